@@ -1,0 +1,89 @@
+cmake_minimum_required(VERSION 3.20...3.31)
+
+file(STRINGS pyproject.toml version_line REGEX "^version = ")
+string(REGEX MATCH "[0-9.]+" version "${version_line}")
+project(tinyenc VERSION ${version} LANGUAGES CXX)
+
+option(TINYENC_PYTHON "Build the Python extension" ${SKBUILD})
+option(TINYENC_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+# A fused multiply-add that the source does not spell out can change a level's size.
+add_compile_options(-Wall -Wextra -ffp-contract=off $<$<BOOL:${TINYENC_WERROR}>:-Werror>)
+
+find_package(Threads REQUIRED)
+# The copy on PyPI has headers, but no CMake config.
+find_path(NLOHMANN_JSON_INCLUDE_DIR nlohmann/json.hpp PATH_SUFFIXES nlohmann_json/include REQUIRED)
+
+set(generated ${PROJECT_BINARY_DIR}/generated)
+
+file(GLOB math_headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/include
+     include/tinyenc/math/*.h)
+list(TRANSFORM math_headers REPLACE "(.+)" "#include \"\\1\"" OUTPUT_VARIABLE math_includes)
+list(JOIN math_includes "\n" math_includes)
+file(CONFIGURE OUTPUT ${generated}/all_maths.h CONTENT "#pragma once\n${math_includes}\n")
+
+file(GLOB kernels CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src src/cuda/kernels/*)
+list(TRANSFORM math_headers PREPEND ${PROJECT_SOURCE_DIR}/include/ OUTPUT_VARIABLE math_files)
+list(TRANSFORM kernels PREPEND ${PROJECT_SOURCE_DIR}/src/ OUTPUT_VARIABLE kernel_files)
+set(embedded_names all_maths.h ${math_headers} ${kernels})
+set(embedded_files ${generated}/all_maths.h ${math_files} ${kernel_files})
+add_custom_command(
+  OUTPUT ${generated}/embedded.cpp
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=${generated}/embedded.cpp "-DNAMES=${embedded_names}"
+          "-DFILES=${embedded_files}" -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+  DEPENDS ${embedded_files} cmake/embed.cmake
+  VERBATIM)
+
+file(GLOB factory_sources CONFIGURE_DEPENDS src/config/*.cpp src/encodings/*.cpp)
+file(GLOB runtime_sources CONFIGURE_DEPENDS src/core/*.cpp src/cpu/*.cpp src/cuda/*.cpp)
+add_library(tinyenc STATIC ${factory_sources} ${runtime_sources} ${generated}/embedded.cpp)
+target_compile_features(tinyenc PUBLIC cxx_std_20)
+target_include_directories(tinyenc PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                           PRIVATE src ${generated})
+target_include_directories(tinyenc SYSTEM PRIVATE ${NLOHMANN_JSON_INCLUDE_DIR})
+target_link_libraries(tinyenc PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+
+# Compiles src/cpu/vector/ for one instruction set, into a namespace of that name.
+file(GLOB vector_sources CONFIGURE_DEPENDS src/cpu/vector/*.cpp)
+function(add_cpu_path path)
+  add_library(tinyenc_${path} OBJECT ${vector_sources})
+  target_compile_features(tinyenc_${path} PRIVATE cxx_std_20)
+  target_include_directories(tinyenc_${path} PRIVATE include src ${generated})
+  target_compile_definitions(tinyenc_${path} PRIVATE TINYENC_CPU_PATH=${path})
+  target_compile_options(tinyenc_${path} PRIVATE -fno-math-errno ${ARGN})
+  target_sources(tinyenc PRIVATE $<TARGET_OBJECTS:tinyenc_${path}>)
+endfunction()
+
+if(vector_sources)
+  add_cpu_path(portable)
+  target_compile_definitions(tinyenc_portable PRIVATE TINYENC_PORTABLE_PATH)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    add_cpu_path(avx2 -mavx2 -mfma -mf16c)
+    add_cpu_path(avx512 -mavx2 -mfma -mf16c -mavx512f -mavx512dq -mavx512bw -mavx512vl)
+  endif()
+endif()
+
+if(TINYENC_PYTHON)
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+  find_package(pybind11 CONFIG REQUIRED)
+  file(GLOB binding_sources CONFIGURE_DEPENDS src/bindings/*.cpp)
+  # NO_EXTRAS leaves out link-time optimisation, which is slow and would mix instruction sets.
+  pybind11_add_module(_core MODULE NO_EXTRAS ${binding_sources})
+  target_include_directories(_core PRIVATE src ${generated})
+  target_compile_definitions(_core PRIVATE TINYENC_VERSION="${PROJECT_VERSION}")
+  target_link_libraries(_core PRIVATE tinyenc)
+  install(TARGETS _core DESTINATION tinyenc COMPONENT python)
+endif()
+
+# Optimising code that runs once a config would double the time of an install.
+set_source_files_properties(${factory_sources} PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(${binding_sources} PROPERTIES COMPILE_OPTIONS -O1)

@@ -1,0 +1,48 @@
+// What the maths of an encoding without parameters looks like. It is a struct of settings, with no
+// padding, and is applied to each group of `n_inputs` inputs in turn:
+//
+//   n_inputs                 the inputs of a group
+//   n_steps(), step_width()  a group gives n_steps() runs of step_width() values
+//   values(x, step, emit)    calls emit(i, value) for each value of one run
+//
+// Derivatives come from dual numbers.
+#pragma once
+
+#include "tinyenc/math/dual.h"
+
+namespace tinyenc::math {
+
+/// The most inputs in a group.
+inline constexpr int max_group_inputs = 3;
+
+/// Adds to dx the gradient of the sum of dy(i) * value i, over one step.
+template <class Math, class Real, class Upstream>
+TINYENC_FN void pull_back_step(const Math& math, const Real* x, int step, Upstream dy, Real* dx) {
+  using Scalar = ScalarOf<Real>;
+  TINYENC_UNROLL
+  for (int k = 0; k < Math::n_inputs; ++k) {
+    Dual<Real> seeded[max_group_inputs];
+    TINYENC_UNROLL
+    for (int j = 0; j < Math::n_inputs; ++j) seeded[j] = {x[j], Real(Scalar(j == k))};
+    math.values(seeded, step, [&](int i, Dual<Real> value) TINYENC_LAMBDA {
+      dx[k] = dx[k] + value.tangent * dy(i);
+    });
+  }
+}
+
+/// Padding: `width` copies of one value.
+struct Constant {
+  float value;
+  int width;
+
+  static constexpr int n_inputs = 0;
+  TINYENC_FN constexpr int n_steps() const { return width; }
+  TINYENC_FN constexpr int step_width() const { return 1; }
+
+  template <class Real, class Emit>
+  TINYENC_FN void values(const Real*, int, Emit emit) const {
+    emit(0, Real(ScalarOf<Real>(value)));
+  }
+};
+
+}  // namespace tinyenc::math

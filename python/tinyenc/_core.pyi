@@ -1,0 +1,103 @@
+"""The C++ core. Arrays cross as addresses, which the caller keeps alive and in range."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+__version__: str
+
+FLOAT16: int
+BFLOAT16: int
+FLOAT32: int
+FLOAT64: int
+
+FORWARD: int
+JVP: int
+BACKWARD: int
+DOUBLE_BACKWARD: int
+
+CPU: int
+
+# address, type, points, features, point stride, feature stride (in elements)
+_View: TypeAlias = tuple[int, int, int, int, int, int]
+# address, type, size
+_Params: TypeAlias = tuple[int, int, int]
+# device, stream, workspace address, workspace size, max_level, deterministic, threads (0: all)
+_Call: TypeAlias = tuple[int, int, int, int, float | None, bool, int]
+# scale, resolution, rows, offset, hashed, features, inputs
+_Level: TypeAlias = tuple[float, int, int, int, bool, int, int]
+
+class CudaError(RuntimeError): ...
+
+class Encoding:
+    """See `tinyenc/encoding.h`. None, or an address of 0, leaves an array out."""
+
+    @property
+    def n_input_dims(self) -> int: ...
+    @property
+    def n_output_dims(self) -> int: ...
+    @property
+    def n_params(self) -> int: ...
+    @property
+    def alignment(self) -> int: ...
+    @property
+    def hyperparams(self) -> str: ...
+    @property
+    def levels(self) -> list[_Level]: ...
+    @property
+    def has_reductions(self) -> bool: ...
+    def init_params(self, address: int, seed: int, first_draw: int, /) -> None: ...
+    def workspace_size(
+        self, operation: int, n_points: int, dtype: int, wants_dparams: bool, call: _Call, /
+    ) -> int: ...
+    def forward(self, x: _View, params: _Params, y: _View, call: _Call, /) -> None: ...
+    def jvp(
+        self,
+        x: _View,
+        params: _Params,
+        x_direction: _View | None,
+        params_direction: int,
+        tangent: _View,
+        call: _Call,
+        /,
+    ) -> None: ...
+    def backward(
+        self,
+        x: _View,
+        params: _Params,
+        dy: _View,
+        dx: _View | None,
+        dparams: int,
+        accumulate: bool,
+        call: _Call,
+        /,
+    ) -> None: ...
+    def double_backward(
+        self,
+        x: _View,
+        params: _Params,
+        dy: _View,
+        x_direction: _View | None,
+        params_direction: int,
+        dx: _View | None,
+        dparams: int,
+        accumulate: bool,
+        ddy: _View | None,
+        call: _Call,
+        /,
+    ) -> None: ...
+
+def random_floats(address: int, count: int, seed: int, first_draw: int, /) -> None: ...
+def advise_huge_pages(address: int, n_bytes: int, /) -> None: ...
+def set_cpu_path(name: str, /) -> None: ...
+def cpu_info() -> dict[str, Any]: ...
+def cuda_info() -> dict[str, Any]: ...
+def set_nvrtc_finder(find: Callable[[], str | None], /) -> None: ...
+def compile_kernels(
+    encoding: Encoding,
+    architecture: int,
+    input_dtype: int,
+    params_dtype: int,
+    output_dtype: int,
+    deterministic: bool,
+    /,
+) -> list[tuple[str, bytes]]: ...

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+namespace tinyenc::bindings {
+
+void bind_config(pybind11::module_& module);
+void bind_encoding(pybind11::module_& module);
+void bind_devices(pybind11::module_& module);
+
+}  // namespace tinyenc::bindings

@@ -1,0 +1,111 @@
+// What the factory hands to the back ends: an encoding, flattened into leaves.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/math_id.h"
+#include "tinyenc/encoding.h"
+#include "tinyenc/math/lod.h"
+
+namespace tinyenc {
+
+/// Plain structs with their type erased, so that one back end serves every maths.
+using Words = std::vector<std::uint32_t>;
+
+template <class Plain>
+Words to_words(std::span<const Plain> items) {
+  Words words(items.size_bytes() / sizeof(std::uint32_t));
+  std::memcpy(words.data(), items.data(), items.size_bytes());
+  return words;
+}
+
+/// A trainable encoding. It writes levels.size() * n_features outputs from `first_output` on.
+struct TableLeaf {
+  MathId math;
+  Words settings;
+  Words level_constants;  ///< one `Math::Level` a level
+  int n_inputs;
+  int n_corners;
+  bool has_corner_pairs;
+  bool is_curved;
+  int n_features;
+  std::vector<Level> levels;  ///< their offsets count from the start of all the parameters
+  std::int64_t first_input = 0;
+  std::int64_t first_output = 0;
+  math::Lod lod = math::Lod::None;  ///< its ratio is the input after the leaf's own
+
+  template <class Math>
+  TableLeaf(const Math& maths, const std::vector<typename Math::Level>& constants,
+            std::vector<Level> table_levels)
+      : math(id_of(maths)),
+        settings(to_words(std::span(&maths, 1))),
+        level_constants(to_words(std::span(constants))),
+        n_inputs(maths.n_dims),
+        n_corners(maths.n_corners()),
+        has_corner_pairs(maths.has_corner_pairs()),
+        is_curved(Math::is_curved),
+        n_features(table_levels.front().n_features),
+        levels(std::move(table_levels)) {}
+
+  int n_levels() const { return static_cast<int>(levels.size()); }
+  std::int64_t width() const { return std::int64_t{n_levels()} * n_features; }
+  std::size_t words_per_level() const { return level_constants.size() / levels.size(); }
+  std::uint64_t n_params() const {
+    return levels.back().offset + levels.back().rows * n_features - levels.front().offset;
+  }
+};
+
+/// An encoding without parameters, applied to `n_groups` groups of inputs in turn; or padding.
+struct FixedLeaf {
+  MathId math;
+  Words settings;
+  int group_inputs;
+  int group_width;
+  int n_groups;
+  std::int64_t first_input = 0;
+  std::int64_t first_output = 0;
+
+  template <class Math>
+  FixedLeaf(const Math& maths, int groups)
+      : math(id_of(maths)),
+        settings(to_words(std::span(&maths, 1))),
+        group_inputs(Math::n_inputs),
+        group_width(maths.n_steps() * maths.step_width()),
+        n_groups(groups) {}
+
+  std::int64_t width() const { return std::int64_t{n_groups} * group_width; }
+};
+
+struct Plan;
+
+/// A Sum or a Product of parts that are `width` wide. Each part's outputs count from 0; its inputs
+/// and parameters count from the start of the whole encoding's.
+struct Reduction {
+  bool is_product = false;
+  std::int64_t first_output = 0;
+  std::int64_t width = 0;
+  std::vector<Plan> parts;
+};
+
+/// Between them, the members write every output exactly once. None is 0 wide.
+struct Plan {
+  std::vector<TableLeaf> tables;
+  std::vector<FixedLeaf> fixed;  ///< in the order of their outputs
+  std::vector<Reduction> reductions;
+};
+
+struct Description {
+  std::int64_t n_input_dims = 0;
+  std::int64_t n_output_dims = 0;
+  std::int64_t alignment = 1;  ///< as the caller asked
+  std::uint64_t n_params = 0;
+  std::string canonical;
+  std::vector<Diagnostic> warnings;
+  Plan plan;
+};
+
+}  // namespace tinyenc
