@@ -82,6 +82,8 @@ class Encoding {
                        const Call& call = {}) const;
 
   /// For the library's own use.
+  explicit Encoding(std::shared_ptr<const Description> description)
+      : description_(std::move(description)) {}
   const Description& description() const { return *description_; }
 
  private:

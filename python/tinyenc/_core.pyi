@@ -17,6 +17,10 @@ DOUBLE_BACKWARD: int
 
 CPU: int
 
+MAX_CONFIG_BYTES: int
+MAX_CONFIG_VALUES: int
+MAX_CONFIG_DEPTH: int
+
 # address, type, points, features, point stride, feature stride (in elements)
 _View: TypeAlias = tuple[int, int, int, int, int, int]
 # address, type, size
@@ -25,6 +29,9 @@ _Params: TypeAlias = tuple[int, int, int]
 _Call: TypeAlias = tuple[int, int, int, int, float | None, bool, int]
 # scale, resolution, rows, offset, hashed, features, inputs
 _Level: TypeAlias = tuple[float, int, int, int, bool, int, int]
+
+# severity, path, message
+_Diagnostics: TypeAlias = list[tuple[str, str, str]]
 
 class CudaError(RuntimeError): ...
 
@@ -86,6 +93,17 @@ class Encoding:
         /,
     ) -> None: ...
 
+def build_encoding(
+    n_input_dims: object, config: object, alignment: object, strict: bool, path: str, /
+) -> tuple[Encoding | None, _Diagnostics]: ...
+def parse_encoding(
+    n_input_dims: int, json: str, alignment: int, /
+) -> tuple[Encoding | None, _Diagnostics]: ...
+def canonicalize(
+    family: str, config: object, strict: bool, path: str, /
+) -> tuple[str | None, _Diagnostics]: ...
+def implied_input_dims(config: object, guess: int, /) -> int: ...
+def describe_family(family: str, /) -> str: ...
 def random_floats(address: int, count: int, seed: int, first_draw: int, /) -> None: ...
 def advise_huge_pages(address: int, n_bytes: int, /) -> None: ...
 def set_cpu_path(name: str, /) -> None: ...

@@ -1,0 +1,119 @@
+// The factory and the log. A config's problems cross as data, and Python raises or warns.
+#include <atomic>
+#include <cmath>
+
+#include "bindings/bindings.h"
+#include "config/factory.h"
+#include "config/limits.h"
+
+namespace tinyenc::bindings {
+namespace {
+
+namespace py = pybind11;
+using config::Value;
+
+// A message can quote a lone surrogate, or stop in the middle of a character.
+std::string from_python(py::handle text) {
+  return text.attr("encode")("utf-8", "backslashreplace").cast<std::string>();
+}
+
+py::object to_python(std::string_view text) {
+  return py::bytes(text.data(), text.size()).attr("decode")("utf-8", "replace");
+}
+
+/// Takes what `to_plain` gives, whose size and depth are within the limits.
+Value to_value(py::handle data) {
+  if (data.is_none()) return {};
+  if (py::isinstance<py::bool_>(data)) return data.cast<bool>();
+  if (py::isinstance<py::str>(data)) return from_python(data);
+  if (py::isinstance<py::list>(data)) {
+    Value array = Value::Type::Array;
+    for (const py::handle item : data) array.push(to_value(item));
+    return array;
+  }
+  if (py::isinstance<py::dict>(data)) {
+    Value object = Value::Type::Object;
+    for (const auto [key, item] : data.cast<py::dict>()) {
+      object.add(from_python(key), to_value(item));
+    }
+    return object;
+  }
+  const double number = data.cast<double>();
+  if (std::isfinite(number)) return {number, py::repr(data)};
+  return {number, std::isnan(number) ? "NaN" : (number > 0 ? "infinity" : "-infinity")};
+}
+
+py::tuple verdict(py::object result, const std::vector<Diagnostic>& diagnostics) {
+  py::list rows;
+  for (const auto& [severity, path, message] : diagnostics) {
+    rows.append(py::make_tuple(severity == Severity::Error ? "error" : "warning", to_python(path),
+                               to_python(message)));
+  }
+  return py::make_tuple(result, rows);
+}
+
+template <class Judge>
+py::tuple judged(Judge judge) {
+  try {
+    return judge();
+  } catch (const ConfigError& error) {
+    return verdict(py::none(), error.diagnostics());
+  }
+}
+
+py::tuple build_encoding(py::handle n_input_dims, py::handle data, py::handle alignment,
+                         bool strict, py::handle path) {
+  return judged([&] {
+    const Encoding encoding(std::make_shared<const Description>(config::describe_encoding(
+        to_value(n_input_dims), to_value(data), to_value(alignment), strict, from_python(path))));
+    return verdict(py::cast(encoding), encoding.warnings());
+  });
+}
+
+py::tuple parse_encoding(std::int64_t n_input_dims, std::string_view json, std::int64_t alignment) {
+  return judged([&] {
+    const Encoding encoding(n_input_dims, json, {.alignment = alignment});
+    return verdict(py::cast(encoding), encoding.warnings());
+  });
+}
+
+py::tuple canonicalize(std::string_view family, py::handle data, bool strict, py::handle path) {
+  return judged([&] {
+    const auto canonical = config::canonicalize(family, to_value(data), strict, from_python(path));
+    return verdict(py::str(canonical.json), canonical.warnings);
+  });
+}
+
+std::atomic<bool> is_exiting = false;
+
+void log_to_python(Severity severity, std::string_view message) {
+  if (is_exiting) return;  // taking the GIL would hang or end this thread
+  const py::gil_scoped_acquire gil;
+  const int level = 10 * (static_cast<int>(severity) + 1);  // logging.DEBUG to logging.ERROR
+  try {
+    py::module_::import("tinyenc._logging").attr("logger").attr("log")(level, to_python(message));
+  } catch (py::error_already_set& error) {
+    error.discard_as_unraisable("logging for tinyenc");
+  }
+}
+
+}  // namespace
+
+void bind_config(py::module_& module) {
+  module.attr("MAX_CONFIG_BYTES") = config::max_bytes;
+  module.attr("MAX_CONFIG_VALUES") = config::max_values;
+  module.attr("MAX_CONFIG_DEPTH") = config::max_depth;
+  module.def("build_encoding", build_encoding);
+  module.def("parse_encoding", parse_encoding);
+  module.def("canonicalize", canonicalize);
+  module.def("implied_input_dims", [](py::handle data, int guess) {
+    return config::implied_input_dims(to_value(data), guess);
+  });
+  module.def("describe_family",
+             [](std::string_view family) { return config::describe_family(family).json(); });
+
+  set_log_callback(log_to_python);
+  py::module_::import("atexit").attr("register")(py::cpp_function([] { is_exiting = true; }));
+}
+
+}  // namespace tinyenc::bindings

@@ -1,0 +1,117 @@
+#include "config/factory.h"
+
+#include "config/part.h"
+
+namespace tinyenc::config {
+namespace {
+
+using Type = Value::Type;
+
+const Family& find_family(std::string_view name) {
+  for (const Family* family : {&encoding_family(), &network_family()}) {
+    if (name == family->name) return *family;
+  }
+  throw std::invalid_argument("there is no family of configs named " + std::string(name));
+}
+
+Value describe(const std::vector<const char*>& names) {
+  Value list = Type::Array;
+  for (const char* name : names) list.push(name);
+  return list;
+}
+
+Value describe(const Field& field) {
+  Value entry = Type::Object;
+  entry.add("key", field.key).add("type", field.type).add("description", field.about);
+  entry.add("default", field.fallback);
+  const std::string_view type = field.type;
+  if (type == "integer") {
+    entry.add("minimum", field.low).add("maximum", field.high);
+    entry.add("power_of_two", field.is_power_of_two);
+  } else if (type == "real") {
+    entry.add("positive", field.is_positive);
+  } else if (type == "choice") {
+    Value choices = Type::Object;
+    for (const Choice& choice : field.choices) choices.add(choice.name, describe(choice.aliases));
+    entry.add("choices", std::move(choices));
+  }
+  return entry;
+}
+
+}  // namespace
+
+Field Family::otype_field() const {
+  Field field{.key = "otype", .about = "", .fallback = default_otype};
+  for (const Otype& otype : otypes) field.choices.push_back(otype.choice);
+  return field;
+}
+
+Description describe_encoding(std::int64_t n_input_dims, std::string_view json,
+                              const ConfigOptions& options) {
+  return describe_encoding(n_input_dims, parse_json(json, options.path), options.alignment,
+                           options.strict, options.path);
+}
+
+Description describe_encoding(const Value& n_input_dims, const Value& config,
+                              const Value& alignment, bool strict, const std::string& path) {
+  Report report;
+  Value given = Type::Object;
+  given.add("n_input_dims", n_input_dims).add("alignment", alignment);
+  Reader arguments(given, "", report);
+  const auto argument = [&](const char* key, int high) {
+    return int(arguments.integer({.key = key, .about = "", .low = 1, .high = high}).value);
+  };
+  const int n_inputs = argument("n_input_dims", max_inputs);
+  const int multiple = argument("alignment", max_alignment);
+
+  Reader reader(config, path, report);
+  Part part = read_encoding(reader, {n_inputs > 0 ? n_inputs : 1, n_inputs == 0});
+  // Whatever is accepted must be accepted again in its canonical form, which can be longer.
+  if (reader.canonical().n_values() > max_values) {
+    reader.error(nullptr, "the canonical form has more than " + str(max_values) +
+                              " values, which is the limit");
+  }
+  std::vector<Diagnostic> warnings = report.conclude(strict);
+  part.pad_to(multiple);
+  return {.n_input_dims = n_inputs,
+          .n_output_dims = part.width + part.padding,
+          .alignment = multiple,
+          .n_params = part.n_params,
+          .canonical = reader.canonical().json(),
+          .warnings = std::move(warnings),
+          .plan = part.flatten()};
+}
+
+int implied_input_dims(const Value& config, int guess) {
+  Report report;
+  Reader reader(config, "", report);
+  return read_encoding(reader, {.count = guess, .is_guess = true}).n_inputs;
+}
+
+Canonical canonicalize(std::string_view family, const Value& config, bool strict,
+                       const std::string& path) {
+  Report report;
+  Reader reader(config, path, report);
+  find_family(family).read(reader);
+  return {reader.canonical().json(), report.conclude(strict)};
+}
+
+Value describe_family(std::string_view name) {
+  const Family& family = find_family(name);
+  Value entries = Type::Array;
+  for (const auto& [choice, about, has_levels] : family.otypes) {
+    Value config = Type::Object, fields = Type::Array, entry = Type::Object;
+    config.add("otype", choice.name);
+    Report report;
+    Reader reader(config, "", report);
+    family.read(reader);
+    for (const Field& field : std::span(reader.fields()).subspan(1)) fields.push(describe(field));
+    entry.add("otype", choice.name).add("aliases", describe(choice.aliases));
+    entry.add("description", about).add("has_levels", has_levels);
+    entry.add("is_default", std::string_view(choice.name) == family.default_otype);
+    entries.push(entry.add("fields", std::move(fields)));
+  }
+  return entries;
+}
+
+}  // namespace tinyenc::config

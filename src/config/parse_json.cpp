@@ -1,0 +1,111 @@
+// The only file that includes nlohmann/json, which is slow to compile.
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "config/limits.h"
+#include "config/value.h"
+#include "tinyenc/config.h"
+
+namespace tinyenc::config {
+namespace {
+
+/// Builds a `Value` from the parser's events; its own tree would hide a key that is given twice.
+class Builder {
+ public:
+  explicit Builder(std::string path) : root_path_(std::move(path)) {}
+
+  Value result() { return std::move(root_); }
+
+  [[noreturn]] void refuse(std::string message) const {
+    std::string path = root_path_;
+    for (const Open& open : open_) {
+      if (open.value.is(Value::Type::Array)) path = path_to(path, open.value.items().size());
+      if (open.key) path = path_to(path, *open.key);
+    }
+    throw ConfigError({{Severity::Error, std::move(path), std::move(message)}});
+  }
+
+  bool null() { return add({}); }
+  bool boolean(bool value) { return add(value); }
+  bool number_integer(std::int64_t value) { return add(value); }
+  bool number_unsigned(std::uint64_t value) {
+    return add({static_cast<double>(value), std::to_string(value)});
+  }
+  bool number_float(double value, const std::string& spelling) { return add({value, spelling}); }
+  bool string(std::string& value) { return add(std::move(value)); }
+  bool binary(nlohmann::json::binary_t&) { return false; }
+  bool start_object(std::size_t) { return open(Value::Type::Object); }
+  bool start_array(std::size_t) { return open(Value::Type::Array); }
+  bool end_object() { return close(); }
+  bool end_array() { return close(); }
+
+  bool key(std::string& key) {
+    open_.back().key = key;
+    if (!open_.back().keys.insert(key).second) refuse("this key is given twice");
+    return true;
+  }
+
+  bool parse_error(std::size_t, const std::string&, const std::exception& error) {
+    const std::string_view what = error.what();  // starts with "[json.exception...] "
+    refuse(std::string(what.substr(what.find("] ") + 2, 300)));
+  }
+
+ private:
+  struct Open {
+    Value value;
+    std::optional<std::string> key = {};  ///< whose value is being read
+    std::set<std::string> keys = {};
+  };
+
+  bool open(Value::Type type) {
+    if (open_.size() == max_depth) {
+      refuse("nested more than " + std::to_string(max_depth) + " deep, which is the limit");
+    }
+    open_.push_back({type});
+    return true;
+  }
+
+  bool close() {
+    Value value = std::move(open_.back().value);
+    open_.pop_back();
+    return add(std::move(value));
+  }
+
+  bool add(Value value) {
+    if (++n_values_ > max_values) {
+      refuse("more than " + std::to_string(max_values) + " values, which is the limit");
+    }
+    if (open_.empty()) {
+      root_ = std::move(value);
+    } else if (Open& parent = open_.back(); parent.key) {
+      parent.value.add(*std::exchange(parent.key, std::nullopt), std::move(value));
+    } else {
+      parent.value.push(std::move(value));
+    }
+    return true;
+  }
+
+  std::string root_path_;
+  Value root_;
+  std::vector<Open> open_;
+  std::size_t n_values_ = 0;
+};
+
+}  // namespace
+
+Value parse_json(std::string_view json, const std::string& path) {
+  Builder builder(path);
+  if (json.size() > max_bytes) {
+    builder.refuse("more than " + std::to_string(max_bytes) + " bytes, which is the limit");
+  }
+  // The parser takes a NUL for the end, and would drop whatever follows it.
+  if (json.find('\0') != json.npos) builder.refuse("expected JSON text, got a NUL character");
+  // Not json::sax_parse, which also compiles the readers of five binary formats.
+  auto input = nlohmann::detail::input_adapter(json.data(), json.data() + json.size());
+  nlohmann::detail::parser<nlohmann::json, decltype(input)>(std::move(input), nullptr, true,
+                                                            /*ignore_comments=*/true)
+      .sax_parse(&builder);
+  return builder.result();
+}
+
+}  // namespace tinyenc::config

@@ -1,0 +1,158 @@
+#include "config/part.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace tinyenc::config {
+namespace {
+
+const std::vector<Kind>& kinds() {
+#define TINYENC_KIND(Name) encodings::Name(),
+  static const std::vector<Kind> all = {
+      TINYENC_ENCODINGS(TINYENC_KIND, TINYENC_KIND, TINYENC_KIND)};
+#undef TINYENC_KIND
+  return all;
+}
+
+/// Where a part's inputs, outputs and parameters start.
+struct Origin {
+  std::int64_t input = 0, output = 0;
+  std::uint64_t param = 0;
+};
+
+template <class Leaf>
+Leaf& put(std::vector<Leaf>& leaves, Leaf leaf, std::int64_t input, std::int64_t output) {
+  leaf.first_input = input;
+  leaf.first_output = output;
+  return leaves.emplace_back(std::move(leaf));
+}
+
+void place(const Part& part, Origin at, std::int64_t inherited_padding, Plan& plan);
+
+void place_leaf(const Part& part, Origin at, std::int64_t padding, Plan& plan) {
+  const auto pad = [&](std::int64_t output) {
+    const math::Constant constant{part.table ? 0.f : 1.f, static_cast<int>(padding)};
+    if (padding > 0) put(plan.fixed, FixedLeaf(constant, 1), at.input, output);
+  };
+  if (part.pads_in_front) pad(std::exchange(at.output, at.output + padding));
+  if (part.fixed) put(plan.fixed, *part.fixed, at.input, at.output);
+  if (part.table) {
+    TableLeaf& table = put(plan.tables, *part.table, at.input, at.output);
+    for (Level& level : table.levels) level.offset += at.param;
+  }
+  if (!part.pads_in_front) pad(at.output + part.width);
+}
+
+void place_in_a_row(const Part& whole, Origin at, std::int64_t padding, Plan& plan) {
+  for (const Part& part : whole.parts) {
+    place(part, at, &part == &whole.parts.back() ? padding : 0, plan);
+    at.output += part.width + part.padding;
+    at.param += part.n_params;
+  }
+}
+
+void place_reduced(const Part& whole, Origin at, std::int64_t padding, Plan& plan) {
+  Reduction reduction{
+      whole.join == Part::Join::Product, std::exchange(at.output, 0), whole.width + padding, {}};
+  for (const Part& part : whole.parts) {
+    place(part, at, padding, reduction.parts.emplace_back());
+    at.param += part.n_params;
+  }
+  if (reduction.width > 0) plan.reductions.push_back(std::move(reduction));
+}
+
+void place(const Part& part, Origin at, std::int64_t inherited_padding, Plan& plan) {
+  at.input += part.first_input;
+  const bool is_reduced = part.join != Part::Join::Concatenation && part.parts.size() > 1;
+  const auto place_it = is_reduced           ? place_reduced
+                        : part.parts.empty() ? place_leaf
+                                             : place_in_a_row;
+  place_it(part, at, part.padding + inherited_padding, plan);
+}
+
+}  // namespace
+
+Part::Part(int n_inputs) : n_inputs(n_inputs) {}
+
+Part::Part(FixedLeaf leaf)
+    : n_inputs(leaf.n_groups * leaf.group_inputs), width(leaf.width()), fixed(std::move(leaf)) {}
+
+Part::Part(TableLeaf leaf)
+    : n_inputs(leaf.n_inputs),
+      width(leaf.width()),
+      alignment(leaf.n_features),
+      n_params(leaf.n_params()),
+      table(std::move(leaf)) {}
+
+Part::Part(Part&&) noexcept = default;
+Part::~Part() = default;
+
+void Part::pad_to(std::int64_t multiple, std::int64_t start) {
+  padding = (multiple - (start + width) % multiple) % multiple;
+}
+
+Plan Part::flatten() const {
+  Plan plan;
+  place(*this, {}, 0, plan);
+  return plan;
+}
+
+const Family& encoding_family() {
+  static const Family family = [] {
+    // The fewest inputs are the mildest case: an error with them is an error with any number.
+    const auto read = [](Reader& reader) { read_encoding(reader, {.count = 1, .is_guess = true}); };
+    Family encodings{.name = "encoding", .otypes = {}, .default_otype = "OneBlob", .read = read};
+    for (const Kind& kind : kinds()) encodings.otypes.push_back(kind.otype);
+    return encodings;
+  }();
+  return family;
+}
+
+Part read_encoding(Reader& reader, Inputs inputs, bool needs_levels) {
+  if (!reader.is_object()) return Part(inputs.count);
+  if (reader.nesting() >= max_nesting) {
+    reader.error(nullptr, "encodings are nested more than " + str(max_nesting) +
+                              " deep, which is the limit");
+    return Part(inputs.count);
+  }
+  const std::size_t n_earlier_errors = reader.n_errors();
+  const auto otype = reader.read_otype(encoding_family().otype_field());
+  if (reader.n_errors() > n_earlier_errors) return Part(inputs.count);
+
+  const Kind& kind = kinds()[otype.value.index];
+  if (needs_levels && !kind.otype.has_levels) {
+    std::string names;
+    for (const Kind& other : kinds()) {
+      if (other.otype.has_levels) (names += names.empty() ? "" : " or ") += other.otype.choice.name;
+    }
+    reader.expected(otype.key, "an encoding with levels (" + names + ")",
+                    otype.is_given ? Value(otype.value.spelling).json() : "no otype");
+    return Part(inputs.count);
+  }
+  if (!otype.is_given) {
+    reader.warn(otype.key, std::string("this key is missing, so the encoding is a ") +
+                               otype.value.name + ", as in tiny-cuda-nn");
+  }
+  Part part = kind.read(reader, inputs);
+  reader.ignore("n_dims_to_encode");
+  reader.warn_of_unread_keys();
+  return part;
+}
+
+int take_inputs(Reader& reader, Inputs inputs, int low, int high) {
+  const int count = std::clamp(inputs.count, low, high);
+  if (count != inputs.count && !inputs.is_guess) {
+    const std::string range = low == high ? str(low) : str(low) + " to " + str(high);
+    reader.expected(nullptr, range + " inputs for " + reader.otype().name, str(inputs.count));
+  }
+  return count;
+}
+
+bool check_n_params(Reader& reader, double n_params, const char* remedy) {
+  if (n_params <= max_u32) return true;
+  const std::string found = n_params < 0x1p53 ? str(std::int64_t(n_params)) : "more than 2^53";
+  reader.expected(nullptr, "at most " + str(max_u32) + " parameters", found + "; " + remedy);
+  return false;
+}
+
+}  // namespace tinyenc::config

@@ -1,0 +1,72 @@
+// What a file in src/encodings/ is written against: it reads its fields and gives a `Part`.
+#pragma once
+
+#include <optional>
+
+#include "config/family.h"
+#include "config/limits.h"
+#include "core/plan.h"
+
+namespace tinyenc::config {
+
+/// The inputs on offer. When they are a guess, an encoding takes the nearest count that suits it.
+struct Inputs {
+  int count;
+  bool is_guess = false;
+};
+
+/// An encoding before it has a place: one leaf, several parts, or nothing.
+struct Part {
+  enum class Join { Concatenation, Sum, Product };
+
+  int n_inputs = 0;
+  std::int64_t width = 0;  ///< without `padding`
+  std::int64_t alignment = 1;
+  std::uint64_t n_params = 0;
+  std::optional<TableLeaf> table;  ///< its levels' offsets count from 0
+  std::optional<FixedLeaf> fixed;
+  bool pads_in_front = false;
+  std::vector<Part> parts;
+  Join join = Join::Concatenation;
+
+  // Set by whatever holds this part.
+  int first_input = 0;
+  std::int64_t padding = 0;
+
+  /// No outputs; also what a reader gives after an error.
+  explicit Part(int n_inputs = 0);
+  explicit Part(FixedLeaf leaf);
+  explicit Part(TableLeaf leaf);
+  Part(Part&&) noexcept;
+  ~Part();
+
+  /// Pads so that, starting at output `start`, the part ends at a multiple of `multiple`.
+  void pad_to(std::int64_t multiple, std::int64_t start = 0);
+  Plan flatten() const;
+};
+
+struct Kind {
+  Otype otype;
+  Part (*read)(Reader& reader, Inputs inputs);
+};
+
+/// Reads any encoding, or with `needs_levels` only one that has levels.
+Part read_encoding(Reader& reader, Inputs inputs, bool needs_levels = false);
+
+/// The number of inputs, within the range that the encoding supports even if that is an error.
+int take_inputs(Reader& reader, Inputs inputs, int low = 1, int high = max_inputs);
+
+/// Notes an error if there are too many. A double, since the count can be far past 2^64.
+bool check_n_params(Reader& reader, double n_params, const char* remedy);
+
+}  // namespace tinyenc::config
+
+namespace tinyenc::encodings {
+
+using namespace config;
+
+#define TINYENC_DECLARE(Name) Kind Name();
+TINYENC_ENCODINGS(TINYENC_DECLARE, TINYENC_DECLARE, TINYENC_DECLARE)
+#undef TINYENC_DECLARE
+
+}  // namespace tinyenc::encodings

@@ -1,0 +1,232 @@
+#include "config/reader.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace tinyenc {
+namespace {
+
+std::string list_errors(const std::vector<Diagnostic>& diagnostics) {
+  std::string lines;
+  for (const auto& [severity, path, message] : diagnostics) {
+    if (severity != Severity::Error) continue;
+    lines += (lines.empty() ? "" : "\n") + (path.empty() ? message : path + ": " + message);
+  }
+  return lines;
+}
+
+}  // namespace
+
+ConfigError::ConfigError(std::vector<Diagnostic> diagnostics)
+    : std::invalid_argument(list_errors(diagnostics)), diagnostics_(std::move(diagnostics)) {}
+
+namespace config {
+namespace {
+
+using Type = Value::Type;
+
+std::string lowercase(std::string text) {
+  for (char& c : text) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return text;
+}
+
+/// How many characters must be added or removed to turn one word into the other.
+std::size_t edit_distance(const std::string& a, const std::string& b) {
+  std::vector<std::size_t> common(b.size() + 1);
+  for (const char c : a) {
+    for (std::size_t j = 0, diagonal = 0; j < b.size(); ++j) {
+      const std::size_t above = common[j + 1];
+      common[j + 1] = c == b[j] ? diagonal + 1 : std::max(above, common[j]);
+      diagonal = above;
+    }
+  }
+  return a.size() + b.size() - 2 * common.back();
+}
+
+/// A remark that names the candidate nearest to `word`, if one is close.
+std::string suggestion(const std::string& word, const std::vector<const char*>& candidates) {
+  std::string remark;
+  if (word.size() > 64) return remark;
+  const std::string typed = lowercase(word);
+  std::size_t nearest = SIZE_MAX;
+  for (const std::string candidate : candidates) {
+    const std::size_t distance = edit_distance(typed, lowercase(candidate));
+    const std::size_t close = std::max<std::size_t>(2, (word.size() + candidate.size()) / 7);
+    if (distance <= close && distance < nearest) {
+      nearest = distance;
+      remark = "; did you mean \"" + candidate + "\"?";
+    }
+  }
+  return remark;
+}
+
+}  // namespace
+
+std::string str(std::int64_t integer) { return std::to_string(integer); }
+
+std::vector<Diagnostic> Report::conclude(bool strict) {
+  bool has_errors = false;
+  for (Diagnostic& diagnostic : diagnostics) {
+    if (strict) diagnostic.severity = Severity::Error;
+    has_errors |= diagnostic.severity == Severity::Error;
+  }
+  if (has_errors) throw ConfigError(std::move(diagnostics));
+  return std::move(diagnostics);
+}
+
+Reader::Reader(const Value& object, std::string path, Report& report, Reader* parent)
+    : object_(object), path_(std::move(path)), report_(report), parent_(parent) {
+  if (!is_object()) expected(nullptr, "an object", object.summary());
+}
+
+Reader::~Reader() = default;
+
+const Value* Reader::declare(const char* type, Field& field) {
+  field.type = type;
+  fields_.push_back(field);
+  return object_.find(field.key);
+}
+
+Setting<std::int64_t> Reader::integer(Field field) {
+  const Value* given = declare("integer", field);
+  Setting setting{field.key, static_cast<std::int64_t>(field.fallback.number()), given != nullptr};
+  if (!given) return setting;
+  const double number = given->number();
+  int exponent;
+  if (given->is(Type::Number) && number == std::floor(number) && number >= double(field.low) &&
+      number <= double(field.high) &&
+      (!field.is_power_of_two || std::frexp(number, &exponent) == 0.5)) {
+    setting.value = static_cast<std::int64_t>(number);
+  } else {
+    const std::string kind = field.is_power_of_two ? "a power of two" : "an integer";
+    expected(field.key, kind + " from " + str(field.low) + " to " + str(field.high),
+             given->summary());
+  }
+  return setting;
+}
+
+bool Reader::check_real(const Value& value, bool is_positive, const std::string& path) {
+  const double number = value.number(), size = std::abs(number);
+  const char* wanted;
+  if (!value.is(Type::Number) || !std::isfinite(number) || (is_positive && number <= 0)) {
+    wanted = is_positive ? "a finite number above 0" : "a finite number";
+  } else if (size >= 0x1.ffffffp127 || (size > 0 && size <= 0x1p-150)) {
+    wanted = "a number that float32 can hold";  // it would round to infinity or to zero
+  } else {
+    return true;
+  }
+  error_at(path, std::string("expected ") + wanted + ", got " + value.summary());
+  return false;
+}
+
+Setting<float> Reader::real(Field field) {
+  const Value* given = declare("real", field);
+  const bool is_valid = given && check_real(*given, field.is_positive, path_of(field.key));
+  return {field.key, static_cast<float>((is_valid ? *given : field.fallback).number()),
+          given != nullptr};
+}
+
+Setting<std::vector<float>> Reader::reals(Field field) {
+  const Value* given = declare("reals", field);
+  Setting setting{field.key, std::vector<float>(), given != nullptr};
+  if (!given) return setting;
+  if (!given->is(Type::Array) || given->items().empty()) {
+    expected(field.key, "a list of numbers", given->summary());
+    return setting;
+  }
+  const std::string path = path_of(field.key);
+  for (const Value& item : given->items()) {
+    const bool is_valid = check_real(item, false, path_to(path, setting.value.size()));
+    setting.value.push_back(is_valid ? static_cast<float>(item.number()) : 0);
+  }
+  return setting;
+}
+
+Setting<bool> Reader::boolean(Field field) {
+  const Value* given = declare("boolean", field);
+  const bool is_valid = given && given->is(Type::Boolean);
+  if (given && !is_valid) expected(field.key, "true or false", given->summary());
+  return {field.key, (is_valid ? *given : field.fallback).number() != 0, given != nullptr};
+}
+
+Setting<Picked> Reader::choice(Field field) {
+  const Value* given = declare("choice", field);
+  std::vector<Picked> options;
+  for (int index = 0; const auto& [name, aliases] : field.choices) {
+    options.push_back({index, name, name});
+    for (const char* alias : aliases) options.push_back({index, name, alias});
+    ++index;
+  }
+  const auto match = [&](const Value& value) {
+    return std::find_if(options.begin(), options.end(), [&](const Picked& option) {
+      return value.is(Type::String) && lowercase(value.text()) == lowercase(option.spelling);
+    });
+  };
+  if (given) {
+    if (const auto found = match(*given); found != options.end()) return {field.key, *found, true};
+    std::vector<const char*> spellings;
+    std::string wanted = options.size() > 1 ? "one of " : "";
+    for (const Picked& option : options) {
+      wanted += (spellings.empty() ? "" : ", ") + Value(option.spelling).json();
+      spellings.push_back(option.spelling);
+    }
+    expected(field.key, wanted, given->summary() + suggestion(given->text(), spellings));
+  }
+  const auto fallback = match(field.fallback);
+  return {field.key, fallback != options.end() ? *fallback : options.front(), given != nullptr};
+}
+
+Setting<const Value*> Reader::required(const char* type, Field field) {
+  const Value* given = declare(type, field);
+  if (!given) error(field.key, "this key is required");
+  return {field.key, given, given != nullptr};
+}
+
+Setting<Picked> Reader::read_otype(Field field) {
+  const auto setting = choice(std::move(field));
+  otype_ = setting.value;
+  keep(setting);
+  return setting;
+}
+
+void Reader::ignore(const char* key) { ignored_.push_back(key); }
+
+std::string Reader::path_of(const char* key) const { return key ? path_to(path_, key) : path_; }
+
+void Reader::error_at(std::string path, std::string message) {
+  report_.diagnostics.push_back({Severity::Error, std::move(path), std::move(message)});
+  for (Reader* reader = this; reader; reader = reader->parent_) ++reader->n_errors_;
+}
+
+void Reader::error(const char* key, std::string message) {
+  error_at(path_of(key), std::move(message));
+}
+
+void Reader::warn(const char* key, std::string message) {
+  report_.diagnostics.push_back({Severity::Warning, path_of(key), std::move(message)});
+}
+
+void Reader::expected(const char* key, const std::string& wanted, const std::string& found) {
+  error(key, "expected " + wanted + ", got " + found);
+}
+
+void Reader::exclude(const char* key, const char* other_key) {
+  if (object_.find(key) && object_.find(other_key)) {
+    expected(key, std::string("either ") + key + " or " + other_key, "both");
+  }
+}
+
+void Reader::warn_of_unread_keys() {
+  std::vector<const char*> known = ignored_;
+  for (const Field& field : fields_) known.push_back(field.key);
+  const std::string message =
+      std::string(otype_.name) + " does not read this key, so it has no effect";
+  for (const std::string& key : object_.keys()) {
+    if (std::find(known.begin(), known.end(), key) != known.end()) continue;
+    report_.diagnostics.push_back(
+        {Severity::Warning, path_to(path_, key), message + suggestion(key, known)});
+  }
+}
+
+}  // namespace config
+}  // namespace tinyenc

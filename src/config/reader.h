@@ -1,0 +1,127 @@
+// Reads the fields of one JSON object, and notes every problem instead of stopping at the first.
+//
+// A field is declared where it is read, and nowhere else. The factory describes an otype by running
+// its reader on an empty config, so a reader must ask for all its fields before it gives up.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "config/value.h"
+#include "tinyenc/config.h"
+
+namespace tinyenc::config {
+
+/// One value of an enum. Letter case does not matter.
+struct Choice {
+  const char* name;
+  std::vector<const char*> aliases = {};
+};
+
+inline constexpr std::int64_t max_u32 = 0xffffffff;
+
+struct Field {
+  const char* key;
+  const char* about;
+  Value fallback = {};  ///< null if the field is optional, or if `about` says how it is derived
+  std::int64_t low = 0, high = max_u32;  ///< of an integer
+  bool is_power_of_two = false;
+  bool is_positive = false;  ///< of a real
+  std::vector<Choice> choices = {};
+  const char* type = nullptr;  ///< filled in by the reader
+};
+
+/// What was read. A value that is missing or was refused is the field's default, or else zero.
+template <class T>
+struct Setting {
+  const char* key;
+  T value;
+  bool is_given;
+};
+
+struct Picked {
+  int index;
+  const char* name;
+  const char* spelling;  ///< the name or the alias that matched
+
+  operator Value() const { return name; }
+};
+
+/// The state of one pass over a config.
+struct Report {
+  std::vector<Diagnostic> diagnostics;
+  std::size_t n_parts = 0;
+
+  /// The warnings. Throws `ConfigError` if there are errors, which in strict mode all are.
+  std::vector<Diagnostic> conclude(bool strict);
+};
+
+class Reader {
+ public:
+  /// Notes an error if `object` is not one. It must outlive the reader.
+  Reader(const Value& object, std::string path, Report& report, Reader* parent = nullptr);
+  Reader(const Reader&) = delete;
+  ~Reader();
+
+  Setting<std::int64_t> integer(Field field);
+  Setting<float> real(Field field);
+  Setting<bool> boolean(Field field);
+  Setting<Picked> choice(Field field);
+  Setting<std::vector<float>> reals(Field field);
+  /// A required field that the caller reads. `type` is its name in the factory's description.
+  Setting<const Value*> required(const char* type, Field field);
+  /// Reads the field that says what the object is, and starts the canonical form with it.
+  Setting<Picked> read_otype(Field field);
+  /// Keeps a key from being reported as unread.
+  void ignore(const char* key);
+
+  /// Adds settings to the canonical form.
+  template <class... T>
+  void keep(const Setting<T>&... settings) {
+    (canonical_.add(settings.key, settings.value), ...);
+  }
+  Value& canonical() { return canonical_; }
+
+  /// A null key means the object as a whole.
+  void error(const char* key, std::string message);
+  void warn(const char* key, std::string message);
+  void expected(const char* key, const std::string& wanted, const std::string& found);
+  /// Refuses two keys that say the same thing, if both are given.
+  void exclude(const char* key, const char* other_key);
+  /// Warns about each key that no field has asked for.
+  void warn_of_unread_keys();
+
+  /// The errors so far in this object and all inside it.
+  std::size_t n_errors() const { return n_errors_; }
+  bool ok() const { return n_errors_ == 0; }
+  bool is_object() const { return object_.is(Value::Type::Object); }
+  std::string path_of(const char* key) const;
+  const std::vector<Field>& fields() const { return fields_; }
+  Report& report() const { return report_; }
+  const Picked& otype() const { return otype_; }
+  /// How many encodings lie around this one.
+  int nesting() const { return parent_ ? parent_->nesting() + 1 : 0; }
+  Reader* parent() const { return parent_; }
+
+ private:
+  const Value* declare(const char* type, Field& field);
+  void error_at(std::string path, std::string message);
+  bool check_real(const Value& value, bool is_positive, const std::string& path);
+
+  const Value& object_;
+  std::string path_;
+  Report& report_;
+  Reader* parent_;
+  std::size_t n_errors_ = 0;
+  Picked otype_ = {};
+  std::vector<Field> fields_;
+  std::vector<const char*> ignored_ = {"$schema"};
+  Value canonical_ = Value::Type::Object;
+};
+
+/// An integer, for a message.
+std::string str(std::int64_t integer);
+
+}  // namespace tinyenc::config

@@ -1,0 +1,66 @@
+// JSON data, light enough for every encoding to include. Unlike JSON it can hold NaN and the
+// infinities, so that a field can refuse them by name.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tinyenc::config {
+
+class Value {
+ public:
+  enum class Type { Null, Boolean, Number, String, Array, Object };
+
+  Value(Type type = Type::Null);
+  Value(bool boolean);
+  Value(int integer);
+  Value(std::int64_t integer);
+  /// Spelt with the fewest digits that read back as the same float32.
+  Value(float real);
+  Value(double number, std::string spelling);
+  Value(const char* string);
+  Value(std::string string);
+  Value(const std::vector<float>& reals);
+  // Out of line, or every file that includes this one would compile the recursion again.
+  Value(const Value&);
+  Value(Value&&) noexcept;
+  Value& operator=(Value) noexcept;
+  ~Value();
+
+  bool is(Type type) const { return type_ == type; }
+  /// A number, or 0 or 1 for a boolean.
+  double number() const { return number_; }
+  /// A string's characters, or how any other scalar is spelt.
+  const std::string& text() const { return text_; }
+  /// The items of an array, or the values of an object.
+  const std::vector<Value>& items() const { return items_; }
+  const std::vector<std::string>& keys() const { return keys_; }
+  const Value* find(std::string_view key) const;
+
+  Value& push(Value item);
+  /// The key must be new.
+  Value& add(std::string key, Value item);
+
+  /// Counts itself and everything inside.
+  std::size_t n_values() const;
+  std::string json() const;
+  /// What a message says was found: a scalar, cut short if it is long, or the kind of container.
+  std::string summary() const;
+
+ private:
+  Type type_;
+  double number_ = 0;
+  std::string text_;
+  std::vector<Value> items_;
+  std::vector<std::string> keys_;
+};
+
+/// Reads JSON, which may have comments. Throws `ConfigError`, with paths that start at `path`.
+Value parse_json(std::string_view json, const std::string& path);
+
+std::string path_to(const std::string& path, std::string_view key);
+std::string path_to(const std::string& path, std::size_t index);
+
+}  // namespace tinyenc::config

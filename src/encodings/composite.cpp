@@ -1,0 +1,171 @@
+#include <algorithm>
+#include <deque>
+#include <numeric>
+
+#include "config/part.h"
+
+namespace tinyenc::encodings {
+namespace {
+
+/// A part's place among the inputs.
+struct Claim {
+  Reader reader;
+  Setting<std::int64_t> count, begin;
+
+  Claim(Reader& parent, const Value& config, std::string path)
+      : reader(config, std::move(path), parent.report(), &parent),
+        count(reader.integer(
+            {.key = "n_dims_to_encode",
+             .about = "How many inputs this part of a Composite takes. One part may leave it out "
+                      "and take the rest.",
+             .high = max_inputs})),
+        begin(reader.integer(
+            {.key = "dims_to_encode_begin",
+             .about = "The first input of this part of a Composite. By default it follows the part "
+                      "before.",
+             .high = max_inputs})) {}
+};
+
+/// Settles each part's inputs, and gives the number that the Composite takes.
+int assign_inputs(Reader& reader, std::deque<Claim>& claims, Inputs inputs) {
+  const bool has_begins =
+      std::any_of(claims.begin(), claims.end(), [](auto& claim) { return claim.begin.is_given; });
+  Claim* rest = nullptr;
+  std::int64_t n_claimed = 0;
+  for (Claim& claim : claims) {
+    n_claimed += claim.count.value;
+    if (claim.count.is_given || !claim.reader.is_object()) continue;
+    if (has_begins) {
+      claim.reader.error(claim.count.key,
+                         std::string("this key is required when any part has ") + claim.begin.key);
+    } else if (rest) {
+      claim.reader.error(claim.count.key, "this key is required: only one part may leave it out");
+    } else {
+      rest = &claim;
+    }
+  }
+  if (rest) rest->count.value = std::max<std::int64_t>(inputs.count - n_claimed, 0);
+
+  std::int64_t next = 0, end = 0;
+  for (Claim& claim : claims) {
+    if (!claim.begin.is_given) claim.begin.value = next;
+    next = claim.begin.value + claim.count.value;
+    if (claim.count.value > 0) end = std::max(end, next);
+  }
+  const int n_inputs =
+      inputs.is_guess && end > 0 ? int(std::min<std::int64_t>(end, max_inputs)) : inputs.count;
+  if (!reader.ok()) return n_inputs;
+
+  std::vector<bool> is_taken(n_inputs);
+  for (Claim& claim : claims) {
+    const std::int64_t first = claim.begin.value, count = claim.count.value;
+    if (count == 0) continue;
+    if (first + count <= n_inputs) {
+      std::fill_n(is_taken.begin() + first, count, true);
+    } else {
+      claim.reader.expected(
+          claim.begin.is_given && count <= n_inputs ? claim.begin.key : claim.count.key,
+          "a range within the " + str(n_inputs) + " inputs",
+          "inputs " + str(first) + " to " + str(first + count - 1) + ", counting from 0");
+    }
+  }
+  std::string unused;
+  for (int first = 0, last; first < n_inputs; first = last + 1) {
+    for (last = first; last + 1 < n_inputs && is_taken[last + 1] == is_taken[first];) ++last;
+    if (is_taken[first]) continue;
+    unused += (unused.empty() ? "" : ", ") + str(first) + (last > first ? " to " + str(last) : "");
+  }
+  if (end == 0) {
+    reader.expected("nested", "a part that takes inputs", "none");
+  } else if (reader.ok() && !unused.empty()) {
+    reader.warn("nested",
+                "no part takes input " + unused + " (counting from 0) of " + str(n_inputs));
+  }
+  return n_inputs;
+}
+
+void concatenate(Part& whole) {
+  for (std::size_t i = 0; i < whole.parts.size(); ++i) {
+    Part& part = whole.parts[i];
+    if (i + 1 < whole.parts.size()) part.pad_to(whole.parts[i + 1].alignment, whole.width);
+    whole.width += part.width + part.padding;
+  }
+}
+
+void reduce(Reader& reader, Part& whole, const Setting<Picked>& reduction) {
+  std::string widths;
+  bool are_equal = true;
+  for (Part& part : whole.parts) {
+    part.pad_to(whole.alignment);
+    const std::int64_t width = part.width + part.padding;
+    are_equal &= widths.empty() || width == whole.width;
+    widths += (widths.empty() ? "" : ", ") + str(whole.width = width);
+  }
+  if (!are_equal) {
+    reader.expected(reduction.key,
+                    std::string("parts of equal width for a ") + reduction.value.name,
+                    "the widths " + widths);
+  }
+}
+
+Part read(Reader& reader, Inputs inputs) {
+  const auto reduction = reader.choice({.key = "reduction",
+                                        .about = "How the outputs of the parts are joined.",
+                                        .fallback = "Concatenation",
+                                        .choices = {{"Concatenation"}, {"Sum"}, {"Product"}}});
+  const auto nested = reader.required("parts", {.key = "nested", .about = "The parts, in order."});
+  if (!nested.is_given) return Part(inputs.count);
+  const std::vector<Value>& configs = nested.value->items();
+  if (!nested.value->is(Value::Type::Array) || configs.empty()) {
+    reader.expected(nested.key, "a list of one encoding or more", nested.value->summary());
+    return Part(inputs.count);
+  }
+  if ((reader.report().n_parts += configs.size()) > max_parts) {
+    reader.error(nested.key, "more than " + str(max_parts) + " parts in all, which is the limit");
+    return Part(inputs.count);
+  }
+
+  std::deque<Claim> claims;
+  for (const Value& config : configs) {
+    claims.emplace_back(reader, config, path_to(reader.path_of(nested.key), claims.size()));
+  }
+  Part whole(assign_inputs(reader, claims, inputs));
+  Value canonical = Value::Type::Array;
+  for (auto& [part_reader, count, begin] : claims) {
+    // A part whose count is at fault is still read, so that its other problems are reported too.
+    if (count.value == 0 && part_reader.ok()) continue;
+    const bool is_guess = count.value == 0 || (inputs.is_guess && !count.is_given);
+    Part& part = whole.parts.emplace_back(
+        read_encoding(part_reader, {std::max(int(count.value), 1), is_guess}));
+    if (inputs.is_guess) {
+      whole.n_inputs = std::min(whole.n_inputs + part.n_inputs - int(count.value), max_inputs);
+    }
+    part.first_input = int(begin.value);
+    part_reader.keep(count, begin);
+    canonical.push(std::move(part_reader.canonical()));
+    whole.alignment = std::lcm(whole.alignment, part.alignment);
+    whole.n_params += part.n_params;
+  }
+  reader.keep(reduction);
+  reader.canonical().add(nested.key, std::move(canonical));
+  if (!reader.ok()) return whole;
+
+  check_n_params(reader, double(whole.n_params), "make the parts' tables smaller");
+  whole.join = Part::Join(reduction.value.index);
+  if (whole.join == Part::Join::Concatenation) {
+    concatenate(whole);
+  } else {
+    reduce(reader, whole, reduction);
+  }
+  return whole;
+}
+
+}  // namespace
+
+Kind Composite() {
+  return {
+      {{"Composite"}, "Encodes ranges of the inputs with other encodings, and joins the results."},
+      read};
+}
+
+}  // namespace tinyenc::encodings

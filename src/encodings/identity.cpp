@@ -1,0 +1,19 @@
+#include "config/part.h"
+
+namespace tinyenc::encodings {
+namespace {
+
+Part read(Reader& reader, Inputs inputs) {
+  const auto scale =
+      reader.real({.key = "scale", .about = "Multiplies each input.", .fallback = 1.f});
+  const auto offset =
+      reader.real({.key = "offset", .about = "Is added after scaling.", .fallback = 0.f});
+  reader.keep(scale, offset);
+  return Part(FixedLeaf(math::Identity{scale.value, offset.value}, inputs.count));
+}
+
+}  // namespace
+
+Kind Identity() { return {{{"Identity"}, "Each input, scaled and offset."}, read}; }
+
+}  // namespace tinyenc::encodings

@@ -1,0 +1,18 @@
+#include "encodings/fields.h"
+
+namespace tinyenc::encodings {
+namespace {
+
+Part read(Reader& reader, Inputs inputs) {
+  const auto n_frequencies = read_n_frequencies(reader);
+  reader.keep(n_frequencies);
+  return Part(FixedLeaf(math::TriangleWave{int(n_frequencies.value)}, inputs.count));
+}
+
+}  // namespace
+
+Kind TriangleWave() {
+  return {{{"TriangleWave"}, "A triangle wave for each input and octave."}, read};
+}
+
+}  // namespace tinyenc::encodings
