@@ -1,7 +1,9 @@
 """The input encodings of neural fields, built from tiny-cuda-nn's JSON."""
 
 from tinyenc._config import ConfigError, ConfigWarning
+from tinyenc._config_files import read_config
 from tinyenc._core import __version__
+from tinyenc._devices import devices
 from tinyenc._encoding import Encoding, canonicalize, create
 
 __all__ = [
@@ -11,4 +13,6 @@ __all__ = [
     "__version__",
     "canonicalize",
     "create",
+    "devices",
+    "read_config",
 ]

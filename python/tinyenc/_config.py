@@ -18,6 +18,15 @@ if TYPE_CHECKING:
 
 _Result = TypeVar("_Result")
 
+FAMILIES = ("encoding", "network")
+# The sections of a whole tiny-cuda-nn or instant-ngp config that are ours, and their families.
+SECTIONS = {
+    "encoding": "encoding",
+    "dir_encoding": "encoding",
+    "network": "network",
+    "rgb_network": "network",
+}
+
 
 class Diagnostic(NamedTuple):
     """One problem of a config."""
@@ -100,7 +109,7 @@ def over_limit(path: str, excess: str) -> ConfigError:
 
 
 def _unwrap(value: Any) -> Any:
-    """Opens enums, pydantic models, and NumPy's and PyTorch's scalars and arrays."""
+    """Opens enums, dates, pydantic models, and NumPy's and PyTorch's scalars and arrays."""
     kind = type(value)
     if kind in (int, float, str, dict, list):
         return value
@@ -109,6 +118,8 @@ def _unwrap(value: Any) -> Any:
     # Asking the type, because attribute dicts raise or invent a value for any name.
     if hasattr(kind, "model_dump"):
         return value.model_dump(by_alias=True, exclude_none=True)
+    if hasattr(kind, "isoformat"):
+        return value.isoformat()
     if hasattr(kind, "tolist"):
         # An array goes item by item, so that a huge one meets the limit before it is copied.
         return value.tolist() if getattr(value, "ndim", 0) == 0 else _Items(value)
@@ -135,7 +146,7 @@ def _plain_number(value: Any) -> int | float:
 
 
 def accept(
-    verdict: tuple[_Result | None, list[tuple[str, str, str]]], *, warn: bool = True
+    verdict: tuple[_Result | None, list[tuple[str, str, str]]], *, silently: bool = False
 ) -> _Result:
     """The factory's result, after its warnings; or its errors as a `ConfigError`."""
     result, rows = verdict
@@ -143,18 +154,18 @@ def accept(
     if result is None:
         errors = (str(found) for found in diagnostics if found.severity == "error")
         raise ConfigError("\n".join(errors), diagnostics)
-    for diagnostic in diagnostics if warn else ():
-        warnings.warn(str(diagnostic), ConfigWarning, stacklevel=_level_of_caller())
+    for diagnostic in () if silently else diagnostics:
+        warn(str(diagnostic))
     return result
 
 
-def _level_of_caller() -> int:
-    """The `stacklevel` of the first frame outside this package."""
-    level = 1
+def warn(message: str) -> None:
+    """Gives a `ConfigWarning` that points at the first line outside this package."""
+    level = 2
     frame: FrameType | None = sys._getframe(1)
     while frame and str(frame.f_globals.get("__name__")).partition(".")[0] == "tinyenc":
         level, frame = level + 1, frame.f_back
-    return level
+    warnings.warn(message, ConfigWarning, stacklevel=level)
 
 
 def build(
@@ -176,7 +187,7 @@ def build_silently(n_input_dims: int, config: Any, *, alignment: int = 1) -> _co
     else:
         count, multiple = to_plain(n_input_dims, "n_input_dims"), to_plain(alignment, "alignment")
         verdict = _core.build_encoding(count, to_plain(config), multiple, False, "encoding")
-    return accept(verdict, warn=False)
+    return accept(verdict, silently=True)
 
 
 def canonicalize_network(

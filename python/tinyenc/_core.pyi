@@ -20,6 +20,7 @@ CPU: int
 MAX_CONFIG_BYTES: int
 MAX_CONFIG_VALUES: int
 MAX_CONFIG_DEPTH: int
+MAX_INPUTS: int
 
 # address, type, points, features, point stride, feature stride (in elements)
 _View: TypeAlias = tuple[int, int, int, int, int, int]

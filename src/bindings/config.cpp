@@ -103,6 +103,7 @@ void bind_config(py::module_& module) {
   module.attr("MAX_CONFIG_BYTES") = config::max_bytes;
   module.attr("MAX_CONFIG_VALUES") = config::max_values;
   module.attr("MAX_CONFIG_DEPTH") = config::max_depth;
+  module.attr("MAX_INPUTS") = config::max_inputs;
   module.def("build_encoding", build_encoding);
   module.def("parse_encoding", parse_encoding);
   module.def("canonicalize", canonicalize);

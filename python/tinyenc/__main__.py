@@ -1,0 +1,5 @@
+import sys
+
+from tinyenc.cli import main
+
+sys.exit(main())

@@ -1,0 +1,107 @@
+"""Config files as people keep them: JSON with comments, YAML or TOML, with their parents."""
+
+from __future__ import annotations
+
+import importlib
+import io
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from tinyenc import _core
+from tinyenc._config import ConfigError, error_at, over_limit, path_to, to_plain
+
+__all__ = ["read_config", "read_stream"]
+
+MAX_PARENTS = 64
+_SYNTAXES = {".yaml": "_yaml", ".yml": "_yaml", ".toml": "_toml"}
+
+
+def read_config(path: str | os.PathLike[str], key: str | None = None) -> dict[str, Any]:
+    """Reads a config file into a dict, without judging what it says.
+
+    The file is YAML if its name ends in `.yaml` or `.yml`, TOML if in `.toml`, and else JSON, which
+    may have comments. The files that `parent` names are merged in. `key` picks a part, such as
+    `model.geometry.encoding`. A file that cannot be understood raises `ConfigError`.
+    """
+    with Path(path).open("rb") as stream:
+        return read_stream(stream, Path(path), key)
+
+
+def read_stream(stream: BinaryIO, path: Path, key: str | None) -> dict[str, Any]:
+    """`path` gives the syntax, the folder of the parents, and the name in messages."""
+    try:
+        config = _pick(_inherit(_parse(stream, path), [path]), key or "")
+        if not isinstance(config, dict):
+            found = "a list" if isinstance(config, list) else json.dumps(config)[:60]
+            raise error_at(key or "", f"expected an object with keys, got {found}")
+    except ConfigError as error:
+        raise ConfigError(f"{path}: {error}", error.diagnostics) from None
+    return config
+
+
+def _parse(stream: BinaryIO, path: Path) -> Any:
+    data = stream.read(_core.MAX_CONFIG_BYTES + 1)
+    if len(data) > _core.MAX_CONFIG_BYTES:
+        raise over_limit("", f"more than {_core.MAX_CONFIG_BYTES} bytes")
+    try:
+        text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
+    except UnicodeError as error:
+        raise ConfigError(f"expected text saved as UTF-8: {error}") from None
+    if not text.strip():
+        raise ConfigError("the file is empty")
+    syntax = _SYNTAXES.get(path.suffix.lower(), "_json")
+    return to_plain(importlib.import_module(f"{__name__}.{syntax}").parse(text), "")
+
+
+def _inherit(config: Any, chain: list[Path]) -> Any:
+    """Merges in the parents of the last file of `chain`, as instant-ngp does."""
+    # In another program's file, `parent` can mean anything.
+    if not isinstance(config, dict) or not isinstance(config.get("parent"), str):
+        return config
+    path = chain[-1].parent / config.pop("parent")
+    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises for a name that is too long)
+        raise error_at("parent", f"there is no file {str(path)[:300]!r}")
+    if os.path.realpath(path) in map(os.path.realpath, chain):
+        raise error_at("parent", "a cycle of parents: " + " -> ".join(map(str, [*chain, path])))
+    if len(chain) > MAX_PARENTS:
+        raise over_limit("parent", f"more than {MAX_PARENTS} parents")
+    try:
+        with path.open("rb") as stream:
+            parent = _parse(stream, path)
+        if not isinstance(parent, dict):
+            raise ConfigError("expected an object with keys")
+    except (ConfigError, OSError) as error:
+        raise error_at("parent", f"in {path}: {error}") from None
+    return _merge_patch(_inherit(parent, [*chain, path]), config)
+
+
+def _merge_patch(target: Any, patch: Any) -> Any:
+    """RFC 7386: objects merge, null deletes, and anything else replaces."""
+    if not isinstance(patch, dict):
+        return patch
+    merged = target if isinstance(target, dict) else {}
+    for key, value in patch.items():
+        if value is None:
+            merged.pop(key, None)
+        else:
+            merged[key] = _merge_patch(merged.get(key), value)
+    return merged
+
+
+def _pick(config: Any, key: str) -> Any:
+    path = ""
+    for step in re.findall(r"[^.\[\]]+", key):
+        if isinstance(config, dict) and step in config:
+            config, path = config[step], path_to(path, step)
+        elif isinstance(config, list) and step in map(str, range(len(config))):
+            config, path = config[int(step)], f"{path}[{step}]"
+        else:
+            if isinstance(config, dict):
+                found = "the keys " + ", ".join(config)[:300] if config else "no keys"
+            else:
+                found = f"{len(config)} items" if isinstance(config, list) else "a single value"
+            raise error_at(path_to(path, step), f"not found; {path or 'the file'} has {found}")
+    return config

@@ -1,0 +1,38 @@
+import re
+import sys
+from typing import Any
+
+from tinyenc import _core
+from tinyenc._config import ConfigError
+from tinyenc._config_files._errors import error_at_offset, error_in, too_deep, too_many_values
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+# The parser's time is quadratic in the length of a dotted key.
+_KEY_STEP = r"""\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*"""
+_DEEP_KEY = re.compile(f"(?:{_KEY_STEP}){{{_core.MAX_CONFIG_DEPTH}}}")
+_PLACE = re.compile(r"(.*) \(at (?:line (\d+), column (\d+)|end of document)\)", re.DOTALL)
+
+
+def parse(text: str) -> Any:
+    if max(map(text.count, ",.=[\n")) > _core.MAX_CONFIG_VALUES:
+        raise too_many_values()
+    if _DEEP_KEY.search(text):
+        raise too_deep()
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise too_deep() from None
+    except ValueError as error:
+        place = _PLACE.fullmatch(str(error))
+        if not place:
+            raise ConfigError(f"invalid TOML: {error}") from None
+        problem = f"invalid TOML: {place[1][:200]}"
+        if re.search("overwrite|twice|Duplicate", problem):
+            problem = "duplicate key: a key is given twice"
+        if not place[2]:
+            raise error_at_offset(text, len(text.rstrip()), problem) from None
+        raise error_in(text, int(place[2]), int(place[3]), problem) from None

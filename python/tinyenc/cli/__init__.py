@@ -1,0 +1,90 @@
+"""The `tinyenc` command.
+
+A command NAME is the module `_NAME` of this package, with `add_arguments(parser)` and
+`run(arguments) -> int`. Only the one that runs is imported. It reports a failure by raising.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from tinyenc import _core
+from tinyenc._logging import showing
+from tinyenc.cli._common import UsageError, describe_error, report
+
+__all__ = ["main"]
+
+_COMMANDS = {
+    "validate": "check config files, and report every problem",
+    "canonicalize": "print a config with its defaults filled in and its aliases resolved",
+    "inspect": "print the widths, the memory and the levels of an encoding",
+    "info": "print versions, and what this machine can compute on",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a command. Gives 0 on success and 1 on failure, and exits with 2 on wrong usage."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        status = _run(list(sys.argv[1:] if argv is None else argv))
+        print(end="", flush=True)
+        return status
+    except KeyboardInterrupt:
+        report("interrupted")
+        return 130
+    except BrokenPipeError:
+        # Or the interpreter would complain as it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (ValueError, OSError, ImportError, MemoryError, _core.CudaError) as error:
+        for line in describe_error(error).splitlines():
+            report(f"error: {line}")
+        return 1
+
+
+def _run(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="tinyenc", description="The input encodings of neural fields.", allow_abbrev=False
+    )
+    parser.add_argument("--version", action="version", version=f"tinyenc {_core.__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    parsers = {
+        name: commands.add_parser(name, help=about, description=about, allow_abbrev=False)
+        for name, about in _COMMANDS.items()
+    }
+    for each in [parser, *parsers.values()]:
+        each.add_argument(
+            "-v",
+            "--verbose",
+            action="store_true",
+            default=argparse.SUPPRESS,
+            help="show what the library does, such as compiling kernels",
+        )
+    chosen = next((word for word in argv if not word.startswith("-")), "")
+    if chosen in parsers:
+        command = importlib.import_module(f"{__name__}._{chosen}")
+        command.add_arguments(parsers[chosen])
+    arguments = parser.parse_args(argv)
+    if chosen not in parsers:
+        parser.error("expected the command first")
+
+    with warnings.catch_warnings(), showing(verbose="verbose" in arguments):
+        warnings.showwarning = _show_warning
+        try:
+            status: int = command.run(arguments)
+        except UsageError as error:
+            parsers[chosen].error(str(error))
+    return status
+
+
+def _show_warning(message: Warning | str, *_place: Any, **_options: Any) -> None:
+    report(f"warning: {message}")

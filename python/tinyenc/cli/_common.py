@@ -1,0 +1,60 @@
+"""What commands share."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from tinyenc import _core
+
+
+class UsageError(Exception):
+    """The arguments make no sense together. The command exits with 2."""
+
+
+def report(message: str) -> None:
+    """Says something that is not the command's result."""
+    print(f"tinyenc: {message}", file=sys.stderr)
+
+
+def describe_error(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error) or ("out of memory" if isinstance(error, MemoryError) else repr(error))
+
+
+def input_count(text: str) -> int:
+    """The type of `--n-input-dims`."""
+    if not (text.isdecimal() and 1 <= int(text) <= _core.MAX_INPUTS):
+        raise argparse.ArgumentTypeError(
+            f"expected an integer from 1 to {_core.MAX_INPUTS}, got {text!r}"
+        )
+    return int(text)
+
+
+def refuse_to_overwrite(output: str | Path, *inputs: str | Path) -> None:
+    for path in map(Path, inputs):
+        if path.exists() and Path(output).exists() and path.samefile(output):
+            raise UsageError(f"the output {output} would overwrite the input {path}")
+
+
+def format_bytes(n_bytes: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if n_bytes < 1024 or unit == "GiB":
+            break
+        n_bytes /= 1024
+    return f"{n_bytes:.{0 if unit == 'B' else 1}f} {unit}"
+
+
+def print_facts(facts: dict[str, object]) -> None:
+    width = max(map(len, facts))
+    for name, value in facts.items():
+        print(f"  {name:<{width}}  {value}")
+
+
+def print_table(columns: dict[str, Sequence[str]]) -> None:
+    widths = [max(map(len, [title, *cells])) for title, cells in columns.items()]
+    for row in [tuple(columns), *zip(*columns.values(), strict=True)]:
+        print("  " + "  ".join(map(str.rjust, row, widths)))

@@ -1,0 +1,161 @@
+"""Checks all the sections of a config file, for the commands that take one."""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tinyenc import _config, _core
+from tinyenc._config import ConfigError, Diagnostic, path_to
+from tinyenc._config_files import read_config, read_stream
+from tinyenc._encoding import Encoding
+from tinyenc.cli._common import input_count, report
+
+USUAL_INPUTS = 3
+
+
+class Section(NamedTuple):
+    """A valid encoding or network of a file."""
+
+    name: str | None
+    """Its key in a whole config; None if it is all there is."""
+    path: str
+    canonical: dict[str, Any]
+    encoding: Encoding | None
+
+
+class CheckedFile(NamedTuple):
+    name: str
+    config: dict[str, Any]
+    sections: list[Section]
+    diagnostics: list[Diagnostic]
+    """Errors, warnings, and remarks with the severity "note"."""
+
+    @property
+    def is_valid(self) -> bool:
+        return all(found.severity != "error" for found in self.diagnostics)
+
+    def note(self, path: str, message: str) -> None:
+        self.diagnostics.append(Diagnostic("note", path, message))
+
+    def messages(self) -> list[str]:
+        return [f"{self.name}: {found.severity}: {found}" for found in self.diagnostics]
+
+    def report(self) -> bool:
+        """Prints the diagnostics to standard error, and tells whether the file is valid."""
+        for message in self.messages():
+            report(message)
+        return self.is_valid
+
+
+def add_config_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--n-input-dims",
+        type=input_count,
+        metavar="N",
+        help=f"the encoding's inputs (default: {USUAL_INPUTS}, or what the config implies)",
+    )
+    parser.add_argument("--key", help="the part of the file to read, as in model.geometry.encoding")
+    parser.add_argument("--strict", action="store_true", help="make warnings errors")
+
+
+def check_file(file: str, arguments: argparse.Namespace) -> CheckedFile:
+    """Reads `file`, or standard input for "-". What is wrong with it is returned, not raised."""
+    name = "<stdin>" if file == "-" else file
+    try:
+        if file != "-":
+            config = read_config(file, arguments.key)
+        elif sys.stdin is None:
+            raise ConfigError("standard input is closed")
+        else:
+            config = read_stream(sys.stdin.buffer, Path(name), arguments.key)
+    except ConfigError as error:
+        return CheckedFile(name, {}, [], list(error.diagnostics))
+    except OSError as error:
+        return CheckedFile(name, {}, [], [Diagnostic("error", "", error.strerror or str(error))])
+
+    checked = CheckedFile(name, config, [], [])
+    key = arguments.key or ""
+    if "otype" in config or config.keys().isdisjoint(_config.SECTIONS):
+        family = _family_of(config, key)
+        _check_section(checked, None, key or family, family, arguments)
+        if "otype" not in config and (inside := list(_keys_with_otypes(config, key))):
+            checked.note("", f"--key can pick a part of this file: {', '.join(inside[:8])}")
+        return checked
+
+    for section, family in _config.SECTIONS.items():
+        if section in config:
+            _check_section(checked, section, path_to(key, section), family, arguments)
+    if others := [other for other in config if other not in (*_config.SECTIONS, "$schema")]:
+        checked.note(key, f"left unchecked: {', '.join(others)[:300]}")
+    return checked
+
+
+def _check_section(
+    checked: CheckedFile, name: str | None, path: str, family: str, arguments: argparse.Namespace
+) -> None:
+    config = checked.config if name is None else checked.config[name]
+    encoding = None
+    if family == "encoding":
+        # The directions of a NeRF have their own count.
+        n_inputs = None if name == "dir_encoding" else arguments.n_input_dims
+        if n_inputs is None:
+            n_inputs = _core.implied_input_dims(config, USUAL_INPUTS)
+            reason = "" if n_inputs == USUAL_INPUTS else ", as the config implies"
+            remedy = "" if name == "dir_encoding" else "; --n-input-dims sets the count"
+            checked.note(path, f"assuming {n_inputs} input dimensions{reason}{remedy}")
+        native, rows = _core.build_encoding(n_inputs, config, 1, arguments.strict, path)
+        encoding = None if native is None else Encoding(native)
+        text = None if native is None else native.hyperparams
+    else:
+        text, rows = _core.canonicalize(family, config, arguments.strict, path)
+    checked.diagnostics.extend(Diagnostic(*row) for row in rows)
+    if text is not None:
+        section = Section(name, path, json.loads(text), encoding)
+        checked.sections.append(section)
+        _note_surprises(checked, section, config)
+
+
+def _note_surprises(checked: CheckedFile, section: Section, config: dict[str, Any]) -> None:
+    canonical = section.canonical
+    if "nested" in canonical and isinstance(config.get("nested"), list):
+        if (n_dropped := len(config["nested"]) - len(canonical["nested"])) > 0:
+            checked.note(section.path, f"parts that get no inputs are dropped unread: {n_dropped}")
+    elif (
+        section.name == "encoding"
+        and "dir_encoding" in checked.config
+        and "per_level_scale" in canonical.keys() - config.keys()
+    ):
+        checked.note(
+            path_to(section.path, "per_level_scale"),
+            f"taken as {canonical['per_level_scale']}; instant-ngp derives it from the scene",
+        )
+
+
+def _family_of(config: dict[str, Any], key: str) -> str:
+    """The family of a config that stands alone, by its otype or else by the key that led to it."""
+    by_key = _config.SECTIONS.get(key.rpartition(".")[2], "encoding")
+    return _families_by_otype().get(str(config.get("otype")).lower(), by_key)
+
+
+@functools.cache
+def _families_by_otype() -> dict[str, str]:
+    return {
+        spelling.lower(): family
+        for family in _config.FAMILIES
+        for entry in _config.registry(family)
+        for spelling in [entry["otype"], *entry["aliases"]]
+    }
+
+
+def _keys_with_otypes(config: dict[str, Any], path: str) -> Iterator[str]:
+    for key, value in config.items():
+        if isinstance(value, dict) and "otype" in value:
+            yield path_to(path, key)
+        elif isinstance(value, dict):
+            yield from _keys_with_otypes(value, path_to(path, key))
