@@ -5,8 +5,10 @@ from tinyenc._config_files import read_config
 from tinyenc._core import __version__
 from tinyenc._devices import devices
 from tinyenc._encoding import Encoding, canonicalize, create
+from tinyenc.checkpoint import CheckpointError, load, read_metadata, save
 
 __all__ = [
+    "CheckpointError",
     "ConfigError",
     "ConfigWarning",
     "Encoding",
@@ -14,5 +16,8 @@ __all__ = [
     "canonicalize",
     "create",
     "devices",
+    "load",
     "read_config",
+    "read_metadata",
+    "save",
 ]

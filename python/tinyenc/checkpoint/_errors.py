@@ -1,0 +1,60 @@
+"""How the readers say what is wrong with a file."""
+
+from __future__ import annotations
+
+import os
+import reprlib
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TypeVar
+
+from tinyenc._config import ConfigError, ConfigWarning, _level_of_caller
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+_Fields = TypeVar("_Fields", bound="BaseModel")
+
+
+class CheckpointError(ValueError):
+    """A file is damaged, is not a checkpoint, or does not fit its config."""
+
+    __module__ = "tinyenc"
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, ConfigWarning, stacklevel=_level_of_caller())
+
+
+@contextmanager
+def naming(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Starts the message of a `CheckpointError` with the file's name."""
+    try:
+        yield
+    except CheckpointError as error:
+        error.args = (f"{os.fspath(path)}: {error}",)
+        raise
+
+
+@contextmanager
+def config_from_file() -> Iterator[None]:
+    """Makes a bad config the fault of the file that holds it, and not of the caller."""
+    try:
+        yield
+    except ConfigError as error:
+        raise CheckpointError(f"the config in the file is not valid: {error}") from error
+
+
+def parse(model: type[_Fields], value: object, path: str) -> _Fields:
+    """Checks a part of a file against a pydantic model."""
+    from pydantic import ValidationError
+
+    try:
+        return model.model_validate(value, strict=True)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, filter(lambda part: part != "", (path, *first["loc"]))))
+        problem = first["msg"].replace("Input should be", "expected")
+        found = "" if first["type"] == "missing" else f", got {reprlib.repr(first['input'])}"
+        raise CheckpointError(f"{where}: {problem}{found}") from None

@@ -1,0 +1,134 @@
+"""Matching a bare vector to a config: what comes before the table, and how large the table is."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tinyenc._encoding import Encoding
+from tinyenc._network import PADDING, matrix_shapes, n_weights, padded
+from tinyenc.checkpoint import _levels
+from tinyenc.checkpoint._errors import CheckpointError, warn
+from tinyenc.checkpoint._model import Model
+from tinyenc.checkpoint._vector import Vector
+
+if TYPE_CHECKING:
+    from tinyenc._arrays import Array
+
+OLD_PADDING = 8
+MAX_GUESSED_OUTPUTS = 1024
+"""With no limit, a wide enough last matrix would make up for almost any wrong table."""
+
+
+def table_after(vector: Vector, encoding: Encoding, starts: Collection[int], what: str) -> Model:
+    """The table alone, which begins at one of `starts` after `what` ("the networks")."""
+    fitted = _fit(encoding, len(vector.values), starts)
+    if fitted is None:
+        raise _misfit(vector, encoding, next(iter(starts)), what)
+    return _tail(vector, fitted)
+
+
+def table_at_end(vector: Vector, encoding: Encoding) -> Model:
+    """The table alone, where nothing is known of what may come before it."""
+    fitted = _fit(encoding, len(vector.values), [0])
+    if fitted is None:
+        skipped = len(vector.values) - encoding.n_params
+        if skipped < 0:
+            raise _misfit(vector, encoding)
+        warn(
+            f"skipped the first {skipped} values, presumably a network's, and took the last "
+            f"{encoding.n_params} as the table; pass the whole config to have that checked"
+        )
+    return _tail(vector, fitted or encoding)
+
+
+def whole_module(
+    vector: Vector, encoding: Encoding, network: dict[str, Any], n_output_dims: int | None
+) -> Model:
+    """The network's matrices, padded as they are today, and then the table."""
+    layouts: dict[int, tuple[int, int]] = {}
+    for padding in (PADDING, OLD_PADDING):
+        guesses = range(padding, MAX_GUESSED_OUTPUTS + 1, padding)
+        for outputs in guesses if n_output_dims is None else [n_output_dims]:
+            start = n_weights(network, encoding.n_output_dims, outputs, padding)
+            layouts.setdefault(start, (outputs, padding))
+    fitted = _fit(encoding, len(vector.values), layouts)
+    if fitted is None:
+        width = f"1 to {PADDING}" if n_output_dims is None else n_output_dims
+        raise _misfit(vector, encoding, next(iter(layouts)), f"a network with {width} outputs")
+    outputs, padding = layouts[len(vector.values) - fitted.n_params]
+    if n_output_dims is None and outputs > PADDING:
+        warn(
+            f"the count fits only if the network has {outputs - padding + 1} to {outputs} outputs; "
+            "if so, confirm it with n_output_dims=, and if not, the config is not the file's"
+        )
+    aligned = _levels.realigned(fitted, PADDING)
+    params = _float32(vector.values)
+    if padding != PADDING:
+        params = _repadded(params, aligned, network, outputs)
+    return Model(aligned, params, network, outputs, stored_dtype=vector.dtype)
+
+
+def _fit(encoding: Encoding, n_values: int, starts: Collection[int]) -> Encoding | None:
+    """The encoding, or its one other rounding, whose table begins at one of `starts`."""
+    sizes = {n_values - start for start in starts}
+    if encoding.n_params in sizes:
+        return encoding
+    choices = _levels.roundings_that_fit(encoding, sizes)
+    if len(choices) > 1:
+        raise CheckpointError(
+            f"expected {encoding.n_params + next(iter(starts)):,} values, got {n_values:,}, which "
+            "several roundings of the levels would give; set level_scales in the config, or "
+            "n_output_dims= if there is a network"
+        )
+    return _levels.with_rounding(encoding, choices[0]) if choices else None
+
+
+def _misfit(vector: Vector, encoding: Encoding, start: int = 0, what: str = "") -> CheckpointError:
+    parts = f" ({start:,} of {what}, then {encoding.n_params:,} of the table)" if start else ""
+    advice = "; for a table alone, pass the bare encoding"
+    is_table = len(vector.values) == encoding.n_params
+    return CheckpointError(
+        f"the size disagrees with the config: expected {start + encoding.n_params:,} values"
+        f"{parts}, got {len(vector.values):,}{advice if is_table else ''}"
+    )
+
+
+def _float32(values: Array) -> Array:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.require(values, np.float32, ["C_CONTIGUOUS", "WRITEABLE", "ALIGNED"])
+
+
+def _tail(vector: Vector, encoding: Encoding) -> Model:
+    table = vector.values[len(vector.values) - encoding.n_params :]
+    return Model(encoding, _float32(table), stored_dtype=vector.dtype)
+
+
+def _repadded(params: Array, encoding: Encoding, network: dict[str, Any], outputs: int) -> Array:
+    """The same function, with zero weights for the padding that old files lack."""
+    old_encoding = _levels.realigned(encoding, OLD_PADDING)
+    matrices = []
+    for rows, columns in matrix_shapes(network, old_encoding.n_output_dims, outputs, OLD_PADDING):
+        matrices.append(params[: rows * columns].reshape(rows, columns))
+        params = params[rows * columns :]
+    if extra := encoding.n_output_dims - old_encoding.n_output_dims:
+        place = _place_of_padding(old_encoding, encoding, params)
+        matrices[0] = np.insert(matrices[0], [place] * extra, 0, axis=1)
+    matrices[-1] = np.pad(matrices[-1], ((0, padded(outputs) - len(matrices[-1])), (0, 0)))
+    return np.concatenate([*(matrix.ravel() for matrix in matrices), params])
+
+
+def _place_of_padding(narrow: Encoding, wide: Encoding, table: Array) -> int:
+    """Where the wider output has its extra values: not last, if a SphericalHarmonics pads."""
+    x = np.random.default_rng(0).random((8, narrow.n_input_dims), np.float32)
+    old, new = narrow.forward(x, table), wide.forward(x, table)
+    extra = wide.n_output_dims - narrow.n_output_dims
+    for place in range(narrow.n_output_dims, -1, -1):
+        if np.array_equal(np.delete(new, slice(place, place + extra), 1), old, equal_nan=True):
+            return place
+    raise CheckpointError(
+        f"the network is padded to {OLD_PADDING}, and this encoding gives other values when padded "
+        f"to {PADDING}; pass the bare encoding to load its table"
+    )

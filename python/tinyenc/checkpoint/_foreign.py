@@ -1,0 +1,54 @@
+"""Loading the files of other programs: find the vector, find its config, and fit the two."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from tinyenc import _config
+from tinyenc._encoding import create
+from tinyenc.checkpoint import _fit, _instant_ngp, _levels, _nerfstudio, _state_dict, _trainer
+from tinyenc.checkpoint._errors import CheckpointError
+from tinyenc.checkpoint._formats import Format
+from tinyenc.checkpoint._model import Model
+from tinyenc.checkpoint._request import Request
+from tinyenc.checkpoint._vector import Vector
+
+if TYPE_CHECKING:
+    from io import BufferedReader
+
+
+def load_foreign(file: BufferedReader, file_format: Format, request: Request) -> Model:
+    model = None
+    if file_format in (Format.SAFETENSORS, Format.TORCH_ZIP, Format.TORCH_PICKLE):
+        state = _state_dict.read(file, file_format, request.key)
+        vector = state.vector
+        if request.encoding is None:
+            model = _nerfstudio.load_field(state, request)
+    else:
+        document = _trainer.read_document(file, file_format)
+        vector = _trainer.find_vector(document, request.key)
+        if _instant_ngp.is_snapshot(document):
+            model = _instant_ngp.load_snapshot(document, vector, request)
+            if _instant_ngp.predates_modes(document):
+                vector = vector._replace(known_old=True)
+    model = model or _load_as_told(vector, request)
+    if request.mentions("legacy_indexing"):
+        return model
+    encoding = _levels.with_indexing_of_its_age(model.encoding, vector.known_old)
+    return replace(model, encoding=encoding)
+
+
+def _load_as_told(vector: Vector, request: Request) -> Model:
+    if request.encoding is None or request.n_input_dims is None:
+        needed = {"config=": request.encoding, "n_input_dims=": request.n_input_dims}
+        missing = " and ".join(name for name, value in needed.items() if value is None)
+        raise CheckpointError(
+            f"the file holds {len(vector.values):,} values but does not say what made them; "
+            f"pass {missing}"
+        )
+    encoding = create(request.n_input_dims, request.encoding)
+    if request.network is None:
+        return _fit.table_at_end(vector, encoding)
+    network = _config.canonicalize_network(request.network)
+    return _fit.whole_module(vector, encoding, network, request.n_output_dims)

@@ -1,0 +1,183 @@
+"""Where one config can mean two tables: the rounding of level scales, and the old indexing."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tinyenc._config import ConfigError, build_silently
+from tinyenc._encoding import Encoding, Level
+from tinyenc.checkpoint._errors import CheckpointError, warn
+
+if TYPE_CHECKING:
+    from tinyenc.checkpoint._header import StoredLevel
+
+MAX_BORDERLINE_LEVELS = 16
+"""Every subset of them is tried. Real configs have a handful."""
+
+
+def create_silently(n_input_dims: int, config: Mapping[str, Any], alignment: int = 1) -> Encoding:
+    """For a config that has had its warnings, or that a file holds and its user cannot change."""
+    return Encoding(build_silently(n_input_dims, config, alignment=alignment))
+
+
+def _rebuilt(encoding: Encoding, config: Mapping[str, Any]) -> Encoding:
+    return create_silently(encoding.n_input_dims, config, encoding.alignment)
+
+
+def realigned(encoding: Encoding, alignment: int) -> Encoding:
+    return create_silently(encoding.n_input_dims, encoding.hyperparams(), alignment)
+
+
+def grids(config: dict[str, Any]) -> Iterator[tuple[dict[str, Any], range]]:
+    """Each Grid inside a canonical config, with its place in `Encoding.levels`."""
+    first = 0
+    for table in _tables(config):
+        if table["otype"] == "Grid":
+            yield table, range(first, first + table["n_levels"])
+        first += table["n_levels"]
+
+
+def _tables(config: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    if config["otype"] in ("Grid", "Permuto"):
+        yield config
+    for part in [config["base"]] if "base" in config else config.get("nested", []):
+        yield from _tables(part)
+
+
+def _with_scales(encoding: Encoding, scales: Mapping[int, float]) -> Encoding:
+    """Gives `level_scales` to each Grid that has a level in `scales`."""
+    config, levels = encoding.hyperparams(), encoding.levels
+    for grid, indices in grids(config):
+        if not scales.keys().isdisjoint(indices):
+            grid["level_scales"] = [scales.get(i, levels[i].scale) for i in indices]
+    return _rebuilt(encoding, config)
+
+
+def _numbered(indices: Collection[int]) -> str:
+    return f"level{'s' * (len(indices) > 1)} {', '.join(map(str, indices))}"
+
+
+def with_stored_levels(encoding: Encoding, stored: Sequence[StoredLevel]) -> Encoding:
+    """The encoding as the machine that saved it computed it."""
+    levels = encoding.levels
+    if len(stored) != len(levels):
+        raise CheckpointError(
+            f"the levels disagree with the config: expected {len(levels)}, got {len(stored)}"
+        )
+    if scales := _other_scales(levels, stored):
+        encoding = _with_scales(encoding, scales)
+    for i, (old, new) in enumerate(zip(stored, encoding.levels, strict=True)):
+        # Permuto takes no scales, but its sizes do not depend on them and it is continuous in them.
+        if old.rows != new.rows or not math.isclose(old.scale, new.scale, rel_tol=2**-20):
+            raise CheckpointError(
+                f"level {i} disagrees with the config: expected the scale {new.scale} and "
+                f"{new.rows:,} rows, got {old.scale} and {old.rows:,}"
+            )
+    return encoding
+
+
+def _other_scales(levels: Sequence[Level], stored: Sequence[StoredLevel]) -> dict[int, float]:
+    return {i: old.scale for i, old in enumerate(stored) if old.scale != levels[i].scale}
+
+
+def warn_of_other_scales(computed: Encoding, stored: Sequence[StoredLevel]) -> None:
+    if scales := _other_scales(computed.levels, stored):
+        warn(
+            f"the file has other scales for {_numbered(scales)} than this machine computes: a Grid "
+            "uses the file's, through level_scales, and a Permuto's agree within float32 rounding"
+        )
+
+
+def _other_rounding(scale: float, level: int) -> float | None:
+    """The nearest scale that has the other resolution, if another machine could compute that."""
+    whole = round(scale)
+    # An error of one step in per_level_scale is `level` steps here. Level 0 is always exact.
+    if level == 0 or abs(scale - whole) > (scale + 1) * 4 * (level + 1) * 2**-23:
+        return None
+    above = np.nextafter(np.float32(whole), np.float32(np.inf))
+    return float(whole if scale > whole else above)
+
+
+def _borderline_levels(encoding: Encoding) -> Iterator[tuple[int, float, int]]:
+    """Each level whose other rounding changes its size: its index, that scale, and the change."""
+    levels = encoding.levels
+    for grid, indices in grids(encoding.hyperparams()):
+        if "level_scales" in grid:
+            continue
+        for i in indices:
+            if (scale := _other_rounding(levels[i].scale, i - indices.start)) is None:
+                continue
+            alone = {**grid, "n_levels": 1, "level_scales": [scale]}
+            try:
+                n_params = create_silently(levels[i].n_input_dims, alone).n_params
+            except ConfigError:
+                continue
+            if change := n_params - levels[i].rows * levels[i].n_features:
+                yield i, scale, change
+
+
+def roundings_that_fit(encoding: Encoding, sizes: Collection[int]) -> list[dict[int, float]]:
+    """The choices of other scales that give one of `sizes`; two are enough to know of several."""
+    borderline = list(itertools.islice(_borderline_levels(encoding), MAX_BORDERLINE_LEVELS + 1))
+    if len(borderline) > MAX_BORDERLINE_LEVELS:
+        return []
+    changes = {size - encoding.n_params for size in sizes}
+    choices = (
+        {i: scale for i, scale, _ in subset}
+        for count in range(1, len(borderline) + 1)
+        for subset in itertools.combinations(borderline, count)
+        if sum(change for _, _, change in subset) in changes
+    )
+    return list(itertools.islice(choices, 2))
+
+
+def with_rounding(encoding: Encoding, scales: Mapping[int, float]) -> Encoding:
+    rounded = _with_scales(encoding, scales)
+    levels = rounded.levels
+    warn(
+        f"the file's table has {rounded.n_params:,} values, not the config's "
+        f"{encoding.n_params:,}: the machine that wrote it rounded {_numbered(scales)} the other "
+        f"way, to the resolution {', '.join(str(levels[i].resolution) for i in scales)}; that is "
+        "used, through level_scales"
+    )
+    return rounded
+
+
+def _old_indexing_differs(grid_type: str, level: Level) -> bool:
+    assert level.resolution is not None
+    old_strides, span = [], 1
+    for _ in range(level.n_input_dims):
+        old_strides.append(span if span <= level.rows else 0)
+        if span <= level.rows:
+            span = span * level.resolution % 2**32
+    if grid_type == "Hash":
+        return level.hashed and span <= level.rows
+    overflows = level.resolution**level.n_input_dims >= 2**32
+    strides = [0 if overflows else level.resolution**k for k in range(level.n_input_dims)]
+    return any((new - old) % level.rows for new, old in zip(strides, old_strides, strict=True))
+
+
+def with_indexing_of_its_age(encoding: Encoding, known_old: bool) -> Encoding:
+    """Indexes as tiny-cuda-nn did before 2.0 if the file is that old, and warns if it may be."""
+    config, levels = encoding.hyperparams(), encoding.levels
+    affected = []
+    for grid, indices in grids(config):
+        if differing := [i for i in indices if _old_indexing_differs(grid["type"], levels[i])]:
+            affected += differing
+            grid["legacy_indexing"] = True
+    if not affected:
+        return encoding
+    difference = f"tiny-cuda-nn before 2.0 (June 2025) indexed {_numbered(affected)} differently"
+    if known_old:
+        warn(f"{difference}, and the file is that old, so legacy_indexing is set")
+        return _rebuilt(encoding, config)
+    warn(
+        f"{difference}, and the file cannot tell its age: set legacy_indexing in the config, to "
+        "true if it is that old and to false if not"
+    )
+    return encoding
