@@ -74,7 +74,9 @@ class Tensor(NamedTuple):
         """Loaded values, back in the 16 bits that they came from, if they did."""
         if dtype == "bfloat16":
             return Tensor(dtype, (values.view(np.uint32) >> 16).astype(_STORAGE[dtype]))
-        return Tensor.of("params", values.astype(dtype, copy=False) if dtype == "float16" else values)
+        return Tensor.of(
+            "params", values.astype(dtype, copy=False) if dtype == "float16" else values
+        )
 
     def to_numpy(self) -> Array:
         """The values. NumPy has no bfloat16, which is the upper half of a float32."""

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import os
 import reprlib
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
-from tinyenc._config import ConfigError, ConfigWarning, _level_of_caller
+from tinyenc._config import ConfigError
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -21,10 +20,6 @@ class CheckpointError(ValueError):
     """A file is damaged, is not a checkpoint, or does not fit its config."""
 
     __module__ = "tinyenc"
-
-
-def warn(message: str) -> None:
-    warnings.warn(message, ConfigWarning, stacklevel=_level_of_caller())
 
 
 @contextmanager

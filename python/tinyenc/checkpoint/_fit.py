@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tinyenc._config import warn
 from tinyenc._encoding import Encoding
 from tinyenc._network import PADDING, matrix_shapes, n_weights, padded
 from tinyenc.checkpoint import _levels
-from tinyenc.checkpoint._errors import CheckpointError, warn
+from tinyenc.checkpoint._errors import CheckpointError
 from tinyenc.checkpoint._model import Model
 from tinyenc.checkpoint._vector import Vector
 

@@ -27,12 +27,12 @@ _NETWORK_KEYS = ("otype", "n_neurons", "n_hidden_layers", "activation", "output_
 
 
 class _Dataset(BaseModel):
-    aabb_scale: float = Field(1, gt=0, le=2**20)
-    n_extra_learnable_dims: int = Field(0, ge=0, le=1024)
+    aabb_scale: float = Field(default=1, gt=0, le=2**20)
+    n_extra_learnable_dims: int = Field(default=0, ge=0, le=1024)
 
 
 class _Nerf(BaseModel):
-    aabb_scale: float | None = Field(None, gt=0, le=2**20)
+    aabb_scale: float | None = Field(default=None, gt=0, le=2**20)
     dataset: _Dataset = _Dataset()
 
 
@@ -51,15 +51,15 @@ class _Snapshot(BaseModel):
 
 
 class _DensityOutputs(BaseModel):
-    n_output_dims: int = Field(16, ge=1, le=2**20)
+    n_output_dims: int = Field(default=16, ge=1, le=2**20)
 
 
 class _Derivable(BaseModel):
     """The keys that instant-ngp reads itself, with its defaults, which are not tiny-cuda-nn's."""
 
     otype: str = "OneBlob"
-    log2_hashmap_size: float = Field(15, ge=0, le=31)
-    base_resolution: float = Field(0, ge=0, le=2**31)
+    log2_hashmap_size: float = Field(default=15, ge=0, le=31)
+    base_resolution: float = Field(default=0, ge=0, le=2**31)
     per_level_scale: float = 0
 
 

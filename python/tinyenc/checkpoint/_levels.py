@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tinyenc._config import ConfigError, build_silently
+from tinyenc._config import ConfigError, build_silently, warn
 from tinyenc._encoding import Encoding, Level
-from tinyenc.checkpoint._errors import CheckpointError, warn
+from tinyenc.checkpoint._errors import CheckpointError
 
 if TYPE_CHECKING:
     from tinyenc.checkpoint._header import StoredLevel
