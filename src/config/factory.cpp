@@ -34,6 +34,10 @@ Value describe(const Field& field) {
     Value choices = Type::Object;
     for (const Choice& choice : field.choices) choices.add(choice.name, describe(choice.aliases));
     entry.add("choices", std::move(choices));
+  } else if (type == "parts") {
+    Value fields = Type::Array;
+    for (const Field& item_field : field.item_fields) fields.push(describe(item_field));
+    entry.add("item_fields", std::move(fields));
   }
   return entry;
 }

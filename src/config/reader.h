@@ -30,7 +30,8 @@ struct Field {
   bool is_power_of_two = false;
   bool is_positive = false;  ///< of a real
   std::vector<Choice> choices = {};
-  const char* type = nullptr;  ///< filled in by the reader
+  std::vector<Field> item_fields = {};  ///< what the objects in a list have besides their own
+  const char* type = nullptr;           ///< filled in by the reader
 };
 
 /// What was read. A value that is missing or was refused is the field's default, or else zero.

@@ -7,6 +7,23 @@
 namespace tinyenc::encodings {
 namespace {
 
+Field count_field() {
+  return {.key = "n_dims_to_encode",
+          .about =
+              "How many inputs this part of a Composite takes. One part may leave it out and take "
+              "the rest.",
+          .high = max_inputs,
+          .type = "integer"};
+}
+
+Field begin_field() {
+  return {.key = "dims_to_encode_begin",
+          .about =
+              "The first input of this part of a Composite. By default it follows the part before.",
+          .high = max_inputs,
+          .type = "integer"};
+}
+
 /// A part's place among the inputs.
 struct Claim {
   Reader reader;
@@ -14,16 +31,8 @@ struct Claim {
 
   Claim(Reader& parent, const Value& config, std::string path)
       : reader(config, std::move(path), parent.report(), &parent),
-        count(reader.integer(
-            {.key = "n_dims_to_encode",
-             .about = "How many inputs this part of a Composite takes. One part may leave it out "
-                      "and take the rest.",
-             .high = max_inputs})),
-        begin(reader.integer(
-            {.key = "dims_to_encode_begin",
-             .about = "The first input of this part of a Composite. By default it follows the part "
-                      "before.",
-             .high = max_inputs})) {}
+        count(reader.integer(count_field())),
+        begin(reader.integer(begin_field())) {}
 };
 
 /// Settles each part's inputs, and gives the number that the Composite takes.
@@ -113,7 +122,9 @@ Part read(Reader& reader, Inputs inputs) {
                                         .about = "How the outputs of the parts are joined.",
                                         .fallback = "Concatenation",
                                         .choices = {{"Concatenation"}, {"Sum"}, {"Product"}}});
-  const auto nested = reader.required("parts", {.key = "nested", .about = "The parts, in order."});
+  const auto nested = reader.required("parts", {.key = "nested",
+                                                .about = "The parts, in order.",
+                                                .item_fields = {count_field(), begin_field()}});
   if (!nested.is_given) return Part(inputs.count);
   const std::vector<Value>& configs = nested.value->items();
   if (!nested.value->is(Value::Type::Array) || configs.empty()) {
@@ -130,13 +141,16 @@ Part read(Reader& reader, Inputs inputs) {
     claims.emplace_back(reader, config, path_to(reader.path_of(nested.key), claims.size()));
   }
   Part whole(assign_inputs(reader, claims, inputs));
+  const bool is_rest_a_guess = inputs.is_guess || !reader.ok();
   Value canonical = Value::Type::Array;
   for (auto& [part_reader, count, begin] : claims) {
-    // A part whose count is at fault is still read, so that its other problems are reported too.
-    if (count.value == 0 && part_reader.ok()) continue;
-    const bool is_guess = count.value == 0 || (inputs.is_guess && !count.is_given);
-    Part& part = whole.parts.emplace_back(
-        read_encoding(part_reader, {std::max(int(count.value), 1), is_guess}));
+    const bool is_guess = !part_reader.ok() || (!count.is_given && is_rest_a_guess);
+    if (count.value == 0) {
+      // It would be dropped unread, but the count is in doubt: report its other problems too.
+      if (is_guess) read_encoding(part_reader, {1, is_guess});
+      continue;
+    }
+    Part& part = whole.parts.emplace_back(read_encoding(part_reader, {int(count.value), is_guess}));
     if (inputs.is_guess) {
       whole.n_inputs = std::min(whole.n_inputs + part.n_inputs - int(count.value), max_inputs);
     }

@@ -25,6 +25,7 @@ _COMMANDS = {
     "validate": "check config files, and report every problem",
     "canonicalize": "print a config with its defaults filled in and its aliases resolved",
     "inspect": "print the widths, the memory and the levels of an encoding",
+    "schema": "print the JSON Schema of configs",
     "info": "print versions, and what this machine can compute on",
 }
 

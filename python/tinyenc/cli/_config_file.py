@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import functools
 import json
 import sys
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from tinyenc import _config, _core
 from tinyenc._config import ConfigError, Diagnostic, path_to
 from tinyenc._config_files import read_config, read_stream
 from tinyenc._encoding import Encoding
+from tinyenc._registry import family_of
 from tinyenc.cli._common import input_count, report
 
 USUAL_INPUTS = 3
@@ -82,7 +82,7 @@ def check_file(file: str, arguments: argparse.Namespace) -> CheckedFile:
     checked = CheckedFile(name, config, [], [])
     key = arguments.key or ""
     if "otype" in config or config.keys().isdisjoint(_config.SECTIONS):
-        family = _family_of(config, key)
+        family = family_of(config, _config.SECTIONS.get(key.rpartition(".")[2], "encoding"))
         _check_section(checked, None, key or family, family, arguments)
         if "otype" not in config and (inside := list(_keys_with_otypes(config, key))):
             checked.note("", f"--key can pick a part of this file: {', '.join(inside[:8])}")
@@ -100,7 +100,7 @@ def _check_section(
     checked: CheckedFile, name: str | None, path: str, family: str, arguments: argparse.Namespace
 ) -> None:
     config = checked.config if name is None else checked.config[name]
-    encoding = None
+    encoding, kept = None, {}
     if family == "encoding":
         # The directions of a NeRF have their own count.
         n_inputs = None if name == "dir_encoding" else arguments.n_input_dims
@@ -113,10 +113,14 @@ def _check_section(
         encoding = None if native is None else Encoding(native)
         text = None if native is None else native.hyperparams
     else:
+        if name == "network" and "rgb_network" in checked.config and isinstance(config, dict):
+            # instant-ngp itself reads the width of a NeRF's density network.
+            config = dict(config)
+            kept = {key: config.pop(key) for key in config.keys() & {"n_output_dims"}}
         text, rows = _core.canonicalize(family, config, arguments.strict, path)
     checked.diagnostics.extend(Diagnostic(*row) for row in rows)
     if text is not None:
-        section = Section(name, path, json.loads(text), encoding)
+        section = Section(name, path, json.loads(text) | kept, encoding)
         checked.sections.append(section)
         _note_surprises(checked, section, config)
 
@@ -135,22 +139,6 @@ def _note_surprises(checked: CheckedFile, section: Section, config: dict[str, An
             path_to(section.path, "per_level_scale"),
             f"taken as {canonical['per_level_scale']}; instant-ngp derives it from the scene",
         )
-
-
-def _family_of(config: dict[str, Any], key: str) -> str:
-    """The family of a config that stands alone, by its otype or else by the key that led to it."""
-    by_key = _config.SECTIONS.get(key.rpartition(".")[2], "encoding")
-    return _families_by_otype().get(str(config.get("otype")).lower(), by_key)
-
-
-@functools.cache
-def _families_by_otype() -> dict[str, str]:
-    return {
-        spelling.lower(): family
-        for family in _config.FAMILIES
-        for entry in _config.registry(family)
-        for spelling in [entry["otype"], *entry["aliases"]]
-    }
 
 
 def _keys_with_otypes(config: dict[str, Any], path: str) -> Iterator[str]:

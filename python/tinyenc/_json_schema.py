@@ -1,0 +1,138 @@
+"""JSON Schema for configs, from the factory's description of itself.
+
+It covers what can be said of each key alone. Rules between keys are the factory's.
+"""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from tinyenc import _registry
+from tinyenc._config import FAMILIES, SECTIONS, registry
+
+Schema = dict[str, Any]
+
+NAMES = ("config", *FAMILIES)
+# From here on, a number rounds to infinity in float32.
+_FLOAT32_LIMIT = float.fromhex("0x1.ffffffp127")
+# Editors show this as a warning, which is also all that the factory gives.
+_UNREAD = {"deprecated": True, "deprecationMessage": "Nothing reads this key, so it has no effect."}
+
+
+def schema_text(name: str) -> str:
+    """The schema of a whole file ("config"), or of one family."""
+    families = FAMILIES if name == "config" else [name]
+    schema = {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": f"tinyenc {name}",
+        **(_whole_file() if name == "config" else _ref(name)),
+        "$defs": {key: value for family in families for key, value in _definitions(family).items()},
+    }
+    return json.dumps(schema, indent=2) + "\n"
+
+
+def _ref(name: str) -> Schema:
+    return {"$ref": f"#/$defs/{name}"}
+
+
+def _whole_file() -> Schema:
+    sections = {section: _ref(family) for section, family in SECTIONS.items()}
+    bare = _ref("encoding")
+    for family in FAMILIES[1:]:
+        bare = {"if": _has_otype(*registry(family)), "then": _ref(family), "else": bare}
+    file = {
+        "if": {"not": {"required": ["otype"]}, "anyOf": [{"required": [key]} for key in sections]},
+        "then": {"properties": sections},
+        "else": bare,
+    }
+    parent = "A file, relative to this one, to which this one is a JSON merge patch."
+    return {
+        "description": "An encoding, a network, or a whole tiny-cuda-nn or instant-ngp config.",
+        "type": "object",
+        "properties": {"parent": {"description": parent}},
+        # A patch is not a config until it is merged.
+        "anyOf": [file, {"required": ["parent"], "properties": {"parent": {"type": "string"}}}],
+    }
+
+
+def _definitions(family: str) -> dict[str, Schema]:
+    entries = registry(family)
+    default = next(entry["otype"] for entry in entries if entry["is_default"])
+    cases = [{"if": _has_otype(entry), "then": _ref(entry["otype"])} for entry in entries]
+    otype = {"description": f"The kind of {family}.", "default": default, **_otype_of(*entries)}
+    union = {
+        "type": "object",
+        "properties": {"otype": otype},
+        "allOf": [*cases, {"if": {"not": {"required": ["otype"]}}, "then": _ref(default)}],
+    }
+    return {family: union} | {entry["otype"]: _object(entry, family) for entry in entries}
+
+
+def _object(entry: Schema, family: str) -> Schema:
+    # The otype is checked where it picks this definition, and a part's place by its Composite.
+    others = [field["key"] for field in _registry.part_fields() if family == "encoding"]
+    return {
+        "title": entry["otype"],
+        "description": entry["description"],
+        "properties": dict.fromkeys(["$schema", "otype", *others], True)
+        | _properties(entry["fields"]),
+        "required": [field["key"] for field in entry["fields"] if _registry.is_required(field)],
+        "additionalProperties": _UNREAD,
+    }
+
+
+def _properties(fields: list[Schema]) -> Schema:
+    return {
+        field["key"]: {"description": field["description"]}
+        | ({} if field["default"] is None else {"default": field["default"]})
+        | _values(field)
+        for field in fields
+    }
+
+
+def _values(field: Schema) -> Schema:
+    match field["type"]:
+        case "integer" if field["power_of_two"]:
+            return {"type": "integer", "enum": _registry.integer_choices(field)}
+        case "integer":
+            return {"type": "integer", "minimum": field["minimum"], "maximum": field["maximum"]}
+        case "real":
+            return _real(field["positive"])
+        case "reals":
+            return {"type": "array", "minItems": 1, "items": _real(False)}
+        case "boolean":
+            return {"type": "boolean"}
+        case "choice":
+            return _any_case(_registry.spellings(field["choices"]))
+        case "base":
+            return _ref("encoding") | _has_otype(*(e for e in registry() if e["has_levels"]))
+        case "parts":
+            count = field["item_fields"][0]["key"]
+            part = {
+                "type": "object",
+                "properties": _properties(field["item_fields"]),
+                "if": {"required": [count], "properties": {count: {"const": 0}}},
+                "else": _ref("encoding"),
+            }
+            return {"type": "array", "minItems": 1, "items": part}
+    raise NotImplementedError(field["type"])
+
+
+def _real(is_positive: bool) -> Schema:
+    low = 0 if is_positive else -_FLOAT32_LIMIT
+    return {"type": "number", "exclusiveMinimum": low, "exclusiveMaximum": _FLOAT32_LIMIT}
+
+
+def _has_otype(*entries: Schema) -> Schema:
+    return {"required": ["otype"], "properties": {"otype": _otype_of(*entries)}}
+
+
+def _otype_of(*entries: Schema) -> Schema:
+    return _any_case([name for entry in entries for name in _registry.otype_spellings(entry)])
+
+
+def _any_case(names: list[str]) -> Schema:
+    """The `enum` is what editors offer, and the `pattern` lets other letter cases pass."""
+    words = ("".join(f"[{c.upper()}{c.lower()}]" for c in name) for name in names)
+    return {"type": "string", "anyOf": [{"enum": names}, {"pattern": f"^({'|'.join(words)})$"}]}

@@ -1,0 +1,93 @@
+"""What the generated models are made of."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, ClassVar, get_args
+
+from pydantic import (
+    AllowInfNan,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    PlainSerializer,
+    Strict,
+    ValidationError,
+    WrapValidator,
+    model_serializer,
+    model_validator,
+)
+
+from tinyenc import _config, _core
+from tinyenc._registry import otypes_by_spelling
+
+
+def _whole(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _or_as_given(value: Any, validate: Callable[[Any], Any]) -> Any:
+    try:
+        return validate(value)
+    except ValidationError:
+        return value
+
+
+Integer = Annotated[int, Strict(), BeforeValidator(_whole)]
+Real = Annotated[float, Strict(), AllowInfNan(False)]
+Boolean = Annotated[bool, Strict()]
+
+# For a value that is read in some places and not in others. The factory knows which.
+LEFT_TO_FACTORY = WrapValidator(_or_as_given)
+DUMPED_AS_IT_IS = PlainSerializer(lambda value: value)
+
+
+def tagged_by_otype(default: str) -> Discriminator:
+    def otype_of(config: Any) -> str | None:
+        is_mapping = isinstance(config, Mapping)
+        otype = config.get("otype", default) if is_mapping else getattr(config, "otype", None)
+        known = otypes_by_spelling().get(str(otype).lower())
+        return known[1] if known else None
+
+    return Discriminator(
+        otype_of, custom_error_type="otype", custom_error_message="otype: expected a known otype"
+    )
+
+
+class Model(BaseModel):
+    """A config. Keys that it does not know are kept, so that `tinyenc.create` can warn of them."""
+
+    model_config = ConfigDict(frozen=True, extra="allow", defer_build=True)
+    _family: ClassVar[str]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _respell(cls, data: Any) -> Any:
+        """Makes the data plain, and gives enum values the letter case of their `Literal`."""
+        data = _config.to_plain(data, cls._family)
+        for key, field in cls.model_fields.items() if isinstance(data, dict) else ():
+            for name in get_args(field.annotation) if isinstance(data.get(key), str) else ():
+                if isinstance(name, str) and name.lower() == data[key].lower():
+                    data[key] = name
+        return data
+
+    @model_validator(mode="after")
+    def _ask_the_factory(self) -> Any:
+        """Applies the rules between keys, and fills in the defaults that follow from other keys."""
+        verdict = _core.canonicalize(self._family, self.model_dump(), False, self._family)
+        canonical = json.loads(_config.accept(verdict, silently=True))
+        for key in (type(self).model_fields.keys() & canonical) - self.model_fields_set - {"otype"}:
+            if self.__dict__[key] is not None:
+                self.__dict__[key] = canonical[key]
+        return self
+
+    @model_serializer(mode="wrap")
+    def _dump_what_was_given(self, dump: Callable[[Any], dict[str, Any]]) -> Any:
+        """A default can clash with an alias that was given, as `n_levels` with `n_features`."""
+        return {
+            key: list(value) if isinstance(value, tuple) else value
+            for key, value in dump(self).items()
+            if key in self.model_fields_set or key == "otype"
+        }

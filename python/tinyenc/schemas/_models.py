@@ -1,0 +1,312 @@
+"""Generated from the factory by tools/generate.py."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, ClassVar, Literal, TypeAlias
+
+from pydantic import Field, Tag
+
+from tinyenc.schemas._base import (
+    DUMPED_AS_IT_IS,
+    LEFT_TO_FACTORY,
+    Boolean,
+    Integer,
+    Model,
+    Real,
+    tagged_by_otype,
+)
+
+# fmt: off
+# ruff: noqa: E501, RUF022
+__all__ = [
+    "Composite",
+    "CutlassMLP",
+    "Empty",
+    "Encoding",
+    "Frequency",
+    "FullyFusedMLP",
+    "Grid",
+    "Identity",
+    "MultiLevelEncodingLoD",
+    "NRC",
+    "Network",
+    "OneBlob",
+    "Permuto",
+    "SphericalHarmonics",
+    "TriangleWave",
+]
+
+
+class _Encoding(Model):
+    _family: ClassVar[str] = "encoding"
+    n_dims_to_encode: Annotated[Integer | None, LEFT_TO_FACTORY, DUMPED_AS_IT_IS] = Field(
+        default=None, description="How many inputs this part of a Composite takes. One part may leave it out and take the rest."
+    )
+    dims_to_encode_begin: Annotated[Integer | None, LEFT_TO_FACTORY, DUMPED_AS_IT_IS] = Field(
+        default=None, description="The first input of this part of a Composite. By default it follows the part before."
+    )
+
+
+class Grid(_Encoding):
+    """A trainable multiresolution grid, hashed, dense or tiled, on 1 to 7 inputs."""
+
+    otype: Literal["Grid", "HashGrid", "DenseGrid", "TiledGrid"] = "Grid"
+    type: Literal["Hash", "Dense", "Tiled", "Tile"] = Field(
+        default="Hash", description="How a level is stored. `DenseGrid` and `TiledGrid` set the default."
+    )
+    n_levels: Integer = Field(
+        default=16, ge=1, le=128, description="The number of levels, L."
+    )
+    n_features_per_level: Integer = Field(
+        default=2, ge=1, le=8, description="The values in a row of a level's table, F."
+    )
+    n_features: Integer | None = Field(
+        default=None, ge=1, le=1024, description="The total width L * F, in place of `n_levels`."
+    )
+    n_grid_features: Integer | None = Field(
+        default=None, ge=1, le=1024, description="Another name for `n_features`."
+    )
+    log2_hashmap_size: Integer = Field(
+        default=19, ge=0, le=31, description="A hashed level has 2 to this power rows."
+    )
+    base_resolution: Integer = Field(
+        default=16, ge=1, le=4294967295, description="The vertices along an axis of the first level."
+    )
+    per_level_scale: Real = Field(
+        default=2.0, gt=0, description="The growth of the resolution from one level to the next. A `Dense` grid grows to 256 by default."
+    )
+    finest_resolution: Integer | None = Field(
+        default=None, ge=1, le=4294967295, description="The resolution of the last level, in place of `per_level_scale`. Not in tiny-cuda-nn."
+    )
+    interpolation: Literal["Nearest", "Linear", "Smoothstep"] = Field(
+        default="Linear", description="How the corners of a cell are blended."
+    )
+    hash: Literal["CoherentPrime", "Prime", "ReversedPrime", "Rng", "BaseConvert"] = Field(
+        default="CoherentPrime", description="The hash function of the hashed levels."
+    )
+    level_scales: tuple[Real, ...] | None = Field(
+        default=None, description="The scale of each level, in place of the derived ones. Not in tiny-cuda-nn."
+    )
+    legacy_indexing: Boolean = Field(
+        default=False, description="Index as tiny-cuda-nn did before version 2.0."
+    )
+    stochastic_interpolation: Boolean = Field(
+        default=False, description="A speed hint for tiny-cuda-nn. The exact result is always computed."
+    )
+    fixed_point_pos: Boolean = Field(
+        default=False, description="A speed hint for tiny-cuda-nn. The exact result is always computed."
+    )
+
+
+class Permuto(_Encoding):
+    """A trainable hashed permutohedral lattice on 1 to 24 inputs."""
+
+    otype: Literal["Permuto"] = "Permuto"
+    n_levels: Integer = Field(
+        default=16, ge=1, le=32, description="The number of levels, L."
+    )
+    n_features_per_level: Integer = Field(
+        default=2, ge=1, le=8, description="The values in a row of a level's table, F."
+    )
+    n_features: Integer | None = Field(
+        default=None, ge=1, le=256, description="The total width L * F, in place of `n_levels`."
+    )
+    n_grid_features: Integer | None = Field(
+        default=None, ge=1, le=256, description="Another name for `n_features`."
+    )
+    log2_hashmap_size: Integer = Field(
+        default=19, ge=0, le=31, description="A hashed level has 2 to this power rows."
+    )
+    base_scale: Real = Field(
+        default=16.0, description="The scale of the first level."
+    )
+    per_level_scale: Real = Field(
+        default=2.0, gt=0, description="The growth of the scale from one level to the next."
+    )
+    interpolation: Literal["Linear"] = Field(
+        default="Linear", description="How the vertices of a simplex are blended."
+    )
+    max_input_grad_dims: Integer | None = Field(
+        default=None, ge=0, le=24, description="How many inputs get derivatives; later ones get zeros. By default, all do."
+    )
+    seed: Integer = Field(
+        default=1337, ge=0, le=4294967295, description="The seed of the levels' random shifts."
+    )
+    scales_table: tuple[Real, ...] | None = Field(
+        default=None, description="The scale of each level and input. It is derived; if given, it must agree."
+    )
+    shifts_table: tuple[Real, ...] | None = Field(
+        default=None, description="The shift of each level and input. It is derived; if given, it must agree."
+    )
+
+
+class MultiLevelEncodingLoD(_Encoding):
+    """Fades or switches off the fine levels of its base, by a level ratio in one more input."""
+
+    otype: Literal["MultiLevelEncodingLoD"] = "MultiLevelEncodingLoD"
+    lod_type: Literal["Hard", "Discontinuous", "Soft", "Continuous"] = Field(
+        default="Hard", description="Whether the level at the boundary is switched or faded."
+    )
+    base: _WithLevels = Field(
+        description="The encoding with levels. It takes all inputs but the last."
+    )
+
+
+class Identity(_Encoding):
+    """Each input, scaled and offset."""
+
+    otype: Literal["Identity"] = "Identity"
+    scale: Real = Field(
+        default=1.0, description="Multiplies each input."
+    )
+    offset: Real = Field(
+        default=0.0, description="Is added after scaling."
+    )
+
+
+class Empty(_Encoding):
+    """Takes its inputs and gives no outputs."""
+
+    otype: Literal["Empty"] = "Empty"
+
+
+class Frequency(_Encoding):
+    """NeRF's positional encoding: a sine and a cosine for each input and octave."""
+
+    otype: Literal["Frequency"] = "Frequency"
+    n_frequencies: Integer = Field(
+        default=12, ge=1, le=64, description="The number of octaves for each input."
+    )
+
+
+class TriangleWave(_Encoding):
+    """A triangle wave for each input and octave."""
+
+    otype: Literal["TriangleWave"] = "TriangleWave"
+    n_frequencies: Integer = Field(
+        default=12, ge=1, le=64, description="The number of octaves for each input."
+    )
+
+
+class OneBlob(_Encoding):
+    """A smooth one-hot encoding of each input, which wraps around at 0 and 1."""
+
+    otype: Literal["OneBlob"] = "OneBlob"
+    n_bins: Integer = Field(
+        default=16, ge=1, le=1024, description="The number of bins for each input."
+    )
+
+
+class SphericalHarmonics(_Encoding):
+    """The real spherical harmonics of the direction 2x - 1, on 3 inputs."""
+
+    otype: Literal["SphericalHarmonics"] = "SphericalHarmonics"
+    degree: Integer = Field(
+        default=4, ge=1, le=8, description="The number of bands. There are degree^2 outputs."
+    )
+
+
+class Composite(_Encoding):
+    """Encodes ranges of the inputs with other encodings, and joins the results."""
+
+    otype: Literal["Composite"] = "Composite"
+    reduction: Literal["Concatenation", "Sum", "Product"] = Field(
+        default="Concatenation", description="How the outputs of the parts are joined."
+    )
+    nested: tuple[Annotated[Encoding | dict[str, Any], Field(union_mode="left_to_right")], ...] = Field(
+        description="The parts, in order."
+    )
+
+
+class NRC(_Encoding):
+    """The Composite of neural radiance caching: TriangleWave on 3 inputs, OneBlob on 5 and Identity on the rest."""
+
+    otype: Literal["NRC", "OneBlobFrequency"] = "NRC"
+    n_frequencies: Integer = Field(
+        default=12, ge=1, le=64, description="The number of octaves for each input."
+    )
+    n_bins: Integer = Field(
+        default=4, ge=1, le=1024, description="The number of bins for each input."
+    )
+
+
+class _Network(Model):
+    _family: ClassVar[str] = "network"
+
+
+class FullyFusedMLP(_Network):
+    """A multilayer perceptron with no biases."""
+
+    otype: Literal["FullyFusedMLP", "MegakernelMLP"] = "FullyFusedMLP"
+    n_neurons: Integer = Field(
+        default=128, ge=1, le=4096, description="The width of each hidden layer."
+    )
+    n_hidden_layers: Integer = Field(
+        default=5, ge=0, le=64, description="The number of hidden layers."
+    )
+    activation: Literal["None", "ReLU", "LeakyReLU", "Exponential", "Sine", "Sigmoid", "Tanh", "SiLU", "Softplus", "Squareplus"] = Field(
+        default="ReLU", description="The activation of the hidden layers."
+    )
+    output_activation: Literal["None", "ReLU", "LeakyReLU", "Exponential", "Sine", "Sigmoid", "Tanh", "SiLU", "Softplus", "Squareplus"] = Field(
+        default="None", description="The activation of the output."
+    )
+
+
+class CutlassMLP(_Network):
+    """The same function as FullyFusedMLP."""
+
+    otype: Literal["CutlassMLP", "MLP"] = "CutlassMLP"
+    n_neurons: Integer = Field(
+        default=128, ge=1, le=4096, description="The width of each hidden layer."
+    )
+    n_hidden_layers: Integer = Field(
+        default=5, ge=0, le=64, description="The number of hidden layers."
+    )
+    activation: Literal["None", "ReLU", "LeakyReLU", "Exponential", "Sine", "Sigmoid", "Tanh", "SiLU", "Softplus", "Squareplus"] = Field(
+        default="ReLU", description="The activation of the hidden layers."
+    )
+    output_activation: Literal["None", "ReLU", "LeakyReLU", "Exponential", "Sine", "Sigmoid", "Tanh", "SiLU", "Softplus", "Squareplus"] = Field(
+        default="None", description="The activation of the output."
+    )
+
+
+Encoding: TypeAlias = Annotated[
+    Annotated[Grid, Tag("Grid")]
+    | Annotated[Permuto, Tag("Permuto")]
+    | Annotated[MultiLevelEncodingLoD, Tag("MultiLevelEncodingLoD")]
+    | Annotated[Identity, Tag("Identity")]
+    | Annotated[Empty, Tag("Empty")]
+    | Annotated[Frequency, Tag("Frequency")]
+    | Annotated[TriangleWave, Tag("TriangleWave")]
+    | Annotated[OneBlob, Tag("OneBlob")]
+    | Annotated[SphericalHarmonics, Tag("SphericalHarmonics")]
+    | Annotated[Composite, Tag("Composite")]
+    | Annotated[NRC, Tag("NRC")],
+    tagged_by_otype("OneBlob"),
+]
+Network: TypeAlias = Annotated[
+    Annotated[FullyFusedMLP, Tag("FullyFusedMLP")]
+    | Annotated[CutlassMLP, Tag("CutlassMLP")],
+    tagged_by_otype("CutlassMLP"),
+]
+_WithLevels: TypeAlias = Annotated[
+    Annotated[Grid, Tag("Grid")]
+    | Annotated[Permuto, Tag("Permuto")],
+    tagged_by_otype(""),
+]
+Config: TypeAlias = Annotated[
+    Annotated[Grid, Tag("Grid")]
+    | Annotated[Permuto, Tag("Permuto")]
+    | Annotated[MultiLevelEncodingLoD, Tag("MultiLevelEncodingLoD")]
+    | Annotated[Identity, Tag("Identity")]
+    | Annotated[Empty, Tag("Empty")]
+    | Annotated[Frequency, Tag("Frequency")]
+    | Annotated[TriangleWave, Tag("TriangleWave")]
+    | Annotated[OneBlob, Tag("OneBlob")]
+    | Annotated[SphericalHarmonics, Tag("SphericalHarmonics")]
+    | Annotated[Composite, Tag("Composite")]
+    | Annotated[NRC, Tag("NRC")]
+    | Annotated[FullyFusedMLP, Tag("FullyFusedMLP")]
+    | Annotated[CutlassMLP, Tag("CutlassMLP")],
+    tagged_by_otype("OneBlob"),
+]

@@ -1,0 +1,166 @@
+"""Writes what follows from the factory: schemas/, the pydantic models and the docs' key tables.
+
+Run `python tools/generate.py` after changing a field. A test fails until then.
+"""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from tinyenc import _json_schema, _registry
+from tinyenc._config import FAMILIES, registry
+
+ROOT = Path(__file__).resolve().parents[1]
+Data = dict[str, Any]
+
+MODELS_HEADER = '''\
+"""Generated from the factory by tools/generate.py."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, ClassVar, Literal, TypeAlias
+
+from pydantic import Field, Tag
+
+from tinyenc.schemas._base import (
+    DUMPED_AS_IT_IS,
+    LEFT_TO_FACTORY,
+    Boolean,
+    Integer,
+    Model,
+    Real,
+    tagged_by_otype,
+)
+'''
+
+
+def generated_files() -> dict[Path, str]:
+    files = {
+        ROOT / "schemas" / f"{name}.schema.json": _json_schema.schema_text(name)
+        for name in _json_schema.NAMES
+    }
+    files[ROOT / "python/tinyenc/schemas/_models.py"] = models_source()
+    page = ROOT / "docs/encodings.md"
+    files[page] = with_key_tables(page.read_text(encoding="utf-8"))
+    return files
+
+
+def models_source() -> str:
+    entries = {family: registry(family) for family in FAMILIES}
+    everything = [entry for family in FAMILIES for entry in entries[family]]
+    unions = {family.title(): entries[family] for family in FAMILIES}
+    names = sorted([*unions, *(entry["otype"] for entry in everything)])
+    unions |= {"_WithLevels": [e for e in everything if e["has_levels"]], "Config": everything}
+
+    # Its own layout is the stable one: a formatter's changes from one version to the next.
+    blocks = [MODELS_HEADER + "\n# fmt: off\n# ruff: noqa: E501, RUF022\n"]
+    blocks[0] += "__all__ = [\n" + "".join(f'    "{name}",\n' for name in names) + "]"
+    for family in FAMILIES:
+        lines = [f"class _{family.title()}(Model):", f'    _family: ClassVar[str] = "{family}"']
+        for field in _registry.part_fields() if family == "encoding" else ():
+            hint = "Annotated[Integer | None, LEFT_TO_FACTORY, DUMPED_AS_IT_IS]"
+            lines += attribute(field, hint, [])
+        blocks.append("\n".join(lines))
+        blocks += [model(entry, family) for entry in entries[family]]
+    blocks.append("\n".join(union(name, members) for name, members in unions.items()))
+    return "\n\n\n".join(blocks) + "\n"
+
+
+def model(entry: Data, family: str) -> str:
+    lines = [
+        f"class {entry['otype']}(_{family.title()}):",
+        f'    """{entry["description"]}"""\n',
+        f'    otype: {literal(_registry.otype_spellings(entry))} = "{entry["otype"]}"',
+    ]
+    for field in entry["fields"]:
+        hint, limits = annotation(field)
+        is_optional = field["default"] is None and not _registry.is_required(field)
+        lines += attribute(field, hint + " | None" * is_optional, limits)
+    return "\n".join(lines)
+
+
+def attribute(field: Data, hint: str, limits: list[str]) -> list[str]:
+    default = field["default"]
+    source = json.dumps(default) if isinstance(default, str) else repr(default)
+    arguments = [] if _registry.is_required(field) else [f"default={source}"]
+    arguments += [*limits, f"description={json.dumps(field['description'])}"]
+    body = " " * 8 + ", ".join(arguments)
+    return [f"    {field['key']}: {hint} = Field(", body, "    )"]
+
+
+def annotation(field: Data) -> tuple[str, list[str]]:
+    match field["type"]:
+        case "integer":
+            return "Integer", [f"ge={field['minimum']}", f"le={field['maximum']}"]
+        case "real":
+            return "Real", ["gt=0"] if field["positive"] else []
+        case "reals":
+            return "tuple[Real, ...]", []
+        case "boolean":
+            return "Boolean", []
+        case "choice":
+            return literal(_registry.spellings(field["choices"])), []
+        case "base":
+            return "_WithLevels", []
+        case "parts":
+            # A part with no inputs is not read, so it need not be an encoding.
+            part = 'Annotated[Encoding | dict[str, Any], Field(union_mode="left_to_right")]'
+            return f"tuple[{part}, ...]", []
+    raise NotImplementedError(field["type"])
+
+
+def literal(names: list[str]) -> str:
+    return f"Literal[{', '.join(map(json.dumps, names))}]"
+
+
+def union(name: str, entries: list[Data]) -> str:
+    default = next((entry["otype"] for entry in entries if entry["is_default"]), "")
+    members = "\n    | ".join(f'Annotated[{e["otype"]}, Tag("{e["otype"]}")]' for e in entries)
+    return f'{name}: TypeAlias = Annotated[\n    {members},\n    tagged_by_otype("{default}"),\n]'
+
+
+def with_key_tables(page: str) -> str:
+    """Rewrites what stands between `<!-- keys: OTYPE -->` and `<!-- end -->`."""
+    fields = {entry["otype"]: entry["fields"] for f in FAMILIES for entry in registry(f)}
+    fields["part"] = _registry.part_fields()
+    return re.sub(
+        r"(<!-- keys: (\w+) -->\n).*?(<!-- end -->)",
+        lambda match: match[1] + key_table(fields[match[2]]) + match[3],
+        page,
+        flags=re.DOTALL,
+    )
+
+
+def key_table(fields: list[Data]) -> str:
+    rows = [["key", "default", "values", "meaning"], ["---"] * 4]
+    for field in fields:
+        default = "" if field["default"] is None else json.dumps(field["default"]).strip('"')
+        default = "required" if _registry.is_required(field) else default and f"`{default}`"
+        rows.append([f"`{field['key']}`", default, values(field), field["description"]])
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+def values(field: Data) -> str:
+    match field["type"]:
+        case "integer":
+            kind = "a power of two, " if field["power_of_two"] else ""
+            return f"{kind}{field['minimum']} to {field['maximum']}"
+        case "real":
+            return "above 0" if field["positive"] else "any number"
+        case "choice":
+            return ", ".join(
+                f"`{name}`" + "".join(f" (or `{alias}`)" for alias in aliases)
+                for name, aliases in field["choices"].items()
+            )
+    return {
+        "reals": "a list of numbers",
+        "boolean": "`true`, `false`",
+        "base": " or ".join(entry["otype"] for entry in registry() if entry["has_levels"]),
+        "parts": "a list of encodings",
+    }[field["type"]]
+
+
+if __name__ == "__main__":
+    for path, text in generated_files().items():
+        path.write_text(text, encoding="utf-8", newline="\n")
