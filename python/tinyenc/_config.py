@@ -75,7 +75,7 @@ def to_plain(config: Any, path: str = "encoding") -> Any:
         n_characters += len(value)
         if n_characters > _core.MAX_CONFIG_BYTES:
             raise over_limit(path, f"more than {_core.MAX_CONFIG_BYTES} bytes")
-        return str.__str__(value)
+        return value.encode(errors="backslashreplace").decode()  # A lone surrogate is not text.
 
     def convert(value: Any, where: str, depth: int) -> Any:
         nonlocal n_values

@@ -150,8 +150,8 @@ int take_inputs(Reader& reader, Inputs inputs, int low, int high) {
 
 bool check_n_params(Reader& reader, double n_params, const char* remedy) {
   if (n_params <= max_u32) return true;
-  const std::string found = n_params < 0x1p53 ? str(std::int64_t(n_params)) : "more than 2^53";
-  reader.expected(nullptr, "at most " + str(max_u32) + " parameters", found + "; " + remedy);
+  reader.expected(nullptr, "at most " + str(max_u32) + " parameters",
+                  str(n_params) + "; " + remedy);
   return false;
 }
 

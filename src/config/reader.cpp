@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdio>
 
 namespace tinyenc {
 namespace {
@@ -62,7 +63,12 @@ std::string suggestion(const std::string& word, const std::vector<const char*>& 
 
 }  // namespace
 
-std::string str(std::int64_t integer) { return std::to_string(integer); }
+std::string str(double number) {
+  if (std::abs(number) < 0x1p53) return std::to_string(static_cast<std::int64_t>(number));
+  char digits[32];
+  std::snprintf(digits, sizeof digits, "%.0e", number);
+  return digits;
+}
 
 std::vector<Diagnostic> Report::conclude(bool strict) {
   bool has_errors = false;

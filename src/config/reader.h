@@ -122,7 +122,7 @@ class Reader {
   Value canonical_ = Value::Type::Object;
 };
 
-/// An integer, for a message.
-std::string str(std::int64_t integer);
+/// A whole number for a message; past 2^53, a rounded one.
+std::string str(double number);
 
 }  // namespace tinyenc::config

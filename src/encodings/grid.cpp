@@ -157,8 +157,8 @@ struct GridFields {
                             : finest_resolution.is_given ? finest_resolution.key
                                                          : per_level_scale.key;
       reader.expected(culprit, "every level's resolution to be from 1 to 2^31",
-                      Value(float(resolution)).text() + " at level " + str(l) + " of " +
-                          levels.n_levels.key + " = " + str(levels.n_levels.value));
+                      str(resolution) + " at level " + str(l) + " of " + levels.n_levels.key +
+                          " = " + str(levels.n_levels.value));
       break;
     }
     return scales;

@@ -18,7 +18,7 @@ void check_scales(Reader& reader, const std::vector<Level>& levels, const char* 
   const auto misfit = std::find_if_not(levels.begin(), levels.end(), fits);
   if (misfit == levels.end()) return;
 
-  const std::string wanted = "every level's scale to be within " + str(std::int64_t(limit)) +
+  const std::string wanted = "every level's scale to be within " + str(std::floor(limit)) +
                              " of 0 for " + str(n_dims) + " inputs";
   const std::string found =
       Value(misfit->scale).text() + " at level " + str(misfit - levels.begin());
@@ -37,10 +37,10 @@ void settle_table(Reader& reader, Table& table, std::vector<float> derived) {
     for (std::size_t i = 0; i < table.value.size(); ++i) {
       const double value = derived[i];
       if (std::abs(table.value[i] - value) <= 0x1p-20 * std::max(1.0, std::abs(value))) continue;
-      reader.expected(table.key,
-                      Value(derived[i]).text() + " at index " + str(std::int64_t(i)) +
-                          ", which follows from the other keys",
-                      Value(table.value[i]).text());
+      reader.expected(
+          table.key,
+          Value(derived[i]).text() + " at index " + str(i) + ", which follows from the other keys",
+          Value(table.value[i]).text());
       break;
     }
   }

@@ -36,14 +36,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        status = _run(list(sys.argv[1:] if argv is None else argv))
-        print(end="", flush=True)
-        return status
+        try:
+            return _run(list(sys.argv[1:] if argv is None else argv))
+        finally:
+            print(end="", flush=True)  # A closed pipe must fail here, and not at exit.
     except KeyboardInterrupt:
         report("interrupted")
         return 130
     except BrokenPipeError:
-        # Or the interpreter would complain as it flushes at exit.
+        # What is still buffered needs somewhere to go.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (ValueError, OSError, ImportError, MemoryError, _core.CudaError) as error:

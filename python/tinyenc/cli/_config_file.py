@@ -81,6 +81,8 @@ def check_file(file: str, arguments: argparse.Namespace) -> CheckedFile:
 
     checked = CheckedFile(name, config, [], [])
     key = arguments.key or ""
+    if not key and "parent" in config:  # One that is a path has been merged by now.
+        checked.diagnostics.append(Diagnostic("error", "parent", "expected the path of a file"))
     if "otype" in config or config.keys().isdisjoint(_config.SECTIONS):
         family = family_of(config, _config.SECTIONS.get(key.rpartition(".")[2], "encoding"))
         _check_section(checked, None, key or family, family, arguments)

@@ -1,0 +1,53 @@
+"""What only a process of its own shows."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+TINYENC = [sys.executable, "-m", "tinyenc"]
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+
+
+def test_validate_imports_nothing_slow():
+    command = [sys.executable, "-X", "importtime", *TINYENC[1:], "validate", "-"]
+    done = subprocess.run(command, input='{"otype": "Grid"}', capture_output=True, text=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert (done.returncode, "tinyenc._core" in imported) == (0, True)
+    assert imported.isdisjoint(["numpy", "pydantic", "torch", "yaml", "matplotlib"])
+
+
+@pytest.mark.parametrize("command", ["schema", "--help"])
+def test_a_closed_pipe_is_quiet(command):
+    read_end, write_end = os.pipe()
+    os.close(read_end)
+    with os.fdopen(write_end) as closed:
+        done = subprocess.run([*TINYENC, command], stdout=closed, stderr=subprocess.PIPE)
+    assert done.returncode in (0, 141)
+    assert done.stderr == b""
+
+
+def test_ctrl_c_gives_no_traceback(tmp_path):
+    os.mkfifo(tmp_path / "slow.json")
+    process = subprocess.Popen(
+        [*TINYENC, "validate", tmp_path / "slow.json"],
+        **PIPES,
+        # A test run that was started in the background would pass on that it ignores the signal.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    with (tmp_path / "slow.json").open("w"):  # This returns once the command has opened it too.
+        process.send_signal(signal.SIGINT)
+    assert process.communicate(timeout=60) == (b"", b"tinyenc: interrupted\n")
+    assert process.returncode == 130
+
+
+def test_a_terminal_without_unicode():
+    done = subprocess.run(
+        [*TINYENC, "validate", "-"],
+        input='{"otype": "\N{SNOWMAN}"}'.encode(),
+        capture_output=True,
+        env=os.environ | {"PYTHONIOENCODING": "ascii"},
+    )
+    assert (done.returncode, done.stderr, b"\\u2603" in done.stdout) == (1, b"", True)
