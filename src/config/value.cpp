@@ -1,6 +1,7 @@
 #include "config/value.h"
 
 #include <charconv>
+#include <cmath>
 
 namespace tinyenc::config {
 namespace {
@@ -15,9 +16,8 @@ std::string shortest(Real real) {
 std::string spell(float real) {
   // Readers go through float64, and for a few floats that second rounding lands on a neighbour.
   const std::string text = shortest(real);
-  double read = 0;
-  std::from_chars(text.data(), text.data() + text.size(), read);
-  return static_cast<float>(read) == real ? text : shortest(double{real});
+  const bool survives = !std::isfinite(real) || float(parse_json(text, "").number()) == real;
+  return survives ? text : shortest(double{real});
 }
 
 std::string escaped(std::string_view text) {

@@ -105,7 +105,7 @@ def test_canonicalize_prints_only_json(run, monkeypatch):
 
 def test_canonicalize_leaves_other_sections_alone(run):
     once = json.loads(run("canonicalize a.json", a=NERF)[1])
-    assert list(once) == list(NERF)
+    assert list(once) == sorted(NERF)
     assert (once["loss"], once["network"]["n_output_dims"]) == (NERF["loss"], 16)
     assert once["encoding"] == tinyenc.canonicalize(3, NERF["encoding"])
     assert json.loads(run("canonicalize a.json --strict", a=once)[1]) == once

@@ -107,7 +107,7 @@ def test_what_python_and_toml_write_outside_json(read):
         ("c.json", '{"a": "\xe9"}'.encode("cp1252"), "expected text saved as UTF-8"),
         ("c.json", " \n", "the file is empty"),
         ("c.json", "[]", "expected an object with keys, got a list"),
-        ("c.yaml", "a: 1\n\tb: 2", "line 2, column 1: invalid YAML"),
+        ("c.yaml", "a: 1\n\tb: 2", r"line 2, column 1: invalid YAML.*\\tb: 2"),
         ("c.yaml", "a:\n  b: 1\n  b: 1", "line 3, column 3: .*'b' is given twice"),
         ("c.yaml", "a: 1\n---\nb: 2", "line 2, column 1: expected one YAML document"),
         ("c.yaml", "a: &a [*a]", "line 1, column 8: this alias"),

@@ -7,7 +7,7 @@ from tinyenc._config import ConfigError, over_limit
 def error_in(text: str, line: int, column: int, problem: str) -> ConfigError:
     """Quotes the place of a problem. Lines and columns count from 1."""
     source = "".join(text.split("\n", line)[line - 1 : line])
-    excerpt = source[max(column - 40, 0) : column + 40].strip()
+    excerpt = source[max(column - 40, 0) : column + 40].strip(" ")
     return ConfigError(
         f"line {line}, column {column}: {problem}" + (excerpt and f", in {excerpt!r}")
     )

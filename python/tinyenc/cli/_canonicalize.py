@@ -17,7 +17,7 @@ def run(arguments: argparse.Namespace) -> int:
     checked = check_file(arguments.file, arguments)
     if not checked.report():
         return 1
-    config = checked.config
+    config = dict(sorted(checked.config.items()))
     for name, _, canonical, _ in checked.sections:
         config = canonical if name is None else config | {name: canonical}
     print(json.dumps(config, indent=2))

@@ -60,7 +60,7 @@ def plot_levels(levels: Sequence[Level], path: str) -> None:
         axes.plot(list(cells), list(cells.values()), "o", color="black", label="cells")
     n_params = sum(level.rows * level.n_features for level in levels)
     axes.set(xlabel="level", ylabel="count", yscale="log", title=f"{n_params:,} parameters")
-    axes.set_ylim(bottom=1)
+    axes.set(xlim=(-0.8, len(levels) - 0.2), ylim=(1, None))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     figure.legend(loc="outside right upper", frameon=False)
     with replacing(path) as temporary:
