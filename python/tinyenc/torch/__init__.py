@@ -1,0 +1,50 @@
+"""A drop-in for `tinycudann`, on the CPU and on NVIDIA GPUs: `import tinyenc.torch as tcnn`."""
+
+import gc
+import os
+from typing import Any
+
+from torch.types import Device
+
+from tinyenc.torch._modules import Encoding, Module, Network, NetworkWithInputEncoding
+
+__all__ = [
+    "Encoding",
+    "Module",
+    "Network",
+    "NetworkWithInputEncoding",
+    "free_temporary_memory",
+    "load",
+    "supports_jit_fusion",
+]
+
+
+def load(
+    path: str | os.PathLike[str],
+    *,
+    config: Any = None,
+    n_input_dims: int | None = None,
+    n_output_dims: int | None = None,
+    key: str | None = None,
+    device: Device = None,
+) -> Module:
+    """Makes a module, network included, from any file that `tinyenc.load` reads.
+
+    A file of `Module.save` needs only `path`. A file of tiny-cuda-nn also needs its `config` (a
+    dict or a path, with "encoding", "network" or both), `n_input_dims` and `n_output_dims`.
+    """
+    from tinyenc.torch._checkpoint import load
+
+    return load(
+        path, device, config=config, n_input_dims=n_input_dims, n_output_dims=n_output_dims, key=key
+    )
+
+
+def free_temporary_memory() -> None:
+    """Collects garbage. All GPU memory is PyTorch's, so `torch.cuda.empty_cache` releases it."""
+    gc.collect()
+
+
+def supports_jit_fusion() -> bool:
+    """False: an encoding and its network are never fused into one kernel."""
+    return False

@@ -1,0 +1,129 @@
+"""Two routes to one kernel and one set of derivative rules.
+
+Plain eager code calls the kernel directly, under a single autograd node if it needs one. Whatever
+traces or transforms a program gets a library operator, whose autograd kernel is that same node.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._functorch.utils import enable_single_level_autograd_function
+from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
+
+_library = torch.library.Library("tinyenc", "FRAGMENT")  # type: ignore[no-untyped-call]
+
+_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+
+
+def is_transformed() -> bool:
+    """Whether `torch.func` or forward-mode differentiation is at work."""
+    return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+
+
+def needed(ctx: Any) -> tuple[bool, ...]:
+    """`ctx.needs_input_grad`, less the inputs whose gradients this backward pass would drop.
+
+    `autograd.grad(y, x)` tells a Function that the parameters need their gradient too.
+    """
+    needs: tuple[bool, ...] = ctx.needs_input_grad
+    if needs.count(True) < 2:
+        return needs
+    will_run = iter([_will_run(node) for node, _ in ctx.next_functions if node is not None])
+    return tuple([need and next(will_run) for need in needs])
+
+
+def _will_run(node: Any) -> bool:
+    try:
+        return bool(torch._C._will_engine_execute_node(node))
+    except RuntimeError:  # Its answer for a leaf that `autograd.grad` was asked for.
+        return True
+
+
+class Rules(torch.autograd.Function):
+    """Subclasses give an operator's `backward` and `jvp`. Absent gradients arrive as None."""
+
+    @staticmethod
+    def forward(ctx: Any, run: Callable[..., Any], options: Any, *tensors: Tensor | None) -> Any:
+        ctx.options = options
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(*tensors)
+        ctx.save_for_forward(*tensors)
+        return run(*tensors, *options)
+
+
+class Operator:
+    """Registers `tinyenc::<schema>`, whose arguments are `n_tensors` tensors and then options."""
+
+    def __init__(
+        self,
+        schema: str,
+        n_tensors: int,
+        kernel: Callable[..., Any],
+        fake: Callable[..., Any],
+        rules: type[Rules],
+    ) -> None:
+        name = _library.define(schema, tags=torch.Tag.pt2_compliant_tag)  # type: ignore[no-untyped-call]
+        self.overload = getattr(torch.ops.tinyenc, name).default
+        self._n_tensors = n_tensors
+        self._kernel = kernel
+        # Function.apply only adds a detour for torch.func, which the dispatcher takes for us.
+        self._record = super(torch.autograd.Function, rules).apply  # type: ignore[misc]
+        _library.impl(name, self._run_checked, "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
+        _library.impl(name, self._differentiate, "Autograd")  # type: ignore[no-untyped-call]
+        torch.library.register_fake(self.overload, fake, lib=_library)
+
+    def __call__(self, options: tuple[Any, ...], *tensors: Tensor | None) -> Any:
+        """The tensors must be on one device."""
+        if (
+            is_dynamo_compiling()
+            or is_transformed()
+            or torch._C._len_torch_dispatch_stack()
+            or torch._C._is_tracing()
+        ):
+            return self.overload(*tensors, *options)
+        requires_grad = False
+        for tensor in tensors:
+            if tensor is None:
+                continue
+            if not (
+                type(tensor) in _PLAIN_TYPES
+                and (tensor.is_cuda or tensor.is_cpu)
+                and torch._C._has_storage(tensor)
+                and not tensor.is_neg()
+            ):
+                return self.overload(*tensors, *options)
+            requires_grad = requires_grad or tensor.requires_grad
+        if requires_grad and torch.is_grad_enabled():
+            return self._record(self._kernel, options, *tensors)
+        return self._kernel(*tensors, *options)
+
+    def register_vmap(self, rule: Callable[..., Any]) -> None:
+        torch.library.register_vmap(self.overload, rule, lib=_library)
+
+    def _run_checked(self, *args: Any) -> Any:
+        devices = {tensor.device for tensor in args[: self._n_tensors] if tensor is not None}
+        if len(devices) > 1 or not (args[0].is_cuda or args[0].is_cpu):
+            found = " and ".join(sorted(map(str, devices)))
+            raise ValueError(f"expected tensors on the CPU or on one CUDA device, got {found}")
+        return self._kernel(*args)
+
+    def _differentiate(self, *args: Any) -> Any:
+        # Like a built-in operator's, this kernel runs once for each level of torch.func.
+        tensors, options = args[: self._n_tensors], args[self._n_tensors :]
+        if is_transformed() or (torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors)):
+            with enable_single_level_autograd_function():
+                return self._record(self._run_outer_levels, options, *tensors)
+        with torch._C._AutoDispatchBelowAutograd():
+            return self.overload(*args)
+
+    def _run_outer_levels(self, *args: Any) -> Any:
+        # A Function switches both modes off, and outer transforms would then see a constant.
+        with (
+            torch.enable_grad(),
+            forward_ad._set_fwd_grad_enabled(True),
+            torch._C._AutoDispatchBelowAutograd(),
+        ):
+            return self.overload(*args)

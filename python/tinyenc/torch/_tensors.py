@@ -1,0 +1,56 @@
+"""Tensors in the form that the core takes them. All of this runs on every call: keep it short."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from tinyenc import _core
+
+if TYPE_CHECKING:
+    from tinyenc._core import _Call, _Params, _View
+
+TYPES = {
+    torch.float16: _core.FLOAT16,
+    torch.bfloat16: _core.BFLOAT16,
+    torch.float32: _core.FLOAT32,
+    torch.float64: _core.FLOAT64,
+}
+
+_HUGE_PAGE_THRESHOLD = 4 << 20
+
+
+def view(matrix: Tensor) -> _View:
+    n_points, n_features = matrix.shape
+    point_stride, feature_stride = matrix.stride()
+    dtype = TYPES[matrix.dtype]
+    return matrix.data_ptr(), dtype, n_points, n_features, point_stride, feature_stride
+
+
+def flat(contiguous: Tensor) -> _Params:
+    return contiguous.data_ptr(), TYPES[contiguous.dtype], contiguous.numel()
+
+
+def empty(like: Tensor, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+    """Memory for the core to fill, on the device of `like`."""
+    tensor = like.new_empty(shape, dtype=dtype)
+    if tensor.is_cpu and tensor.nbytes >= _HUGE_PAGE_THRESHOLD:
+        # Faulting in fresh small pages can cost as much as the kernel that writes them.
+        _core.advise_huge_pages(tensor.data_ptr(), tensor.nbytes)
+    return tensor
+
+
+def call(like: Tensor, max_level: float | None = None) -> _Call:
+    """A call on the device of `like`, with PyTorch's current stream, threads and determinism."""
+    deterministic = torch._C._get_deterministic_algorithms()
+    if like.is_cpu:
+        return _core.CPU, 0, 0, 0, max_level, deterministic, torch.get_num_threads()
+    device = like.get_device()
+    return device, torch._C._cuda_getCurrentRawStream(device), 0, 0, max_level, deterministic, 0
+
+
+def with_workspace(call: _Call, workspace: Tensor) -> _Call:
+    """The caller holds `workspace` until the call is queued; the allocator orders its reuse."""
+    return call[0], call[1], workspace.data_ptr(), workspace.nbytes, call[4], call[5], call[6]

@@ -1,0 +1,115 @@
+import io
+
+import pytest
+import torch
+from torch._dynamo.testing import CompileCounterWithBackend
+
+import samples
+import tinyenc.torch as tcnn
+from pytorch import common
+from pytorch.common import assert_close, points, step
+
+
+@pytest.fixture(autouse=True)
+def fresh_compiler():
+    torch.compiler.reset()
+
+
+def harmonics(device, dtype=torch.float32):
+    return tcnn.Encoding(*samples.SAMPLES["spherical-harmonics"], dtype=dtype, device=device)
+
+
+def operator_calls(device):
+    module = common.encoding(device)
+    x, v = (t.clone().requires_grad_() for t in points(2, 5, 3, device=device))
+    dy, params = points(5, 8, device=device).requires_grad_(), module.params
+    options = *module._encoding_key, torch.float32, torch.tensor(0.6)
+    ops = torch.ops.tinyenc
+    # The second derivative has no gradient for its point, which would be the third.
+    point = x.detach(), params.detach(), dy.detach()
+    return {
+        "encode": (ops.encode, (x, params, *options)),
+        "backward": (ops.encode_backward, (x, params, dy, *options, [True, True])),
+        "backward for x": (ops.encode_backward, (x, params, dy, *options, [True, False])),
+        "double backward": (
+            ops.encode_double_backward,
+            (*point, v, params, dy, *options, [True] * 3),
+        ),
+        "tangent": (
+            ops.encode_double_backward,
+            (x, params, None, v, None, None, *options, [False, False, True]),
+        ),
+    }
+
+
+@pytest.mark.parametrize(
+    "name", ["encode", "backward", "backward for x", "double backward", "tangent"]
+)
+def test_opcheck(name, device):
+    operator, args = operator_calls(device)[name]
+    torch.library.opcheck(operator.default, args, rtol=1e-4, atol=1e-3)
+
+
+def test_an_operator_refuses_what_would_read_out_of_bounds():
+    operator, (x, params, dy, v, w, *rest) = operator_calls("cpu")["double backward"]
+    with pytest.raises(RuntimeError, match="invalid for input of size 3"):
+        operator(x, params, dy, v, w[:3], *rest)
+    with pytest.raises(ValueError, match="expected"):
+        operator(x, params, dy[:2], v, w, *rest)
+
+
+@pytest.mark.parametrize(
+    ("make", "dtype", "backend"),
+    [
+        (common.encoding, torch.float16, "inductor"),
+        (common.model, torch.float32, "aot_eager"),
+        (common.model, torch.float16, "inductor"),
+        (common.network, torch.float16, "aot_eager"),
+        (harmonics, torch.float32, "aot_eager"),
+    ],
+)
+def test_one_graph_serves_every_batch_size_and_max_level(make, dtype, backend, device):
+    module, counter = make(device, dtype), CompileCounterWithBackend(backend)
+    compiled = torch.compile(module, fullgraph=True, dynamic=True, backend=counter)
+    for count, ratio in [(7, 0.3), (50, 0.6), (129, 1)]:
+        module.max_level = ratio
+        x = points(count, 3, device=device)
+        assert_close(step(compiled, x), step(module, x), 1e-2 if dtype == torch.float16 else 1e-5)
+    assert counter.frame_count == 1
+
+
+def test_a_transform_compiles(device):
+    module, x = common.model(device), points(7, 3, device=device)
+    normals = torch.func.vmap(torch.func.grad(lambda point: module(point).sum()))
+
+    def eikonal(function):
+        found = function(x)
+        return found, *torch.autograd.grad(found.square().sum(), module.params)
+
+    compiled = torch.compile(normals, fullgraph=True, backend="aot_eager")
+    assert_close(eikonal(compiled), eikonal(normals), 1e-4)
+
+
+@pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.parametrize("make", [common.encoding, common.model])
+def test_an_exported_program_is_saved_loaded_and_trained(make, strict, device):
+    module = make(device, None)
+    module.max_level = 0.6
+    program = torch.export.export(
+        module,
+        (points(2, 7, 3, device=device),),
+        dynamic_shapes=[{1: torch.export.Dim.DYNAMIC}],
+        strict=strict,
+    )
+    torch.export.save(program, file := io.BytesIO())
+    loaded = torch.export.load(io.BytesIO(file.getvalue())).module()
+    x = points(2, 33, 3, device=device)
+    assert_close(step(loaded, x), step(module, x), 1e-2 if device == "cuda" else 1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
+def test_tracers_see_the_operator(device):
+    module, x = common.encoding(device), points(9, 3, device=device)
+    example = torch.zeros_like(x)
+    assert_close(torch.jit.trace(module, example)(x), module(x))
+    assert_close(torch.fx.experimental.proxy_tensor.make_fx(module)(example)(x), module(x))

@@ -1,0 +1,99 @@
+import pytest
+import torch
+
+import samples
+import tinyenc.torch as tcnn
+from pytorch import common
+from pytorch.common import assert_close, points, step
+
+pytestmark = pytest.mark.cuda
+
+
+def test_the_default_type_follows_the_device():
+    module, x = common.model("cuda", None), points(33, 3)
+    on_gpu = step(module, x.cuda())
+    on_cpu = step(module.cpu(), x)
+    assert (on_gpu[0].dtype, on_cpu[0].dtype) == (torch.float16, torch.float32)
+    assert_close(on_gpu, on_cpu, 1e-2)
+    with pytest.raises(ValueError, match=r"expected a tensor on cpu.*got one on cuda:0"):
+        module(x.cuda())
+
+
+def test_a_cpu_input_is_copied_with_a_warning():
+    module, x = common.encoding("cuda"), points(33, 3)
+    with pytest.warns(UserWarning, match=r"expected a tensor on cuda:0.*got one on cpu") as caught:
+        found = step(module, x)
+    assert __file__ in [warning.filename for warning in caught]
+    assert_close(found, step(module, x.cuda()))
+
+
+def test_work_is_ordered_on_the_current_stream():
+    module, x = common.encoding("cuda"), points(1000, 3, device="cuda")
+    expected = [result.detach() for result in step(module, x)]
+    late = torch.zeros_like(x)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(50_000_000)  # A launch on another stream would read the zeros.
+        found = step(module, late.copy_(x))
+    torch.cuda.synchronize()
+    assert_close(found, expected)
+
+
+def test_a_gpu_other_than_the_current_one():
+    if torch.cuda.device_count() < 2:
+        pytest.skip("needs two GPUs")
+    x = points(33, 3)
+    expected = step(common.model("cpu"), x)
+    assert_close(step(common.model("cuda:1"), x.to("cuda:1")), expected, 1e-4)
+    assert torch.cuda.current_device() == 0
+    with torch.cuda.device(1):
+        assert common.model(None).params.device.index == 1
+
+
+def product(device):
+    return common.filled(tcnn.Encoding(*samples.SAMPLES["product"], device=device))
+
+
+@pytest.mark.parametrize("make", [lambda device: common.model(device, None), product])
+def test_a_cuda_graph_captures_a_whole_training_step(make):
+    def trainer():
+        module = make("cuda")
+        optimizer = torch.optim.SGD(module.parameters(), lr=1e-3)
+
+        def train(x):
+            x = x.detach().requires_grad_()
+            y = module(x).float()
+            (normals,) = torch.autograd.grad(y.mean(), x, create_graph=True)
+            optimizer.zero_grad()
+            (y.square().mean() + normals.square().sum()).backward()
+            optimizer.step()
+
+        return module, train
+
+    batches = points(4, 256, 3, device="cuda")
+    eager, train = trainer()
+    for x in batches:
+        train(x)
+
+    captured, train = trainer()
+    static, stream, graph = batches[0].clone(), torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        train(static)
+    with torch.cuda.graph(graph, stream=stream):
+        train(static)
+    for x in batches[1:]:
+        static.copy_(x)
+        graph.replay()
+    start = make("cuda").params
+    assert_close(captured.params - start, eager.params - start, 1e-2)
+
+
+def test_a_step_allocates_only_its_results():
+    module = tcnn.Encoding(3, {"otype": "HashGrid", "per_level_scale": 1.4})
+    x, dy = points(2**16, 3, device="cuda"), torch.ones(2**16, 32, device="cuda").half()
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_stats()["requested_bytes.all.current"]
+    module(x).backward(dy)
+    peak = torch.cuda.memory_stats()["requested_bytes.all.peak"]
+    assert peak - before <= dy.nbytes + module.params.nbytes + 32 * len(x)
