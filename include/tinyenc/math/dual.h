@@ -41,14 +41,17 @@ struct Dual {
     return {fma(a.value, b, c.value), fma(a.tangent, b, c.tangent)};
   }
 
-  friend TINYENC_FN Plain primal(Dual x) { return primal(x.value); }
-
   using Mask = decltype(Plain() < Plain());
   friend TINYENC_FN Dual select(Mask condition, Dual if_true, Dual if_false) {
     return {select(condition, if_true.value, if_false.value),
             select(condition, if_true.tangent, if_false.tangent)};
   }
 };
+
+template <class T>
+TINYENC_FN PlainOf<T> primal(Dual<T> x) {
+  return primal(x.value);
+}
 
 /// The derivative of the highest order that a number carries: what a loop stores.
 template <class Real>

@@ -91,7 +91,8 @@ struct Grid {
       const Plain below = floor(primal(position));
       const IndexOf<Real> cell = wrap_to_index(below);
       if (interpolation == Interpolation::Nearest) {
-        axes[k] = {cell * level.factors[k], cell * level.factors[k], Real(one), Real(one), Real(one)};
+        axes[k] = {cell * level.factors[k], cell * level.factors[k], Real(one), Real(one),
+                   Real(one)};
         continue;
       }
       Real t = position - below, slope(scale);
@@ -123,15 +124,15 @@ struct Grid {
   TINYENC_FN void for_each_row(const Level& level, const Axis<Real>* axes, Share share,
                                Visit visit) const {
     const int n = D ? D : n_dims;
-    const int count = has_corner_pairs() ? 1 << n : 1;
     // Unrolling all the corners of many dimensions takes seconds to compile.
     TINYENC_UNROLL_BY((D > 4 ? 2 : 16))
-    for (int pair = 0; pair < count; pair += Share::step) {
+    for (int pair = 0; pair < 1 << n; pair += Share::step) {
       const int corner = pair | (share.first & (Share::step - 1));
       IndexOf<Real> terms[D ? D : max_dims];
       TINYENC_UNROLL
       for (int k = 0; k < n; ++k) terms[k] = axes[k].term(corner >> k & 1);
       visit(corner, row_of<indexing>(level, terms, n));
+      if (interpolation == Interpolation::Nearest) break;
     }
   }
 

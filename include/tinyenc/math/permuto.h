@@ -125,7 +125,8 @@ struct Permuto {
       const Index move = select(under, Index(1u), select(over, Index(~0u), Index(0u)));
       const Real remainder = remainders[j] * one_over_m;
       ranks[j] = ranks[j] + move * u32(n + 1);
-      remainders[j] = select(under, remainder - Scalar(1), select(over, remainder + Scalar(1), remainder));
+      remainders[j] =
+          select(under, remainder - Scalar(1), select(over, remainder + Scalar(1), remainder));
       if (j < n) hash = (hash + multiples[j] + move) * base_convert_radix;
     }
     hash = hash * u32(n + 1);

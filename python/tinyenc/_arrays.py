@@ -1,0 +1,179 @@
+"""Turns NumPy arrays into the addresses that the core takes, checking them on the way."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from tinyenc import _core
+
+Array: TypeAlias = NDArray[np.floating[Any]]
+
+_TYPE_CODES: dict[np.dtype[Any], int] = {
+    np.dtype(np.float16): _core.FLOAT16,
+    np.dtype(np.float32): _core.FLOAT32,
+    np.dtype(np.float64): _core.FLOAT64,
+}
+
+
+class Output:
+    """Where the core writes a result: the result itself, or a stand-in if it cannot."""
+
+    def __init__(self, result: Array, matrix: Array) -> None:
+        self._result = result
+        self._matrix = matrix
+        self.view = _view(matrix)
+        self.address = self.view[0]
+
+    def finish(self) -> Array:
+        if not np.may_share_memory(self._result, self._matrix):
+            self._result[...] = self._matrix.reshape(self._result.shape)
+        return self._result
+
+
+class ArrayCall:
+    """The arguments of one call. It keeps every converted array alive."""
+
+    def __init__(
+        self,
+        native: _core.Encoding,
+        x: ArrayLike,
+        params: ArrayLike | None,
+        output_dtype: DTypeLike | None,
+        max_level: float | None,
+        deterministic: bool,
+        n_threads: int | None,
+    ) -> None:
+        if n_threads is not None and not 1 <= operator.index(n_threads) < 2**31:
+            raise ValueError(f"n_threads: expected a positive integer or None, got {n_threads}")
+        self._native = native
+        self._settings = (
+            None if max_level is None else float(max_level),
+            bool(deterministic),
+            n_threads or 0,
+        )
+        self._in_use: list[NDArray[Any]] = []
+
+        inputs = _floats("x", x)
+        if inputs.shape[-1:] != (native.n_input_dims,):
+            raise ValueError(
+                f"x: expected shape [..., {native.n_input_dims}], got {list(inputs.shape)}"
+            )
+        if params is None and native.n_params > 0:
+            raise ValueError(f"params: expected {native.n_params} values, got None")
+        table = _floats("params", np.empty(0, np.float32) if params is None else params)
+        _check_shape("params", table, (native.n_params,))
+
+        self._batch = inputs.shape[:-1]
+        self._n_points = math.prod(self._batch)
+        widest = np.float32 if output_dtype is None else _float_type("output", output_dtype)
+        self._dtype = np.result_type(np.float32, inputs.dtype, table.dtype, widest)
+        self._params_dtype = _float_type("params", table.dtype)
+        self.x = self.x_direction("x", inputs)
+        address = self.params_direction("params", table)
+        self.params = address, _TYPE_CODES[self._params_dtype], native.n_params
+
+    def x_direction(self, name: str, values: ArrayLike) -> _core._View:
+        return self._read(name, _floats(name, values), self._native.n_input_dims, self._dtype)
+
+    def upstream(self, dy: ArrayLike) -> _core._View:
+        array = _floats("dy", dy)
+        return self._read("dy", array, self._native.n_output_dims, _float_type("dy", array.dtype))
+
+    def params_direction(self, name: str, values: ArrayLike) -> int:
+        array = _floats(name, values)
+        _check_shape(name, array, (self._native.n_params,))
+        flat = np.require(array, self._params_dtype, ["C", "A"])
+        self._in_use.append(flat)
+        return flat.ctypes.data
+
+    def output(self, name: str, out: Array | None, width: int, dtype: DTypeLike | None) -> Output:
+        """An array of any type, shaped like the batch."""
+        result = self._result(name, out, (*self._batch, width), dtype)
+        matrix = result.reshape(self._n_points, width)
+        if not self._is_writable_in_place(matrix, _float_type(name, result.dtype)):
+            matrix = np.empty(matrix.shape, _float_type(name, result.dtype))
+        return self._output(result, matrix)
+
+    def x_gradient(self, out: Array | None) -> Output:
+        result = self._result("dx_out", out, (*self._batch, self._native.n_input_dims), None)
+        matrix = result.reshape(self._n_points, self._native.n_input_dims)
+        if not self._is_writable_in_place(matrix, self._dtype):
+            matrix = np.empty(matrix.shape, self._dtype)
+        return self._output(result, matrix)
+
+    def params_gradient(self, out: Array | None, accumulate: bool) -> Output:
+        if accumulate and out is None:
+            raise ValueError("dparams_out: expected an array to accumulate into, got None")
+        result = self._result("dparams_out", out, (self._native.n_params,), None)
+        matrix = result[np.newaxis]
+        if not (matrix.flags.c_contiguous and self._is_writable_in_place(matrix, self._dtype)):
+            matrix = matrix.astype(self._dtype, order="C")
+        return self._output(result, matrix)
+
+    def options(self, operation: int) -> _core._Call:
+        address = size = 0
+        if self._native.has_reductions:
+            call = (_core.CPU, 0, 0, 0, *self._settings)
+            size = self._native.workspace_size(operation, self._n_points, self.x[1], True, call)
+            self._in_use.append(np.empty(size, np.uint8))
+            address = self._in_use[-1].ctypes.data
+        return (_core.CPU, 0, address, size, *self._settings)
+
+    def _read(self, name: str, array: Array, width: int, dtype: np.dtype[Any]) -> _core._View:
+        _check_shape(name, array, (*self._batch, width))
+        matrix = np.require(array.reshape(self._n_points, width), dtype, ["A"])
+        self._in_use.append(matrix)
+        return _view(matrix)
+
+    def _result(
+        self, name: str, out: Array | None, shape: tuple[int, ...], dtype: DTypeLike | None
+    ) -> Array:
+        if out is None:
+            return np.empty(shape, self._dtype if dtype is None else dtype)
+        if not isinstance(out, np.ndarray):
+            raise TypeError(f"{name}: expected a NumPy array, got {type(out).__name__}")
+        _float_type(name, out.dtype)
+        if dtype is not None and out.dtype != dtype:
+            raise TypeError(f"{name}: expected {np.dtype(dtype)}, got {out.dtype}")
+        _check_shape(name, out, shape)
+        if not out.flags.writeable:
+            raise ValueError(f"{name}: expected a writable array, got a read-only one")
+        return out
+
+    def _is_writable_in_place(self, matrix: Array, dtype: np.dtype[Any]) -> bool:
+        overlaps = any(np.may_share_memory(matrix, other) for other in self._in_use)
+        return matrix.dtype == dtype and matrix.flags.aligned and not overlaps
+
+    def _output(self, result: Array, matrix: Array) -> Output:
+        self._in_use.append(matrix)
+        return Output(result, matrix)
+
+
+def _float_type(name: str, dtype: DTypeLike) -> np.dtype[Any]:
+    native = np.dtype(dtype).newbyteorder("=")
+    if native not in _TYPE_CODES:
+        raise TypeError(f"{name}: expected float16, float32 or float64, got {np.dtype(dtype)}")
+    return native
+
+
+def _floats(name: str, values: ArrayLike) -> Array:
+    array = np.asarray(values)
+    _float_type(name, array.dtype)
+    return array
+
+
+def _check_shape(name: str, array: Array, shape: tuple[int, ...]) -> None:
+    if array.shape != shape:
+        raise ValueError(f"{name}: expected shape {list(shape)}, got {list(array.shape)}")
+
+
+def _view(matrix: Array) -> _core._View:
+    n_points, n_features = matrix.shape
+    point_stride, feature_stride = (stride // matrix.itemsize for stride in matrix.strides)
+    code = _TYPE_CODES[matrix.dtype]
+    return matrix.ctypes.data, code, n_points, n_features, point_stride, feature_stride

@@ -1,0 +1,86 @@
+#include "tinyenc/devices.h"
+
+#include <sys/mman.h>
+
+#include "bindings/arguments.h"
+#include "bindings/bindings.h"
+#include "cpu/paths.h"
+#include "cuda/nvrtc.h"
+#include "cuda/offline.h"
+
+namespace tinyenc::bindings {
+namespace {
+
+namespace py = pybind11;
+using namespace py::literals;
+
+/// Fresh memory in small pages costs a fault every 4 KiB, and random access to it misses the TLB.
+void advise_huge_pages([[maybe_unused]] Address address, [[maybe_unused]] std::size_t n_bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr Address page = 2 << 20;
+  const Address begin = (address + page - 1) / page * page, end = (address + n_bytes) / page * page;
+  if (begin < end) madvise(pointer(begin), end - begin, MADV_HUGEPAGE);
+#endif
+}
+
+py::dict cpu_dict() {
+  const CpuInfo info = cpu_info();
+  return py::dict("path"_a = info.path, "paths"_a = info.paths, "n_threads"_a = info.n_threads);
+}
+
+py::dict cuda_dict() {
+  const CudaInfo info = (py::gil_scoped_release(), cuda_info());
+  py::list gpus;
+  for (const GpuInfo& gpu : info.gpus) {
+    gpus.append(py::dict("name"_a = gpu.name, "compute_capability"_a = gpu.compute_capability,
+                         "free_memory"_a = gpu.free_memory, "total_memory"_a = gpu.total_memory,
+                         "shared_memory"_a = gpu.shared_memory));
+  }
+  return py::dict("driver_version"_a = info.driver_version, "nvrtc_version"_a = info.nvrtc_version,
+                  "cache_directory"_a = info.cache_directory, "problem"_a = info.problem,
+                  "gpus"_a = gpus);
+}
+
+/// NVRTC's wheels put it where only Python knows to look.
+std::string find_nvrtc() {
+  const py::gil_scoped_acquire gil;
+  try {
+    const auto loaded =
+        py::module_::import("cuda.pathfinder").attr("load_nvidia_dynamic_lib")("nvrtc");
+    return py::str(loaded.attr("abs_path"));
+  } catch (const py::error_already_set& error) {
+    if (!error.matches(PyExc_Exception)) throw;
+    return {};
+  }
+}
+
+py::list compile_kernels(const Encoding& encoding, int architecture, int input_dtype,
+                         int params_dtype, int output_dtype, bool deterministic) {
+  const auto kernels =
+      (py::gil_scoped_release(),
+       cuda::compile_kernels(encoding, architecture, static_cast<DType>(input_dtype),
+                             static_cast<DType>(params_dtype), static_cast<DType>(output_dtype),
+                             deterministic));
+  py::list compiled;
+  for (const auto& [name, image] : kernels) compiled.append(py::make_tuple(name, py::bytes(image)));
+  return compiled;
+}
+
+}  // namespace
+
+void bind_devices(py::module_& module) {
+  cuda::set_nvrtc_finder(find_nvrtc);
+  py::register_exception<CudaError>(module, "CudaError", PyExc_RuntimeError);
+  module.def("advise_huge_pages", advise_huge_pages);
+  module.def("set_cpu_path", cpu::select_path);
+  module.def("cpu_info", cpu_dict);
+  module.def("cuda_info", cuda_dict);
+  module.def("compile_kernels", compile_kernels);
+  module.def("nvrtc_architectures", cuda::nvrtc_architectures, WithoutGil());
+  module.def("choose_target",
+             [](int architecture, int driver, int nvrtc, const std::vector<int>& supported) {
+               return cuda::choose_target(architecture, driver, nvrtc, supported).name();
+             });
+}
+
+}  // namespace tinyenc::bindings

@@ -1,0 +1,43 @@
+// The loops that a device provides. Every call of every encoding is composed from these.
+#pragma once
+
+#include <span>
+
+#include "core/operands.h"
+#include "core/plan.h"
+
+namespace tinyenc {
+
+/// Each loop gets the columns that belong to its leaves, of a batch that is not empty. With a
+/// direction in `Operands`, it computes the derivative of its result along that direction.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual void clear(void* memory, std::size_t n_bytes) = 0;
+
+  /// These three take the first `n_active` levels, at least one. `gather` leaves the others' y.
+  virtual void gather(const TableLeaf& leaf, int n_active, const Operands& operands, View y) = 0;
+  /// Adds to the gradient of all the parameters. `scratch` is null, or asks for equal bits on
+  /// every run and has `deterministic_scatter_bytes`.
+  virtual void scatter(const TableLeaf& leaf, int n_active, const Operands& operands, ConstView dy,
+                       void* gradient, void* scratch) = 0;
+  /// Adds to dx.
+  virtual void input_gradient(const TableLeaf& leaf, int n_active, const Operands& operands,
+                              ConstView dy, View dx) = 0;
+
+  /// The leaves' outputs are adjacent. They get all the inputs, and their own columns of y.
+  virtual void evaluate(std::span<const FixedLeaf> leaves, const Operands& operands, View y) = 0;
+  /// Adds to dx.
+  virtual void input_gradient(std::span<const FixedLeaf> leaves, const Operands& operands,
+                              ConstView dy, View dx) = 0;
+
+  virtual void reduce(const Parts& parts, View y) = 0;
+};
+
+/// A GPU sums in 64-bit fixed point: one number for each parameter, and a scale for each level.
+inline std::size_t deterministic_scatter_bytes(const TableLeaf& leaf) {
+  return (leaf.n_params() + leaf.levels.size()) * sizeof(std::int64_t);
+}
+
+}  // namespace tinyenc

@@ -1,0 +1,63 @@
+// What each instruction set provides: loops over a share of a job, for one thread.
+// Everything is plain data, since code for one instruction set must not leak into another.
+#pragma once
+
+#include "core/math_id.h"
+#include "core/operands.h"
+#include "tinyenc/encoding.h"
+
+namespace tinyenc::cpu {
+
+/// Points go through the loops in blocks of this many.
+inline constexpr int block_size = 64;
+
+struct Range {
+  std::int64_t begin, end;
+};
+
+struct TableJob {
+  MathId math;
+  const void* settings;
+  const void* level_constants;
+  const Level* levels;
+  int n_levels;
+  int n_inputs;
+  int n_corners;
+  int n_features;
+  math::Lod lod;
+  Operands operands;
+};
+
+struct FixedJob {
+  MathId math;
+  const void* settings;
+  int n_groups;
+  Operands operands;
+};
+
+struct TableLoops {
+  void (*gather)(const TableJob&, Range levels, Range points, const View& y);
+  /// Adds only to the given rows, so that threads can share a level with no atomics.
+  void (*scatter)(const TableJob&, int level, Range rows, const ConstView& dy, void* gradient);
+  void (*input_gradient)(const TableJob&, Range levels, Range points, const ConstView& dy,
+                         const View& dx);
+};
+
+struct FixedLoops {
+  void (*evaluate)(const FixedJob&, Range points, const View& y);
+  void (*input_gradient)(const FixedJob&, Range points, const ConstView& dy, const View& dx);
+  void (*reduce)(const Parts&, Range points, const View& y);
+};
+
+#define TINYENC_DECLARE_PATH(path)     \
+  namespace path {                     \
+  extern const TableLoops table_loops; \
+  extern const FixedLoops fixed_loops; \
+  }
+TINYENC_DECLARE_PATH(avx512)
+TINYENC_DECLARE_PATH(avx2)
+TINYENC_DECLARE_PATH(portable)
+TINYENC_DECLARE_PATH(float64)
+#undef TINYENC_DECLARE_PATH
+
+}  // namespace tinyenc::cpu

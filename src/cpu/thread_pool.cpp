@@ -1,0 +1,109 @@
+#include "cpu/thread_pool.h"
+
+#include <pthread.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+namespace tinyenc::cpu {
+namespace {
+
+constexpr int max_threads = 1024;
+
+struct Job {
+  const std::function<void(std::int64_t)>& task;
+  std::int64_t n_tasks;
+  int open_places;
+  int n_helpers = 0;
+  std::atomic<std::int64_t> next = 0;
+
+  void work() {
+    for (std::int64_t i; (i = next.fetch_add(1, std::memory_order_relaxed)) < n_tasks;) task(i);
+  }
+};
+
+class Pool {
+ public:
+  void run(Job& job) {
+    std::unique_lock lock(mutex_);
+    const int n_wanted = job.open_places;
+    grow(n_wanted);
+    open_jobs_.push_back(&job);
+    lock.unlock();
+    for (int i = 0; i < n_wanted; ++i) job_opened_.notify_one();
+
+    job.work();
+
+    lock.lock();
+    std::erase(open_jobs_, &job);
+    helper_left_.wait(lock, [&] { return job.n_helpers == 0; });
+  }
+
+ private:
+  void grow(int n_wanted) {
+    try {
+      for (; n_workers_ < n_wanted; ++n_workers_) std::thread([this] { serve(); }).detach();
+    } catch (const std::system_error&) {
+      // The process is at its limit of threads. Those that it has can do the work.
+    }
+  }
+
+  void serve() {
+    std::unique_lock lock(mutex_);
+    while (true) {
+      job_opened_.wait(lock, [&] { return !open_jobs_.empty(); });
+      Job& job = *open_jobs_.front();
+      ++job.n_helpers;
+      if (--job.open_places == 0) open_jobs_.erase(open_jobs_.begin());
+      lock.unlock();
+      job.work();
+      lock.lock();
+      if (--job.n_helpers == 0) helper_left_.notify_all();
+    }
+  }
+
+  std::mutex mutex_;
+  std::condition_variable job_opened_, helper_left_;
+  std::vector<Job*> open_jobs_;
+  int n_workers_ = 0;
+};
+
+// Never destroyed, as its threads sleep in it. A forked child has none of those threads, and may
+// have a locked mutex, so it starts a new pool.
+Pool& pool() {
+  static Pool* current = [] {
+    pthread_atfork(nullptr, nullptr, [] { current = new Pool; });
+    return new Pool;
+  }();
+  return *current;
+}
+
+}  // namespace
+
+int thread_count(int requested) {
+  if (requested > 0) return std::min(requested, max_threads);
+#ifdef __linux__
+  if (cpu_set_t cores; sched_getaffinity(0, sizeof cores, &cores) == 0) return CPU_COUNT(&cores);
+#endif
+  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+}
+
+void parallel_for(std::int64_t n_tasks, int n_threads,
+                  const std::function<void(std::int64_t)>& task) {
+  const auto n_helpers =
+      n_tasks > 1 ? std::min<std::int64_t>(n_tasks, thread_count(n_threads)) - 1 : 0;
+  Job job{task, n_tasks, static_cast<int>(n_helpers)};
+  if (n_helpers > 0) {
+    pool().run(job);
+  } else {
+    job.work();
+  }
+}
+
+}  // namespace tinyenc::cpu

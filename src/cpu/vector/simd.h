@@ -1,0 +1,198 @@
+// The number type of one CPU path: `Real` holds `n_lanes` values of `Scalar`.
+// This folder is compiled once a path, into the namespace TINYENC_CPU_PATH. It calls no inline
+// function from outside that the linker could merge with another path's copy.
+#pragma once
+
+#include "tinyenc/math/number.h"
+
+#ifdef __SSE2__
+// GCC 12 warns about the undefined registers in its own AVX-512 intrinsics.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+#pragma GCC diagnostic pop
+#endif
+
+namespace tinyenc::cpu::TINYENC_CPU_PATH {
+
+using math::u32;
+using math::u64;
+
+#ifdef TINYENC_FLOAT64
+
+using Scalar = double;
+using Real = double;
+using Index = u32;
+inline constexpr int n_lanes = 1;
+
+TINYENC_FN u64 to_bits(bool mask) { return mask; }
+using math::select;
+
+#else
+
+#if defined(__AVX512F__)
+inline constexpr int n_lanes = 16;
+#elif defined(__AVX2__)
+inline constexpr int n_lanes = 8;
+#else
+inline constexpr int n_lanes = 4;
+#endif
+
+using Scalar = float;
+using Floats = float __attribute__((vector_size(4 * n_lanes)));
+using Ints = int __attribute__((vector_size(4 * n_lanes)));
+using Unsigneds = u32 __attribute__((vector_size(4 * n_lanes)));
+
+struct Mask {
+  Ints lanes;
+};
+
+#define TINYENC_OPERATOR(Result, Operand, op) \
+  friend TINYENC_FN Result operator op(Operand a, Operand b) { return Result{a.lanes op b.lanes}; }
+
+struct Index {
+  Unsigneds lanes;
+
+  Index() = default;
+  TINYENC_FN Index(u32 value) : lanes(value - Unsigneds{}) {}
+  TINYENC_FN explicit Index(Unsigneds values) : lanes(values) {}
+
+  TINYENC_OPERATOR(Index, Index, +)
+  TINYENC_OPERATOR(Index, Index, -)
+  TINYENC_OPERATOR(Index, Index, *)
+  TINYENC_OPERATOR(Index, Index, &)
+  TINYENC_OPERATOR(Index, Index, |)
+  TINYENC_OPERATOR(Index, Index, ^)
+  TINYENC_OPERATOR(Mask, Index, ==)
+  TINYENC_OPERATOR(Mask, Index, <)
+};
+
+struct Real {
+  using Scalar = float;
+  using Plain = Real;
+  using Index = TINYENC_CPU_PATH::Index;
+
+  Floats lanes;
+
+  Real() = default;
+  TINYENC_FN Real(float value) : lanes(value - Floats{}) {}
+  TINYENC_FN explicit Real(Floats values) : lanes(values) {}
+
+  friend TINYENC_FN Real operator-(Real a) { return Real(-a.lanes); }
+  TINYENC_OPERATOR(Real, Real, +)
+  TINYENC_OPERATOR(Real, Real, -)
+  TINYENC_OPERATOR(Real, Real, *)
+  TINYENC_OPERATOR(Mask, Real, <)
+  TINYENC_OPERATOR(Mask, Real, >)
+};
+
+#undef TINYENC_OPERATOR
+
+TINYENC_FN Real select(Mask m, Real a, Real b) { return Real(m.lanes ? a.lanes : b.lanes); }
+TINYENC_FN Index select(Mask m, Index a, Index b) { return Index(m.lanes ? a.lanes : b.lanes); }
+TINYENC_FN Index min(Index a, Index b) { return select(a < b, a, b); }
+TINYENC_FN Mask signed_less(Index a, Index b) { return {Ints(a.lanes) < Ints(b.lanes)}; }
+TINYENC_FN Real to_single(Real x) { return x; }
+
+template <class Result, class Function>
+TINYENC_FN Result for_each_lane(Function function) {
+  Result result(0);
+  for (int lane = 0; lane < n_lanes; ++lane) result.lanes[lane] = function(lane);
+  return result;
+}
+
+template <int max_count, class Function>
+__attribute__((noinline)) Index apply_to_scalars(const Index* values, int count,
+                                                 Function function) {
+  return for_each_lane<Index>([&](int lane) {
+    u32 scalars[max_count] = {};
+    for (int i = 0; i < count; ++i) scalars[i] = values[i].lanes[lane];
+    return function(scalars);
+  });
+}
+
+#ifdef __AVX2__
+
+#ifdef __AVX512F__
+using Register = __m512i;
+TINYENC_FN Real floor(Real x) { return Real(_mm512_roundscale_ps(x.lanes, _MM_FROUND_FLOOR)); }
+TINYENC_FN Real round(Real x) { return Real(_mm512_roundscale_ps(x.lanes, _MM_FROUND_NINT)); }
+TINYENC_FN Real fma(Real a, Real b, Real c) {
+  return Real(_mm512_fmadd_ps(a.lanes, b.lanes, c.lanes));
+}
+TINYENC_FN Register truncate(Real x) { return _mm512_cvttps_epi32(x.lanes); }
+TINYENC_FN Register multiply_even(Register a, Register b) { return _mm512_mul_epu32(a, b); }
+TINYENC_FN u64 to_bits(Mask mask) { return _mm512_movepi32_mask(Register(mask.lanes)); }
+#else
+using Register = __m256i;
+TINYENC_FN Real floor(Real x) { return Real(_mm256_round_ps(x.lanes, _MM_FROUND_FLOOR)); }
+TINYENC_FN Real round(Real x) { return Real(_mm256_round_ps(x.lanes, _MM_FROUND_NINT)); }
+TINYENC_FN Real fma(Real a, Real b, Real c) {
+  return Real(_mm256_fmadd_ps(a.lanes, b.lanes, c.lanes));
+}
+TINYENC_FN Register truncate(Real x) { return _mm256_cvttps_epi32(x.lanes); }
+TINYENC_FN Register multiply_even(Register a, Register b) { return _mm256_mul_epu32(a, b); }
+TINYENC_FN u64 to_bits(Mask mask) { return u32(_mm256_movemask_ps(__m256(mask.lanes))); }
+#endif
+
+TINYENC_FN Index wrap_to_index(Real whole) {
+  return Index(Unsigneds(truncate(fma(round(whole * 0x1p-32f), -0x1p32f, whole))));
+}
+
+TINYENC_FN Index multiply_high(Index a, Index b) {
+  using Pairs = u64 __attribute__((vector_size(4 * n_lanes)));
+  const auto even = Pairs(multiply_even(Register(a.lanes), Register(b.lanes)));
+  const auto odd =
+      Pairs(multiply_even(Register(Pairs(a.lanes) >> 32), Register(Pairs(b.lanes) >> 32)));
+  return Index(Unsigneds(even >> 32 | (odd & 0xffffffff00000000)));
+}
+
+#else  // Loops over the lanes, which compilers for ARM turn into single instructions.
+
+TINYENC_FN Real floor(Real x) {
+  return for_each_lane<Real>([&](int i) TINYENC_LAMBDA { return math::floor(x.lanes[i]); });
+}
+TINYENC_FN Real fma(Real a, Real b, Real c) {
+  return for_each_lane<Real>(
+      [&](int i) TINYENC_LAMBDA { return math::fma(a.lanes[i], b.lanes[i], c.lanes[i]); });
+}
+TINYENC_FN Index multiply_high(Index a, Index b) {
+  return for_each_lane<Index>(
+      [&](int i) TINYENC_LAMBDA { return math::multiply_high(a.lanes[i], b.lanes[i]); });
+}
+TINYENC_FN u64 to_bits(Mask mask) {
+  u64 bits = 0;
+  for (int lane = 0; lane < n_lanes; ++lane) bits |= u64(mask.lanes[lane] & 1) << lane;
+  return bits;
+}
+TINYENC_FN Index wrap_to_index(Real whole) {
+  // Two halves of 16 bits, which convert with no overflow; NaN and the infinities become 0.
+  const Real high = floor(whole * 0x1p-16f);
+  const auto half = [](Real all, Real upper) TINYENC_LAMBDA {
+    const Real rest = all - upper * 0x1p16f;
+    return Index(Unsigneds(__builtin_convertvector(select(rest > 0.f, rest, 0.f).lanes, Ints)));
+  };
+  return half(whole, high) + half(high, floor(high * 0x1p-16f)) * 0x10000u;
+}
+
+#endif
+#endif
+
+template <class Vector, class Element>
+TINYENC_FN Vector load(const Element* elements) {
+  Vector vector;
+  __builtin_memcpy(static_cast<void*>(&vector), elements, sizeof vector);
+  return vector;
+}
+
+template <class Vector, class Element>
+TINYENC_FN void store(Element* elements, Vector vector) {
+  __builtin_memcpy(static_cast<void*>(elements), &vector, sizeof vector);
+}
+
+}  // namespace tinyenc::cpu::TINYENC_CPU_PATH

@@ -1,0 +1,172 @@
+#include "cpu/vector/table_rows.h"
+
+namespace tinyenc::cpu::TINYENC_CPU_PATH {
+namespace {
+
+static_assert(block_size == 64, "a set of points is the bits of a u64");
+
+/// The points of a block for which `condition(i)` holds, where i starts a vector.
+template <class Condition>
+TINYENC_FN u64 points_where(Block block, Condition condition) {
+  u64 points = 0;
+  for (int i = 0; i < block.count; i += n_lanes) points |= to_bits(condition(i)) << i;
+  return points & ~u64{0} >> (block_size - block.count);
+}
+
+/// Takes the blocks of a job to the corners that they read, level by level.
+class Locator {
+ public:
+  Stencil stencil;
+  Column level_weights;  ///< with a level of detail only
+  u64 active_points;     ///< those that the level counts for
+
+  Locator(const TableJob& job, bool directed) : job_(job), corners_(corners_stage(job, directed)) {}
+
+  bool has_lod() const { return job_.lod != math::Lod::None; }
+  bool is_active(int i) const { return active_points >> i & 1; }
+
+  void start(Block block) {
+    block_ = block;
+    stencil.inputs.read(job_.operands, block, 0, job_.n_inputs);
+    if (has_lod()) load_columns(job_.operands.x, block, job_.n_inputs, 1, &ratios_);
+  }
+
+  /// False if the level is off for the whole block.
+  bool locate(int level) {
+    active_points = ~u64{0} >> (block_size - block_.count);
+    if (has_lod()) {
+      active_points = points_where(block_, [&](int i) TINYENC_LAMBDA {
+        const Real weight =
+            math::level_weight(job_.lod, load<Real>(ratios_.at + i), level, job_.n_levels);
+        store(level_weights.at + i, weight);
+        return weight > Scalar(0);
+      });
+      if (active_points == 0) return false;
+    }
+    corners_(job_, level, block_.count, stencil);
+    if (has_lod()) send_inactive_points_to_row_zero();
+    return true;
+  }
+
+  /// Exact zeros where the level is off, whatever was there.
+  template <class Row>
+  void apply_lod(Row* rows) const {
+    if (!has_lod()) return;
+    for (int i = 0; i < block_.count; ++i) {
+      rows[i] = is_active(i) ? rows[i] * level_weights.at[i] : Row{};
+    }
+  }
+
+ private:
+  // Their reads then cost no cache miss.
+  void send_inactive_points_to_row_zero() {
+    for (int i = 0; i < block_.count; i += n_lanes) {
+      const auto active = load<Real>(level_weights.at + i) > Scalar(0);
+      for (int corner = 0; corner < job_.n_corners; ++corner) {
+        u32* rows = stencil.rows[corner].at + i;
+        store(rows, select(active, load<Index>(rows), Index(0u)));
+      }
+    }
+  }
+
+  const TableJob& job_;
+  Stage corners_;
+  Block block_;
+  Column ratios_;
+};
+
+template <int F>
+struct Loops : Rows<F> {
+  using Row = typename Rows<F>::Row;
+
+  static void gather(const TableJob& job, Range levels, Range points, const View& y) {
+    const Operands& operands = job.operands;
+    Locator locator(job, operands.x_direction.data);
+    const Stencil& stencil = locator.stencil;
+    for_each_block(points, [&](Block block) {
+      locator.start(block);
+      for (int level = levels.begin; level < levels.end; ++level) {
+        Row sums[block_size] = {};
+        if (locator.locate(level)) {
+          Loops::blend(job, operands.params, level, stencil, stencil.weights, block.count, sums);
+          if (operands.params_direction) {
+            Loops::blend(job, operands.params_direction, level, stencil, stencil.plain_weights,
+                         block.count, sums);
+          }
+          locator.apply_lod(sums);
+        }
+        Loops::store_block(y, block, level, sums);
+      }
+    });
+  }
+
+  static void scatter(const TableJob& job, int level, Range rows, const ConstView& dy,
+                      void* gradient) {
+    Scalar* level_gradient = static_cast<Scalar*>(gradient) + job.levels[level].offset;
+    const u32 first_row = rows.begin, n_rows = rows.end - rows.begin;
+    Locator locator(job, job.operands.x_direction.data);
+    for_each_block({0, dy.n_points}, [&](Block block) {
+      locator.start(block);
+      if (!locator.locate(level)) return;
+      Row upstream[block_size];
+      Loops::load_block(dy, block, level, upstream);
+      locator.apply_lod(upstream);
+      for (int corner = 0; corner < job.n_corners; ++corner) {
+        u64 owned = locator.active_points;
+        if (n_rows < job.levels[level].rows) {
+          owned &= points_where(block, [&](int i) TINYENC_LAMBDA {
+            return load<Index>(locator.stencil.rows[corner].at + i) - first_row < n_rows;
+          });
+        }
+        Loops::add(level_gradient, locator.stencil, corner, owned, upstream);
+      }
+    });
+  }
+
+  static void input_gradient(const TableJob& job, Range levels, Range points, const ConstView& dy,
+                             const View& dx) {
+    const Stage pull_back = pull_back_stage(job, job.operands.x_direction.data);
+    Locator locator(job, false);
+    for_each_block(points, [&](Block block) {
+      locator.start(block);
+      Column sums[max_table_inputs];
+      for (int k = 0; k < job.n_inputs; ++k) sums[k] = {};
+      for (int level = levels.begin; level < levels.end; ++level) {
+        if (!locator.locate(level)) continue;
+        Row upstream[block_size];
+        Loops::load_block(dy, block, level, upstream);
+        Loops::dot(job, level, locator.stencil, block.count, upstream);
+        pull_back(job, level, block.count, locator.stencil);
+        for (int k = 0; k < job.n_inputs; ++k) {
+          locator.apply_lod(locator.stencil.dx[k].at);
+          for (int i = 0; i < block.count; ++i) sums[k].at[i] += locator.stencil.dx[k].at[i];
+        }
+      }
+      add_columns(dx, block, 0, job.n_inputs, sums);
+    });
+  }
+};
+
+template <class Visit>
+void with_features(const TableJob& job, Visit visit) {
+  if (job.n_features == 1) return visit(Loops<1>{});
+  if (job.n_features == 2) return visit(Loops<2>{});
+  if (job.n_features == 4) return visit(Loops<4>{});
+  visit(Loops<8>{});
+}
+
+}  // namespace
+
+const TableLoops table_loops = {
+    [](const TableJob& job, Range levels, Range points, const View& y) {
+      with_features(job, [&](auto loops) { loops.gather(job, levels, points, y); });
+    },
+    [](const TableJob& job, int level, Range rows, const ConstView& dy, void* gradient) {
+      with_features(job, [&](auto loops) { loops.scatter(job, level, rows, dy, gradient); });
+    },
+    [](const TableJob& job, Range levels, Range points, const ConstView& dy, const View& dx) {
+      with_features(job, [&](auto loops) { loops.input_gradient(job, levels, points, dy, dx); });
+    },
+};
+
+}  // namespace tinyenc::cpu::TINYENC_CPU_PATH

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "core/backend.h"
+#include "cuda/kernels/arguments.h"
+#include "cuda/launcher.h"
+
+namespace tinyenc::cuda {
+
+/// Chooses a kernel and a launch shape for each loop. Tables are in table_launches.cpp, and the
+/// rest in fixed_launches.cpp.
+class CudaBackend final : public Backend {
+ public:
+  CudaBackend(Launcher& launcher, bool deterministic)
+      : launcher_(launcher), deterministic_(deterministic) {}
+
+  void clear(void* memory, std::size_t n_bytes) override { launcher_.clear(memory, n_bytes); }
+  void gather(const TableLeaf&, int n_active, const Operands&, View y) override;
+  void scatter(const TableLeaf&, int n_active, const Operands&, ConstView dy, void* gradient,
+               void* scratch) override;
+  void input_gradient(const TableLeaf&, int n_active, const Operands&, ConstView dy,
+                      View dx) override;
+  void evaluate(std::span<const FixedLeaf>, const Operands&, View y) override;
+  void input_gradient(std::span<const FixedLeaf>, const Operands&, ConstView dy, View dx) override;
+  void reduce(const Parts&, View y) override;
+
+ private:
+  Launcher& launcher_;
+  bool deterministic_;
+};
+
+inline Matrix matrix_of(ConstView view) {
+  return {const_cast<void*>(view.data), view.point_stride, view.feature_stride};
+}
+
+/// The most features, a power of two of 16 bytes at most, that every row can move at once.
+inline int vector_width(ConstView view) {
+  if (view.feature_stride != 1) return 1;
+  const std::uint64_t size = size_of(view.dtype);
+  const std::uint64_t bits =
+      reinterpret_cast<std::uintptr_t>(view.data) | view.point_stride * size | 16;
+  return static_cast<int>((bits & -bits) / size);
+}
+
+}  // namespace tinyenc::cuda

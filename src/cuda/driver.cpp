@@ -1,0 +1,180 @@
+#include "cuda/driver.h"
+
+#include <map>
+#include <mutex>
+
+#include "cuda/shared_library.h"
+
+namespace tinyenc::cuda {
+
+struct Device {
+  int handle = 0;
+  void* context = nullptr;
+  DeviceLimits limits;
+};
+
+namespace {
+
+// From the driver's stable binary interface.
+enum DeviceAttribute {
+  multiprocessor_count = 16,
+  l2_cache_size = 38,
+  capability_major = 75,
+  capability_minor = 76,
+  max_shared_memory_per_block_optin = 97,
+};
+constexpr int function_max_dynamic_shared_size = 8;
+
+class Driver {
+  static void* open() {
+    if (void* library = dlopen("libcuda.so.1", RTLD_NOW)) return library;
+    throw CudaError(
+        "no NVIDIA driver was found (libcuda.so.1): install one, or in a container pass the GPU "
+        "through (docker run --gpus all)");
+  }
+
+  template <class Signature>
+  Signature* find(const char* name) const {
+    return find_function<Signature>(library_, name, "install a newer NVIDIA driver");
+  }
+
+  /// A driver function that throws when it fails.
+  template <class... Arguments>
+  class Function {
+   public:
+    Function(const Driver& driver, const char* name)
+        : unchecked(driver.find<int(Arguments...)>(name)), driver_(driver), name_(name) {}
+
+    void operator()(Arguments... arguments) const {
+      if (const int status = unchecked(arguments...)) {
+        const char* reason = nullptr;
+        driver_.find<int(int, const char**)>("cuGetErrorString")(status, &reason);
+        throw CudaError(std::string(name_) + " failed: " + (reason ? reason : "unknown error"));
+      }
+    }
+
+    int (*const unchecked)(Arguments...);
+
+   private:
+    const Driver& driver_;
+    const char* name_;
+  };
+
+  void* library_ = open();
+
+ public:
+  Driver() { Function<unsigned>(*this, "cuInit")(0); }
+
+  Function<int*> get_version{*this, "cuDriverGetVersion"};
+  Function<int*> get_device_count{*this, "cuDeviceGetCount"};
+  Function<int*, int> get_device{*this, "cuDeviceGet"};
+  Function<char*, int, int> get_name{*this, "cuDeviceGetName"};
+  Function<int*, int, int> get_attribute{*this, "cuDeviceGetAttribute"};
+  Function<void**, int> retain_context{*this, "cuDevicePrimaryCtxRetain"};
+  Function<void**> get_context{*this, "cuCtxGetCurrent"};
+  Function<void*> push_context{*this, "cuCtxPushCurrent_v2"};
+  Function<void**> pop_context{*this, "cuCtxPopCurrent_v2"};
+  Function<std::size_t*, std::size_t*> get_memory{*this, "cuMemGetInfo_v2"};
+  Function<void*, unsigned char, std::size_t, void*> set_bytes{*this, "cuMemsetD8Async"};
+  Function<void**, const void*> load_module{*this, "cuModuleLoadData"};
+  Function<void**, void*, const char*> get_function{*this, "cuModuleGetFunction"};
+  Function<void*, int, int> set_function_attribute{*this, "cuFuncSetAttribute"};
+  Function<void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*,
+           const void**, void**>
+      launch{*this, "cuLaunchKernel"};
+};
+
+const Driver& driver() {
+  static const Driver loaded;
+  return loaded;
+}
+
+Device open_device(int index) {
+  if (index < 0 || index >= device_count()) {
+    throw std::invalid_argument("device: expected a GPU index from 0 to " +
+                                std::to_string(device_count() - 1) + ", got " +
+                                std::to_string(index));
+  }
+  Device device;
+  driver().get_device(&device.handle, index);
+  driver().retain_context(&device.context, device.handle);
+  const auto attribute = [&](DeviceAttribute which) {
+    int value = 0;
+    driver().get_attribute(&value, which, device.handle);
+    return value;
+  };
+  device.limits = {attribute(capability_major) * 10 + attribute(capability_minor),
+                   attribute(multiprocessor_count), attribute(max_shared_memory_per_block_optin),
+                   attribute(l2_cache_size)};
+  return device;
+}
+
+const Device& device_at(int index) {
+  static std::mutex mutex;
+  static auto& devices = *new std::map<int, Device>;
+  const std::lock_guard lock(mutex);
+  const auto found = devices.find(index);
+  return (found != devices.end() ? found : devices.emplace(index, open_device(index)).first)
+      ->second;
+}
+
+}  // namespace
+
+int driver_version() {
+  int version = 0;
+  driver().get_version(&version);
+  return version;
+}
+
+int device_count() {
+  int count = 0;
+  driver().get_device_count(&count);
+  return count;
+}
+
+DeviceScope::DeviceScope(int device) : index_(device), device_(device_at(device)) {
+  void* current = nullptr;
+  driver().get_context(&current);
+  was_pushed_ = current != device_.context;
+  if (was_pushed_) driver().push_context(device_.context);
+}
+
+DeviceScope::~DeviceScope() {
+  void* popped = nullptr;
+  if (was_pushed_) driver().pop_context.unchecked(&popped);
+}
+
+const DeviceLimits& DeviceScope::limits() const { return device_.limits; }
+
+GpuInfo DeviceScope::info() const {
+  char name[256] = {};
+  driver().get_name(name, sizeof name - 1, device_.handle);
+  std::size_t free = 0, total = 0;
+  driver().get_memory(&free, &total);
+  return {name, limits().architecture, free, total,
+          static_cast<std::uint64_t>(limits().shared_bytes)};
+}
+
+void* DeviceScope::load_kernel(const std::string& image, const char* name,
+                               bool has_dynamic_shared) const {
+  void *module = nullptr, *kernel = nullptr;
+  driver().load_module(&module, image.c_str());
+  driver().get_function(&kernel, module, name);
+  if (has_dynamic_shared) {
+    driver().set_function_attribute(kernel, function_max_dynamic_shared_size,
+                                    limits().shared_bytes);
+  }
+  return kernel;
+}
+
+void DeviceScope::launch(void* kernel, const LaunchShape& shape, int block_size, void* stream,
+                         const void* argument) const {
+  driver().launch(kernel, shape.blocks[0], shape.blocks[1], shape.blocks[2], block_size, 1, 1,
+                  shape.shared_bytes, stream, &argument, nullptr);
+}
+
+void DeviceScope::clear(void* memory, std::size_t n_bytes, void* stream) const {
+  driver().set_bytes(memory, 0, n_bytes, stream);
+}
+
+}  // namespace tinyenc::cuda

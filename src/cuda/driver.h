@@ -1,0 +1,52 @@
+// The CUDA driver, loaded at run time so that building and importing need none.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <string>
+
+#include "tinyenc/devices.h"
+
+namespace tinyenc::cuda {
+
+struct DeviceLimits {
+  int architecture = 0;  ///< 90 for sm_90
+  int n_multiprocessors = 0;
+  int shared_bytes = 0;  ///< the most that one block can have
+  int l2_bytes = 0;
+};
+
+struct LaunchShape {
+  std::array<unsigned, 3> blocks = {1, 1, 1};
+  unsigned shared_bytes = 0;
+};
+
+/// Each of these throws a `CudaError` that says what to do if there is no driver.
+int driver_version();
+int device_count();
+
+/// Makes a device's primary context, which PyTorch and the CUDA runtime use too, current while it
+/// lives. The caller's thread may have another or none: autograd's threads start with none.
+class DeviceScope {
+ public:
+  explicit DeviceScope(int device);
+  ~DeviceScope();
+  DeviceScope(const DeviceScope&) = delete;
+
+  int index() const { return index_; }
+  const DeviceLimits& limits() const;
+  GpuInfo info() const;
+
+  /// Loads machine code or PTX for good, and returns the kernel of that name.
+  void* load_kernel(const std::string& image, const char* name, bool has_dynamic_shared) const;
+  void launch(void* kernel, const LaunchShape& shape, int block_size, void* stream,
+              const void* argument) const;
+  void clear(void* memory, std::size_t n_bytes, void* stream) const;
+
+ private:
+  int index_;
+  const struct Device& device_;
+  bool was_pushed_;
+};
+
+}  // namespace tinyenc::cuda

@@ -1,0 +1,95 @@
+#include "cuda/kernel_cache.h"
+
+#include <chrono>
+#include <cstdlib>
+#include <fstream>
+#include <optional>
+#include <random>
+#include <sstream>
+
+#include "cuda/embedded.h"
+#include "tinyenc/log.h"
+
+namespace tinyenc::cuda {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// FNV-1a, which stays the same between builds as std::hash need not.
+std::uint64_t hash(std::string_view bytes, std::uint64_t state = 0xcbf29ce484222325) {
+  for (const unsigned char byte : bytes) state = (state ^ byte) * 0x100000001b3;
+  return state;
+}
+
+std::uint64_t key_of(const std::string& source, const Target& target) {
+  static const std::uint64_t toolchain = [] {
+    std::uint64_t state = hash(std::to_string(nvrtc_version()));
+    for (const EmbeddedFile& file : embedded_files()) state = hash(file.text, state);
+    return state;
+  }();
+  std::uint64_t state = hash(source, toolchain);
+  for (const std::string& option : compile_options(target)) state = hash(option, state);
+  return state;
+}
+
+// An entry is a line with the checksum, then the code. The driver trusts the code that it is given.
+std::optional<std::string> read_entry(const fs::path& path, std::uint64_t key) {
+  std::ifstream file(path, std::ios::binary);
+  std::string checksum;
+  std::ostringstream image;
+  std::getline(file, checksum);
+  image << file.rdbuf();
+  if (checksum != std::to_string(hash(image.view(), key))) return std::nullopt;
+  return image.str();
+}
+
+bool write_entry(const fs::path& path, std::uint64_t key, const std::string& image) {
+  std::error_code error;
+  fs::create_directories(path.parent_path(), error);
+  fs::path temporary = path;
+  temporary += ".partial" + std::to_string(std::random_device()());
+  std::ofstream file(temporary, std::ios::binary);
+  file << std::to_string(hash(image, key)) << '\n' << image;
+  file.close();
+  if (file) fs::rename(temporary, path, error);
+  if (file && !error) return true;
+  fs::remove(temporary, error);
+  return false;
+}
+
+}  // namespace
+
+fs::path cache_directory() {
+  const auto variable = [](const char* name) {
+    const char* value = std::getenv(name);
+    return fs::path(value ? value : "");
+  };
+  if (const fs::path chosen = variable("TINYENC_CACHE_DIR"); !chosen.empty()) return chosen;
+  if (const fs::path cache = variable("XDG_CACHE_HOME"); !cache.empty()) return cache / "tinyenc";
+  if (const fs::path home = variable("HOME"); !home.empty()) return home / ".cache" / "tinyenc";
+  return {};
+}
+
+std::string compile_cached(const std::string& name, const std::string& source,
+                           const Target& target) {
+  const std::uint64_t key = key_of(source, target);
+  const fs::path directory = cache_directory();
+  const fs::path path = directory / (name + "-" + target.name() + "-" + std::to_string(key));
+  if (auto image = directory.empty() ? std::nullopt : read_entry(path, key)) {
+    log(Severity::Debug, "read " + name + " from " + path.string());
+    return *image;
+  }
+
+  const auto start = std::chrono::steady_clock::now();
+  const std::string image = compile(source, target);
+  const auto time = (std::chrono::steady_clock::now() - start) / std::chrono::milliseconds(1);
+  log(Severity::Info,
+      "compiled " + name + " for " + target.name() + " in " + std::to_string(time) + " ms");
+  if (directory.empty() || !write_entry(path, key, image)) {
+    log(Severity::Info, "the kernel cache '" + directory.string() +
+                            "' cannot be written; TINYENC_CACHE_DIR names another folder");
+  }
+  return image;
+}
+
+}  // namespace tinyenc::cuda

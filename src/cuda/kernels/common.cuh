@@ -1,0 +1,112 @@
+// Stored types, wide accesses, and the forms in which constants arrive.
+#pragma once
+
+#include "all_maths.h"
+#include "cuda/kernels/arguments.h"
+
+namespace tinyenc::cuda {
+
+using math::i64;
+using math::u32;
+using math::u64;
+
+inline constexpr int warp_size = 32;
+inline constexpr u32 whole_warp = ~0u;
+
+TINYENC_FN constexpr int smaller(int a, int b) { return a < b ? a : b; }
+TINYENC_FN int lane_index() { return threadIdx.x % warp_size; }
+
+template <class... Items>
+struct List {};
+
+/// An encoding's maths with its settings, as the words of the struct, and its place in a launch.
+template <class Math_, int first_input_, int first_output_, int n_groups_, u32... words>
+struct Leaf {
+  using Math = Math_;
+  static constexpr int first_input = first_input_, first_output = first_output_,
+                       n_groups = n_groups_;
+
+  struct Words {
+    u32 at[sizeof...(words)];
+  };
+  static TINYENC_FN constexpr Math math() { return __builtin_bit_cast(Math, Words{{words...}}); }
+};
+
+struct Half {
+  unsigned short bits;
+
+  Half() = default;
+  TINYENC_FN explicit Half(float x) { asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x)); }
+  TINYENC_FN operator float() const {
+    float x;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
+    return x;
+  }
+};
+
+struct BFloat {
+  unsigned short bits;
+
+  BFloat() = default;
+  TINYENC_FN explicit BFloat(float x) {
+#if __CUDA_ARCH__ >= 800
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+#else
+    const u32 all = __float_as_uint(x);
+    bits = x != x ? 0x7fc0 : (all + 0x7fff + (all >> 16 & 1)) >> 16;
+#endif
+  }
+  TINYENC_FN operator float() const { return __uint_as_float(u32(bits) << 16); }
+};
+
+template <int index, class First, class... Rest>
+struct Choose : Choose<index - 1, Rest...> {};
+template <class First, class... Rest>
+struct Choose<0, First, Rest...> {
+  using Type = First;
+};
+
+/// The type of a `DType`.
+template <int dtype>
+using TypeOf = typename Choose<dtype, Half, BFloat, float, double>::Type;
+
+/// `count` adjacent values that move in one access, as the built-in type of their size.
+template <class T, int count>
+struct Pack {
+  static constexpr int n_bytes = count * sizeof(T);
+  using Raw = typename Choose<(n_bytes >= 4) + (n_bytes >= 8) + (n_bytes >= 16), unsigned short,
+                              u32, uint2, uint4>::Type;
+  static_assert(sizeof(Raw) == n_bytes);
+
+  T at[count];
+
+  /// From memory that no one writes meanwhile.
+  static TINYENC_FN Pack load(const T* from) {
+    return __builtin_bit_cast(Pack, __ldg(reinterpret_cast<const Raw*>(from)));
+  }
+  TINYENC_FN void store(T* to) const {
+    *reinterpret_cast<Raw*>(to) = __builtin_bit_cast(Raw, *this);
+  }
+};
+
+template <class T>
+TINYENC_FN T* element(const Matrix& matrix, i64 point, i64 column) {
+  return static_cast<T*>(matrix.data) + point * matrix.point_stride +
+         column * matrix.feature_stride;
+}
+
+/// The types of a kernel with the constants C.
+template <class C>
+struct Types {
+  using Real = TypeOf<C::input_type>;
+  using Output = TypeOf<C::output_type>;
+  using Along = math::Along<Real, C::directed != 0>;
+  using Number = typename Along::Number;
+
+  static TINYENC_FN Number input(const Matrix& x, const Matrix& direction, i64 point, int k) {
+    return Along::make(__ldg(element<Real>(x, point, k)),
+                       C::directed ? __ldg(element<Real>(direction, point, k)) : Real(0));
+  }
+};
+
+}  // namespace tinyenc::cuda

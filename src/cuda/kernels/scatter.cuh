@@ -1,0 +1,190 @@
+// The loops that add to a table's gradient. They differ only in where a term goes.
+#pragma once
+
+#include "cuda/kernels/table.cuh"
+
+namespace tinyenc::cuda {
+
+/// Adds to global memory, in one request where the GPU can.
+template <int count, bool aligned, class Real>
+TINYENC_FN void add_atomically(Real* to, const Real* values) {
+#if __CUDA_ARCH__ >= 900
+  if constexpr (aligned && sizeof(Real) == 4 && count == 2) {
+    asm volatile("red.global.add.v2.f32 [%0], {%1, %2};" ::"l"(to), "f"(values[0]), "f"(values[1]));
+    return;
+  } else if constexpr (aligned && sizeof(Real) == 4 && count == 4) {
+    asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(to), "f"(values[0]),
+                 "f"(values[1]), "f"(values[2]), "f"(values[3]));
+    return;
+  }
+#endif
+  TINYENC_UNROLL
+  for (int i = 0; i < count; ++i) atomicAdd(to + i, values[i]);
+}
+
+/// Where consecutive points have the same row, as along a ray, sums their values into the first.
+/// Returns whether this lane is left with something to add.
+template <int lanes, class Values>
+TINYENC_FN bool merge_runs(bool active, u32 row, Values& values) {
+  const u32 previous = __shfl_up_sync(whole_warp, active ? row : ~0u, lanes);
+  const bool follows = active && lane_index() >= lanes && previous == row;
+  // Bit i is set while the run of lane i goes on for `step` lanes more.
+  u32 goes_on = __ballot_sync(whole_warp, follows) >> lanes;
+  TINYENC_UNROLL_BY(1)
+  for (int step = lanes; goes_on != 0; goes_on &= goes_on >> step, step *= 2) {
+    TINYENC_UNROLL
+    for (auto& value : values.at) {
+      const auto later = __shfl_down_sync(whole_warp, value, step);
+      if (goes_on >> lane_index() & 1) value += later;
+    }
+  }
+  return active && !follows;
+}
+
+/// Calls add(row, values) for the terms of one level. The whole warp must call this together.
+template <class C, class Add>
+TINYENC_FN void for_each_term(const TableThread<C>& thread, int level, Add add) {
+  using Thread = TableThread<C>;
+  const bool active = thread.has_point && thread.level_weight(level) > 0;
+  if (!__any_sync(whole_warp, active)) return;
+  const auto dy = thread.upstream(level);
+  thread.corners(level, [&](int, u32 row, typename Thread::Number weight) {
+    auto term = dy;
+    TINYENC_UNROLL
+    for (auto& value : term.at) value *= math::highest_order(weight);
+    if (merge_runs<Thread::lanes>(active, row, term)) add(row, term.at);
+  });
+}
+
+template <class C>
+TINYENC_FN void scatter(const Arguments<C>& arguments) {
+  using Thread = TableThread<C>;
+  using Real = typename Thread::Real;
+  const Thread thread(arguments);
+  thread.for_each_level_of_group([&](int level) {
+    for_each_term(thread, level, [&](u32 row, const Real* term) {
+      Real* to = static_cast<Real*>(arguments.table) + thread.index_of(level, row);
+      add_atomically<Thread::n_values, C::rows_are_aligned>(to, term);
+    });
+  });
+}
+
+/// For a small level that many points hit: atomics on one sector of L2 take turns, so each block
+/// sums the level in shared memory first.
+template <class C>
+TINYENC_FN void scatter_shared(const Arguments<C>& arguments) {
+  using Thread = TableThread<C>;
+  using Real = typename Thread::Real;
+  constexpr int V = Thread::n_values;
+  extern __shared__ uint4 shared_memory[];
+  Real* sums = reinterpret_cast<Real*>(shared_memory);
+  const int level = blockIdx.y, rows = arguments.levels[level].rows;
+
+  // Feature by feature, so that a warp's rows spread over all the banks.
+  for (int i = threadIdx.x; i < rows * C::n_features; i += C::block_size) sums[i] = 0;
+  __syncthreads();
+  for (i64 tile = blockIdx.x; tile * (C::block_size / Thread::lanes) < arguments.n_points;
+       tile += gridDim.x) {
+    const Thread thread(arguments, tile);
+    for_each_term(thread, level, [&](u32 row, const Real* term) {
+      TINYENC_UNROLL
+      for (int f = 0; f < V; ++f)
+        atomicAdd(sums + (thread.first_feature + f) * rows + row, term[f]);
+    });
+  }
+  __syncthreads();
+
+  Real* gradient = static_cast<Real*>(arguments.table) + arguments.levels[level].offset;
+  for (int i = threadIdx.x * V; i < rows * C::n_features; i += C::block_size * V) {
+    Real values[V];
+    bool was_hit = false;
+    TINYENC_UNROLL
+    for (int f = 0; f < V; ++f) {
+      values[f] = sums[(i % C::n_features + f) * rows + i / C::n_features];
+      was_hit |= values[f] != 0;
+    }
+    if (was_hit) add_atomically<V, C::rows_are_aligned>(gradient + i, values);
+  }
+}
+
+// Integer sums do not depend on their order. The deterministic scatter finds the largest term of
+// each level, adds all terms as integers on the finest scale that cannot overflow, and converts.
+
+/// Keeps the exponent of every non-zero double positive, so that 0 means no term.
+inline constexpr int exponent_bias = 2048;
+
+TINYENC_FN long long& exponent_of(const TableArguments& arguments, int level) {
+  return arguments.fixed_point.scratch[arguments.first_level + level];
+}
+
+TINYENC_FN int fraction_bits(const TableArguments& arguments, int level) {
+  return 62 - arguments.fixed_point.headroom - (int(exponent_of(arguments, level)) - exponent_bias);
+}
+
+TINYENC_FN long long* sum_of(const TableArguments& arguments, u64 index) {
+  const FixedPoint& fixed = arguments.fixed_point;
+  return fixed.scratch + arguments.total_levels + (index - fixed.first_param);
+}
+
+template <class C>
+TINYENC_FN void find_exponents(const Arguments<C>& arguments) {
+  using Thread = TableThread<C>;
+  using Real = typename Thread::Real;
+  const Thread thread(arguments);
+  thread.for_each_level_of_group([&](int level) {
+    Real largest = 0;
+    for_each_term(thread, level, [&](u32, const Real* term) {
+      TINYENC_UNROLL
+      for (int f = 0; f < Thread::n_values; ++f) {
+        if (isfinite(term[f])) largest = fmax(largest, fabs(term[f]));
+      }
+    });
+    TINYENC_UNROLL
+    for (int step = 1; step < warp_size; step *= 2) {
+      largest = fmax(largest, __shfl_xor_sync(whole_warp, largest, step));
+    }
+    if (lane_index() != 0 || largest == 0) return;
+    // Looking first spares nearly all of the atomics, which would queue on one address.
+    const long long exponent = ilogb(largest) + 1 + exponent_bias;
+    if (exponent > exponent_of(arguments, level))
+      atomicMax(&exponent_of(arguments, level), exponent);
+  });
+}
+
+template <class C>
+TINYENC_FN void scatter_fixed_point(const Arguments<C>& arguments) {
+  using Thread = TableThread<C>;
+  using Real = typename Thread::Real;
+  const Thread thread(arguments);
+  thread.for_each_level_of_group([&](int level) {
+    const int shift = fraction_bits(arguments, level);
+    for_each_term(thread, level, [&](u32 row, const Real* term) {
+      TINYENC_UNROLL
+      for (int f = 0; f < Thread::n_values; ++f) {
+        const u32 index = thread.index_of(level, row) + f;
+        if (isfinite(term[f])) {
+          atomicAdd(reinterpret_cast<u64*>(sum_of(arguments, index)),
+                    u64(llrint(ldexp(term[f], shift))));
+        } else {  // Loss scaling must see these, and their sum has no order either.
+          atomicAdd(static_cast<Real*>(arguments.table) + index, term[f]);
+        }
+      }
+    });
+  });
+}
+
+template <class C>
+TINYENC_FN void add_fixed_point(const Arguments<C>& arguments) {
+  using Real = TypeOf<C::input_type>;
+  const auto& level = arguments.levels[blockIdx.y];
+  const int shift = fraction_bits(arguments, blockIdx.y);
+  const u64 end = level.offset + u64(level.rows) * C::n_features;
+  for (u64 i = u64(level.offset) + blockIdx.x * C::block_size + threadIdx.x; i < end;
+       i += gridDim.x * C::block_size) {
+    if (const long long sum = *sum_of(arguments, i)) {
+      static_cast<Real*>(arguments.table)[i] += ldexp(Real(sum), -shift);
+    }
+  }
+}
+
+}  // namespace tinyenc::cuda

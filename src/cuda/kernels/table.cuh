@@ -1,0 +1,127 @@
+// A thread of a table's kernel. Neighbouring lanes share a point: they take the two corners of each
+// pair and the parts of a wide row, which are mostly in one sector and so cost one request.
+#pragma once
+
+#include "cuda/kernels/common.cuh"
+
+namespace tinyenc::cuda {
+
+template <class Only>
+Only only_item(List<Only>);
+template <class C>
+using LeafOf = decltype(only_item(typename C::Leaves{}));
+
+template <class C>
+struct Arguments : TableArguments {
+  LevelArguments<typename LeafOf<C>::Math> levels[max_levels_per_launch];
+};
+
+template <class C>
+struct TableThread : Types<C> {
+  using typename Types<C>::Real;
+  using typename Types<C>::Number;
+  using typename Types<C>::Output;
+  using Stored = TypeOf<C::table_type>;
+  static_assert(sizeof(Arguments<C>) <= max_argument_bytes);
+
+  static constexpr int D = LeafOf<C>::math().n_dims;
+  static constexpr int corner_lanes = LeafOf<C>::math().has_corner_pairs() ? 2 : 1;
+  static constexpr int lanes = corner_lanes * C::feature_lanes;
+  static constexpr int n_values = C::n_features / C::feature_lanes;
+
+  /// This lane's part of a row.
+  struct Values {
+    Real at[n_values];
+  };
+
+  const Arguments<C>& arguments;
+  bool has_point;
+  i64 point;
+  int first_feature = threadIdx.x % C::feature_lanes * n_values;
+  math::Share<corner_lanes> share{int(threadIdx.x / C::feature_lanes % corner_lanes)};
+  Number x[D];
+  Real ratio;
+
+  /// A lane past the end repeats the last point, since shuffles need the whole warp.
+  TINYENC_FN TableThread(const Arguments<C>& arguments_, i64 tile) : arguments(arguments_) {
+    point = tile * (C::block_size / lanes) + threadIdx.x / lanes;
+    has_point = point < arguments.n_points;
+    if (!has_point) point = arguments.n_points - 1;
+    TINYENC_UNROLL
+    for (int k = 0; k < D; ++k) x[k] = this->input(arguments.x, arguments.direction, point, k);
+    if (C::lod) ratio = __ldg(element<Real>(arguments.x, point, D));
+  }
+
+  /// For a grid of (tiles of a chunk, groups of levels, chunks).
+  TINYENC_FN explicit TableThread(const Arguments<C>& arguments_)
+      : TableThread(arguments_, i64(blockIdx.z) * gridDim.x + blockIdx.x) {}
+
+  template <class Visit>
+  TINYENC_FN void for_each_level_of_group(Visit visit) const {
+    if (C::variant & 1) {
+      TINYENC_UNROLL_BY(1)
+      for (int level = blockIdx.y; level < arguments.n_levels; level += gridDim.y) visit(level);
+      return;
+    }
+    const int first =
+        (C::variant & 4 ? gridDim.y - 1 - blockIdx.y : blockIdx.y) * arguments.group_size;
+    const int end = smaller(first + arguments.group_size, arguments.n_levels);
+    TINYENC_UNROLL_BY(1)
+    for (int level = first; level < end; ++level) visit(level);
+  }
+
+  // Below, `level` counts from the first of this launch.
+
+  TINYENC_FN Real level_weight(int level) const {
+    if (!C::lod) return 1;
+    return math::level_weight(math::Lod(C::lod), ratio, arguments.first_level + level,
+                              arguments.total_levels);
+  }
+
+  template <class Visit>
+  TINYENC_FN void corners(int level, Visit visit) const {
+    constexpr auto math = LeafOf<C>::math();
+    math.template corners<D>(arguments.levels[level].constants, x, share, visit);
+  }
+
+  /// The index of this lane's first value in a row of a level.
+  TINYENC_FN u32 index_of(int level, u32 row) const {
+    return arguments.levels[level].offset + first_feature + row * C::n_features;
+  }
+
+  TINYENC_FN Values read_row(const void* table, int level, u32 row) const {
+    return read<C::rows_are_aligned ? n_values : 1>(
+        static_cast<const Stored*>(table) + index_of(level, row), 1);
+  }
+
+  TINYENC_FN int column_of(int level) const {
+    return (arguments.first_level + level) * C::n_features + first_feature;
+  }
+
+  /// dy, times the level's weight.
+  TINYENC_FN Values upstream(int level) const {
+    constexpr int widest = smaller(n_values, 16 / sizeof(Output));
+    const Output* dy = element<Output>(arguments.y, point, column_of(level));
+    Values values = arguments.y_vector_width >= widest && widest > 1
+                        ? read<widest>(dy, 1)
+                        : read<1>(dy, arguments.y.feature_stride);
+    TINYENC_UNROLL
+    for (Real& value : values.at) value *= level_weight(level);
+    return values;
+  }
+
+ private:
+  template <int width, class T>
+  static TINYENC_FN Values read(const T* from, i64 stride) {
+    Values values;
+    TINYENC_UNROLL
+    for (int i = 0; i < n_values; i += width) {
+      const auto pack = Pack<T, width>::load(from + i * stride);
+      TINYENC_UNROLL
+      for (int j = 0; j < width; ++j) values.at[i + j] = Real(pack.at[j]);
+    }
+    return values;
+  }
+};
+
+}  // namespace tinyenc::cuda

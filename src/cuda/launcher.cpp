@@ -1,0 +1,82 @@
+#include "cuda/launcher.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <mutex>
+#include <unordered_map>
+
+#include "cuda/kernel_cache.h"
+#include "cuda/shared_library.h"
+
+namespace tinyenc::cuda {
+namespace {
+
+/// TINYENC_CUDA_ARCH=75 runs the code of an older GPU on a newer one.
+int architecture_for(const DeviceLimits& limits) {
+  static const int forced = [] {
+    const char* value = std::getenv("TINYENC_CUDA_ARCH");
+    return value ? std::atoi(value) : 0;
+  }();
+  return forced > 0 ? std::min(forced, limits.architecture) : limits.architecture;
+}
+
+Target target_for(const DeviceLimits& limits) {
+  Target target = choose_target(architecture_for(limits), driver_version(), nvrtc_version(),
+                                nvrtc_architectures());
+  target.is_ptx = target.architecture != limits.architecture;
+  return target;
+}
+
+void* loaded_kernel(const DeviceScope& device, const Kernel& kernel, bool has_dynamic_shared) {
+  static std::mutex mutex;
+  static auto& loaded = *new std::unordered_map<std::string, void*>;
+  const std::string key = kernel.key().append(std::to_string(device.index()));
+  std::unique_lock lock(mutex);
+  if (const auto found = loaded.find(key); found != loaded.end()) return found->second;
+
+  // Other threads keep launching meanwhile. At worst, two of them compile the same kernel.
+  lock.unlock();
+  const std::string name = kernel.name();
+  const std::string image = compile_cached(name, kernel.source(), target_for(device.limits()));
+  void* function = device.load_kernel(image, name.c_str(), has_dynamic_shared);
+  lock.lock();
+  return loaded.emplace(key, function).first->second;
+}
+
+}  // namespace
+
+DeviceLimits StreamLauncher::limits() const {
+  DeviceLimits limits = device_.limits();
+  limits.architecture = architecture_for(limits);
+  return limits;
+}
+
+void StreamLauncher::launch(const Kernel& kernel, const LaunchShape& shape, const void* argument) {
+  void* function = loaded_kernel(device_, kernel, shape.shared_bytes > 0);
+  device_.launch(function, shape, kernel.block_size, stream_, argument);
+}
+
+}  // namespace tinyenc::cuda
+
+tinyenc::CudaInfo tinyenc::cuda_info() {
+  using namespace cuda;
+  CudaInfo info;
+  info.cache_directory = cache_directory().string();
+  const auto attempt = [&](auto step) {
+    try {
+      step();
+    } catch (const CudaError& error) {
+      if (info.problem.empty()) info.problem = error.what();
+    }
+  };
+  attempt([&] { info.driver_version = version_text(driver_version()); });
+  attempt([&] { info.nvrtc_version = version_text(nvrtc_version()); });
+  attempt([&] {
+    for (int index = 0; index < device_count(); ++index) {
+      const DeviceScope device(index);
+      info.gpus.push_back(device.info());
+      attempt([&] { target_for(device.limits()); });
+    }
+  });
+  return info;
+}
