@@ -13,7 +13,7 @@ from tinyenc._config import FAMILIES, SECTIONS, registry
 
 Schema = dict[str, Any]
 
-NAMES = ("config", *FAMILIES)
+NAMES = ("config", *FAMILIES, "checkpoint")
 # From here on, a number rounds to infinity in float32.
 _FLOAT32_LIMIT = float.fromhex("0x1.ffffffp127")
 # Editors show this as a warning, which is also all that the factory gives.
@@ -21,15 +21,22 @@ _UNREAD = {"deprecated": True, "deprecationMessage": "Nothing reads this key, so
 
 
 def schema_text(name: str) -> str:
-    """The schema of a whole file ("config"), or of one family."""
+    """The schema of a whole file ("config"), of one family, or of a checkpoint's header."""
+    if name == "checkpoint":
+        from tinyenc.checkpoint._header import EncodingHeader
+
+        return _text(name, EncodingHeader.model_json_schema())
     families = FAMILIES if name == "config" else [name]
     schema = {
-        "$schema": "https://json-schema.org/draft/2020-12/schema",
-        "title": f"tinyenc {name}",
         **(_whole_file() if name == "config" else _ref(name)),
         "$defs": {key: value for family in families for key, value in _definitions(family).items()},
     }
-    return json.dumps(schema, indent=2) + "\n"
+    return _text(name, schema)
+
+
+def _text(name: str, schema: Schema) -> str:
+    head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": f"tinyenc {name}"}
+    return json.dumps(head | schema, indent=2) + "\n"
 
 
 def _ref(name: str) -> Schema:

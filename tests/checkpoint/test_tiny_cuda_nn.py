@@ -26,9 +26,9 @@ from tinyenc.checkpoint import _levels, _trainer
 from tinyenc.checkpoint._model import load_model
 
 WHOLE = {"encoding": SMALL, "network": NETWORK}
-# tiny-cuda-nn's issue 148 reports both counts for this config.
+# tiny-cuda-nn's issue 148 reports both counts for this grid with a network of 3,072 weights.
 BORDERLINE = {"otype": "HashGrid", "finest_resolution": 512}
-COUNTS = {10526448: [33, 65], 10495120: [32, 64]}
+COUNTS = {10526448 - 3072: [33, 65], 10495120 - 3072: [32, 64]}
 
 
 def run_network(encoding, params, widths, x):
@@ -102,7 +102,7 @@ def test_a_bare_encoding_takes_the_tail_and_warns(path):
         (47, {"config": SMALL}, "expected 48 values, got 47"),
         (561, {}, r"expected 560 values \(512 of a network.*48 of the table\), got 561"),
         (48, {}, "pass the bare encoding"),
-        (560, {"n_output_dims": 17}, "expected 816 values.*17 outputs.*got 560"),
+        (560, {"n_output_dims": 33}, "expected 1,072 values.*33 outputs.*got 560"),
         (560 + 2**16, {}, "expected 560 values"),
     ],
 )
@@ -117,6 +117,12 @@ def test_a_wide_output_might_be_a_wrong_config_until_it_is_pinned(path):
     with pytest.warns(ConfigWarning, match="33 to 48 outputs.*n_output_dims"):
         assert load_model(path, config=WHOLE, n_input_dims=2).n_output_dims == 48
     assert load_model(path, config=WHOLE, n_input_dims=2, n_output_dims=40).n_output_dims == 40
+
+
+def test_a_padding_of_8_might_be_a_wrong_config_unless_the_file_is_old(path):
+    write_trainer(path, values(2 * 8 * 16 + 48))
+    with pytest.warns(ConfigWarning, match="padded to 8"):
+        tinyenc.load(path, config=WHOLE, n_input_dims=2)
 
 
 def test_a_network_alone_has_the_identity_for_its_encoding(path):
@@ -159,11 +165,13 @@ def test_a_network_padded_to_8_becomes_the_same_function_padded_to_16(path, conf
     vectors.assert_close(found[:, :8], run_network(old, params, widths[1:], x), 1e-5)
 
 
-@pytest.mark.parametrize("weights", [0, 16 * 32 + 16 * 16])
+@pytest.mark.parametrize("weights", [0, 3072])
 def test_both_published_counts_of_one_config_load(path, weights):
     computed = tinyenc.create(3, BORDERLINE)
     (other,) = COUNTS.keys() - {computed.n_params}
-    config = {"encoding": BORDERLINE, "network": NETWORK} if weights else BORDERLINE
+    config = (
+        {"encoding": BORDERLINE, "network": NETWORK | {"n_neurons": 64}} if weights else BORDERLINE
+    )
     write_trainer(path, values(weights + computed.n_params))
     assert tinyenc.load(path, config=config, n_input_dims=3)[0] == computed
 

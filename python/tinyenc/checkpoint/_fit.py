@@ -68,6 +68,11 @@ def whole_module(
     aligned = _levels.realigned(fitted, PADDING)
     params = _float32(vector.values)
     if padding != PADDING:
+        if not vector.known_old:
+            warn(
+                f"the count fits only if the network is padded to {padding}, as before September "
+                "2022; if the file is newer, the config is not the file's"
+            )
         params = _repadded(params, aligned, network, outputs)
     return Model(aligned, params, network, outputs, stored_dtype=vector.dtype)
 

@@ -29,9 +29,9 @@ def load_foreign(file: BufferedReader, file_format: Format, request: Request) ->
         document = _trainer.read_document(file, file_format)
         vector = _trainer.find_vector(document, request.key)
         if _instant_ngp.is_snapshot(document):
-            model = _instant_ngp.load_snapshot(document, vector, request)
             if _instant_ngp.predates_modes(document):
                 vector = vector._replace(known_old=True)
+            model = _instant_ngp.load_snapshot(document, vector, request)
     model = model or _load_as_told(vector, request)
     if request.mentions("legacy_indexing"):
         return model

@@ -39,6 +39,7 @@ def size_of(file: BufferedReader) -> int:
 
 
 def format_of(file: BufferedReader) -> Format:
+    file.seek(0)
     start = file.read(256)
     file.seek(0)
     for candidate in Format:

@@ -98,7 +98,7 @@ def load_snapshot(document: dict[str, Any], vector: Vector, request: Request) ->
 
 def predates_modes(document: dict[str, Any]) -> bool:
     """Whether a snapshot is from before 2023."""
-    return "mode" not in document["snapshot"]
+    return parse(_State, document["snapshot"], "snapshot").mode is None
 
 
 def _network(config: dict[str, Any], path: str) -> dict[str, Any]:

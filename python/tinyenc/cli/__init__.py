@@ -22,10 +22,12 @@ from tinyenc.cli._common import UsageError, describe_error, report
 __all__ = ["main"]
 
 _COMMANDS = {
-    "validate": "check config files, and report every problem",
+    "validate": "check configs and checkpoints, and report every problem",
     "canonicalize": "print a config with its defaults filled in and its aliases resolved",
     "inspect": "print the widths, the memory and the levels of an encoding",
     "schema": "print the JSON Schema of configs",
+    "convert": "turn another program's checkpoint into one of tinyenc's, or back",
+    "encode": "run a checkpoint's encoding on the points of a .npy file",
     "info": "print versions, and what this machine can compute on",
 }
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import argparse
 import json
 
-from tinyenc.cli._config_file import add_config_options, check_file
+from tinyenc.cli._config_file import FILE_HELP, add_config_options, check_file
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="JSON, YAML or TOML; - reads JSON from stdin")
+    parser.add_argument("file", metavar="FILE", help=FILE_HELP)
     add_config_options(parser)
 
 

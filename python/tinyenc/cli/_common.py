@@ -34,8 +34,8 @@ def input_count(text: str) -> int:
     return int(text)
 
 
-def refuse_to_overwrite(output: str | Path, *inputs: str | Path) -> None:
-    for path in map(Path, inputs):
+def refuse_to_overwrite(output: str | Path, *inputs: str | Path | None) -> None:
+    for path in map(Path, filter(None, inputs)):
         if path.exists() and Path(output).exists() and path.samefile(output):
             raise UsageError(f"the output {output} would overwrite the input {path}")
 

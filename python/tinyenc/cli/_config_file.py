@@ -7,16 +7,21 @@ import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tinyenc import _config, _core
 from tinyenc._config import ConfigError, Diagnostic, path_to
 from tinyenc._config_files import read_config, read_stream
 from tinyenc._encoding import Encoding
 from tinyenc._registry import family_of
+from tinyenc.checkpoint._formats import is_checkpoint
 from tinyenc.cli._common import input_count, report
 
+if TYPE_CHECKING:
+    from tinyenc.checkpoint._model import Model
+
 USUAL_INPUTS = 3
+FILE_HELP = "a config in JSON, YAML or TOML, or a checkpoint; - reads JSON from stdin"
 
 
 class Section(NamedTuple):
@@ -35,6 +40,8 @@ class CheckedFile(NamedTuple):
     sections: list[Section]
     diagnostics: list[Diagnostic]
     """Errors, warnings, and remarks with the severity "note"."""
+    model: Model | None = None
+    """What was loaded, if the file is a checkpoint."""
 
     @property
     def is_valid(self) -> bool:
@@ -58,14 +65,22 @@ def add_config_options(parser: argparse.ArgumentParser) -> None:
         "--n-input-dims",
         type=input_count,
         metavar="N",
-        help=f"the encoding's inputs (default: {USUAL_INPUTS}, or what the config implies)",
+        help=f"the encoding's inputs (default for a config: {USUAL_INPUTS}, or what it implies)",
     )
     parser.add_argument("--key", help="the part of the file to read, as in model.geometry.encoding")
+    parser.add_argument("--config", metavar="FILE", help="what made another program's checkpoint")
+    parser.add_argument(
+        "--n-output-dims", type=int, metavar="N", help="the outputs of that checkpoint's network"
+    )
     parser.add_argument("--strict", action="store_true", help="make warnings errors")
 
 
 def check_file(file: str, arguments: argparse.Namespace) -> CheckedFile:
     """Reads `file`, or standard input for "-". What is wrong with it is returned, not raised."""
+    if file != "-" and (arguments.config or is_checkpoint(file)):
+        from tinyenc.cli._checkpoint_file import check_checkpoint
+
+        return check_checkpoint(file, arguments)
     name = "<stdin>" if file == "-" else file
     try:
         if file != "-":

@@ -6,13 +6,11 @@ import argparse
 import json
 from typing import Any
 
-from tinyenc.cli._config_file import CheckedFile, Section, add_config_options, check_file
+from tinyenc.cli._config_file import FILE_HELP, CheckedFile, Section, add_config_options, check_file
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "files", nargs="+", metavar="FILE", help="JSON, YAML or TOML; - reads JSON from stdin"
-    )
+    parser.add_argument("files", nargs="+", metavar="FILE", help=FILE_HELP)
     add_config_options(parser)
     parser.add_argument("--format", choices=["text", "json"], default="text")
 

@@ -1,0 +1,54 @@
+"""`tinyenc convert`."""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import replace
+
+from tinyenc.checkpoint import _levels, _state_dict, _trainer
+from tinyenc.checkpoint._container import Tensor
+from tinyenc.checkpoint._model import Model, save_model
+from tinyenc.cli._checkpoint_file import check_checkpoint
+from tinyenc.cli._common import refuse_to_overwrite, report
+from tinyenc.cli._config_file import add_config_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("input", metavar="IN", help="any checkpoint that tinyenc reads")
+    parser.add_argument("output", metavar="OUT")
+    parser.add_argument(
+        "--to",
+        choices=["tinyenc", "tcnn", "torch"],
+        default="tinyenc",
+        help="tcnn is a trainer file, in JSON if OUT ends in .json and else in MessagePack; torch "
+        "is a state dict (default: tinyenc)",
+    )
+    add_config_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    refuse_to_overwrite(arguments.output, arguments.input, arguments.config)
+    checked = check_checkpoint(arguments.input, arguments)
+    if not checked.report() or (model := checked.model) is None:
+        return 1
+    if arguments.to == "tinyenc":
+        params = Tensor.from_widened(model.params, model.stored_dtype)
+        save_model(arguments.output, replace(model, params=params))
+    else:
+        _warn_of_losses(model)
+        is_half = arguments.to == "tcnn" and model.stored_dtype == "float16"
+        write = _trainer.write if arguments.to == "tcnn" else _state_dict.write
+        write(arguments.output, model.params.astype("<f2" if is_half else "<f4", copy=False))
+    contents = "an encoding alone" if model.network is None else "a network and its encoding"
+    print(f"{arguments.output}: {contents}, {len(model.params):,} parameters")
+    return 0
+
+
+def _warn_of_losses(model: Model) -> None:
+    if model.stored_dtype == "float64":
+        report("warning: tiny-cuda-nn has no float64, so the parameters are rounded to float32")
+    keys = {key for grid, _ in _levels.grids(model.encoding.hyperparams()) for key in grid}
+    if "level_scales" in keys:
+        report("warning: tiny-cuda-nn has no level_scales, and may compute other levels")
+    if "legacy_indexing" in keys:
+        report("warning: the table has legacy_indexing, which suits tiny-cuda-nn before 2.0")
