@@ -93,6 +93,8 @@ void log_to_python(Severity severity, std::string_view message) {
   try {
     py::module_::import("tinyenc._logging").attr("logger").attr("log")(level, to_python(message));
   } catch (py::error_already_set& error) {
+    // Ctrl-C during a long call surfaces in the first Python code to run, which is this.
+    if (error.matches(PyExc_KeyboardInterrupt)) return PyErr_SetInterrupt();
     error.discard_as_unraisable("logging for tinyenc");
   }
 }
