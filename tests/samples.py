@@ -1,5 +1,7 @@
 """Small configs of every kind of encoding, for tests that loop over the family."""
 
+from tinyenc import _config
+
 
 def grid(**keys):
     """In 3-D, two dense levels and two hashed ones."""
@@ -48,4 +50,12 @@ SAMPLES = {
     "overlap": (4, composite((3, grid(), 0), (2, _SMOOTH, 1), (3, _IDENTITY, 1))),
     "sum": (4, composite((3, grid()), (1, _FREQUENCY), reduction="Sum")),
     "product": (3, composite((2, _SMOOTH, 0), (2, _SMOOTH, 1), reduction="Product")),
+}
+
+# A new encoding joins with its defaults, until it has a sample above.
+_SAMPLED = {config["otype"] for _, config in SAMPLES.values()}
+SAMPLES |= {
+    entry["otype"]: (3, {"otype": entry["otype"]})
+    for entry in _config.registry()
+    if entry["otype"] not in _SAMPLED
 }
