@@ -30,14 +30,15 @@ def rays(n_points, n_dims, seed=0):
     return torch.lerp(start, end, along).flatten(0, 1)[:n_points]
 
 
-def away_from_kinks(enc, x, step=1e-5, derivatives=True):
+def away_from_kinks(enc, x, step=2**-16, derivatives=True):
     """The points of `x` around which `enc` is smooth: rounding could put others on either side.
 
     A kink shows as a second difference far above the other points'. This knows no encoding's
     shape, so it serves new ones too.
     """
     drawn = {name: values.numpy() for name, values in inputs_for(enc, x.double()).items()}
-    centre, params, dy, v = drawn["x"], drawn["params"], drawn["dy"], drawn["v"]
+    params, dy, v = drawn["params"], drawn["dy"], drawn["v"]
+    centre = (drawn["x"] * 2**20).round() / 2**20  # A level ratio's float32 steps are then even.
 
     def results(points):
         yield enc.forward(points, params)
