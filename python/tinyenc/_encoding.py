@@ -196,7 +196,7 @@ class Encoding:
         deterministic: bool = False,
         n_threads: int | None = None,
     ) -> SecondGradients:
-        """The gradients of `sum(v * backward(x, params, dy).dx)`, with the options of `backward`."""
+        """The gradients of `sum(v * backward(x, params, dy).dx)`. Options are as in `backward`."""
         wanted = _wanted(wrt, x=dx_out, params=dparams_out, dy=dy_out)
         call = self._call(x, params, None, None, max_level, deterministic, n_threads)
         upstream = call.upstream(dy)

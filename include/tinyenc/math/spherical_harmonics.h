@@ -24,11 +24,14 @@ struct SphericalHarmonics {
 
     Real cosine(Scalar(1)), sine(Scalar(0));  // (x + iy)^m
     Scalar diagonal = 1;                      // the Legendre function at l = m
+    // Bounds that are literals let a GPU's compiler unroll first, and then fold the norms in.
     TINYENC_UNROLL
-    for (int m = 0; m < degree; ++m) {
+    for (int m = 0; m < max_degree; ++m) {
+      if (m >= degree) continue;
       Real legendre(diagonal), lower(Scalar(0));
       TINYENC_UNROLL
-      for (int l = m; l < degree; ++l) {
+      for (int l = 0; l < max_degree; ++l) {
+        if (l < m || l >= degree) continue;
         const Real polar = legendre * Scalar(norms[l * (l + 1) / 2 + m]);
         emit(l * l + l + m, m == 0 ? polar : polar * cosine);
         if (m > 0) emit(l * l + l - m, polar * sine);
