@@ -18,7 +18,10 @@ from workloads import Workload
 N_ROUNDS = 9
 N_POINTS = 2**18
 # Milliseconds on two 2 GHz AVX-512 cores. Hosts differ twofold, so these only give a scale.
-RECORDED_MS = {"ngp": {"forward": 175, "train": 1127}, "permuto-5d": {"forward": 311, "train": 1682}}
+RECORDED_MS = {
+    "ngp": {"forward": 175, "train": 1127},
+    "permuto-5d": {"forward": 311, "train": 1682},
+}
 
 Steps = dict[str, Callable[[], object]]
 
@@ -46,7 +49,10 @@ def our_steps(workload: Workload, n_threads: int) -> Steps:
         module.zero_grad()
         module(x).backward(dy)
 
-    return {"forward": lambda: encoding.forward(x.numpy(), params, n_threads=n_threads), "train": train}
+    return {
+        "forward": lambda: encoding.forward(x.numpy(), params, n_threads=n_threads),
+        "train": train,
+    }
 
 
 def drjit_steps(workload: Workload, n_threads: int) -> Steps:

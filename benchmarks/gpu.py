@@ -149,7 +149,9 @@ def measure(workload: Workload) -> Iterator[dict[str, Any]]:
             if workload.name == "ngp" and kind == "train":
                 step = make_step(kind, module, points)
                 output_bytes = len(points) * module.n_output_dims * DTYPES[dtype].itemsize
-                row["scratch_bytes_per_point"] = (scratch_bytes(step, module) - output_bytes) / len(points)
+                row["scratch_bytes_per_point"] = (scratch_bytes(step, module) - output_bytes) / len(
+                    points
+                )
                 torch.use_deterministic_algorithms(True)
                 torch.utils.deterministic.fill_uninitialized_memory = False
                 row["deterministic_us"] = time_us(step)

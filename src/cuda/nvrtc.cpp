@@ -1,6 +1,7 @@
 #include "cuda/nvrtc.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <memory>
 
 #include "cuda/embedded.h"
@@ -23,6 +24,17 @@ void* open_by_name(int flags) {
   return nullptr;
 }
 
+/// NVRTC opens this second library by its bare name, which the loader would not find in a wheel.
+void open_builtins(void* library) {
+  auto* const get_version = find_function<int(int*, int*)>(library, "nvrtcVersion", install_nvrtc);
+  int major = 0, minor = 0;
+  get_version(&major, &minor);
+  Dl_info place;
+  if (!dladdr(reinterpret_cast<void*>(get_version), &place)) return;
+  const std::string name = "libnvrtc-builtins.so." + version_text(1000 * major + 10 * minor);
+  dlopen(std::filesystem::path(place.dli_fname).replace_filename(name).c_str(), RTLD_LAZY);
+}
+
 void* open_nvrtc() {
   // A copy that the process has loaded already, such as PyTorch's, suits its driver.
   void* library = open_by_name(RTLD_NOLOAD);
@@ -34,6 +46,7 @@ void* open_nvrtc() {
     throw CudaError(std::string("NVRTC, which compiles the kernels, was not found: ") +
                     install_nvrtc);
   }
+  open_builtins(library);
   return library;
 }
 
@@ -121,7 +134,8 @@ std::string compile(const std::string& source, const Target& target) {
   const std::unique_ptr<void*, decltype(destroy)> owner(&program, destroy);
   if (call("nvrtcCompileProgram", program, static_cast<int>(options.size()), options.data())) {
     throw CudaError("NVRTC " + version_text(nvrtc_version()) + " could not compile a kernel for " +
-                    target.name() + ":\n" + read_output(program, "ProgramLog").c_str() + source);
+                    target.name() + ":\n" + read_output(program, "ProgramLog").c_str() + "\n" +
+                    source);
   }
   return read_output(program, target.is_ptx ? "PTX" : "CUBIN");
 }

@@ -53,6 +53,8 @@ class TableLaunch {
         {"input_type", operands.x.dtype},
         {"output_type", y.dtype},
         {"table_type", table_dtype},
+        {"n_inputs", leaf.n_inputs},
+        {"has_corner_pairs", leaf.has_corner_pairs},
         {"n_features", leaf.n_features},
         {"feature_lanes", feature_lanes},
         {"lod", leaf.lod},

@@ -51,6 +51,19 @@ using IndexOf = typename Traits<Real>::Index;
 
 inline constexpr double pi = 3.14159265358979323846;
 
+/// NVRTC 12 has no built-in for this.
+template <class To, class From>
+TINYENC_FN To bit_cast(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+#ifdef __CUDACC_RTC__
+  To to;
+  memcpy(&to, &from, sizeof to);
+  return to;
+#else
+  return __builtin_bit_cast(To, from);
+#endif
+}
+
 /// A number without its derivatives.
 template <class Real>
 TINYENC_FN Real primal(Real x) {
@@ -92,9 +105,7 @@ TINYENC_FN u32 wrap_to_index(Real whole) {
 }
 
 /// 2^exponent, for an exponent that float32 holds.
-TINYENC_FN float power_of_two(int exponent) {
-  return __builtin_bit_cast(float, u32(127 + exponent) << 23);
-}
+TINYENC_FN float power_of_two(int exponent) { return bit_cast<float>(u32(127 + exponent) << 23); }
 
 /// Applies a function of `count` integers that has no vector form.
 template <int max_count, class Function>

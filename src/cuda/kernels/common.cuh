@@ -26,10 +26,10 @@ struct Leaf {
   static constexpr int first_input = first_input_, first_output = first_output_,
                        n_groups = n_groups_;
 
-  struct Words {
+  struct alignas(Math) Words {
     u32 at[sizeof...(words)];
   };
-  static TINYENC_FN constexpr Math math() { return __builtin_bit_cast(Math, Words{{words...}}); }
+  static TINYENC_FN Math math() { return math::bit_cast<Math>(Words{{words...}}); }
 };
 
 struct Half {
@@ -82,11 +82,9 @@ struct Pack {
 
   /// From memory that no one writes meanwhile.
   static TINYENC_FN Pack load(const T* from) {
-    return __builtin_bit_cast(Pack, __ldg(reinterpret_cast<const Raw*>(from)));
+    return math::bit_cast<Pack>(__ldg(reinterpret_cast<const Raw*>(from)));
   }
-  TINYENC_FN void store(T* to) const {
-    *reinterpret_cast<Raw*>(to) = __builtin_bit_cast(Raw, *this);
-  }
+  TINYENC_FN void store(T* to) const { *reinterpret_cast<Raw*>(to) = math::bit_cast<Raw>(*this); }
 };
 
 template <class T>

@@ -62,13 +62,13 @@ struct Tile {
 /// that has outputs in the window.
 template <class Leaf, class C, class Visit>
 TINYENC_FN void for_each_group_of(const Tile<C>& tile, Visit visit) {
-  constexpr auto math = Leaf::math();
-  constexpr int n_inputs = Leaf::Math::n_inputs, step_width = math.step_width();
-  constexpr int group_width = math.n_steps() * step_width;
+  const auto math = Leaf::math();
+  constexpr int n_inputs = Leaf::Math::n_inputs;
+  const int step_width = math.step_width(), group_width = math.n_steps() * step_width;
   const int begin = max(tile.begin - Leaf::first_output, 0);
   const int end = smaller(tile.end() - Leaf::first_output, Leaf::n_groups * group_width);
   if (begin >= end) return;
-  TINYENC_UNROLL_BY((group_width <= 2 ? 4 : 1))
+  TINYENC_UNROLL_BY(1)
   for (int group = begin / group_width; group * group_width < end; ++group) {
     const int input = Leaf::first_input + group * n_inputs, start = group * group_width;
     typename Types<C>::Number x[math::max_group_inputs];

@@ -82,7 +82,7 @@ TINYENC_FN void input_gradient(const Arguments<C>& arguments) {
   using Real = typename Thread::Real;
   using Number = typename Thread::Number;
   constexpr int D = Thread::D;
-  constexpr auto math = LeafOf<C>::math();
+  const auto math = LeafOf<C>::math();
   const Thread thread(arguments);
 
   Number dx[D] = {};

@@ -24,8 +24,8 @@ struct TableThread : Types<C> {
   using Stored = TypeOf<C::table_type>;
   static_assert(sizeof(Arguments<C>) <= max_argument_bytes);
 
-  static constexpr int D = LeafOf<C>::math().n_dims;
-  static constexpr int corner_lanes = LeafOf<C>::math().has_corner_pairs() ? 2 : 1;
+  static constexpr int D = C::n_inputs;
+  static constexpr int corner_lanes = C::has_corner_pairs ? 2 : 1;
   static constexpr int lanes = corner_lanes * C::feature_lanes;
   static constexpr int n_values = C::n_features / C::feature_lanes;
 
@@ -80,7 +80,7 @@ struct TableThread : Types<C> {
 
   template <class Visit>
   TINYENC_FN void corners(int level, Visit visit) const {
-    constexpr auto math = LeafOf<C>::math();
+    const auto math = LeafOf<C>::math();
     math.template corners<D>(arguments.levels[level].constants, x, share, visit);
   }
 
