@@ -12,7 +12,8 @@ import torch
 from tinyenc import _core
 
 RESULTS = ("y", "tangent", "dx", "dparams", "ddx", "ddparams", "ddy")
-POINT_RESULTS = ("y", "tangent", "dx", "ddx", "ddy")
+# The results with a row for each point, and the input whose shape and type each has.
+POINT_RESULTS = {"y": "dy", "tangent": "dy", "dx": "x", "ddx": "x", "ddy": "dy"}
 DTYPES = {
     torch.float16: _core.FLOAT16,
     torch.bfloat16: _core.BFLOAT16,
@@ -93,8 +94,6 @@ class Backend:
         It computes in the type of `x`, and outputs have that of `dy`. Parameter gradients are
         added to `add_to`, if that is given.
         """
-        x, dy = inputs["x"], inputs["dy"]
-        like = {"y": dy, "tangent": dy, "ddy": dy, "dx": x, "ddx": x}
         layouts = itertools.cycle(layouts)
         # NaN marks what a call must not read and what it must overwrite. It would hide an
         # addition, so a number surrounds the results.
@@ -103,10 +102,10 @@ class Backend:
             for name, values in inputs.items()
         }
         for name in wanted:
-            if name in like:
-                before = torch.full(like[name].shape, math.nan, dtype=like[name].dtype)
+            if name in POINT_RESULTS:
+                before = torch.full_like(inputs[POINT_RESULTS[name]], math.nan)
             elif add_to is None:
-                before = torch.full((enc.n_params,), math.nan, dtype=x.dtype)
+                before = torch.full((enc.n_params,), math.nan, dtype=inputs["x"].dtype)
             else:
                 before = add_to
             buffers[name] = Buffer(before, 2**-10, self.device, next(layouts))

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import tinyenc
-from backends import RESULTS, Backend, view_of
+from backends import POINT_RESULTS, RESULTS, Backend, view_of
 from cases import Case, assert_all_close, away_from_kinks, inputs_for, rays, uniform
 from reference.part import Call
 from reference.tables import Permuto
@@ -58,8 +58,9 @@ def batch(request):
 
 
 def in_small_batches(enc, inputs, size=1000):
-    like = {"y": "dy", "tangent": "dy", "ddy": "dy", "dx": "x", "ddx": "x"}
-    results = {name: torch.zeros_like(inputs[like.get(name, "params")]) for name in RESULTS}
+    results = {
+        name: torch.zeros_like(inputs[POINT_RESULTS.get(name, "params")]) for name in RESULTS
+    }
     for start in range(0, len(inputs["x"]), size):
         views = {
             name: view_of(values[start : start + size] if values.dim() == 2 else values)

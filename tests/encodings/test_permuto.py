@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from backends import RESULTS
 from cases import Case, inputs_for
 from samples import permuto
 
@@ -10,12 +11,10 @@ GPU_DIMS = [*range(1, 11), 12, 16, 24]
 @pytest.mark.parametrize("n_features", [1, 2, 4, 8])
 @pytest.mark.parametrize("n_dims", range(1, 25))
 def test_every_shape(backend, n_dims, n_features):
-    if backend.device == "cuda" and n_dims not in GPU_DIMS and n_features != 2:
-        wanted = {"wanted": ["y"]}  # Each result of each shape is a kernel to compile.
-    else:
-        wanted = {}
+    # On a GPU each result of each shape is a kernel to compile, so rare shapes run forward only.
+    is_rare = backend.device == "cuda" and n_dims not in GPU_DIMS and n_features != 2
     case = Case(n_dims, permuto(n_levels=2, n_features_per_level=n_features))
-    case.check(backend, case.inputs(35), **wanted)
+    case.check(backend, case.inputs(35), wanted=["y"] if is_rare else RESULTS)
 
 
 @pytest.mark.parametrize("n_dims", [1, 2, 3, 4, 5, 6, 12])
