@@ -40,7 +40,8 @@ $(VENV)/has-torch:
 	@touch $@
 
 $(VENV)/has-tinyenc: pyproject.toml $(native_sources) | $(VENV)/has-torch
-	$(install) --editable '.[torch]'
+	@echo "Compiling tinyenc, which takes a minute or two"
+	@$(install) --editable '.[torch]'
 	@touch $@
 
 # A CUDA build of PyTorch brings the NVRTC that suits the driver. Others need one to compile kernels.
@@ -52,5 +53,6 @@ $(VENV)/has-nvrtc: | $(VENV)/has-tinyenc
 
 # Asking by name adds an extra to the installed package, where a path would compile it again.
 $(addprefix $(VENV)/has-,examples test lint): $(VENV)/has-%: $(VENV)/has-tinyenc
-	$(install) 'tinyenc[$*]'
+	@echo "Installing the '$*' extra"
+	@$(install) 'tinyenc[$*]'
 	@touch $@
