@@ -4,7 +4,7 @@ file(STRINGS pyproject.toml version_line REGEX "^version = ")
 string(REGEX MATCH "[0-9.]+" version "${version_line}")
 project(tinyenc VERSION ${version} LANGUAGES CXX)
 
-option(TINYENC_PYTHON "Build the Python extension" ${SKBUILD})
+option(TINYENC_PYTHON "Build the Python extension" OFF)
 option(TINYENC_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
