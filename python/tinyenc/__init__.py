@@ -1,5 +1,6 @@
 """The input encodings of neural fields, built from tiny-cuda-nn's JSON."""
 
+from tinyenc import export
 from tinyenc._config import ConfigError, ConfigWarning
 from tinyenc._config_files import read_config
 from tinyenc._core import __version__
@@ -16,6 +17,7 @@ __all__ = [
     "canonicalize",
     "create",
     "devices",
+    "export",
     "load",
     "read_config",
     "read_metadata",

@@ -5,4 +5,5 @@ PYBIND11_MODULE(_core, module) {
   tinyenc::bindings::bind_encoding(module);
   tinyenc::bindings::bind_config(module);
   tinyenc::bindings::bind_devices(module);
+  tinyenc::bindings::bind_plan(module);
 }

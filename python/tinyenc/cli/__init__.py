@@ -28,6 +28,7 @@ _COMMANDS = {
     "schema": "print the JSON Schema of configs",
     "convert": "turn another program's checkpoint into one of tinyenc's, or back",
     "encode": "run a checkpoint's encoding on the points of a .npy file",
+    "export": "write an encoding as a differentiable Slang module",
     "info": "print versions, and what this machine can compute on",
 }
 

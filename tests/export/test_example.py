@@ -1,0 +1,87 @@
+"""examples/slang, and the code in docs/slang.md."""
+
+import re
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tinyenc
+from export.pages import ROOT, blocks
+from export.shader import buffer, kernel, read, session
+from vectors import assert_close
+
+
+@pytest.fixture
+def example(vulkan):
+    return runpy.run_path(str(ROOT / "examples/slang/render.py"))
+
+
+def test_the_picture_is_the_demos_and_the_steps_are_pythons(example, vulkan, tmp_path, capsys):
+    import skimage.data
+    import torch
+    from PIL import Image
+
+    import tinyenc.torch as tcnn
+
+    Image.fromarray(skimage.data.astronaut()[::16, ::8]).save(tmp_path / "photo.png")
+    demo = runpy.run_path(str(ROOT / "examples/fit_image.py"))
+    demo["main"]([str(tmp_path / "photo.png"), "--steps", "15", "--out", str(tmp_path)])
+    example["main"](["--out", str(tmp_path), "--steps", "5"])
+
+    fit = np.hsplit(np.array(Image.open(tmp_path / "fit.png"), int), 2)[1]
+    rendered = np.hsplit(np.array(Image.open(tmp_path / "slang.png"), int), 2)[0]
+    assert np.abs(rendered - fit).max() <= 1 and np.mean(rendered != fit) < 0.01
+    before, after = map(
+        float, re.search(r"Loss: (.+), then (.+)", capsys.readouterr().out).groups()
+    )
+    assert after < 0.8 * before
+
+    field = example["Field"](vulkan, tmp_path / "fit.safetensors", tmp_path / "slang")
+    model = tcnn.load(tmp_path / "fit.safetensors", device="cpu")
+    table = model.params.detach()[-field.n_params :]
+    start, random = table.numpy().copy(), np.random.default_rng(0)
+    for _ in range(3):
+        positions, targets = (random.random((300, width), np.float32) for width in (2, 3))
+        field.step(positions, targets)
+        loss = (model(torch.tensor(positions)) - torch.tensor(targets)).square().mean()
+        (gradient,) = torch.autograd.grad(loss, model.params)
+        table -= example["LEARNING_RATE"] * gradient[-field.n_params :]
+    assert_close(field.table.to_numpy().view(np.float32) - start, table.numpy() - start, 1e-4)
+
+
+def test_the_example_needs_the_demo_first(example, tmp_path, capsys):
+    with pytest.raises(SystemExit):
+        example["main"](["--out", str(tmp_path)])
+    assert "make demo" in capsys.readouterr().err
+
+
+def test_the_code_in_the_docs(vulkan, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = {}
+    exec(blocks("slang.md", "python")[0], page)
+    Path("shaders/train.slang").write_text(blocks("slang.md", "slang")[0])
+    exec(blocks("slang.md", "py")[0], page)
+
+    y = page["enc"].forward(page["x"], page["params"])
+    dy = np.zeros_like(y)
+    dy[:, [0, 7]] = y[:, [7, 0]]
+    assert_close(page["dparams"], page["enc"].backward(page["x"], page["params"], dy).dparams, 1e-5)
+
+
+def test_one_shader_imports_several_exports(vulkan, tmp_path):
+    # Among them names that the module uses for other things.
+    names = ["grid", "table", "encode", "Table", "floor", "x", "_"]
+    for scale, name in enumerate(names):
+        config = {"otype": "Identity", "scale": scale}
+        tinyenc.export.slang(tmp_path, tinyenc.create(1, config), name=name)
+    (tmp_path / "user.slang").write_text(
+        "".join(f"import {name}; uniform {name}.Table {name}_rows;" for name in names)
+        + 'RWStructuredBuffer<float> found; [shader("compute")][numthreads(1, 1, 1)] void main() {'
+        + "".join(f"found[{i}] = {n}.encode({n}_rows, {{ 2 }})[0];" for i, n in enumerate(names))
+        + "}"
+    )
+    found = buffer(vulkan, np.zeros(len(names)))
+    kernel(session(vulkan, tmp_path), "user", "main").dispatch([1, 1, 1], vars={"found": found})
+    np.testing.assert_array_equal(read(found, -1), 2 * np.arange(len(names)))

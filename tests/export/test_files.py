@@ -1,0 +1,161 @@
+"""What `tinyenc.export.slang` and `tinyenc export` write and refuse."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tinyenc
+import vectors
+from samples import SAMPLES, grid
+from tinyenc import _core
+from tinyenc.cli import main
+
+GRID = tinyenc.create(3, grid(), alignment=16)
+PARAMS = vectors.params(GRID.n_params)
+
+
+@pytest.fixture(autouse=True)
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def reload(path="out/encoding.json"):
+    description = json.loads(Path(path).read_text())
+    encoding = tinyenc.create(
+        description["n_input_dims"], description["config"], alignment=description["alignment"]
+    )
+    return encoding, np.fromfile(Path(path).with_name(description["params"]["file"]), "<f4")
+
+
+def contents(folder="out"):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", ">f4", "f8"])
+def test_the_files_describe_the_encoding(dtype):
+    strided = PARAMS.astype(dtype).repeat(2)[::2]
+    paths = tinyenc.export.slang("out/new", GRID, strided, name="sdf")
+    assert paths == [Path(f"out/new/sdf.{suffix}") for suffix in ("slang", "bin", "json")]
+    encoding, params = reload(paths[2])
+    assert encoding == GRID
+    np.testing.assert_array_equal(params, PARAMS)
+    assert json.loads(paths[2].read_text())["bindings"]["table"] == {
+        "type": "sdf.Table",
+        "field": "buffer",
+        "resource": "ByteAddressBuffer",
+        "bytes": paths[1].stat().st_size,
+    }
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "",
+        "2d",
+        "my-grid",
+        "a b",
+        "../up",
+        "grün",
+        "a\n",
+        "a;int b",
+        "a" * 65,
+        "in",
+        "float3",
+        "__x",
+    ],
+)
+def test_refuses_a_name_that_is_no_identifier(name):
+    with pytest.raises(ValueError, match="name: expected an identifier"):
+        tinyenc.export.slang("out", GRID, PARAMS, name=name)
+    assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("params", [None, PARAMS[1:], PARAMS[None], PARAMS.astype(int), "text"])
+def test_refuses_other_parameters(params):
+    with pytest.raises((TypeError, ValueError), match="params: expected"):
+        tinyenc.export.slang("out", GRID, params)
+    assert not Path("out").exists()
+
+
+def test_takes_a_tensor_that_is_being_trained():
+    import torch
+
+    tinyenc.export.slang("out", GRID, torch.tensor(PARAMS, dtype=torch.half, requires_grad=True))
+    np.testing.assert_array_equal(reload()[1], PARAMS)
+
+
+def test_a_maths_without_a_shader_is_named(monkeypatch):
+    encoding = tinyenc.create(*SAMPLES["identity"])
+    plan = _core.plan(encoding._native)
+    plan["fixed"][0]["math"] = "SquareWave"
+    monkeypatch.setattr(_core, "plan", lambda _: plan)
+    with pytest.raises(ValueError, match=r"SquareWave to Slang: .* shader \(square_wave.slang\)"):
+        tinyenc.export.slang("out", encoding)
+
+
+def test_a_failure_leaves_the_older_export():
+    tinyenc.export.slang("out", GRID, PARAMS)
+    Path("out/encoding.json").unlink()
+    Path("out/encoding.json").mkdir()
+    older = contents()
+    with pytest.raises(IsADirectoryError):
+        tinyenc.export.slang("out", tinyenc.create(*SAMPLES["identity"]))
+    assert contents() == older
+
+
+def test_command_on_a_checkpoint_and_no_text_of_it_reaches_the_files(capsys):
+    tinyenc.save("model.safetensors", GRID, PARAMS, metadata={"note": "*/ void intruder();"})
+    assert main(["export", "model.safetensors", "--slang", "out"]) == 0
+    assert capsys.readouterr().out.split() == [
+        f"out/encoding.{x}" for x in ("slang", "bin", "json")
+    ]
+    tinyenc.export.slang("plain", GRID, PARAMS)
+    assert contents() == contents("plain")
+
+
+def test_command_on_a_config_and_no_text_of_it_reaches_the_files(capsys):
+    config = {"encoding": grid(**{"*/ void intruder();": 1}), "dir_encoding": {"otype": "Identity"}}
+    Path("config.json").write_text(json.dumps(config))
+    assert main(["export", "config.json", "--slang", "out", "--n-input-dims", "2"]) == 0
+    notes = capsys.readouterr().err
+    assert "writing initial ones" in notes and "--key dir_encoding" in notes
+    encoding = tinyenc.create(2, grid())
+    tinyenc.export.slang("plain", encoding, encoding.init_params())
+    assert contents() == contents("plain")
+
+
+def test_command_on_a_foreign_checkpoint_leaves_out_the_network(capsys):
+    file, config = (vectors.DATA / "checkpoint" / name for name in ("trainer.json", "config.json"))
+    sizes = ["--n-input-dims", "2", "--n-output-dims", "1"]
+    assert main(["export", str(file), "--config", str(config), *sizes, "--slang", "out"]) == 0
+    assert "the network is left out" in capsys.readouterr().err
+    encoding, params = tinyenc.load(file, config=config, n_input_dims=2, n_output_dims=1)
+    assert reload()[0] == encoding
+    np.testing.assert_array_equal(reload()[1], params)
+
+
+@pytest.mark.parametrize(
+    ("config", "options", "message"),
+    [
+        (grid(n_levels=0), [], "encoding.n_levels: expected"),
+        ({"otype": "FullyFusedMLP"}, [], "expected an encoding"),
+        (grid(), ["--name", "my-grid"], "name: expected an identifier"),
+        (grid(), ["--slang", "config.json"], "config.json: File exists"),
+        ({"otype": "Permuto", "log2_hashmap_size": 25}, [], "at most 1,073,741,823 parameters"),
+    ],
+)
+def test_command_explains_bad_input(capsys, config, options, message):
+    Path("config.json").write_text(json.dumps(config))
+    assert main(["export", "config.json", "--slang", "out", *options]) == 1
+    assert message in capsys.readouterr().err
+    assert not Path("out").exists()
+
+
+def test_command_does_not_overwrite_its_input(capsys):
+    Path("encoding.json").write_text(json.dumps(grid()))
+    with pytest.raises(SystemExit):
+        main(["export", "encoding.json", "--slang", "."])
+    assert "would overwrite the input" in capsys.readouterr().err
+    assert json.loads(Path("encoding.json").read_text()) == grid()

@@ -1,0 +1,46 @@
+"""One module with every shader in it, compiled for each target."""
+
+import struct
+
+import pytest
+
+import tinyenc
+from export.shader import HERE
+from export.slangc import slangc
+from samples import SAMPLES, composite, grid, lod, permuto
+
+FIXED = ["identity", "frequency", "triangle-wave", "one-blob", "spherical-harmonics"]
+EVERYTHING = composite(
+    (2, grid(hash="Rng", n_levels=2, log2_hashmap_size=4, interpolation="Smoothstep"), 0),
+    (3, lod(permuto(n_levels=2), "Soft"), 0),
+    (3, composite((1, {"otype": "Identity"}), (2, {"otype": "Empty"})), 0),
+    *((3 if "sph" in name else 1, SAMPLES[name][1], 0) for name in FIXED),
+)
+
+
+@pytest.fixture(scope="module")
+def compile_for(slangpy, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("everything")
+    encoding = tinyenc.create(3, EVERYTHING, alignment=16)
+    tinyenc.export.slang(folder, encoding, encoding.init_params())
+    arguments = [HERE / "calls.slang", "-I", folder, "-warnings-as-errors", "all"]
+    return lambda target: slangc(*arguments, "-entry", "trainable", "-target", target)
+
+
+@pytest.mark.parametrize(
+    ("target", "atomic"),
+    [
+        ("hlsl", b"InterlockedCompareExchange"),
+        ("metal", b"atomic_compare_exchange"),
+        ("cuda", b"atomicCAS"),
+    ],
+)
+def test_compiles_to_source(compile_for, target, atomic):
+    assert atomic in compile_for(target)
+
+
+def test_asks_vulkan_for_no_optional_feature(compile_for):
+    op_capability, shader = 2 << 16 | 17, 1
+    # The capabilities are the first instructions, after a header of five words.
+    instructions = struct.iter_unpack("<2I", compile_for("spirv")[20:100])
+    assert [value for op, value in instructions if op == op_capability] == [shader]
