@@ -21,7 +21,12 @@ add_compile_options(-Wall -Wextra -ffp-contract=off $<$<BOOL:${TINYENC_WERROR}>:
 
 find_package(Threads REQUIRED)
 # The copy on PyPI has headers, but no CMake config.
-find_path(NLOHMANN_JSON_INCLUDE_DIR nlohmann/json.hpp PATH_SUFFIXES nlohmann_json/include REQUIRED)
+find_path(NLOHMANN_JSON_INCLUDE_DIR nlohmann/json.hpp PATH_SUFFIXES nlohmann_json/include)
+if(NOT NLOHMANN_JSON_INCLUDE_DIR)
+  message(FATAL_ERROR "Building tinyenc needs the headers of nlohmann/json 3.11 or newer. Install "
+          "nlohmann-json3-dev (apt), json-devel (dnf) or nlohmann-json (Homebrew, vcpkg), or pass "
+          "-DNLOHMANN_JSON_INCLUDE_DIR=<the folder that holds nlohmann/json.hpp>.")
+endif()
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
 
@@ -69,6 +74,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_cpu_path(avx2 -mavx2 -mfma -mf16c)
   add_cpu_path(avx512 -mavx2 -mfma -mf16c -mavx512f -mavx512dq -mavx512bw -mavx512vl)
 endif()
+
+include(cmake/install.cmake)
 
 if(TINYENC_PYTHON)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
