@@ -47,7 +47,7 @@ def operator_calls(device):
 )
 def test_opcheck(name, device):
     operator, args = operator_calls(device)[name]
-    torch.library.opcheck(operator.default, args, rtol=1e-4, atol=1e-3)
+    torch.library.opcheck(operator.default, args)
 
 
 def test_an_operator_refuses_what_would_read_out_of_bounds():
@@ -59,16 +59,19 @@ def test_an_operator_refuses_what_would_read_out_of_bounds():
 
 
 @pytest.mark.parametrize(
-    ("make", "dtype", "backend"),
+    ("make", "dtype"),
     [
-        (common.encoding, torch.float16, "inductor"),
-        (common.model, torch.float32, "aot_eager"),
-        (common.model, torch.float16, "inductor"),
-        (common.network, torch.float16, "aot_eager"),
-        (harmonics, torch.float32, "aot_eager"),
+        (common.encoding, torch.float16),
+        (common.model, torch.float32),
+        (common.model, torch.float16),
+        (common.network, torch.float16),
+        (harmonics, torch.float32),
     ],
 )
-def test_one_graph_serves_every_batch_size_and_max_level(make, dtype, backend, device):
+def test_one_graph_serves_every_batch_size_and_max_level(make, dtype, device):
+    # For a network on the CPU, Inductor would spend half a minute in the C++ compiler.
+    is_quick = make is common.encoding or (make is common.model and device == "cuda")
+    backend = "inductor" if is_quick else "aot_eager"
     module, counter = make(device, dtype), CompileCounterWithBackend(backend)
     compiled = torch.compile(module, fullgraph=True, dynamic=True, backend=counter)
     for count, ratio in [(7, 0.3), (50, 0.6), (129, 1)]:

@@ -22,9 +22,9 @@ def test_the_default_type_follows_the_device():
 def test_a_cpu_input_is_copied_with_a_warning():
     module, x = common.encoding("cuda"), points(33, 3)
     with pytest.warns(UserWarning, match=r"expected a tensor on cuda:0.*got one on cpu") as caught:
-        found = step(module, x)
+        y = module(x)
     assert __file__ in [warning.filename for warning in caught]
-    assert_close(found, step(module, x.cuda()))
+    assert torch.equal(y, module(x.cuda()))
 
 
 def test_work_is_ordered_on_the_current_stream():
@@ -58,7 +58,7 @@ def product(device):
 def test_a_cuda_graph_captures_a_whole_training_step(make):
     def trainer():
         module = make("cuda")
-        optimizer = torch.optim.SGD(module.parameters(), lr=1e-3)
+        optimizer = torch.optim.SGD(module.parameters(), lr=1e-2)
 
         def train(x):
             x = x.detach().requires_grad_()

@@ -34,11 +34,12 @@ def test_recorded_networks(name, dtype, device):
     assert_close(y, torch.from_numpy(arrays["y"]), meta["tolerance"])
 
 
-def test_a_recorded_state_dict_loads_unchanged(device):
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32])
+def test_a_recorded_state_dict_loads_unchanged(dtype, device):
     folder = vectors.DATA / "checkpoint"
     config = json.loads((folder / "config.json").read_text())
     module = tcnn.NetworkWithInputEncoding(
-        2, 1, config["encoding"], config["network"], device=device
+        2, 1, config["encoding"], config["network"], dtype=dtype, device=device
     )
     module.load_state_dict(torch.load(folder / "state_dict.pt", map_location=device))
     with np.load(folder / "expected.npz") as expected:

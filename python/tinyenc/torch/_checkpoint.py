@@ -43,8 +43,15 @@ def save(module: Module, path: str | os.PathLike[str]) -> None:
         "loss_scale": module._loss_scale,
         "max_level": module.max_level,
     }
-    network = (module._mlp.config, module.n_output_dims) if module._mlp else (None, None)
-    save_model(path, Model(module._encoding, module.params.detach(), *network, {_KEY: attributes}))
+    mlp = module._mlp
+    model = Model(
+        module._encoding,
+        module.params.detach(),
+        network=mlp.config if mlp else None,
+        n_output_dims=mlp.n_outputs if mlp else None,
+        metadata={_KEY: attributes},
+    )
+    save_model(path, model)
 
 
 def load(path: str | os.PathLike[str], device: Device, **request: Any) -> Module:

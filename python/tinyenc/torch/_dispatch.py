@@ -113,7 +113,8 @@ class Operator:
     def _differentiate(self, *args: Any) -> Any:
         # Like a built-in operator's, this kernel runs once for each level of torch.func.
         tensors, options = args[: self._n_tensors], args[self._n_tensors :]
-        if is_transformed() or (torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors)):
+        requires_grad = any(tensor is not None and tensor.requires_grad for tensor in tensors)
+        if is_transformed() or (requires_grad and torch.is_grad_enabled()):
             with enable_single_level_autograd_function():
                 return self._record(self._run_outer_levels, options, *tensors)
         with torch._C._AutoDispatchBelowAutograd():

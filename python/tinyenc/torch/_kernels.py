@@ -36,7 +36,7 @@ class _Encoding(NamedTuple):
             return call, None
         dtype = _tensors.TYPES[x.dtype]
         size = self.native.workspace_size(operation, x.shape[0], dtype, wants_dparams, call)
-        workspace = empty(x, (size,), torch.uint8)
+        workspace = empty(x, torch.uint8, size)
         return _tensors.with_workspace(call, workspace), workspace
 
 
@@ -61,7 +61,7 @@ def encode(
     x_view = view(x)
     encoding = _find(x_view[3], config, alignment)
     params = params.contiguous()
-    y = empty(x, (x_view[2], encoding.width), dtype)
+    y = empty(x, dtype, x_view[2], encoding.width)
     call, _workspace = encoding.prepare(_core.FORWARD, x, max_level)
     encoding.native.forward(x_view, flat(params), view(y), call)
     return y
@@ -81,8 +81,8 @@ def backward(
     x_view = view(x)
     params = params.contiguous()
     params_view = flat(params)
-    dx = empty(x, x_view[2:4], x.dtype) if wanted[0] else None
-    dparams = empty(x, params_view[2:], x.dtype) if wanted[1] else None
+    dx = empty(x, x.dtype, x_view[2], x_view[3]) if wanted[0] else None
+    dparams = empty(x, x.dtype, params_view[2]) if wanted[1] else None
     dparams_address = 0 if dparams is None else dparams.data_ptr()
     if dx is not None or dparams_address:
         encoding = _find(x_view[3], config, alignment)
@@ -123,9 +123,9 @@ def double_backward(
     if along_params is not None:
         along_params = along_params.to(params.dtype).reshape(params.shape).contiguous()
         params_direction = along_params.data_ptr()
-    dx = empty(x, x_view[2:4], x.dtype) if wanted[0] else None
-    dparams = empty(x, (params.numel(),), x.dtype) if wanted[1] else None
-    ddy = empty(x, (x_view[2], encoding.width), dtype) if wanted[2] else None
+    dx = empty(x, x.dtype, x_view[2], x_view[3]) if wanted[0] else None
+    dparams = empty(x, x.dtype, params.numel()) if wanted[1] else None
+    ddy = empty(x, dtype, x_view[2], encoding.width) if wanted[2] else None
 
     if dy is None:
         if ddy is None or dx is not None or dparams is not None:

@@ -15,6 +15,9 @@ _NARROW_TYPES = (torch.float16, torch.bfloat16)
 # `out_dtype` is for CUDA alone and has no gradient. Before this version it did not compile.
 _HAS_OUT_DTYPE = torch.__version__ >= "2.10"
 
+# PyTorch 2.6 cannot tell an export from a compilation.
+_is_exporting = getattr(torch.compiler, "is_exporting", torch.compiler.is_compiling)
+
 
 def _float32(value: float) -> Tensor:
     return torch.tensor(value, dtype=torch.float32, device="cpu")
@@ -77,7 +80,7 @@ class Mlp:
 def working_type(output_type: torch.dtype) -> torch.dtype:
     """16 bits are safe only with the backward rules below, which transforms and exports lose."""
     if output_type in _NARROW_TYPES and (
-        is_transformed() or torch.compiler.is_exporting() or torch.jit.is_tracing()  # type: ignore[attr-defined,no-untyped-call]
+        is_transformed() or _is_exporting() or torch.jit.is_tracing()  # type: ignore[attr-defined,no-untyped-call]
     ):
         return torch.float32
     return output_type

@@ -66,16 +66,20 @@ class Module(torch.nn.Module):
         self.params = torch.nn.Parameter(params.to(device))
 
     def forward(self, x: Tensor) -> Tensor:
-        params = self.params
+        # `self.params` takes a slow `__getattr__`, which only replicas and parametrizations need.
+        params = self._parameters.get("params")
+        if params is None:
+            params = self.params
         if not (
             isinstance(x, Tensor)
             and x.dtype in TYPES
-            and x.shape[-1:] == (self.n_input_dims,)
+            and x.ndim
+            and x.shape[-1] == self.n_input_dims
             and x.device == params.device
         ):
             x = self._admit(x)
         dtype = self._dtype or _default_dtype(params)
-        if x.dim() == 2:
+        if x.ndim == 2:
             return self._evaluate(x, params, dtype)
         y = self._evaluate(x.reshape(-1, self.n_input_dims), params, dtype)
         return y.view(*x.shape[:-1], self.n_output_dims)

@@ -33,9 +33,9 @@ def flat(contiguous: Tensor) -> _Params:
     return contiguous.data_ptr(), TYPES[contiguous.dtype], contiguous.numel()
 
 
-def empty(like: Tensor, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+def empty(like: Tensor, dtype: torch.dtype, *shape: int) -> Tensor:
     """Memory for the core to fill, on the device of `like`."""
-    tensor = like.new_empty(shape, dtype=dtype)
+    tensor = like.new_empty(*shape, dtype=dtype)  # PyTorch parses a tuple more slowly.
     if tensor.is_cpu and tensor.nbytes >= _HUGE_PAGE_THRESHOLD:
         # Faulting in fresh small pages can cost as much as the kernel that writes them.
         _core.advise_huge_pages(tensor.data_ptr(), tensor.nbytes)
