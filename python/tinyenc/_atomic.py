@@ -20,6 +20,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     # Shortened, since the target's name may be as long as the file system allows.
     temporary = target.parent / f".{target.name[:40]}.{os.urandom(6).hex()}.tmp"
     try:
+        if os.fspath(path).endswith(os.sep):
+            raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
         old_mode = _mode_of_existing(target)
         temporary.touch(exist_ok=False)
         mode = temporary.stat().st_mode if old_mode is None else old_mode

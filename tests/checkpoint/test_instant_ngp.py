@@ -105,7 +105,7 @@ def test_a_snapshot_without_a_mode_is_old_enough_for_the_old_indexing(path):
         ({"count": 18000}, r"expected 18,432 values \(10,240 of the two networks.*got 18,000"),
         ({"version": 2}, "snapshot.version: expected 1, got 2"),
         ({"mode": "mesh"}, "snapshot.mode: expected 'nerf'"),
-        ({"nerf": {"aabb_scale": -1}}, "snapshot.nerf.aabb_scale"),
+        ({"nerf": {"aabb_scale": 1e-320}}, "snapshot.nerf.aabb_scale"),
         ({"encoding": {"otype": "Takikawa"}}, "the config in the file.*Takikawa"),
         ({"encoding": TINY | {"log2_hashmap_size": 1e9}}, "encoding.log2_hashmap_size"),
     ],

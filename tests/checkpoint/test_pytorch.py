@@ -26,7 +26,7 @@ def load_small(path, **arguments):
         lambda path: torch.save({"params": TABLE}, path),
         lambda path: torch.save(torch.nn.Parameter(TABLE), path),
         lambda path: torch.save({"model": {"module.grid.params": TABLE.half()}, "step": 3}, path),
-        lambda path: torch.save(({"grid.params": TABLE, "sh.params": torch.empty(0)}, 3), path),
+        lambda path: torch.save((3, {"grid.params": TABLE, "sh.params": torch.empty(0)}), path),
         lambda path: torch.save({"a.params": TABLE, "b.params": TABLE.detach()}, path),
         lambda path: torch.save({"params": TABLE}, path, _use_new_zipfile_serialization=False),
         lambda path: safetensors.torch.save_file({"a.params": TABLE, "n": torch.tensor(1)}, path),
@@ -42,6 +42,11 @@ def test_the_ways_that_people_save_a_table(path, save):
 def test_the_suffix_does_not_matter_and_bfloat16_is_widened(tmp_path):
     torch.save({"params": TABLE.bfloat16()}, tmp_path / "a.safetensors")
     assert np.array_equal(load_small(tmp_path / "a.safetensors"), TABLE.bfloat16().float())
+
+
+def test_a_tensor_that_is_negated_lazily(path):
+    torch.save({"params": TABLE.bfloat16()._neg_view()}, path)
+    assert np.array_equal(load_small(path), -TABLE.bfloat16().float())
 
 
 def test_several_candidates_are_listed_and_a_key_picks_one(path):

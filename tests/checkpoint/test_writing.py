@@ -120,7 +120,7 @@ def test_any_file_name_works(tmp_path, name):
 
 def test_a_target_that_is_no_file_is_left_alone_and_named(path):
     os.mkfifo(path)
-    for target in [path, path.parent, path.parent / "missing" / "model"]:
+    for target in [path, path.parent, path.parent / "missing" / "model", f"{path}-folder/"]:
         with pytest.raises(OSError) as caught, replacing(target):
             pytest.fail("nothing should be written")
         assert caught.value.filename == str(target)

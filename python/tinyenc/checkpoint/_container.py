@@ -61,7 +61,7 @@ class Tensor(NamedTuple):
         if dtype not in _CODES:
             raise TypeError(f"{name}: expected one of {', '.join(_CODES)}, got {dtype}")
         if torch is not None and isinstance(values, torch.Tensor):
-            values = values.detach()
+            values = values.detach().resolve_neg()
             values = (values.view(torch.uint16) if dtype == "bfloat16" else values).numpy(
                 force=True
             )

@@ -27,12 +27,12 @@ _NETWORK_KEYS = ("otype", "n_neurons", "n_hidden_layers", "activation", "output_
 
 
 class _Dataset(BaseModel):
-    aabb_scale: float = Field(default=1, gt=0, le=2**20)
+    aabb_scale: float = Field(default=1, ge=1, le=2**20)
     n_extra_learnable_dims: int = Field(default=0, ge=0, le=1024)
 
 
 class _Nerf(BaseModel):
-    aabb_scale: float | None = Field(default=None, gt=0, le=2**20)
+    aabb_scale: float | None = Field(default=None, ge=1, le=2**20)
     dataset: _Dataset = _Dataset()
 
 

@@ -24,6 +24,8 @@ class Request(NamedTuple):
     def of(
         config: Any, n_input_dims: int | None, n_output_dims: int | None, key: str | None
     ) -> Request:
+        if not isinstance(key, str | None):
+            raise TypeError(f"key: expected a string, got {key!r}")
         if isinstance(config, str | os.PathLike):
             config = tinyenc.read_config(config)
         encoding, network = None if config is None else _config.to_plain(config), None

@@ -32,7 +32,7 @@ def mappings(document: Any) -> Iterator[tuple[str, Mapping[Any, Any]]]:
         seen.add(id(value))
         if isinstance(value, dict):
             yield path, value
-        elif value and isinstance(value[0], int | float):
+        elif all(isinstance(item, int | float) for item in value[:8]):
             return  # JSON keeps a table as millions of numbers.
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             if isinstance(item, dict | list | tuple) and isinstance(key, str | int):

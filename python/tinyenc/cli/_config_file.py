@@ -67,7 +67,10 @@ def add_config_options(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help=f"the encoding's inputs (default for a config: {USUAL_INPUTS}, or what it implies)",
     )
-    parser.add_argument("--key", help="the part of the file to read, as in model.geometry.encoding")
+    parser.add_argument(
+        "--key",
+        help="the part of a config to read, as in model.geometry.encoding, or of a checkpoint",
+    )
     parser.add_argument("--config", metavar="FILE", help="what made another program's checkpoint")
     parser.add_argument(
         "--n-output-dims", type=int, metavar="N", help="the outputs of that checkpoint's network"
