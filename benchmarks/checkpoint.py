@@ -1,13 +1,14 @@
 """Time and memory of saving and loading a 1 GB table, and the memory of `tinyenc encode`.
 
-Each measurement runs in a process of its own, so that its peak memory is its own. Linux only.
+Each measurement runs in a process of its own, so that its peak memory is its own. The best
+time counts, since a virtual machine's fresh pages can make one write take several times another.
+Linux only.
 """
 
 import argparse
 import multiprocessing
 import os
 import re
-import statistics
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -44,10 +45,10 @@ def measure(library: str, operation: str, path: Path) -> tuple[float, int]:
     LOADERS[library](path.with_name("small"))
     function, arguments = LOADERS[library], ()
     if operation == "save":
-        path.unlink(missing_ok=True)
         encoding = tinyenc.create(3, GIGABYTE_TABLE)
         params = np.random.default_rng(0).random(encoding.n_params, np.float32)
         function, arguments = SAVERS[library], (encoding, params)
+        path.unlink(missing_ok=True)
     before, start = peak_bytes(), time.perf_counter()
     _kept = function(path, *arguments)
     return time.perf_counter() - start, peak_bytes() - before
@@ -66,19 +67,21 @@ def in_new_process(function, *arguments):
 
 
 def compare_with_safetensors(folder: Path, repeats: int) -> None:
-    print(f"A 1 GiB table; medians of {repeats}, loading from the page cache")
+    print(f"A 1 GiB table; best of {repeats}, loading from the page cache")
     for operation in ("save", "load"):
         runs = {library: [] for library in SAVERS}
         for _ in range(repeats):
             for library, results in runs.items():
                 results.append(in_new_process(measure, library, operation, folder / library))
-        medians = {}
+        best = {}
         for library, results in runs.items():
-            medians[library], memory = map(statistics.median, zip(*results, strict=True))
+            times, memories = zip(*results, strict=True)
+            best[library] = min(times)
             print(
-                f"  {operation} {library:<12}{medians[library]:6.2f} s {memory / 2**20:+6.0f} MiB"
+                f"  {operation} {library:<12}{min(times):6.2f} s (worst {max(times):5.2f})"
+                f"{max(memories) / 2**20:+7.0f} MiB"
             )
-        print(f"  {operation} ratio       {medians['tinyenc'] / medians['safetensors']:6.2f}")
+        print(f"  {operation} ratio       {best['tinyenc'] / best['safetensors']:6.2f}")
 
 
 def encode_more_and_more(folder: Path) -> None:
@@ -97,7 +100,7 @@ def encode_more_and_more(folder: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", help="where to write 5 GB of temporary files")
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=7)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=options.folder) as name:
         compare_with_safetensors(Path(name), options.repeats)

@@ -74,6 +74,14 @@ def test_params_are_saved_whatever_their_layout(path, disguise):
     assert found.flags.writeable
 
 
+def test_a_table_too_large_for_huge_pages(path, monkeypatch):
+    monkeypatch.setattr("tinyenc.checkpoint._container._HUGE_PAGES_UP_TO", 0)
+    _, params = save_small(path)
+    found = tinyenc.load(path)[1]
+    assert np.array_equal(found, params)
+    assert found.flags.writeable
+
+
 def test_alignment_is_kept_and_an_encoding_may_have_no_params(path):
     encoding = tinyenc.create(3, {"otype": "SphericalHarmonics", "degree": 3}, alignment=16)
     tinyenc.save(path, encoding)

@@ -37,6 +37,9 @@ _METADATA_KEY = "tinyenc"
 _CHECKSUM_MEMBER = re.compile(r'\{"crc32":"([0-9a-f]{8})",')
 # Small enough to be still in the cache when it is summed.
 _PIECE_BYTES = 256 << 10
+# NumPy asks for huge pages, which speed up look-ups. But waiting for a gigabyte of them has taken a
+# virtual machine three times as long as the rest of a load.
+_HUGE_PAGES_UP_TO = 256 << 20
 
 _CODES = {"float16": "F16", "bfloat16": "BF16", "float32": "F32", "float64": "F64"}
 _NAMES = {code: name for name, code in _CODES.items()}
@@ -187,7 +190,9 @@ class Safetensors:
                 f"the header is damaged: {name} has {end - begin:,} bytes, which is not "
                 f"{entry.dtype} of shape {entry.shape}"
             )
-        return Tensor(_NAMES[entry.dtype], np.empty(entry.shape, storage))
+        size = end - begin
+        room = np.empty(size, np.uint8) if size <= _HUGE_PAGES_UP_TO else bytearray(size)
+        return Tensor(_NAMES[entry.dtype], np.ndarray(entry.shape, storage, room))
 
     def pieces(self, name: str, into: Tensor | None) -> Iterator[memoryview]:
         """Reads a tensor's bytes piece by piece, keeping them if there is somewhere to."""
