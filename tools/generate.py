@@ -41,8 +41,8 @@ def generated_files() -> dict[Path, str]:
         for name in _json_schema.NAMES
     }
     files[ROOT / "python/tinyenc/schemas/_models.py"] = models_source()
-    page = ROOT / "docs/encodings.md"
-    files[page] = with_key_tables(page.read_text(encoding="utf-8"))
+    for page in (ROOT / "docs/encodings.md", ROOT / "docs/point-convolution.md"):
+        files[page] = with_key_tables(page.read_text(encoding="utf-8"))
     return files
 
 
@@ -93,6 +93,8 @@ def annotation(field: Data) -> tuple[str, list[str]]:
     match field["type"]:
         case "integer":
             return "Integer", [f"ge={field['minimum']}", f"le={field['maximum']}"]
+        case "sizes":
+            return "Integer | tuple[Integer, Integer, Integer]", []
         case "real":
             return "Real", ["gt=0"] if field["positive"] else []
         case "reals":
@@ -146,6 +148,8 @@ def values(field: Data) -> str:
         case "integer":
             kind = "a power of two, " if field["power_of_two"] else ""
             return f"{kind}{field['minimum']} to {field['maximum']}"
+        case "sizes":
+            return f"{field['minimum']} to {field['maximum']}, or a list of three"
         case "real":
             return "above 0" if field["positive"] else "any number"
         case "choice":

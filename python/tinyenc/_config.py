@@ -18,13 +18,14 @@ if TYPE_CHECKING:
 
 _Result = TypeVar("_Result")
 
-FAMILIES = ("encoding", "network")
-# The sections of a whole tiny-cuda-nn or instant-ngp config that are ours, and their families.
+FAMILIES = ("encoding", "network", "convolution")
+# The sections of a whole config, such as tiny-cuda-nn's or instant-ngp's, that are ours.
 SECTIONS = {
     "encoding": "encoding",
     "dir_encoding": "encoding",
     "network": "network",
     "rgb_network": "network",
+    "convolution": "convolution",
 }
 
 

@@ -29,6 +29,10 @@ _Params: TypeAlias = tuple[int, int, int]
 _Call: TypeAlias = tuple[int, int, int, int, float | None, bool, int]
 # scale, resolution, rows, offset, hashed, features, inputs
 _Level: TypeAlias = tuple[float, int, int, int, bool, int, int]
+# cells along z, y and x, mapping, interpolation, align_corners
+_Filter: TypeAlias = tuple[int, int, int, int, int, bool]
+# row splits, sources, edges, sources are int64, centre splits, transposed, normalize
+_Edges: TypeAlias = tuple[int, int, int, bool, int, bool, bool]
 
 # severity, path, message
 _Diagnostics: TypeAlias = list[tuple[str, str, str]]
@@ -106,6 +110,21 @@ def implied_input_dims(config: object, guess: int, /) -> int: ...
 def describe_family(family: str, /) -> str: ...
 def plan(encoding: Encoding, /) -> dict[str, Any]: ...
 def random_floats(address: int, count: int, seed: int, first_draw: int, /) -> None: ...
+def fill_patches(
+    filter: _Filter,
+    # centres, extents, neighbours, point importance, edge importance, offset, importance sums
+    arrays: list[_View | None],
+    edges: _Edges,
+    features: _View,
+    call: _Call,
+    first_row: int,
+    n_rows: int,
+    address: int,
+    /,
+) -> None: ...
+def compile_patch_kernel(
+    filter: _Filter, dtype: int, n_channels: int, architecture: int, /
+) -> bytes: ...
 def advise_huge_pages(address: int, n_bytes: int, /) -> None: ...
 def set_cpu_path(name: str, /) -> None: ...
 def cpu_info() -> dict[str, Any]: ...

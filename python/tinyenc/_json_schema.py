@@ -23,9 +23,11 @@ _UNREAD = {"deprecated": True, "deprecationMessage": "Nothing reads this key, so
 def schema_text(name: str) -> str:
     """The schema of a whole file ("config"), of one family, or of a checkpoint's header."""
     if name == "checkpoint":
-        from tinyenc.checkpoint._header import EncodingHeader
+        from pydantic import TypeAdapter
 
-        return _text(name, EncodingHeader.model_json_schema())
+        from tinyenc.checkpoint._header import ConvolutionHeader, EncodingHeader
+
+        return _text(name, TypeAdapter(EncodingHeader | ConvolutionHeader).json_schema())
     families = FAMILIES if name == "config" else [name]
     schema = {
         **(_whole_file() if name == "config" else _ref(name)),
@@ -55,7 +57,7 @@ def _whole_file() -> Schema:
     }
     parent = "A file, relative to this one, to which this one is a JSON merge patch."
     return {
-        "description": "An encoding, a network, or a whole tiny-cuda-nn or instant-ngp config.",
+        "description": "An encoding, network or convolution, or a whole config with them inside.",
         "type": "object",
         "properties": {"parent": {"description": parent}},
         # A patch is not a config until it is merged.
@@ -104,6 +106,9 @@ def _values(field: Schema) -> Schema:
             return {"type": "integer", "enum": _registry.integer_choices(field)}
         case "integer":
             return {"type": "integer", "minimum": field["minimum"], "maximum": field["maximum"]}
+        case "sizes":
+            size = _values(field | {"type": "integer"})
+            return {"anyOf": [size, {"type": "array", "minItems": 3, "maxItems": 3, "items": size}]}
         case "real":
             return _real(field["positive"])
         case "reals":

@@ -8,7 +8,7 @@ namespace {
 using Type = Value::Type;
 
 const Family& find_family(std::string_view name) {
-  for (const Family* family : {&encoding_family(), &network_family()}) {
+  for (const Family* family : {&encoding_family(), &network_family(), &convolution_family()}) {
     if (name == family->name) return *family;
   }
   throw std::invalid_argument("there is no family of configs named " + std::string(name));
@@ -25,7 +25,7 @@ Value describe(const Field& field) {
   entry.add("key", field.key).add("type", field.type).add("description", field.about);
   entry.add("default", field.fallback);
   const std::string_view type = field.type;
-  if (type == "integer") {
+  if (type == "integer" || type == "sizes") {
     entry.add("minimum", field.low).add("maximum", field.high);
     entry.add("power_of_two", field.is_power_of_two);
   } else if (type == "real") {

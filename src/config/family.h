@@ -1,4 +1,4 @@
-// A family is a set of otypes that can stand in the same place: encodings, or networks.
+// A family is a set of otypes that fit the same place: encodings, networks or convolutions.
 #pragma once
 
 #include <vector>
@@ -25,5 +25,9 @@ struct Family {
 
 const Family& encoding_family();
 const Family& network_family();
+const Family& convolution_family();
+
+/// "None" is the first.
+std::vector<Choice> activations();
 
 }  // namespace tinyenc::config

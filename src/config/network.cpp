@@ -6,9 +6,6 @@ namespace {
 void read_network(Reader& reader) {
   reader.read_otype(network_family().otype_field());
   if (!reader.ok()) return;
-  const std::vector<Choice> activations = {
-      {"None"},    {"ReLU"}, {"LeakyReLU"}, {"Exponential"}, {"Sine"},
-      {"Sigmoid"}, {"Tanh"}, {"SiLU"},      {"Softplus"},    {"Squareplus"}};
   reader.keep(reader.integer({.key = "n_neurons",
                               .about = "The width of each hidden layer.",
                               .fallback = 128,
@@ -21,15 +18,20 @@ void read_network(Reader& reader) {
   reader.keep(reader.choice({.key = "activation",
                              .about = "The activation of the hidden layers.",
                              .fallback = "ReLU",
-                             .choices = activations}));
+                             .choices = activations()}));
   reader.keep(reader.choice({.key = "output_activation",
                              .about = "The activation of the output.",
                              .fallback = "None",
-                             .choices = activations}));
+                             .choices = activations()}));
   reader.warn_of_unread_keys();
 }
 
 }  // namespace
+
+std::vector<Choice> activations() {
+  return {{"None"},    {"ReLU"}, {"LeakyReLU"}, {"Exponential"}, {"Sine"},
+          {"Sigmoid"}, {"Tanh"}, {"SiLU"},      {"Softplus"},    {"Squareplus"}};
+}
 
 const Family& network_family() {
   static const Family family{

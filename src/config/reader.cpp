@@ -93,22 +93,43 @@ const Value* Reader::declare(const char* type, Field& field) {
   return object_.find(field.key);
 }
 
-Setting<std::int64_t> Reader::integer(Field field) {
-  const Value* given = declare("integer", field);
-  Setting setting{field.key, static_cast<std::int64_t>(field.fallback.number()), given != nullptr};
-  if (!given) return setting;
-  const double number = given->number();
+bool Reader::check_integer(const Value& value, const Field& field, const std::string& path) {
+  const double number = value.number();
   int exponent;
-  if (given->is(Type::Number) && number == std::floor(number) && number >= double(field.low) &&
+  if (value.is(Type::Number) && number == std::floor(number) && number >= double(field.low) &&
       number <= double(field.high) &&
       (!field.is_power_of_two || std::frexp(number, &exponent) == 0.5)) {
-    setting.value = static_cast<std::int64_t>(number);
-  } else {
-    const std::string kind = field.is_power_of_two ? "a power of two" : "an integer";
-    expected(field.key, kind + " from " + str(field.low) + " to " + str(field.high),
-             given->summary());
+    return true;
   }
-  return setting;
+  const std::string kind = field.is_power_of_two ? "a power of two" : "an integer";
+  error_at(path, "expected " + kind + " from " + str(field.low) + " to " + str(field.high) +
+                     ", got " + value.summary());
+  return false;
+}
+
+Setting<std::int64_t> Reader::integer(Field field) {
+  const Value* given = declare("integer", field);
+  const bool is_valid = given && check_integer(*given, field, path_of(field.key));
+  return {field.key, static_cast<std::int64_t>((is_valid ? *given : field.fallback).number()),
+          given != nullptr};
+}
+
+Setting<Value> Reader::sizes(Field field) {
+  const Value* given = declare("sizes", field);
+  const std::string path = path_of(field.key);
+  const auto size = [&](const Value& value, const std::string& where) {
+    return check_integer(value, field, where) ? static_cast<int>(value.number()) : 0;
+  };
+  if (!given) return {field.key, field.fallback, false};
+  if (!given->is(Type::Array)) return {field.key, size(*given, path), true};
+  if (given->items().size() != 3) {
+    expected(field.key, "an integer or a list of 3", "a list of " + str(given->items().size()));
+    return {field.key, field.fallback, true};
+  }
+  Value list = Type::Array;
+  for (std::size_t i = 0; i < 3; ++i) list.push(size(given->items()[i], path_to(path, i)));
+  const auto at = [&](int i) { return list.items()[i].number(); };
+  return {field.key, at(0) == at(1) && at(1) == at(2) ? list.items()[0] : list, true};
 }
 
 bool Reader::check_real(const Value& value, bool is_positive, const std::string& path) {

@@ -67,6 +67,8 @@ class Reader {
   ~Reader();
 
   Setting<std::int64_t> integer(Field field);
+  /// One integer for three axes, or a list of three. Three equal ones become one.
+  Setting<Value> sizes(Field field);
   Setting<float> real(Field field);
   Setting<bool> boolean(Field field);
   Setting<Picked> choice(Field field);
@@ -109,6 +111,7 @@ class Reader {
  private:
   const Value* declare(const char* type, Field& field);
   void error_at(std::string path, std::string message);
+  bool check_integer(const Value& value, const Field& field, const std::string& path);
   bool check_real(const Value& value, bool is_positive, const std::string& path);
 
   const Value& object_;

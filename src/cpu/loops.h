@@ -5,6 +5,7 @@
 #include "core/math_id.h"
 #include "core/operands.h"
 #include "tinyenc/encoding.h"
+#include "tinyenc/math/patches.h"
 
 namespace tinyenc::cpu {
 
@@ -49,10 +50,14 @@ struct FixedLoops {
   void (*reduce)(const Parts&, Range points, const View& y);
 };
 
+/// `rows` count from the first row of `patches`.
+using PatchLoop = void(const math::Filter&, const math::Patches& patches, Range rows);
+
 #define TINYENC_DECLARE_PATH(path)     \
   namespace path {                     \
   extern const TableLoops table_loops; \
   extern const FixedLoops fixed_loops; \
+  PatchLoop fill_patches;              \
   }
 TINYENC_DECLARE_PATH(avx512)
 TINYENC_DECLARE_PATH(avx2)

@@ -11,6 +11,7 @@ struct Path {
   const char* name;
   const TableLoops& tables;
   const FixedLoops& fixed;
+  PatchLoop* fill_patches;
 };
 
 /// The path that computes in `dtype`: the fastest, unless `select_path` chose another.

@@ -13,6 +13,7 @@ from omegaconf import OmegaConf
 import tinyenc
 from samples import composite, grid, lod
 from tinyenc import _config, _registry, schemas
+from tinyenc._convolution import Layout
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -43,10 +44,11 @@ def test_every_key_refuses_odd_values_by_name(family, otype, field):
     check = {
         "encoding": lambda config: tinyenc.create(n_inputs, config),
         "network": _config.canonicalize_network,
+        "convolution": lambda config: Layout.of(1, 1, config),
     }[family]
     required = {"MultiLevelEncodingLoD": {"base": grid()}, "Composite": {"nested": [grid()]}}
     wrong = [value for value in ODD_VALUES if not is_right(value, field)]
-    if field["type"] == "integer":
+    if field["type"] in ("integer", "sizes"):
         wrong += [field["minimum"] - 1, field["maximum"] + 1]
     for value in wrong:
         config = {"otype": otype, **required.get(otype, {}), field["key"]: value}

@@ -78,12 +78,16 @@ TINYENC_FN T select(bool condition, T if_true, T if_false) {
 #ifdef __CUDACC_RTC__
 TINYENC_FN float floor(float x) { return ::floorf(x); }
 TINYENC_FN double floor(double x) { return ::floor(x); }
+TINYENC_FN float sqrt(float x) { return ::sqrtf(x); }
+TINYENC_FN double sqrt(double x) { return ::sqrt(x); }
 TINYENC_FN float fma(float a, float b, float c) { return ::fmaf(a, b, c); }
 TINYENC_FN double fma(double a, double b, double c) { return ::fma(a, b, c); }
 TINYENC_FN u32 multiply_high(u32 a, u32 b) { return __umulhi(a, b); }
 #else
 TINYENC_FN float floor(float x) { return __builtin_floorf(x); }
 TINYENC_FN double floor(double x) { return __builtin_floor(x); }
+TINYENC_FN float sqrt(float x) { return __builtin_sqrtf(x); }
+TINYENC_FN double sqrt(double x) { return __builtin_sqrt(x); }
 TINYENC_FN float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 TINYENC_FN double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
 TINYENC_FN u32 multiply_high(u32 a, u32 b) { return u32(u64(a) * b >> 32); }

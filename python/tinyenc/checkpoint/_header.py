@@ -51,3 +51,12 @@ class EncodingHeader(Header, _Closed):
     encoding: dict[str, Any] = Field(description="The canonical encoding config.")
     levels: list[StoredLevel] = Field(description="Every level, in the order of the parameters.")
     network: StoredNetwork | None = Field(description="Null for an encoding alone.")
+
+
+class ConvolutionHeader(Header, _Closed):
+    """The same entry for a continuous convolution: `kernel`, and perhaps `bias`, `dense.weight`."""
+
+    kind: Literal["convolution"] = Field(description="A continuous convolution or its transpose.")
+    in_channels: int = Field(ge=1, lt=2**31, description="The features of an input point.")
+    out_channels: int = Field(ge=1, lt=2**31, description="The features of an output point.")
+    config: dict[str, Any] = Field(description="The canonical convolution config.")

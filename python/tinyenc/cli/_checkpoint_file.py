@@ -53,6 +53,23 @@ def check_checkpoint(file: str, arguments: argparse.Namespace) -> CheckedFile:
     return CheckedFile(file, {}, sections, diagnostics, model)
 
 
+def check_convolution(file: str, arguments: argparse.Namespace) -> CheckedFile | None:
+    """The same for a file that holds a convolution; None for any other."""
+    from tinyenc.checkpoint._convolution import holds_convolution, load_convolution
+
+    if not holds_convolution(file):
+        return None
+    flags = ("config", "n_input_dims", "n_output_dims", "key")
+    try:
+        layout = load_convolution(file, **{flag: getattr(arguments, flag) for flag in flags}).layout
+    except (ValueError, OSError, MemoryError) as error:
+        message = _with_flags(describe_error(error).removeprefix(f"{file}: "))
+        return CheckedFile(file, {}, [], [Diagnostic("error", "", message)])
+    checked = CheckedFile(file, {}, [Section(None, "convolution", layout.config, None)], [])
+    checked.note("convolution", f"{layout.in_channels} -> {layout.out_channels} channels")
+    return checked
+
+
 def _with_flags(message: str) -> str:
     """Names the command's flags where a message names the function's arguments."""
     arguments = r"\b(config|key|n_input_dims|n_output_dims)="

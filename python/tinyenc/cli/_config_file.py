@@ -25,7 +25,7 @@ FILE_HELP = "a config in JSON, YAML or TOML, or a checkpoint; - reads JSON from 
 
 
 class Section(NamedTuple):
-    """A valid encoding or network of a file."""
+    """A valid encoding, network or convolution of a file."""
 
     name: str | None
     """Its key in a whole config; None if it is all there is."""
@@ -81,9 +81,9 @@ def add_config_options(parser: argparse.ArgumentParser) -> None:
 def check_file(file: str, arguments: argparse.Namespace) -> CheckedFile:
     """Reads `file`, or standard input for "-". What is wrong with it is returned, not raised."""
     if file != "-" and (arguments.config or is_checkpoint(file)):
-        from tinyenc.cli._checkpoint_file import check_checkpoint
+        from tinyenc.cli._checkpoint_file import check_checkpoint, check_convolution
 
-        return check_checkpoint(file, arguments)
+        return check_convolution(file, arguments) or check_checkpoint(file, arguments)
     name = "<stdin>" if file == "-" else file
     try:
         if file != "-":

@@ -20,6 +20,9 @@ from tinyenc.schemas._base import (
 # ruff: noqa: E501, RUF022
 __all__ = [
     "Composite",
+    "ContinuousConv",
+    "ContinuousConvTranspose",
+    "Convolution",
     "CutlassMLP",
     "Empty",
     "Encoding",
@@ -270,6 +273,112 @@ class CutlassMLP(_Network):
     )
 
 
+class _Convolution(Model):
+    _family: ClassVar[str] = "convolution"
+
+
+class ContinuousConv(_Convolution):
+    """Gathers neighbours through a filter on each output point."""
+
+    otype: Literal["ContinuousConv"] = "ContinuousConv"
+    kernel_size: Integer | tuple[Integer, Integer, Integer] = Field(
+        default=4, description="The cells of the filter along each axis, or along z, y and x."
+    )
+    extent: Real | None = Field(
+        default=None, gt=0, description="The diameter of the filter, unless a call gives one."
+    )
+    coordinate_mapping: Literal["ball_to_cube_radial", "ball_to_cube_volume_preserving", "identity"] = Field(
+        default="ball_to_cube_radial", description="How the ball around a point is laid onto the filter's cube."
+    )
+    interpolation: Literal["linear", "linear_border", "nearest_neighbor"] = Field(
+        default="linear", description="How the filter is sampled. With linear_border it fades to zero outside."
+    )
+    align_corners: Boolean = Field(
+        default=True, description="Puts the outer cells' centres on the extent, not their faces."
+    )
+    offset: tuple[Real, ...] | None = Field(
+        default=None, description="Added to the position in the filter: x, y and z, in cells."
+    )
+    normalize: Boolean = Field(
+        default=True, description="Divides by the count of neighbours, or the sum of the window."
+    )
+    window_function: Literal["None", "Poly6"] = Field(
+        default="None", description="The weight of a neighbour at the normalised distance x. Poly6 is max(0, 1 - x)^3."
+    )
+    radius_search_metric: Literal["L2", "L1", "Linf"] = Field(
+        default="L2", description="The distance that the search and the window use."
+    )
+    radius_search_ignore_query_points: Boolean = Field(
+        default=False, description="Makes the search leave out points that coincide."
+    )
+    use_dense_layer_for_center: Boolean = Field(
+        default=False, description="Adds a linear map of a point's own features."
+    )
+    use_bias: Boolean = Field(
+        default=True, description="Adds a learned value to each output channel."
+    )
+    activation: Literal["None", "ReLU", "LeakyReLU", "Exponential", "Sine", "Sigmoid", "Tanh", "SiLU", "Softplus", "Squareplus"] = Field(
+        default="None", description="The activation of the output."
+    )
+    max_temp_mem_MB: Integer = Field(
+        default=64, ge=0, le=1048576, description="The most scratch memory to take, in MiB."
+    )
+    allow_tf32: Boolean = Field(
+        default=False, description="Lets a GPU's matrix products round their factors to 10 bits."
+    )
+
+
+class ContinuousConvTranspose(_Convolution):
+    """Spreads each input point through a filter on it."""
+
+    otype: Literal["ContinuousConvTranspose"] = "ContinuousConvTranspose"
+    kernel_size: Integer | tuple[Integer, Integer, Integer] = Field(
+        default=4, description="The cells of the filter along each axis, or along z, y and x."
+    )
+    extent: Real | None = Field(
+        default=None, gt=0, description="The diameter of the filter, unless a call gives one."
+    )
+    coordinate_mapping: Literal["ball_to_cube_radial", "ball_to_cube_volume_preserving", "identity"] = Field(
+        default="ball_to_cube_radial", description="How the ball around a point is laid onto the filter's cube."
+    )
+    interpolation: Literal["linear", "linear_border", "nearest_neighbor"] = Field(
+        default="linear", description="How the filter is sampled. With linear_border it fades to zero outside."
+    )
+    align_corners: Boolean = Field(
+        default=True, description="Puts the outer cells' centres on the extent, not their faces."
+    )
+    offset: tuple[Real, ...] | None = Field(
+        default=None, description="Added to the position in the filter: x, y and z, in cells."
+    )
+    normalize: Boolean = Field(
+        default=True, description="Divides by the count of neighbours, or the sum of the window."
+    )
+    window_function: Literal["None", "Poly6"] = Field(
+        default="None", description="The weight of a neighbour at the normalised distance x. Poly6 is max(0, 1 - x)^3."
+    )
+    radius_search_metric: Literal["L2", "L1", "Linf"] = Field(
+        default="L2", description="The distance that the search and the window use."
+    )
+    radius_search_ignore_query_points: Boolean = Field(
+        default=False, description="Makes the search leave out points that coincide."
+    )
+    use_dense_layer_for_center: Boolean = Field(
+        default=False, description="Adds a linear map of a point's own features."
+    )
+    use_bias: Boolean = Field(
+        default=True, description="Adds a learned value to each output channel."
+    )
+    activation: Literal["None", "ReLU", "LeakyReLU", "Exponential", "Sine", "Sigmoid", "Tanh", "SiLU", "Softplus", "Squareplus"] = Field(
+        default="None", description="The activation of the output."
+    )
+    max_temp_mem_MB: Integer = Field(
+        default=64, ge=0, le=1048576, description="The most scratch memory to take, in MiB."
+    )
+    allow_tf32: Boolean = Field(
+        default=False, description="Lets a GPU's matrix products round their factors to 10 bits."
+    )
+
+
 Encoding: TypeAlias = Annotated[
     Annotated[Grid, Tag("Grid")]
     | Annotated[Permuto, Tag("Permuto")]
@@ -289,6 +398,11 @@ Network: TypeAlias = Annotated[
     | Annotated[CutlassMLP, Tag("CutlassMLP")],
     tagged_by_otype("CutlassMLP"),
 ]
+Convolution: TypeAlias = Annotated[
+    Annotated[ContinuousConv, Tag("ContinuousConv")]
+    | Annotated[ContinuousConvTranspose, Tag("ContinuousConvTranspose")],
+    tagged_by_otype("ContinuousConv"),
+]
 _WithLevels: TypeAlias = Annotated[
     Annotated[Grid, Tag("Grid")]
     | Annotated[Permuto, Tag("Permuto")],
@@ -307,6 +421,8 @@ Config: TypeAlias = Annotated[
     | Annotated[Composite, Tag("Composite")]
     | Annotated[NRC, Tag("NRC")]
     | Annotated[FullyFusedMLP, Tag("FullyFusedMLP")]
-    | Annotated[CutlassMLP, Tag("CutlassMLP")],
+    | Annotated[CutlassMLP, Tag("CutlassMLP")]
+    | Annotated[ContinuousConv, Tag("ContinuousConv")]
+    | Annotated[ContinuousConvTranspose, Tag("ContinuousConvTranspose")],
     tagged_by_otype("OneBlob"),
 ]

@@ -6,13 +6,24 @@ from typing import Any
 
 from torch.types import Device
 
+from tinyenc.torch._convolution.functions import (
+    continuous_conv,
+    continuous_conv_transpose,
+    continuous_conv_workspace_size,
+)
+from tinyenc.torch._convolution.modules import ContinuousConv, ContinuousConvTranspose
 from tinyenc.torch._modules import Encoding, Module, Network, NetworkWithInputEncoding
 
 __all__ = [
+    "ContinuousConv",
+    "ContinuousConvTranspose",
     "Encoding",
     "Module",
     "Network",
     "NetworkWithInputEncoding",
+    "continuous_conv",
+    "continuous_conv_transpose",
+    "continuous_conv_workspace_size",
     "free_temporary_memory",
     "load",
     "supports_jit_fusion",
@@ -27,15 +38,17 @@ def load(
     n_output_dims: int | None = None,
     key: str | None = None,
     device: Device = None,
-) -> Module:
-    """Makes a module, network included, from any file that `tinyenc.load` reads.
+) -> Module | ContinuousConv | ContinuousConvTranspose:
+    """Makes a module, network included, from a convolution's file or any that `tinyenc.load` reads.
 
     A file of `Module.save` needs only `path`. A file of tiny-cuda-nn also needs its `config` (a
     dict or a path, with "encoding", "network" or both), `n_input_dims` and `n_output_dims`.
     """
-    from tinyenc.torch._checkpoint import load
+    from tinyenc.checkpoint._convolution import holds_convolution
+    from tinyenc.torch import _checkpoint
+    from tinyenc.torch._convolution import modules
 
-    return load(
+    return (modules.load if holds_convolution(path) else _checkpoint.load)(
         path, device, config=config, n_input_dims=n_input_dims, n_output_dims=n_output_dims, key=key
     )
 

@@ -30,7 +30,7 @@ def _squareplus(x: Tensor) -> Tensor:
 
 
 # Each is given a fresh product, which it may overwrite.
-_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "None": lambda x: x,
     "ReLU": torch.relu_,
     "LeakyReLU": functional.leaky_relu,
@@ -73,8 +73,8 @@ class Mlp:
                 return self(x, flat_matrices)
         *hidden, last = [m.view(shape) for m, shape in zip(flat_matrices, self.shapes, strict=True)]
         for matrix in hidden:
-            x = _ACTIVATIONS[self.config["activation"]](_product(x, matrix))
-        return _ACTIVATIONS[self.config["output_activation"]](_product(x, last[: self.n_outputs]))
+            x = ACTIVATIONS[self.config["activation"]](_product(x, matrix))
+        return ACTIVATIONS[self.config["output_activation"]](_product(x, last[: self.n_outputs]))
 
 
 def working_type(output_type: torch.dtype) -> torch.dtype:

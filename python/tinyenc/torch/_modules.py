@@ -59,11 +59,9 @@ class Module(torch.nn.Module):
         self._encoding_key = encoding._native.hyperparams, encoding.alignment
         self._mlp = mlp
         self._sizes = [*(mlp.sizes if mlp else ()), encoding.n_params]
-        if device is None:
-            device = "cuda" if torch.cuda.is_available() else "cpu"
         if params is None:
             params = self._initial_params(seed)
-        self.params = torch.nn.Parameter(params.to(device))
+        self.params = torch.nn.Parameter(params.to(or_default(device)))
 
     def forward(self, x: Tensor) -> Tensor:
         # `self.params` takes a slow `__getattr__`, which only replicas and parametrizations need.
@@ -336,6 +334,11 @@ def _as_real(x: Tensor, params: Tensor, dtype: torch.dtype) -> Tensor:
 
 def _default_dtype(params: Tensor) -> torch.dtype:
     return torch.float16 if params.is_cuda and params.dtype == torch.float32 else params.dtype
+
+
+def or_default(device: Device) -> Device:
+    """Modules go on the current GPU, if there is one."""
+    return ("cuda" if torch.cuda.is_available() else "cpu") if device is None else device
 
 
 def _integer(name: str, value: int, low: int, high: int) -> int:

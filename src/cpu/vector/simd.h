@@ -87,6 +87,7 @@ struct Real {
   TINYENC_OPERATOR(Real, Real, +)
   TINYENC_OPERATOR(Real, Real, -)
   TINYENC_OPERATOR(Real, Real, *)
+  TINYENC_OPERATOR(Real, Real, /)
   TINYENC_OPERATOR(Mask, Real, <)
   TINYENC_OPERATOR(Mask, Real, >)
 };
@@ -104,6 +105,10 @@ TINYENC_FN Result for_each_lane(Function function) {
   Result result(0);
   for (int lane = 0; lane < n_lanes; ++lane) result.lanes[lane] = function(lane);
   return result;
+}
+
+TINYENC_FN Real sqrt(Real x) {
+  return for_each_lane<Real>([&](int i) TINYENC_LAMBDA { return math::sqrt(x.lanes[i]); });
 }
 
 template <int max_count, class Function>

@@ -1,0 +1,43 @@
+"""What a continuous convolution's config says of its parameters."""
+
+from __future__ import annotations
+
+import json
+import math
+import numbers
+from typing import Any, NamedTuple
+
+from tinyenc import _config, _core
+
+MAX_FILTER_AXIS = 1 << 20
+MAX_FILTER_VALUES = (1 << 31) - 1
+
+
+class Layout(NamedTuple):
+    in_channels: int
+    out_channels: int
+    config: dict[str, Any]
+    """In its canonical form."""
+
+    @staticmethod
+    def of(in_channels: int, out_channels: int, config: Any, *, strict: bool = False) -> Layout:
+        for name, count in (("in_channels", in_channels), ("out_channels", out_channels)):
+            if not isinstance(count, numbers.Integral) or not 1 <= count <= MAX_FILTER_AXIS:
+                wanted = f"an integer from 1 to {MAX_FILTER_AXIS}"
+                raise _config.error_at(name, f"expected {wanted}, got {count!r}")
+        data = _config.to_plain(config, "convolution")
+        text = _config.accept(_core.canonicalize("convolution", data, strict, "convolution"))
+        layout = Layout(int(in_channels), int(out_channels), json.loads(text))
+        if math.prod(layout.shapes()["kernel"]) > MAX_FILTER_VALUES:
+            raise _config.over_limit("convolution", f"more than {MAX_FILTER_VALUES} filter values")
+        return layout
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        size = self.config["kernel_size"]
+        cells = size if isinstance(size, list) else [size] * 3
+        shapes = {"kernel": (*cells, self.in_channels, self.out_channels)}
+        if self.config["use_bias"]:
+            shapes["bias"] = (self.out_channels,)
+        if self.config["use_dense_layer_for_center"]:
+            shapes["dense.weight"] = (self.out_channels, self.in_channels)
+        return shapes

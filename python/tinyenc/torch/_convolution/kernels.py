@@ -1,0 +1,192 @@
+"""The patch method, with no autograd: the core fills patches, and PyTorch multiplies them."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.utils.dlpack import from_dlpack
+
+from tinyenc import _core
+from tinyenc.torch import _tensors
+from tinyenc.torch._convolution import checks
+from tinyenc.torch._convolution.graph import Graph
+
+# In the order of the enums in tinyenc/math/filter.h.
+MAPPINGS = ("ball_to_cube_radial", "ball_to_cube_volume_preserving", "identity")
+INTERPOLATIONS = ("linear", "linear_border", "nearest_neighbor")
+
+_ALIGNMENT = 64
+_MIN_ROWS = 32
+
+_precision_lock = threading.RLock()
+
+
+class Options(NamedTuple):
+    transposed: bool
+    coordinate_mapping: str
+    interpolation: str
+    align_corners: bool
+    normalize: bool
+    allow_tf32: bool
+    max_temp_mem_MB: int
+    workspace: Tensor | None
+
+
+def unpack(arguments: Sequence[Any]) -> tuple[Graph, Options]:
+    """An operator's flat arguments, from its graph on."""
+    split = len(Graph._fields)
+    return Graph(*arguments[:split]), Options(*arguments[split : split + len(Options._fields)])
+
+
+def workspace_sizes(n_rows: int, row_bytes: int) -> tuple[int, int]:
+    def at_any_address(n_bytes: int) -> int:
+        return n_bytes + -n_bytes % _ALIGNMENT + _ALIGNMENT - 1
+
+    return at_any_address(min(n_rows, _MIN_ROWS) * row_bytes), at_any_address(n_rows * row_bytes)
+
+
+def convolve(filters: Tensor, features: Tensor, *arguments: Any) -> Tensor:
+    graph, options = unpack(arguments)
+    checks.check_layout(filters, features, None, graph, options.transposed)
+    checks.check_values(graph)
+    if options.normalize:
+        graph = graph.with_normalizers(options.transposed)
+    n_rows, matrix = len(graph.out_positions), filters.flatten(0, 3)
+    buffer = _patch_buffer(filters, n_rows, len(matrix), options)
+    y = _tensors.empty(filters, filters.dtype, n_rows, filters.shape[4])
+    with _matmul_precision(filters, options.allow_tf32):
+        for rows, patches in _chunks(filters, features, graph, options, buffer):
+            torch.mm(patches, matrix, out=y[rows])
+    return y
+
+
+def backward(
+    filters: Tensor, features: Tensor, dy: Tensor, *arguments: Any
+) -> tuple[Tensor | None, Tensor | None]:
+    """The gradient of sum(dy * y) with respect to (filters, features)."""
+    graph, options = unpack(arguments)
+    wants_filters, wants_features = arguments[-1]
+    checks.check_layout(filters, features, dy, graph, options.transposed)
+    if options.normalize:
+        graph = graph.with_normalizers(options.transposed)
+    dfeatures = None
+    if wants_features:
+        # The other operator's patches of dy give both gradients, so one pass is enough.
+        graph = graph.reversed(options.transposed, options.normalize)
+        options = options._replace(transposed=not options.transposed)
+        dfeatures = _tensors.empty(filters, filters.dtype, *features.shape)
+        filters, features, dy = filters.transpose(3, 4), dy, features
+
+    matrix = filters.flatten(0, 3)
+    total = matrix.new_zeros(matrix.shape) if wants_filters else None
+    copies = 2 * filters.nbytes if wants_features else 0
+    buffer = _patch_buffer(filters, len(dy), len(matrix), options, copies, may_replace=True)
+    with _matmul_precision(filters, options.allow_tf32):
+        for rows, patches in _chunks(filters, features, graph, options, buffer):
+            if dfeatures is not None:
+                torch.mm(patches, matrix, out=dfeatures[rows])
+            if total is not None:
+                total.addmm_(patches.T, dy[rows])
+    if total is None:
+        return None, dfeatures
+    dfilters = total.view(filters.shape)
+    return dfilters.transpose(3, 4).contiguous() if wants_features else dfilters, dfeatures
+
+
+def _patch_buffer(
+    filters: Tensor,
+    n_rows: int,
+    row_length: int,
+    options: Options,
+    n_bytes_spent: int = 0,
+    may_replace: bool = False,
+) -> Tensor:
+    """Room for the patches of one chunk. `may_replace` lets a short workspace give way."""
+    row_bytes = row_length * filters.element_size()
+    minimum, maximum = workspace_sizes(n_rows, row_bytes)
+    if options.workspace is None:
+        budget = (options.max_temp_mem_MB << 20) - n_bytes_spent
+        memory = _tensors.empty(filters, torch.uint8, max(minimum, min(budget, maximum)))
+    else:
+        checks.check_device("workspace", options.workspace, filters)
+        if not options.workspace.is_contiguous():
+            raise ValueError("workspace: expected a contiguous tensor")
+        memory = options.workspace.data.view(-1).view(torch.uint8)
+
+    usable = memory[-memory.data_ptr() % _ALIGNMENT :]
+    n_fitting = min(n_rows, len(usable) // row_bytes)
+    if n_fitting >= min(n_rows, _MIN_ROWS):
+        # Through DLPack, as `view` wants an aligned offset into the storage, not just an address.
+        aligned = from_dlpack(usable) if usable.storage_offset() % _ALIGNMENT else usable
+        return aligned[: n_fitting * row_bytes].view(filters.dtype).view(n_fitting, row_length)
+    if may_replace:
+        return filters.new_empty((min(n_rows, _MIN_ROWS), row_length))
+    raise ValueError(
+        f"workspace: expected at least {minimum} bytes (up to {maximum} can be used), got "
+        f"{len(memory)}"
+    )
+
+
+def _chunks(
+    filters: Tensor, features: Tensor, graph: Graph, options: Options, buffer: Tensor
+) -> Iterator[tuple[slice, Tensor]]:
+    """Fills `buffer` with the patches of one range of output points after another."""
+    sources, splits = graph.neighbors_index.contiguous(), graph.neighbors_row_splits.contiguous()
+    if options.transposed:
+        centers, neighbors = graph.inp_positions, graph.out_positions
+        importance, center_splits = graph.out_importance, graph.inp_neighbors_row_splits
+    else:
+        centers, neighbors = graph.out_positions, graph.inp_positions
+        importance, center_splits = graph.inp_importance, splits
+    if center_splits is not None and graph.neighbors_importance is None:
+        center_splits = center_splits.contiguous()
+    else:
+        center_splits = None
+
+    vectors = importance, graph.neighbors_importance, graph.offset, graph.importance_sums
+    arrays = [
+        *map(_tensors.view, (centers, graph.extents.expand(len(centers), 3), neighbors)),
+        *(None if vector is None else _tensors.view(vector[:, None]) for vector in vectors),
+    ]
+    edges = (
+        splits.data_ptr(),
+        sources.data_ptr(),
+        len(sources),
+        sources.dtype == torch.int64,
+        0 if center_splits is None else center_splits.data_ptr(),
+        options.transposed,
+        options.normalize,
+    )
+    depth, height, width = filters.shape[:3]
+    mapping = MAPPINGS.index(options.coordinate_mapping)
+    interpolation = INTERPOLATIONS.index(options.interpolation)
+    sampling = depth, height, width, mapping, interpolation, options.align_corners
+    job = sampling, arrays, edges, _tensors.view(features), _tensors.call(features)
+
+    n_rows = len(graph.out_positions)
+    for first in range(0, n_rows, max(len(buffer), 1)):
+        count = min(len(buffer), n_rows - first)
+        _core.fill_patches(*job, first, count, buffer.data_ptr())
+        yield slice(first, first + count), buffer[:count]
+
+
+@contextlib.contextmanager
+def _matmul_precision(like: Tensor, allow_tf32: bool) -> Iterator[None]:
+    """PyTorch has no switch for one product, so this holds the global one while it queues some."""
+    if not like.is_cuda:
+        yield
+        return
+    matmul = torch.backends.cuda.matmul
+    is_recent = hasattr(torch.backends, "fp32_precision")  # 2.9 and later
+    name, on, off = ("fp32_precision", "tf32", "ieee") if is_recent else ("allow_tf32", True, False)
+    with _precision_lock, contextlib.ExitStack() as restore:
+        before = getattr(matmul, name)
+        if (before == on) != allow_tf32:
+            restore.callback(setattr, matmul, name, before)
+            setattr(matmul, name, on if allow_tf32 else off)
+        yield

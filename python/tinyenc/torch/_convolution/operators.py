@@ -1,0 +1,127 @@
+"""The convolution's two operators, and how each is differentiated.
+
+S = sum(dy * y) is linear in each of the filters, the features and dy. So any derivative of either
+operator is again one of the two, with a direction in place of an argument.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+
+from tinyenc.torch._convolution import kernels
+from tinyenc.torch._convolution.graph import Graph, public_name
+from tinyenc.torch._dispatch import Operator, Rules, needed
+
+_N_GRAPH = len(Graph._fields)
+_NO_GRADIENTS = (None,) * _N_GRAPH
+_ARGUMENTS = (
+    "Tensor out_positions, Tensor inp_positions, Tensor extents, Tensor? offset,"
+    " Tensor neighbors_index, Tensor neighbors_row_splits, Tensor? neighbors_importance,"
+    " Tensor? inp_importance, Tensor? out_importance, Tensor? inp_neighbors_row_splits,"
+    " Tensor? importance_sums, bool transposed, str coordinate_mapping, str interpolation,"
+    " bool align_corners, bool normalize, bool allow_tf32, int max_temp_mem_MB, Tensor? workspace"
+)
+
+_Pair = Sequence[Tensor | None]
+"""One tensor each for the filters and the features. None is zero."""
+
+
+def _refuse_graph_derivatives(asked: Sequence[bool]) -> None:
+    names = [public_name(field) for field, a in zip(Graph._fields, asked, strict=True) if a]
+    if names:
+        raise NotImplementedError(
+            f"{', '.join(names)}: a continuous convolution has derivatives only with respect to "
+            "filters and inp_features; detach() the others"
+        )
+
+
+def _wanted(ctx: Any) -> tuple[bool, ...]:
+    wanted = needed(ctx)[2:]
+    _refuse_graph_derivatives(wanted[-_N_GRAPH:])
+    return wanted[:-_N_GRAPH]
+
+
+def _direction(tangents: Sequence[Tensor | None]) -> Sequence[Tensor | None]:
+    _refuse_graph_derivatives([tangent is not None for tangent in tangents[-_N_GRAPH:]])
+    return tangents[2:-_N_GRAPH]
+
+
+def _add(a: Tensor | None, b: Tensor | None) -> Tensor | None:
+    return b if a is None else a if b is None else a + b
+
+
+def _output_along(ctx: Any, direction: _Pair) -> Tensor | None:
+    saved, options = ctx.saved_tensors, ctx.options[: len(kernels.Options._fields)]
+    terms = [
+        None if any(t is None for t in pair) else convolve(options, *pair, *saved[-_N_GRAPH:])
+        for pair in ((direction[0], saved[1]), (saved[0], direction[1]))
+    ]
+    return _add(*terms)
+
+
+def _gradients(ctx: Any, at: _Pair, dy: Tensor | None, wanted: Sequence[bool]) -> Any:
+    """Each gradient depends only on the other one of `at`."""
+    saved, options = ctx.saved_tensors, ctx.options[: len(kernels.Options._fields)]
+    wanted = wanted[0] and at[1] is not None, wanted[1] and at[0] is not None
+    if dy is None or not any(wanted):
+        return None, None
+    pair = [unread if given is None else given for given, unread in zip(at, saved, strict=False)]
+    return backward((*options, wanted), *pair, dy, *saved[-_N_GRAPH:])
+
+
+class ContinuousConvolution(Rules):
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor | None) -> Any:
+        return None, None, *_gradients(ctx, ctx.saved_tensors[:2], dy, _wanted(ctx)), *_NO_GRADIENTS
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
+        return _output_along(ctx, _direction(tangents))
+
+
+class ContinuousConvolutionGradient(Rules):
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor | None) -> Any:
+        wanted = _wanted(ctx)
+        ddy = _output_along(ctx, grads) if wanted[2] else None
+        pair = _gradients(ctx, grads, ctx.saved_tensors[2], wanted)
+        return None, None, *pair, ddy, *_NO_GRADIENTS
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
+        saved, direction, wanted = ctx.saved_tensors, _direction(tangents), ctx.options[-1]
+        along_pair = _gradients(ctx, direction[:2], saved[2], wanted)
+        along_dy = _gradients(ctx, saved[:2], direction[2], wanted)
+        return tuple(
+            like.new_zeros(like.shape) if is_wanted and total is None else total
+            for like, is_wanted, total in zip(
+                saved, wanted, map(_add, along_pair, along_dy), strict=False
+            )
+        )
+
+
+def _fake_convolve(filters: Tensor, features: Tensor, out_positions: Tensor, *rest: Any) -> Tensor:
+    return filters.new_empty((out_positions.shape[0], filters.shape[4]))
+
+
+def _fake_backward(filters: Tensor, features: Tensor, *rest: Any) -> Any:
+    pairs = zip((filters, features), rest[-1], strict=True)
+    return tuple(like.new_empty(like.shape) if is_wanted else None for like, is_wanted in pairs)
+
+
+convolve = Operator(
+    f"continuous_conv(Tensor filters, Tensor features, {_ARGUMENTS}) -> Tensor",
+    2 + _N_GRAPH,
+    kernels.convolve,
+    _fake_convolve,
+    ContinuousConvolution,
+)
+backward = Operator(
+    f"continuous_conv_backward(Tensor filters, Tensor features, Tensor dy, {_ARGUMENTS},"
+    " bool[2] wanted) -> (Tensor, Tensor)",
+    3 + _N_GRAPH,
+    kernels.backward,
+    _fake_backward,
+    ContinuousConvolutionGradient,
+)
