@@ -1,4 +1,4 @@
-"""Renders the demo's model in a shader, then trains its table there until the picture is grey."""
+"""Renders the demo's model in a shader, then trains its table there to make the picture grey."""
 
 import argparse
 from pathlib import Path

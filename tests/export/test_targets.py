@@ -1,6 +1,8 @@
 """One module with every shader in it, compiled for each target."""
 
+import re
 import struct
+import sys
 
 import pytest
 
@@ -24,19 +26,23 @@ def compile_for(slangpy, tmp_path_factory):
     encoding = tinyenc.create(3, EVERYTHING, alignment=16)
     tinyenc.export.slang(folder, encoding, encoding.init_params())
     arguments = [HERE / "calls.slang", "-I", folder, "-warnings-as-errors", "all"]
-    return lambda target: slangc(*arguments, "-entry", "trainable", "-target", target)
+    return lambda *target: slangc(*arguments, "-entry", "trainable", "-target", *target)
 
 
 @pytest.mark.parametrize(
     ("target", "atomic"),
-    [
-        ("hlsl", b"InterlockedCompareExchange"),
-        ("metal", b"atomic_compare_exchange"),
-        ("cuda", b"atomicCAS"),
-    ],
+    [("hlsl", b"InterlockedCompareExchange"), ("metal", b"atomic_fetch_add")],
 )
 def test_compiles_to_source(compile_for, target, atomic):
     assert atomic in compile_for(target)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs NVRTC")
+def test_compiles_through_cuda_to_ptx(compile_for):
+    from cuda.pathfinder import load_nvidia_dynamic_lib
+
+    nvrtc = load_nvidia_dynamic_lib("nvrtc").abs_path
+    assert re.search(rb"(atom|red)\S*\.add\.f32", compile_for("ptx", "-nvrtc-path", nvrtc))
 
 
 def test_asks_vulkan_for_no_optional_feature(compile_for):

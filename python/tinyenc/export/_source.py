@@ -66,7 +66,7 @@ class _Composition:
             *((leaf["first_output"], self._fixed(leaf)) for leaf in plan["fixed"]),
             *((each["first_output"], self._reduction(each)) for each in plan["reductions"]),
         ]
-        statements = "".join(f"    place(y, {at}, {values});\n" for at, values in sorted(outputs))
+        statements = "".join(f"    y = placed(y, {at}, {run});\n" for at, run in sorted(outputs))
         self.declarations.append(_PART.format(name=name, width=width, statements=statements))
         return name
 
@@ -102,7 +102,7 @@ class _Composition:
     def _reduction(self, reduction: dict[str, Any]) -> str:
         combine = "multiply" if reduction["is_product"] else "add"
         parts = [f"{self.part(part, reduction['width'])}(table, x)" for part in reduction["parts"]]
-        # In pairs, since the compiler limits how deep an expression nests.
+        # In pairs, so that many parts still make a shallow expression.
         while len(parts) > 1:
             parts = [*parts[2:], f"{combine}({parts[0]}, {parts[1]})"]
         return parts[0]

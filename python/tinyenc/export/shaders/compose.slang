@@ -8,36 +8,40 @@ float[count] slice<let count : int, let N : int>(float values[N], int first)
     return part;
 }
 
-// This and the loops over levels and steps spell out their derivatives. Those that Slang derives
-// add up whole arrays in every turn, which costs the square of the width, and keep buffers in
-// variables, which is optional in Vulkan.
-[ForwardDerivative(place_forward)]
-[BackwardDerivative(place_backward)]
 void place<let count : int, let N : int>(inout float values[N], int first, float part[count])
 {
     for (int i = 0; i < count; ++i)
         values[first + i] = part[i];
 }
 
-void place_forward<let count : int, let N : int>(
-    inout DifferentialPair<float[N]> values, int first, DifferentialPair<float[count]> part)
+// This and the loops over levels and steps spell out their derivatives. Those that Slang derives
+// add up whole arrays in every turn, which costs the square of the width, and keep buffers in
+// variables, which is optional in Vulkan.
+[ForwardDerivative(placed_forward)]
+[BackwardDerivative(placed_backward)]
+float[N] placed<let count : int, let N : int>(float values[N], int first, float part[count])
 {
-    float primal[N] = values.p, tangent[N] = values.d;
-    place(primal, first, part.p);
-    place(tangent, first, part.d);
-    values = diffPair(primal, tangent);
+    place(values, first, part);
+    return values;
 }
 
-void place_backward<let count : int, let N : int>(
-    inout DifferentialPair<float[N]> values, int first, inout DifferentialPair<float[count]> part)
+DifferentialPair<float[N]> placed_forward<let count : int, let N : int>(
+    DifferentialPair<float[N]> values, int first, DifferentialPair<float[count]> part)
 {
-    float rest[N] = values.d, taken[count] = {};
+    return diffPair(placed(values.p, first, part.p), placed(values.d, first, part.d));
+}
+
+void placed_backward<let count : int, let N : int>(
+    inout DifferentialPair<float[N]> values, int first, inout DifferentialPair<float[count]> part,
+    float gradient[N])
+{
+    float taken[count] = {};
     for (int i = 0; i < count; ++i)
     {
-        taken[i] = rest[first + i];
-        rest[first + i] = 0;
+        taken[i] = gradient[first + i];
+        gradient[first + i] = 0;
     }
-    values = diffPair(values.p, rest);
+    values = diffPair(values.p, gradient);
     part = diffPair(part.p, taken);
 }
 

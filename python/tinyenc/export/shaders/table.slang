@@ -18,15 +18,27 @@ void add_atomically(RWByteAddressBuffer buffer, uint address, float amount)
 #ifdef TINYENC_FLOAT_ATOMICS
     buffer.InterlockedAddF32(address, amount);
 #else
-    // Float atomics are optional in Vulkan. Comparing bits ends the loop on NaN too.
-    uint expected, found = buffer.Load(address);
-    do
+    __target_switch
     {
-        expected = found;
-        buffer.InterlockedCompareExchange(
-            address, expected, asuint(asfloat(expected) + amount), found);
+    case cuda:
+        float before; // Without it, Slang retypes the buffer, and loads from it no longer compile.
+        buffer.InterlockedAddF32(address, amount, before);
+        return;
+    case metal:
+        // Slang's compare-and-swap for Metal may fail spuriously, and then looks like a success.
+        buffer.InterlockedAddF32(address, amount);
+        return;
+    default:
+        // Float atomics are optional in Vulkan. Comparing bits ends the loop on NaN too.
+        uint expected, found = buffer.Load(address);
+        do
+        {
+            expected = found;
+            buffer.InterlockedCompareExchange(
+                address, expected, asuint(asfloat(expected) + amount), found);
+        }
+        while (found != expected);
     }
-    while (found != expected);
 #endif
 }
 
