@@ -15,7 +15,11 @@ int tune(const char* name, int otherwise) {
   return value ? std::atoi(value) : otherwise;
 }
 
-constexpr int shared_block_size = 1024;
+constexpr int default_block_size = 128;
+
+struct Levels {
+  int begin, end;
+};
 
 /// The arguments of a launch, followed by its levels as `LevelArguments`.
 struct Packet {
@@ -61,73 +65,59 @@ class TableLaunch {
         {"directed", operands.x_direction.data != nullptr},
         {"has_table_direction", operands.params_direction != nullptr},
         {"rows_are_aligned", addresses % std::min<std::size_t>(16, row_bytes()) == 0},
-        {"variant", tune("T_VARIANT", 0)},
+
         {"group_size", 1}};
   }
 
-  std::uint64_t level_bytes(int level) const { return leaf_.levels[level].rows * row_bytes(); }
-
-  /// How many levels stay in L2 together. Each half of a large GPU's L2 keeps its own copy.
-  int levels_in_cache(int n_active) const {
-    std::uint64_t largest = 0;
-    for (int level = 0; level < n_active; ++level) largest = std::max(largest, level_bytes(level));
-    return static_cast<int>(std::clamp<std::uint64_t>(launcher_.limits().l2_bytes / 3 / largest, 1,
-                                                      max_levels_per_launch));
-  }
-
-  /// For a kernel that unrolls its group of levels.
-  void fix_group_size(int group_size) { kernel_.constants.back().value = group_size; }
-
-  /// A block takes some points through a group of levels. Blocks start in order, so all points of
-  /// a chunk are done with one group before the next.
-  void run_groups(const char* header, const char* entry, int begin, int end, int group_size) {
-    const int block_size = tune("T_BLOCK", 256);
-    const std::int64_t n_tiles = divide_up(arguments.n_points * lanes_, block_size);
-    const std::int64_t n_chunks =
-        std::min<std::int64_t>(divide_up(arguments.n_points, 1 << tune("T_CHUNK", 30)), 65535);
-    arguments.group_size = group_size;
-    for_each_batch(begin, end, [&](int n_levels) {
-      launch(header, entry, block_size,
-             {{static_cast<unsigned>(divide_up(n_tiles, n_chunks)),
-               static_cast<unsigned>(divide_up(n_levels, group_size)),
-               static_cast<unsigned>(n_chunks)}});
-    });
-  }
-
-  /// `n_blocks` blocks share each level.
-  void run_levels(const char* entry, int begin, int end, int block_size, std::int64_t n_blocks,
-                  std::uint64_t shared_bytes) {
-    for_each_batch(begin, end, [&](int n_levels) {
-      launch("scatter.cuh", entry, block_size,
-             {{static_cast<unsigned>(n_blocks), static_cast<unsigned>(n_levels), 1},
-              static_cast<unsigned>(shared_bytes)});
-    });
-  }
-
- private:
   std::size_t row_bytes() const { return leaf_.n_features * size_of(table_dtype_); }
 
-  template <class Visit>
-  void for_each_batch(int begin, int end, Visit visit) {
-    const std::size_t n_words = leaf_.words_per_level();
-    for (int first = begin; first < end; first += max_levels_per_launch) {
-      arguments.first_level = first;
-      arguments.n_levels = std::min(max_levels_per_launch, end - first);
-      std::uint32_t* word = packet_.levels;
-      for (int level = first; level < first + arguments.n_levels; ++level) {
-        *word++ = static_cast<std::uint32_t>(leaf_.levels[level].offset);
-        *word++ = static_cast<std::uint32_t>(leaf_.levels[level].rows);
-        word = std::copy_n(&leaf_.level_constants[level * n_words], n_words, word);
-      }
-      visit(arguments.n_levels);
-    }
+  /// How many levels stay in L2 together, which may be none. Each half of a large GPU's L2 keeps
+  /// its own copy, and the points pass through it too.
+  int levels_in_cache() const {
+    const std::uint64_t largest =
+        std::ranges::max(leaf_.levels, {}, &Level::rows).rows * row_bytes();
+    return static_cast<int>(
+        std::min<std::uint64_t>(launcher_.limits().l2_bytes / 3 / largest, max_levels_per_launch));
   }
 
-  void launch(const char* header, const char* entry, int block_size, const LaunchShape& shape) {
+  /// For a kernel that holds a whole group's results in registers.
+  void fix_group_size(int group_size) { kernel_.constants.back().value = group_size; }
+
+  /// A block takes a tile of points through a group of levels. Blocks start in order, so all
+  /// points are done with one group before the next.
+  void run_groups(const char* header, const char* entry, Levels levels, int group_size) {
+    arguments.group_size = group_size;
+    run(header, entry, levels, default_block_size,
+        divide_up(arguments.n_points * lanes_, default_block_size), group_size);
+  }
+
+  /// Launches `n_blocks` blocks for each group of levels.
+  void run(const char* header, const char* entry, Levels levels, int block_size,
+           std::int64_t n_blocks, int group_size, std::size_t shared_bytes = 0) {
     kernel_.header = header;
     kernel_.entry = entry;
     kernel_.block_size = block_size;
-    launcher_.launch(kernel_, shape, &packet_);
+    for (int first = levels.begin; first < levels.end; first += max_levels_per_launch) {
+      pack_levels(first, std::min(max_levels_per_launch, levels.end - first));
+      const auto n_groups = static_cast<unsigned>(divide_up(arguments.n_levels, group_size));
+      launcher_.launch(
+          kernel_,
+          {{static_cast<unsigned>(n_blocks), n_groups, 1}, static_cast<unsigned>(shared_bytes)},
+          &packet_);
+    }
+  }
+
+ private:
+  void pack_levels(int first, int count) {
+    arguments.first_level = first;
+    arguments.n_levels = count;
+    const std::size_t n_words = leaf_.words_per_level();
+    std::uint32_t* word = packet_.levels;
+    for (int level = first; level < first + count; ++level) {
+      *word++ = static_cast<std::uint32_t>(leaf_.levels[level].offset);
+      *word++ = static_cast<std::uint32_t>(leaf_.levels[level].rows);
+      word = std::copy_n(&leaf_.level_constants[level * n_words], n_words, word);
+    }
   }
 
   Launcher& launcher_;
@@ -154,45 +144,48 @@ TableLaunch reading_launch(Launcher& launcher, const TableLeaf& leaf, const Oper
           lanes_to_read(leaf, operands.params_dtype)};
 }
 
-/// The leading levels that fit in shared memory, and are hit often enough to pay for the copy.
-int count_crowded_levels(const TableLaunch& launch, const TableLeaf& leaf, int n_active,
-                         const DeviceLimits& limits) {
-  const auto n_updates = static_cast<std::uint64_t>(launch.arguments.n_points) * leaf.n_corners;
+/// The leading levels that fit in shared memory together, and are hit often enough to pay for each
+/// block's copy of them.
+struct CrowdedLevels {
   int count = 0;
-  while (count < std::min({n_active, max_levels_per_launch, tune("T_CROWD", 99)}) &&
-         launch.level_bytes(count) <= static_cast<std::uint64_t>(limits.shared_bytes) &&
-         n_updates >=
-             std::max<std::uint64_t>(
-                 1 << 17, leaf.levels[count].rows * limits.n_multiprocessors / (count + 1))) {
-    ++count;
+  std::uint64_t rows = 0;
+
+  CrowdedLevels(const TableLaunch& launch, const TableLeaf& leaf, int n_active,
+                const DeviceLimits& limits) {
+    const auto n_updates = static_cast<std::uint64_t>(launch.arguments.n_points) * leaf.n_corners;
+    // Smaller batches leave multiprocessors idle, and more inputs need too many registers.
+    if (launch.arguments.n_points < 512 * limits.n_multiprocessors || leaf.n_inputs > 4) return;
+    for (; count < std::min({n_active, max_levels_per_launch, tune("T_CROWD", 99)}); ++count) {
+      const std::uint64_t more = leaf.levels[count].rows;
+      if ((rows + more) * launch.row_bytes() > static_cast<std::uint64_t>(limits.shared_bytes))
+        break;
+      if (n_updates < more * limits.n_multiprocessors) break;
+      rows += more;
+    }
   }
-  return count;
-}
+};
 
 }  // namespace
 
 void CudaBackend::gather(const TableLeaf& leaf, int n_active, const Operands& operands, View y) {
   TableLaunch launch = reading_launch(launcher_, leaf, operands, y);
-  // A group fills a sector of the output, or half of one where that keeps the table in L2.
-  const int levels_per_sector = std::max<int>(1, 32 / (leaf.n_features * size_of(y.dtype)));
-  int group_size =
-      std::clamp<int>(std::bit_floor<unsigned>(launch.levels_in_cache(leaf.n_levels())),
-                      divide_up(levels_per_sector, 2), levels_per_sector);
-  // The group is unrolled, which takes long to compile when a level is much code.
-  group_size = std::min(group_size, leaf.n_inputs > 8 ? 1 : leaf.n_inputs > 5 ? 4 : 8);
+  // Writing part of a sector is slow, so a group fills one; or half, if the table then stays in L2.
+  const int per_sector = std::max<int>(2, 32 / (leaf.n_features * size_of(y.dtype)));
+  const int in_cache = launch.levels_in_cache();
+  int group_size = in_cache > 0 && in_cache < per_sector ? per_sector / 2 : per_sector;
   group_size = tune("T_GATHER", group_size);
   launch.fix_group_size(group_size);
-  launch.run_groups("gather.cuh", "gather", 0, n_active, group_size);
+  launch.run_groups("gather.cuh", "gather", {0, n_active}, group_size);
 }
 
 void CudaBackend::input_gradient(const TableLeaf& leaf, int n_active, const Operands& operands,
                                  ConstView dy, View dx) {
   TableLaunch launch = reading_launch(launcher_, leaf, operands, dy);
   launch.arguments.dx = matrix_of(dx);
-  // Groups add to dx in any order.
-  const int group_size =
-      deterministic_ ? max_levels_per_launch : tune("T_IG", launch.levels_in_cache(n_active));
-  launch.run_groups("gather.cuh", "input_gradient", 0, n_active, group_size);
+  // Groups add to dx in any order, and gain nothing if not even one level stays in L2.
+  const int in_cache = launch.levels_in_cache();
+  const int group_size = deterministic_ || in_cache == 0 ? max_levels_per_launch : in_cache;
+  launch.run_groups("gather.cuh", "input_gradient", {0, n_active}, group_size);
 }
 
 void CudaBackend::scatter(const TableLeaf& leaf, int n_active, const Operands& operands,
@@ -205,28 +198,29 @@ void CudaBackend::scatter(const TableLeaf& leaf, int n_active, const Operands& o
                                 ? lanes_to_read(leaf, dtype)
                                 : std::min(leaf.n_features, leaf.n_inputs > 8 ? 2 : 4);
   TableLaunch launch(launcher_, leaf, operands, dy, gradient, dtype, feature_lanes);
-  const int group_size = tune("T_SCATTER", launch.levels_in_cache(n_active));
+  const int group_size = tune("T_SCATTER", std::max(1, launch.levels_in_cache() * 3 / 4));
+  const Levels active{0, n_active};
 
   if (scratch) {
     launcher_.clear(scratch, deterministic_scatter_bytes(leaf));
     launch.arguments.fixed_point = {
         static_cast<long long*>(scratch), leaf.levels.front().offset,
         static_cast<int>(std::bit_width<std::uint64_t>(dy.n_points * leaf.n_corners))};
-    launch.run_groups("scatter.cuh", "find_exponents", 0, n_active, max_levels_per_launch);
-    launch.run_groups("scatter.cuh", "scatter_fixed_point", 0, n_active, divide_up(group_size, 2));
-    launch.run_levels("add_fixed_point", 0, n_active, 256, 4 * limits.n_multiprocessors, 0);
+    launch.run_groups("scatter.cuh", "find_exponents", active, max_levels_per_launch);
+    launch.run_groups("scatter.cuh", "scatter_fixed_point", active, divide_up(group_size, 2));
+    launch.run("scatter.cuh", "add_fixed_point", active, 256, 4 * limits.n_multiprocessors, 1);
     return;
   }
 
-  const int n_crowded = count_crowded_levels(launch, leaf, n_active, limits);
-  if (n_crowded > 0) {
-    std::uint64_t shared_bytes = 0;
-    for (int level = 0; level < n_crowded; ++level)
-      shared_bytes = std::max(shared_bytes, launch.level_bytes(level));
-    launch.run_levels("scatter_shared", 0, n_crowded, leaf.n_inputs > 4 ? 512 : shared_block_size,
-                      std::max(1, limits.n_multiprocessors / n_crowded), shared_bytes);
+  int n_done = 0;
+  if (const CrowdedLevels crowded(launch, leaf, n_active, limits); crowded.count > 0) {
+    n_done = std::min({n_active, max_levels_per_launch,
+                       crowded.count + tune("T_EXTRA", std::max(1, launch.levels_in_cache()))});
+    launch.arguments.crowded_rows = static_cast<int>(crowded.rows);
+    launch.run("scatter.cuh", "scatter_crowded", {0, n_done}, 1024, limits.n_multiprocessors,
+               n_done, crowded.rows * launch.row_bytes());
   }
-  launch.run_groups("scatter.cuh", "scatter", n_crowded, n_active, group_size);
+  launch.run_groups("scatter.cuh", "scatter", {n_done, n_active}, group_size);
 }
 
 }  // namespace tinyenc::cuda

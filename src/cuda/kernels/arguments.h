@@ -27,6 +27,7 @@ struct TableArguments {
   int first_level, n_levels;  ///< of this launch
   int total_levels;
   int group_size;
+  int crowded_rows;  ///< those of the leading levels that are summed in shared memory
   int y_vector_width;
 };
 

@@ -29,50 +29,77 @@ TINYENC_FN void store_outputs(const Arguments<C>& arguments, i64 point, int colu
   }
 }
 
+/// This lane's share of a level's output.
+template <class C>
+TINYENC_FN auto blend_level(const TableThread<C>& thread, int level) {
+  using Thread = TableThread<C>;
+  using Real = typename Thread::Real;
+  typename Thread::Values sums = {};
+  if (level >= thread.arguments.n_levels || !(thread.level_weight(level) > 0)) return sums;
+  const auto add_row = [&](const void* table, u32 row, Real weight) {
+    const auto values = thread.read_row(table, level, row);
+    TINYENC_UNROLL
+    for (int f = 0; f < Thread::n_values; ++f)
+      sums.at[f] = math::fma(weight, values.at[f], sums.at[f]);
+  };
+  thread.corners(level, [&](int, u32 row, typename Thread::Number weight) {
+    add_row(thread.arguments.table, row, math::highest_order(weight));
+    if (C::has_table_direction)
+      add_row(thread.arguments.table_direction, row, math::primal(weight));
+  });
+  TINYENC_UNROLL
+  for (Real& sum : sums.at) sum *= thread.level_weight(level);
+  return sums;
+}
+
 template <class C>
 TINYENC_FN void gather(const Arguments<C>& arguments) {
   using Thread = TableThread<C>;
   using Real = typename Thread::Real;
-  constexpr int V = Thread::n_values, n_sums = C::group_size * V;
+  constexpr int V = Thread::n_values, n_sums = C::group_size * V, half = (n_sums + 1) / 2;
   const Thread thread(arguments);
   const int first_level = blockIdx.y * C::group_size;
 
+  // Shifting keeps the sums in registers with no unrolling, which would outgrow the code cache.
   Real sums[n_sums] = {};
-  TINYENC_UNROLL
-  for (int i = 0; i < C::group_size; ++i) {
-    const int level = first_level + i;
-    if (level >= arguments.n_levels || !(thread.level_weight(level) > 0)) continue;
-    const auto add_row = [&](const void* table, u32 row, Real weight) {
-      const auto values = thread.read_row(table, level, row);
-      TINYENC_UNROLL
-      for (int f = 0; f < V; ++f)
-        sums[i * V + f] = math::fma(weight, values.at[f], sums[i * V + f]);
-    };
-    thread.corners(level, [&](int, u32 row, typename Thread::Number weight) {
-      add_row(arguments.table, row, math::highest_order(weight));
-      if (C::has_table_direction) add_row(arguments.table_direction, row, math::primal(weight));
-    });
+  TINYENC_UNROLL_BY(1)
+  for (int level = first_level; level < first_level + C::group_size; ++level) {
+    const auto values = blend_level(thread, level);
     TINYENC_UNROLL
-    for (int f = 0; f < V; ++f) sums[i * V + f] *= thread.level_weight(level);
+    for (int i = 0; i < n_sums; ++i)
+      sums[i] = i + V < n_sums ? sums[(i + V) % n_sums] : values.at[i % V];
   }
 
-  // The two lanes of a pair swap halves, so that each finishes and writes one.
-  constexpr int n_kept = Thread::corner_lanes == 2 && n_sums > 1 ? n_sums / 2 : n_sums;
-  const int first_kept = thread.share.first * n_kept;
-  if constexpr (Thread::corner_lanes == 2) {
+  // Stores `count` values, which are the sums from `first` on.
+  const auto store = [&]<int count>(i64 point, int first, const Real(&values)[count]) {
+    constexpr int n_adjacent = C::feature_lanes == 1 ? count : smaller(count, V);
+    if (point >= arguments.n_points || first >= n_sums) return;
     TINYENC_UNROLL
-    for (int i = 0; i < n_kept; ++i) {
-      const Real low = sums[i], high = sums[(n_kept + i) % n_sums];
-      sums[i] = (first_kept ? high : low) +
-                __shfl_xor_sync(whole_warp, first_kept ? low : high, C::feature_lanes);
+    for (int i = 0; i < count; i += n_adjacent) {
+      const int column = thread.column_of(first_level + (first + i) / V) + (first + i) % V;
+      store_outputs<C, n_adjacent>(arguments, point, column, values + i);
     }
-  }
-  if (!thread.has_point || first_kept == n_sums) return;
-  constexpr int n_adjacent = C::feature_lanes == 1 ? n_kept : smaller(n_kept, V);
-  TINYENC_UNROLL
-  for (int i = 0; i < n_kept; i += n_adjacent) {
-    const int column = thread.column_of(first_level + (first_kept + i) / V) + (first_kept + i) % V;
-    store_outputs<C, n_adjacent>(arguments, thread.point, column, sums + i);
+  };
+  const i64 point = i64(blockIdx.x) * Thread::tile_size + threadIdx.x / Thread::lanes;
+  constexpr bool fills_sector =
+      Thread::lanes == 1 && n_sums * sizeof(typename Thread::Output) >= 32;
+  if constexpr (Thread::corner_lanes == 2 || fills_sector) {
+    // Two lanes swap halves. A pair of corners then finishes one half each; a pair of points
+    // writes whole sectors, as a lane's 16 bytes alone cannot.
+    const bool is_odd = threadIdx.x & C::feature_lanes;
+    Real first[half], second[half];
+    TINYENC_UNROLL
+    for (int i = 0; i < half; ++i) {
+      const Real low = sums[i], high = sums[(half + i) % n_sums];
+      const Real other = __shfl_xor_sync(whole_warp, is_odd ? low : high, C::feature_lanes);
+      first[i] = is_odd ? other : low;
+      second[i] = is_odd ? high : other;
+      if (!fills_sector) first[i] += second[i];
+    }
+    store(fills_sector ? point & ~1ll : point, is_odd * half, first);
+    if (fills_sector) store(point | 1, is_odd * half, second);
+  } else {
+    store(point, 0, sums);
   }
 }
 

@@ -57,53 +57,65 @@ TINYENC_FN void for_each_term(const TableThread<C>& thread, int level, Add add) 
 }
 
 template <class C>
-TINYENC_FN void scatter(const Arguments<C>& arguments) {
-  using Thread = TableThread<C>;
-  using Real = typename Thread::Real;
-  const Thread thread(arguments);
-  thread.for_each_level_of_group([&](int level) {
-    for_each_term(thread, level, [&](u32 row, const Real* term) {
-      Real* to = static_cast<Real*>(arguments.table) + thread.index_of(level, row);
-      add_atomically<Thread::n_values, C::rows_are_aligned>(to, term);
-    });
+TINYENC_FN void scatter_level(const TableThread<C>& thread, int level) {
+  using Real = typename TableThread<C>::Real;
+  for_each_term(thread, level, [&](u32 row, const Real* term) {
+    Real* to = static_cast<Real*>(thread.arguments.table) + thread.index_of(level, row);
+    add_atomically<TableThread<C>::n_values, C::rows_are_aligned>(to, term);
   });
 }
 
-/// For a small level that many points hit: atomics on one sector of L2 take turns, so each block
-/// sums the level in shared memory first.
 template <class C>
-TINYENC_FN void scatter_shared(const Arguments<C>& arguments) {
+TINYENC_FN void scatter(const Arguments<C>& arguments) {
+  const TableThread<C> thread(arguments);
+  thread.for_each_level_of_group([&](int level) { scatter_level(thread, level); });
+}
+
+/// Atomics on one sector of L2 take turns, so each block sums the small levels that many points
+/// hit in shared memory first. It scatters the launch's other levels meanwhile, to keep L2 busy.
+template <class C>
+TINYENC_FN void scatter_crowded(const Arguments<C>& arguments) {
   using Thread = TableThread<C>;
   using Real = typename Thread::Real;
-  constexpr int V = Thread::n_values;
+  constexpr int V = Thread::n_values, F = C::n_features;
   extern __shared__ uint4 shared_memory[];
   Real* sums = reinterpret_cast<Real*>(shared_memory);
-  const int level = blockIdx.y, rows = arguments.levels[level].rows;
+  const u32 offset = arguments.levels[0].offset, rows = arguments.crowded_rows;
 
   // Feature by feature, so that a warp's rows spread over all the banks.
-  for (int i = threadIdx.x; i < rows * C::n_features; i += C::block_size) sums[i] = 0;
+  for (u32 i = threadIdx.x; i < rows * F; i += C::block_size) sums[i] = 0;
   __syncthreads();
-  for (i64 tile = blockIdx.x; tile * (C::block_size / Thread::lanes) < arguments.n_points;
-       tile += gridDim.x) {
+  for (i64 tile = blockIdx.x; tile * Thread::tile_size < arguments.n_points; tile += gridDim.x) {
     const Thread thread(arguments, tile);
-    for_each_term(thread, level, [&](u32 row, const Real* term) {
-      TINYENC_UNROLL
-      for (int f = 0; f < V; ++f)
-        atomicAdd(sums + (thread.first_feature + f) * rows + row, term[f]);
-    });
+    TINYENC_UNROLL_BY(1)
+    for (int i = 0; i < arguments.n_levels; ++i) {
+      // Warps start at different levels, so that both memories are in use all the time.
+      const int level = (i + threadIdx.x / warp_size) % u32(arguments.n_levels);
+      const u32 first_row = (arguments.levels[level].offset - offset) / F;
+      if (first_row >= rows) {
+        scatter_level(thread, level);
+        continue;
+      }
+      for_each_term(thread, level, [&](u32 row, const Real* term) {
+        TINYENC_UNROLL
+        for (int f = 0; f < V; ++f)
+          atomicAdd(sums + (thread.first_feature + f) * rows + first_row + row, term[f]);
+      });
+    }
   }
   __syncthreads();
 
-  Real* gradient = static_cast<Real*>(arguments.table) + arguments.levels[level].offset;
-  for (int i = threadIdx.x * V; i < rows * C::n_features; i += C::block_size * V) {
+  for (u32 i = threadIdx.x * V; i < rows * F; i += C::block_size * V) {
     Real values[V];
     bool was_hit = false;
     TINYENC_UNROLL
     for (int f = 0; f < V; ++f) {
-      values[f] = sums[(i % C::n_features + f) * rows + i / C::n_features];
+      values[f] = sums[(i % F + f) * rows + i / F];
       was_hit |= values[f] != 0;
     }
-    if (was_hit) add_atomically<V, C::rows_are_aligned>(gradient + i, values);
+    if (was_hit)
+      add_atomically<V, C::rows_are_aligned>(static_cast<Real*>(arguments.table) + offset + i,
+                                             values);
   }
 }
 

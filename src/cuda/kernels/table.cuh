@@ -27,6 +27,7 @@ struct TableThread : Types<C> {
   static constexpr int D = C::n_inputs;
   static constexpr int corner_lanes = C::has_corner_pairs ? 2 : 1;
   static constexpr int lanes = corner_lanes * C::feature_lanes;
+  static constexpr int tile_size = C::block_size / lanes;  ///< the points of a block
   static constexpr int n_values = C::n_features / C::feature_lanes;
 
   /// This lane's part of a row.
@@ -43,8 +44,9 @@ struct TableThread : Types<C> {
   Real ratio;
 
   /// A lane past the end repeats the last point, since shuffles need the whole warp.
-  TINYENC_FN TableThread(const Arguments<C>& arguments_, i64 tile) : arguments(arguments_) {
-    point = tile * (C::block_size / lanes) + threadIdx.x / lanes;
+  TINYENC_FN explicit TableThread(const Arguments<C>& arguments_, i64 tile = blockIdx.x)
+      : arguments(arguments_) {
+    point = tile * tile_size + threadIdx.x / lanes;
     has_point = point < arguments.n_points;
     if (!has_point) point = arguments.n_points - 1;
     TINYENC_UNROLL
@@ -52,19 +54,10 @@ struct TableThread : Types<C> {
     if (C::lod) ratio = __ldg(element<Real>(arguments.x, point, D));
   }
 
-  /// For a grid of (tiles of a chunk, groups of levels, chunks).
-  TINYENC_FN explicit TableThread(const Arguments<C>& arguments_)
-      : TableThread(arguments_, i64(blockIdx.z) * gridDim.x + blockIdx.x) {}
-
+  /// For a grid of (tiles, groups of levels).
   template <class Visit>
   TINYENC_FN void for_each_level_of_group(Visit visit) const {
-    if (C::variant & 1) {
-      TINYENC_UNROLL_BY(1)
-      for (int level = blockIdx.y; level < arguments.n_levels; level += gridDim.y) visit(level);
-      return;
-    }
-    const int first =
-        (C::variant & 4 ? gridDim.y - 1 - blockIdx.y : blockIdx.y) * arguments.group_size;
+    const int first = blockIdx.y * arguments.group_size;
     const int end = smaller(first + arguments.group_size, arguments.n_levels);
     TINYENC_UNROLL_BY(1)
     for (int level = first; level < end; ++level) visit(level);
