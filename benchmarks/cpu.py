@@ -72,7 +72,9 @@ def drjit_steps(workload: Workload, n_threads: int) -> Steps:
         per_level_scale=config["per_level_scale"],
     )
     x = ArrayXf(np.ascontiguousarray(workload.sample("cpu").numpy().T))
-    dy = ArrayXf(torch.randn(encoding.out_features, workload.n_points).numpy())
+    dy = ArrayXf(
+        torch.randn(config["n_levels"] * config["n_features_per_level"], workload.n_points).numpy()
+    )
     dr.enable_grad(encoding.params)
 
     def forward() -> None:

@@ -8,7 +8,7 @@ namespace tinyenc {
 
 enum class DType { Float16, BFloat16, Float32, Float64 };
 
-constexpr std::size_t size_of(DType dtype) {
+[[gnu::always_inline]] constexpr std::size_t size_of(DType dtype) {
   return dtype == DType::Float64 ? 8 : dtype == DType::Float32 ? 4 : 2;
 }
 

@@ -173,12 +173,12 @@ class Encoding:
             call.x,
             call.params,
             upstream,
-            dx and dx.view,
+            dx.view if dx else None,
             dparams.address if dparams else 0,
             accumulate,
             call.options(_core.BACKWARD),
         )
-        return Gradients(dx and dx.finish(), dparams and dparams.finish())
+        return Gradients(dx.finish() if dx else None, dparams.finish() if dparams else None)
 
     def double_backward(
         self,
@@ -210,14 +210,16 @@ class Encoding:
             upstream,
             direction,
             0,
-            dx and dx.view,
+            dx.view if dx else None,
             dparams.address if dparams else 0,
             accumulate,
-            ddy and ddy.view,
+            ddy.view if ddy else None,
             call.options(_core.DOUBLE_BACKWARD),
         )
         return SecondGradients(
-            dx and dx.finish(), dparams and dparams.finish(), ddy and ddy.finish()
+            dx.finish() if dx else None,
+            dparams.finish() if dparams else None,
+            ddy.finish() if ddy else None,
         )
 
     def _call(

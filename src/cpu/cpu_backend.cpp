@@ -11,57 +11,31 @@ namespace {
 
 /// About 30 microseconds of table reads or outputs: less is not worth waking a thread for.
 constexpr std::int64_t min_work_per_thread = 1 << 15;
-/// A chunk goes through all the levels while its outputs are still in the cache.
-constexpr std::int64_t max_chunk_points = 1 << 17;
-/// The levels that are walked together should stay in the cache.
-constexpr std::uint64_t level_group_bytes = 8 << 20;
+/// A chunk takes the levels in turn, and should be large enough to pay for fetching each.
+constexpr std::int64_t max_chunk_points = 1 << 19;
 
 int useful_threads(int n_threads, std::int64_t work) {
   return static_cast<int>(std::clamp<std::int64_t>(work / min_work_per_thread, 1, n_threads));
 }
 
 /// Cuts a batch into chunks of whole blocks, the same number for each thread.
-struct Chunks {
-  std::int64_t n_points;
-  int n_threads;
-  std::int64_t size, count;
-
-  Chunks(std::int64_t points, std::int64_t work_per_point, int max_threads)
-      : n_points(points), n_threads(useful_threads(max_threads, points * work_per_point)) {
-    const std::int64_t n_wanted = n_threads * divide_up(n_points, n_threads * max_chunk_points);
-    size = divide_up(divide_up(n_points, n_wanted), block_size) * block_size;
-    count = divide_up(n_points, size);
-  }
-
-  Range operator[](std::int64_t i) const { return {i * size, std::min(n_points, (i + 1) * size)}; }
-
-  template <class Visit>
-  void for_each(Visit visit) const {
-    parallel_for(count, n_threads, [&](std::int64_t i) { visit((*this)[i]); });
-  }
-};
-
-std::vector<Range> level_groups(const TableLeaf& leaf, int n_active, DType dtype) {
-  std::vector<Range> groups;
-  std::uint64_t n_bytes = 0;
-  for (int level = 0; level < n_active; ++level) {
-    const std::uint64_t level_bytes = leaf.levels[level].rows * leaf.n_features * size_of(dtype);
-    if (groups.empty() || n_bytes + level_bytes > level_group_bytes) {
-      groups.push_back({level, level});
-      n_bytes = 0;
-    }
-    ++groups.back().end;
-    n_bytes += level_bytes;
-  }
-  return groups;
+template <class Visit>
+void for_each_chunk(std::int64_t n_points, std::int64_t work_per_point, int max_threads,
+                    Visit visit) {
+  const int n_threads = useful_threads(max_threads, n_points * work_per_point);
+  const std::int64_t n_chunks = n_threads * divide_up(n_points, n_threads * max_chunk_points);
+  const std::int64_t size = divide_up(divide_up(n_points, n_chunks), block_size) * block_size;
+  parallel_for(divide_up(n_points, size), n_threads,
+               [&](std::int64_t i) { visit(Range{i * size, std::min(n_points, (i + 1) * size)}); });
 }
 
-TableJob job_of(const TableLeaf& leaf, const Operands& operands) {
+TableJob job_of(const TableLeaf& leaf, int n_active, const Operands& operands) {
   return {leaf.math,
           leaf.settings.data(),
           leaf.level_constants.data(),
           leaf.levels.data(),
           leaf.n_levels(),
+          n_active,
           leaf.n_inputs,
           leaf.n_corners,
           leaf.n_features,
@@ -89,23 +63,15 @@ void CpuBackend::clear(void* memory, std::size_t n_bytes) {
 }
 
 void CpuBackend::gather(const TableLeaf& leaf, int n_active, const Operands& operands, View y) {
-  const TableJob job = job_of(leaf, operands);
+  const TableJob job = job_of(leaf, n_active, operands);
   const auto loop = path_for(operands.x.dtype).tables.gather;
-  const std::vector<Range> groups = level_groups(leaf, n_active, operands.params_dtype);
-  const Chunks chunks(y.n_points, n_active * leaf.n_corners, n_threads_);
-  // In each round the threads take one chunk each through the same group of levels, and so share
-  // that part of the table in the last-level cache.
-  const std::int64_t tasks_per_round = std::ssize(groups) * chunks.n_threads;
-  const std::int64_t n_tasks = divide_up(chunks.count, chunks.n_threads) * tasks_per_round;
-  parallel_for(n_tasks, chunks.n_threads, [&](std::int64_t task) {
-    const std::int64_t chunk = task / tasks_per_round * chunks.n_threads + task % chunks.n_threads;
-    loop(job, groups[task % tasks_per_round / chunks.n_threads], chunks[chunk], y);
-  });
+  for_each_chunk(y.n_points, n_active * leaf.n_corners, n_threads_,
+                 [&](Range points) { loop(job, points, y); });
 }
 
 void CpuBackend::scatter(const TableLeaf& leaf, int n_active, const Operands& operands,
                          ConstView dy, void* gradient, void* /*scratch*/) {
-  const TableJob job = job_of(leaf, operands);
+  const TableJob job = job_of(leaf, n_active, operands);
   const auto loop = path_for(operands.x.dtype).tables.scatter;
   const int n_threads = useful_threads(n_threads_, dy.n_points * n_active * leaf.n_corners);
   // A task owns rows. Past one thread a level, each locates every point and keeps its own rows.
@@ -120,17 +86,16 @@ void CpuBackend::scatter(const TableLeaf& leaf, int n_active, const Operands& op
 
 void CpuBackend::input_gradient(const TableLeaf& leaf, int n_active, const Operands& operands,
                                 ConstView dy, View dx) {
-  const TableJob job = job_of(leaf, operands);
+  const TableJob job = job_of(leaf, n_active, operands);
   const auto loop = path_for(operands.x.dtype).tables.input_gradient;
-  const std::vector<Range> groups = level_groups(leaf, n_active, operands.params_dtype);
-  Chunks(dy.n_points, n_active * leaf.n_corners, n_threads_).for_each([&](Range points) {
-    for (const Range& levels : groups) loop(job, levels, points, dy, dx);
-  });
+
+  for_each_chunk(dy.n_points, n_active * leaf.n_corners, n_threads_,
+                 [&](Range points) { loop(job, points, dy, dx); });
 }
 
 void CpuBackend::evaluate(std::span<const FixedLeaf> leaves, const Operands& operands, View y) {
   const auto loop = path_for(operands.x.dtype).fixed.evaluate;
-  Chunks(y.n_points, y.n_features, n_threads_).for_each([&](Range points) {
+  for_each_chunk(y.n_points, y.n_features, n_threads_, [&](Range points) {
     for (const FixedLeaf& leaf : leaves) {
       loop(job_of(leaf, operands), points,
            columns(y, leaf.first_output - leaves.front().first_output, leaf.width()));
@@ -141,7 +106,7 @@ void CpuBackend::evaluate(std::span<const FixedLeaf> leaves, const Operands& ope
 void CpuBackend::input_gradient(std::span<const FixedLeaf> leaves, const Operands& operands,
                                 ConstView dy, View dx) {
   const auto loop = path_for(operands.x.dtype).fixed.input_gradient;
-  Chunks(dy.n_points, dy.n_features, n_threads_).for_each([&](Range points) {
+  for_each_chunk(dy.n_points, dy.n_features, n_threads_, [&](Range points) {
     for (const FixedLeaf& leaf : leaves) {
       loop(job_of(leaf, operands), points,
            columns(dy, leaf.first_output - leaves.front().first_output, leaf.width()),
@@ -152,9 +117,8 @@ void CpuBackend::input_gradient(std::span<const FixedLeaf> leaves, const Operand
 
 void CpuBackend::reduce(const Parts& parts, View y) {
   const auto loop = path_for(parts.dtype).fixed.reduce;
-  Chunks(y.n_points, y.n_features, n_threads_).for_each([&](Range points) {
-    loop(parts, points, y);
-  });
+  for_each_chunk(y.n_points, y.n_features, n_threads_,
+                 [&](Range points) { loop(parts, points, y); });
 }
 
 }  // namespace tinyenc::cpu

@@ -22,6 +22,7 @@ struct TableJob {
   const void* level_constants;
   const Level* levels;
   int n_levels;
+  int n_active;
   int n_inputs;
   int n_corners;
   int n_features;
@@ -37,11 +38,10 @@ struct FixedJob {
 };
 
 struct TableLoops {
-  void (*gather)(const TableJob&, Range levels, Range points, const View& y);
+  void (*gather)(const TableJob&, Range points, const View& y);
   /// Adds only to the given rows, so that threads can share a level with no atomics.
   void (*scatter)(const TableJob&, int level, Range rows, const ConstView& dy, void* gradient);
-  void (*input_gradient)(const TableJob&, Range levels, Range points, const ConstView& dy,
-                         const View& dx);
+  void (*input_gradient)(const TableJob&, Range points, const ConstView& dy, const View& dx);
 };
 
 struct FixedLoops {

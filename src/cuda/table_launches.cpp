@@ -2,18 +2,12 @@
 // L2. So lanes are laid along what is adjacent in memory, and levels are walked a few at a time.
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 
 #include "core/integers.h"
 #include "cuda/cuda_backend.h"
 
 namespace tinyenc::cuda {
 namespace {
-
-int tune(const char* name, int otherwise) {
-  const char* value = std::getenv(name);
-  return value ? std::atoi(value) : otherwise;
-}
 
 constexpr int default_block_size = 128;
 
@@ -155,7 +149,7 @@ struct CrowdedLevels {
     const auto n_updates = static_cast<std::uint64_t>(launch.arguments.n_points) * leaf.n_corners;
     // Smaller batches leave multiprocessors idle, and more inputs need too many registers.
     if (launch.arguments.n_points < 512 * limits.n_multiprocessors || leaf.n_inputs > 4) return;
-    for (; count < std::min({n_active, max_levels_per_launch, tune("T_CROWD", 99)}); ++count) {
+    for (; count < std::min({n_active, max_levels_per_launch}); ++count) {
       const std::uint64_t more = leaf.levels[count].rows;
       if ((rows + more) * launch.row_bytes() > static_cast<std::uint64_t>(limits.shared_bytes))
         break;
@@ -172,8 +166,8 @@ void CudaBackend::gather(const TableLeaf& leaf, int n_active, const Operands& op
   // Writing part of a sector is slow, so a group fills one; or half, if the table then stays in L2.
   const int per_sector = std::max<int>(2, 32 / (leaf.n_features * size_of(y.dtype)));
   const int in_cache = launch.levels_in_cache();
-  int group_size = in_cache > 0 && in_cache < per_sector ? per_sector / 2 : per_sector;
-  group_size = tune("T_GATHER", group_size);
+  const int group_size = in_cache > 0 && in_cache < per_sector ? per_sector / 2 : per_sector;
+
   launch.fix_group_size(group_size);
   launch.run_groups("gather.cuh", "gather", {0, n_active}, group_size);
 }
@@ -198,7 +192,7 @@ void CudaBackend::scatter(const TableLeaf& leaf, int n_active, const Operands& o
                                 ? lanes_to_read(leaf, dtype)
                                 : std::min(leaf.n_features, leaf.n_inputs > 8 ? 2 : 4);
   TableLaunch launch(launcher_, leaf, operands, dy, gradient, dtype, feature_lanes);
-  const int group_size = tune("T_SCATTER", std::max(1, launch.levels_in_cache() * 3 / 4));
+  const int group_size = std::max(1, launch.levels_in_cache() * 3 / 4);
   const Levels active{0, n_active};
 
   if (scratch) {
@@ -215,7 +209,7 @@ void CudaBackend::scatter(const TableLeaf& leaf, int n_active, const Operands& o
   int n_done = 0;
   if (const CrowdedLevels crowded(launch, leaf, n_active, limits); crowded.count > 0) {
     n_done = std::min({n_active, max_levels_per_launch,
-                       crowded.count + tune("T_EXTRA", std::max(1, launch.levels_in_cache()))});
+                       crowded.count + std::max(1, launch.levels_in_cache() * 3 / 2)});
     launch.arguments.crowded_rows = static_cast<int>(crowded.rows);
     launch.run("scatter.cuh", "scatter_crowded", {0, n_done}, 1024, limits.n_multiprocessors,
                n_done, crowded.rows * launch.row_bytes());

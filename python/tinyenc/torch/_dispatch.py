@@ -31,8 +31,15 @@ def needed(ctx: Any) -> tuple[bool, ...]:
     needs: tuple[bool, ...] = ctx.needs_input_grad
     if needs.count(True) < 2:
         return needs
-    will_run = iter([_will_run(node) for node, _ in ctx.next_functions if node is not None])
-    return tuple([need and next(will_run) for need in needs])
+    nodes = [node for node, _ in ctx.next_functions if node is not None]
+    # Asking about a leaf that is wanted costs an exception. Some input is wanted, so the likeliest
+    # goes last, and need not be asked about if no other is: the inputs of a pass that builds a
+    # graph, else the parameters.
+    likeliest = 0 if torch.is_grad_enabled() else 1
+    will_run = [i != likeliest and _will_run(node) for i, node in enumerate(nodes)]
+    will_run[likeliest] = not any(will_run) or _will_run(nodes[likeliest])
+    answers = iter(will_run)
+    return tuple([need and next(answers) for need in needs])
 
 
 def _will_run(node: Any) -> bool:

@@ -1,3 +1,4 @@
+#include "cpu/vector/table_cache.h"
 #include "cpu/vector/table_rows.h"
 
 namespace tinyenc::cpu::TINYENC_CPU_PATH {
@@ -79,11 +80,12 @@ template <int F>
 struct Loops : Rows<F> {
   using Row = typename Rows<F>::Row;
 
-  static void gather(const TableJob& job, Range levels, Range points, const View& y) {
+  static void gather(const TableJob& job, Range points, const View& y) {
     const Operands& operands = job.operands;
     Locator locator(job, operands.x_direction.data);
     const Stencil& stencil = locator.stencil;
-    for_each_block(points, [&](Block block) {
+    const StagedOutput<F> output(job, y);
+    for_each_group(job, points, [&](Range levels, Block block) {
       locator.start(block);
       for (int level = levels.begin; level < levels.end; ++level) {
         Row sums[block_size] = {};
@@ -95,8 +97,9 @@ struct Loops : Rows<F> {
           }
           locator.apply_lod(sums);
         }
-        Loops::store_block(y, block, level, sums);
+        Loops::store_block(output.place_of(block, level), sums);
       }
+      if (levels.end == job.n_active) output.finish(block);
     });
   }
 
@@ -105,7 +108,10 @@ struct Loops : Rows<F> {
     Scalar* level_gradient = static_cast<Scalar*>(gradient) + job.levels[level].offset;
     const u32 first_row = rows.begin, n_rows = rows.end - rows.begin;
     Locator locator(job, job.operands.x_direction.data);
+    if (n_rows == job.levels[level].rows)
+      warm_up(job, {level, level + 1}, {0, dy.n_points}, gradient, sizeof(Scalar));
     for_each_block({0, dy.n_points}, [&](Block block) {
+      prefetch_rows(dy, block, level * F);
       locator.start(block);
       if (!locator.locate(level)) return;
       Row upstream[block_size];
@@ -123,11 +129,12 @@ struct Loops : Rows<F> {
     });
   }
 
-  static void input_gradient(const TableJob& job, Range levels, Range points, const ConstView& dy,
+  static void input_gradient(const TableJob& job, Range points, const ConstView& dy,
                              const View& dx) {
     const Stage pull_back = pull_back_stage(job, job.operands.x_direction.data);
     Locator locator(job, false);
-    for_each_block(points, [&](Block block) {
+    for_each_group(job, points, [&](Range levels, Block block) {
+      prefetch_rows(dy, block, levels.begin * F);
       locator.start(block);
       Column sums[max_table_inputs];
       for (int k = 0; k < job.n_inputs; ++k) sums[k] = {};
@@ -158,14 +165,14 @@ void with_features(const TableJob& job, Visit visit) {
 }  // namespace
 
 const TableLoops table_loops = {
-    [](const TableJob& job, Range levels, Range points, const View& y) {
-      with_features(job, [&](auto loops) { loops.gather(job, levels, points, y); });
+    [](const TableJob& job, Range points, const View& y) {
+      with_features(job, [&](auto loops) { loops.gather(job, points, y); });
     },
     [](const TableJob& job, int level, Range rows, const ConstView& dy, void* gradient) {
       with_features(job, [&](auto loops) { loops.scatter(job, level, rows, dy, gradient); });
     },
-    [](const TableJob& job, Range levels, Range points, const ConstView& dy, const View& dx) {
-      with_features(job, [&](auto loops) { loops.input_gradient(job, levels, points, dy, dx); });
+    [](const TableJob& job, Range points, const ConstView& dy, const View& dx) {
+      with_features(job, [&](auto loops) { loops.input_gradient(job, points, dy, dx); });
     },
 };
 

@@ -1,7 +1,7 @@
-// The stages of a table's loops that touch memory. They have a feature in each lane: plain loads
-// of whole rows keep as many misses in flight as gather instructions do, on any processor.
+// The stages of a table's loops that touch memory. They have a feature in each lane.
 #pragma once
 
+#include "cpu/vector/gathers.h"
 #include "cpu/vector/table_maths.h"
 
 namespace tinyenc::cpu::TINYENC_CPU_PATH {
@@ -10,16 +10,25 @@ namespace tinyenc::cpu::TINYENC_CPU_PATH {
 template <int F>
 struct RowOf {
   typedef Scalar Type __attribute__((vector_size(F * sizeof(Scalar))));
+  /// A row where it is stored. Through memcpy, GCC moves a short one by way of an integer register.
+  struct __attribute__((packed, may_alias)) InMemory {
+    Type row;
+  };
 };
 
 template <int F>
 struct Rows {
   using Row = typename RowOf<F>::Type;
+  using InMemory = typename RowOf<F>::InMemory;
+
+  static TINYENC_FN bool can_gather(const TableJob& job, int level) {
+    return job.operands.params_dtype == DType::Float32 && job.levels[level].rows <= u64{1} << 31;
+  }
 
   template <class Stored>
   static TINYENC_FN Row read(const Stored* values, std::int64_t stride = 1) {
     if constexpr (sizeof(Stored) == sizeof(Scalar)) {
-      if (stride == 1) return load<Row>(values);
+      if (stride == 1) return reinterpret_cast<const InMemory*>(values)->row;
     }
     Row row = {};
     for (int f = 0; f < F; ++f) row[f] = widen(values[f * stride]);
@@ -29,13 +38,17 @@ struct Rows {
   template <class Stored>
   static TINYENC_FN void write(Stored* values, std::int64_t stride, Row row) {
     if constexpr (sizeof(Stored) == sizeof(Scalar)) {
-      if (stride == 1) return store(values, row);
+      if (stride == 1) {
+        reinterpret_cast<InMemory*>(values)->row = row;
+        return;
+      }
     }
     for (int f = 0; f < F; ++f) narrow(row[f], values[f * stride]);
   }
 
   static void load_block(const ConstView view, Block block, int level, Row* rows) {
     with_type(view.dtype, [&]<class Stored>(Stored) {
+      for (int i = block.count; i < block_size; ++i) rows[i] = Row{};
       const Stored* from = element<Stored>(view, block.first, level * F);
       for (int i = 0; i < block.count; ++i) {
         rows[i] = read(from + i * view.point_stride, view.feature_stride);
@@ -43,11 +56,10 @@ struct Rows {
     });
   }
 
-  static void store_block(const View view, Block block, int level, const Row* rows) {
+  static void store_block(const View view, const Row* rows) {
     with_type(view.dtype, [&]<class Stored>(Stored) {
-      Stored* to = element<Stored>(view, block.first, level * F);
-      for (int i = 0; i < block.count; ++i) {
-        write(to + i * view.point_stride, view.feature_stride, rows[i]);
+      for (int i = 0; i < view.n_points; ++i) {
+        write(element<Stored>(view, i, 0), view.feature_stride, rows[i]);
       }
     });
   }
@@ -55,6 +67,20 @@ struct Rows {
   /// Adds the weighted rows of each point to its sum. May run on to a whole vector of points.
   static void blend(const TableJob& job, const void* params, int level, const Stencil& stencil,
                     const Column* weights, int n_points, Row* sums) {
+    if constexpr (Gathers<F>::exist) {
+      if (can_gather(job, level)) {
+        const float* table = static_cast<const float*>(params) + job.levels[level].offset;
+        for (int i = 0; i < n_points; i += n_lanes / F) {
+          Real sum = load<Real>(sums + i);
+          for (int corner = 0; corner < job.n_corners; ++corner) {
+            sum = sum + Gathers<F>::rows(table, stencil.rows[corner].at + i) *
+                            Gathers<F>::spread(weights[corner].at + i);
+          }
+          store(sums + i, sum);
+        }
+        return;
+      }
+    }
     constexpr int n_together = n_lanes < 4 ? n_lanes : 4;
     with_type(job.operands.params_dtype, [&]<class Stored>(Stored) {
       const Stored* table = static_cast<const Stored*>(params) + job.levels[level].offset;
@@ -74,6 +100,19 @@ struct Rows {
 
   /// Replaces each weight by the dot product of its row with the point's dy.
   static void dot(const TableJob& job, int level, Stencil& stencil, int n_points, const Row* dy) {
+    if constexpr (Gathers<F>::exist) {
+      if (can_gather(job, level)) {
+        const auto* table =
+            static_cast<const float*>(job.operands.params) + job.levels[level].offset;
+        for (int i = 0; i < n_points; i += n_lanes / F) {
+          for (int corner = 0; corner < job.n_corners; ++corner) {
+            const Real rows = Gathers<F>::rows(table, stencil.rows[corner].at + i);
+            Gathers<F>::store_row_sums(stencil.weights[corner].at + i, rows * load<Real>(dy + i));
+          }
+        }
+        return;
+      }
+    }
     with_type(job.operands.params_dtype, [&]<class Stored>(Stored) {
       const auto* table =
           static_cast<const Stored*>(job.operands.params) + job.levels[level].offset;
@@ -92,11 +131,19 @@ struct Rows {
   /// Adds one corner's share of dy to the gradient, for the points whose bit is set, in order.
   static TINYENC_FN void add(Scalar* gradient, const Stencil& stencil, int corner, u64 points,
                              const Row* dy) {
+    const Scalar* weights = stencil.weights[corner].at;
+    Row terms[block_size];
+    if constexpr (Gathers<F>::exist) {
+      for (int i = 0; i < block_size; i += n_lanes / F)
+        store(terms + i, load<Real>(dy + i) * Gathers<F>::spread(weights + i));
+    }
     const auto add_point = [&](int i) TINYENC_LAMBDA {
       Scalar* row = gradient + u64{stencil.rows[corner].at[i]} * F;
-      store(row, load<Row>(row) + dy[i] * stencil.weights[corner].at[i]);
+      write(row, 1, read(row) + (Gathers<F>::exist ? terms[i] : dy[i] * weights[i]));
     };
     if (points == ~u64{0}) {
+#pragma GCC unroll 8
+
       for (int i = 0; i < block_size; ++i) add_point(i);
     } else {
       for (; points != 0; points &= points - 1) add_point(__builtin_ctzll(points));
