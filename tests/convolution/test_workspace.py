@@ -1,12 +1,12 @@
 """The contract of the scratch memory."""
 
+import itertools
+
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 import tinyenc.torch as tcnn
 from convolution.calls import assert_close, on, random_call, results
-from tinyenc.torch._convolution import kernels
 
 SHAPE = [4, 4, 4, 32, 32]
 ROW_BYTES = 4 * 64 * 32
@@ -53,32 +53,46 @@ def test_a_short_workspace_is_refused_with_both_sizes(size, device):
         tcnn.continuous_conv(**call, workspace=torch.empty(size, dtype=torch.uint8, device=device))
 
 
-class Allocations(TorchDispatchMode):
-    """The size of each piece of memory that PyTorch's operators hand out."""
+def scratch_bytes(run):
+    """The peak of PyTorch's memory on the CPU, less what `run` returns."""
+    with torch.autograd.profiler.profile(profile_memory=True) as profile:
+        _kept = run()
+    events = sorted(profile.kineto_results.events(), key=lambda event: event.start_ns())
+    held = list(itertools.accumulate(e.nbytes() for e in events if e.name() == "[memory]"))
+    return max(held) - held[-1]
 
-    def __init__(self):
-        super().__init__()
-        self.sizes = []
 
-    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
-        result = operator(*args, **kwargs or {})
-        is_view = "view" in operator.name() or any(r.alias_info for r in operator._schema.returns)
-        if isinstance(result, torch.Tensor) and not is_view:
-            self.sizes.append(result.untyped_storage().nbytes())
-        return result
+def many_points(n_points):
+    torch.manual_seed(0)
+    points, splits = torch.rand(n_points, 3), torch.arange(n_points + 1)
+    return {
+        "filters": torch.randn(SHAPE),
+        "inp_features": torch.randn(n_points, 32),
+        "inp_positions": points,
+        "out_positions": points.roll(1, 0),
+        "extents": 2,
+        "neighbors_index": splits[:-1],
+        "neighbors_row_splits": splits,
+    }
 
 
 @pytest.mark.parametrize("transposed", [False, True])
-def test_all_that_is_allocated_fits_the_budget(transposed):
-    n_points, budget = 4000, 2
-    points, splits = torch.rand(n_points, 3), torch.arange(n_points + 1)
-    graph = (points, points, torch.ones(1, 1), None, splits[:-1].int(), splits, *[None] * 5)
-    options = (transposed, "identity", "linear", False, False, False, budget, None)
-    filters, features = torch.rand(SHAPE), torch.rand(n_points, 32)
-    with Allocations() as forward:
-        y = kernels.convolve(filters, features, *graph, *options)
-    assert sum(forward.sizes) - y.nbytes == pytest.approx(budget << 20, abs=2 * n_points)
-    with Allocations() as backward:
-        gradients = kernels.backward(filters, features, y, *graph, *options, (True, True))
-    regrouping = 64 * n_points
-    assert sum(backward.sizes) - sum(g.nbytes for g in gradients) <= (budget << 20) + regrouping
+@pytest.mark.parametrize("budget", [2, 16])
+def test_the_budget_holds_all_scratch(budget, transposed):
+    call = many_points(3000) | {"max_temp_mem_MB": budget}
+    peak = scratch_bytes(lambda: results(transposed, call, call["inp_features"]))
+    assert 32 * ROW_BYTES < peak <= budget << 20
+
+
+def test_a_workspace_takes_the_place_of_the_budget():
+    call = many_points(3000) | {"workspace": torch.empty(1 << 22)}
+    assert scratch_bytes(lambda: tcnn.continuous_conv(**call)) < 1 << 14
+
+
+@pytest.mark.parametrize("leaves", [["filters"], ["filters", "inp_features"]])
+def test_large_chunks_give_what_small_ones_do(leaves, device):
+    call = on(device, many_points(5000))
+    dy = torch.ones((), device=device).expand(5000, 32)
+    expected = results(False, call | {"max_temp_mem_MB": 0}, dy, leaves)
+    with torch.autocast(device, torch.bfloat16):
+        assert_close(results(False, call, dy, leaves), expected)

@@ -56,10 +56,14 @@ struct Patches {
     return normalize && !importance_sums.data && !center_splits;
   }
 
+  TINYENC_FN i64 listed_source(i64 index) const {
+    return has_wide_sources ? static_cast<const i64*>(sources)[index]
+                            : static_cast<const int*>(sources)[index];
+  }
+
   template <class Scalar>
   TINYENC_FN Edge<Scalar> edge(i64 row, i64 index, Scalar row_sum) const {
-    const i64 listed = has_wide_sources ? static_cast<const i64*>(sources)[index]
-                                        : static_cast<const int*>(sources)[index];
+    const i64 listed = listed_source(index);
     const bool is_valid = u64(listed) < u64(n_sources);
     Edge<Scalar> edge;
     edge.source = is_valid ? listed : 0;

@@ -9,8 +9,8 @@ using math::Filter;
 using math::i64;
 using math::Patches;
 
-/// Enough edges that the features of the first have arrived when the last is sampled.
 constexpr int batch_size = 32;
+constexpr int prefetch_distance = 2 * batch_size;
 
 template <int width>
 struct Channels {
@@ -18,13 +18,16 @@ struct Channels {
 };
 
 struct Batch {
+  i64 first_edge;
+  int count;
   const Scalar* features[batch_size];
   u32 first_cells[batch_size];
   Scalar weights[Filter::n_corners][batch_size];
 };
 
-void sample_edges(const Filter& filter, const Patches& patches, i64 row, i64 first_edge, int count,
-                  Scalar row_sum, Batch& batch) {
+void sample_edges(const Filter& filter, const Patches& patches, i64 row, Scalar row_sum,
+                  Batch& batch) {
+  const int count = batch.count;
   Scalar displacements[3][batch_size], extents[3][batch_size];
   Scalar importances[batch_size], normalizers[batch_size];
   const auto put = [&](int i, const Patches::Edge<Scalar>& edge) TINYENC_LAMBDA {
@@ -36,11 +39,9 @@ void sample_edges(const Filter& filter, const Patches& patches, i64 row, i64 fir
     normalizers[i] = edge.normalizer;
   };
   for (int i = 0; i < count; ++i) {
-    const auto edge = patches.edge(row, first_edge + i, row_sum);
+    const auto edge = patches.edge(row, batch.first_edge + i, row_sum);
     put(i, edge);
     batch.features[i] = &patches.features.at<Scalar>(edge.source);
-    __builtin_prefetch(batch.features[i]);
-    __builtin_prefetch(&patches.features.at<Scalar>(edge.source, patches.n_channels - 1));
   }
   for (int i = count; i % n_lanes != 0; ++i) put(i, {0, {0, 0, 0}, {1, 1, 1}, 0, 1});
 
@@ -61,14 +62,26 @@ void sample_edges(const Filter& filter, const Patches& patches, i64 row, i64 fir
   }
 }
 
+/// Sources are scattered, so waiting for them would take as long as all the rest.
+TINYENC_FN void prefetch(const Patches& patches, i64 edge, int channel) {
+  if (edge >= patches.n_edges) return;
+  const i64 source = patches.listed_source(edge);
+  if (u64(source) >= u64(patches.n_sources)) return;
+  const Patches::Array& positions = patches.transposed ? patches.centers : patches.neighbors;
+  if (channel == 0) __builtin_prefetch(&positions.at<Scalar>(source));
+  __builtin_prefetch(&patches.features.at<Scalar>(source, channel));
+}
+
 /// Adds the channels from `channel` on, `width` at a time and then in narrower pieces.
 template <int width>
-void add_edges(const Filter filter, const Patches& patches, const Batch& batch, int count,
-               int channel, Scalar* patch) {
+void add_edges(const Filter filter, const Patches& patches, const Batch& batch, int channel,
+               Scalar* patch) {
   using Piece = typename Channels<width>::Type;
   const i64 n_channels = patches.n_channels, stride = patches.features.column_stride;
+  const bool has_all_corners = filter.has_corner(Filter::n_corners - 1);
   for (; channel + width <= n_channels; channel += width) {
-    for (int i = 0; i < count; ++i) {
+    for (int i = 0; i < batch.count; ++i) {
+      prefetch(patches, batch.first_edge + i + prefetch_distance, channel);
       const Scalar* from = batch.features[i] + channel * stride;
       Piece features = {};
       if (stride == 1) {
@@ -79,22 +92,28 @@ void add_edges(const Filter filter, const Patches& patches, const Batch& batch, 
         for (int k = 0; k < width; ++k) features[k] = from[k * stride];
       }
       Scalar* first = patch + batch.first_cells[i] * n_channels + channel;
-#pragma GCC unroll 8
-      for (int corner = 0; corner < Filter::n_corners; ++corner) {
-        if (!filter.has_corner(corner)) continue;
+      const auto add = [&](int corner) TINYENC_LAMBDA {
         Scalar* to = first + filter.cells_to(corner) * n_channels;
         store(to, load<Piece>(to) + batch.weights[corner][i] * features);
+      };
+      if (has_all_corners) {
+        for (int corner = 0; corner < Filter::n_corners; ++corner) add(corner);
+      } else {
+        for (int corner = 0; corner < Filter::n_corners; ++corner) {
+          if (filter.has_corner(corner)) add(corner);
+        }
       }
     }
   }
   if constexpr (width > 1) {
-    if (channel < n_channels) add_edges<width / 2>(filter, patches, batch, count, channel, patch);
+    if (channel < n_channels) add_edges<width / 2>(filter, patches, batch, channel, patch);
   }
 }
 
 }  // namespace
 
-void fill_patches(const Filter& filter, const Patches& patches, Range rows) {
+void fill_patches(const Filter& filter, const Patches& shared, Range rows) {
+  const Patches patches = shared;  // No store can change a copy, so its fields stay in registers.
   const i64 patch_size = i64(filter.n_cells()) * patches.n_channels;
   Batch batch;
   for (i64 local_row = rows.begin; local_row < rows.end; ++local_row) {
@@ -106,10 +125,10 @@ void fill_patches(const Filter& filter, const Patches& patches, Range rows) {
     if (patches.needs_row_sum()) {
       for (i64 e = begin; e < end; ++e) row_sum += patches.edge_importance.at_or(Scalar(1), e);
     }
-    for (i64 first = begin; first < end; first += batch_size) {
-      const int count = end - first < batch_size ? int(end - first) : batch_size;
-      sample_edges(filter, patches, row, first, count, row_sum, batch);
-      add_edges<n_lanes>(filter, patches, batch, count, 0, patch);
+    for (batch.first_edge = begin; batch.first_edge < end; batch.first_edge += batch_size) {
+      batch.count = end - batch.first_edge < batch_size ? int(end - batch.first_edge) : batch_size;
+      sample_edges(filter, patches, row, row_sum, batch);
+      add_edges<n_lanes>(filter, patches, batch, 0, patch);
     }
   }
 }

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import threading
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -13,7 +11,7 @@ from torch.utils.dlpack import from_dlpack
 
 from tinyenc import _core
 from tinyenc.torch import _tensors
-from tinyenc.torch._convolution import checks
+from tinyenc.torch._convolution import checks, products
 from tinyenc.torch._convolution.graph import Graph
 
 # In the order of the enums in tinyenc/math/filter.h.
@@ -22,8 +20,6 @@ INTERPOLATIONS = ("linear", "linear_border", "nearest_neighbor")
 
 _ALIGNMENT = 64
 _MIN_ROWS = 32
-
-_precision_lock = threading.RLock()
 
 
 class Options(NamedTuple):
@@ -59,9 +55,9 @@ def convolve(filters: Tensor, features: Tensor, *arguments: Any) -> Tensor:
     n_rows, matrix = len(graph.out_positions), filters.flatten(0, 3)
     buffer = _patch_buffer(filters, n_rows, len(matrix), options)
     y = _tensors.empty(filters, filters.dtype, n_rows, filters.shape[4])
-    with _matmul_precision(filters, options.allow_tf32):
+    with products.precision(filters, options.allow_tf32):
         for rows, patches in _chunks(filters, features, graph, options, buffer):
-            torch.mm(patches, matrix, out=y[rows])
+            products.multiply(patches, matrix, y[rows], options.workspace is None)
     return y
 
 
@@ -86,12 +82,12 @@ def backward(
     total = matrix.new_zeros(matrix.shape) if wants_filters else None
     copies = 2 * filters.nbytes if wants_features else 0
     buffer = _patch_buffer(filters, len(dy), len(matrix), options, copies, may_replace=True)
-    with _matmul_precision(filters, options.allow_tf32):
+    with products.precision(filters, options.allow_tf32):
         for rows, patches in _chunks(filters, features, graph, options, buffer):
             if dfeatures is not None:
-                torch.mm(patches, matrix, out=dfeatures[rows])
+                products.multiply(patches, matrix, dfeatures[rows], options.workspace is None)
             if total is not None:
-                total.addmm_(patches.T, dy[rows])
+                products.accumulate(patches, dy[rows], total, options.workspace is None)
     if total is None:
         return None, dfeatures
     dfilters = total.view(filters.shape)
@@ -111,6 +107,8 @@ def _patch_buffer(
     minimum, maximum = workspace_sizes(n_rows, row_bytes)
     if options.workspace is None:
         budget = (options.max_temp_mem_MB << 20) - n_bytes_spent
+        if filters.is_cpu:  # The products take some, and a smaller chunk is no slower.
+            budget //= 2
         memory = _tensors.empty(filters, torch.uint8, max(minimum, min(budget, maximum)))
     else:
         checks.check_device("workspace", options.workspace, filters)
@@ -173,20 +171,3 @@ def _chunks(
         count = min(len(buffer), n_rows - first)
         _core.fill_patches(*job, first, count, buffer.data_ptr())
         yield slice(first, first + count), buffer[:count]
-
-
-@contextlib.contextmanager
-def _matmul_precision(like: Tensor, allow_tf32: bool) -> Iterator[None]:
-    """PyTorch has no switch for one product, so this holds the global one while it queues some."""
-    if not like.is_cuda:
-        yield
-        return
-    matmul = torch.backends.cuda.matmul
-    is_recent = hasattr(torch.backends, "fp32_precision")  # 2.9 and later
-    name, on, off = ("fp32_precision", "tf32", "ieee") if is_recent else ("allow_tf32", True, False)
-    with _precision_lock, contextlib.ExitStack() as restore:
-        before = getattr(matmul, name)
-        if (before == on) != allow_tf32:
-            restore.callback(setattr, matmul, name, before)
-            setattr(matmul, name, on if allow_tf32 else off)
-        yield
