@@ -62,7 +62,8 @@ void fill_patches(const FilterTuple& filter_tuple, const Arrays& arrays, const E
     return cuda::fill_patches(launcher, filter, patches, features.dtype);
   }
   const auto loop = cpu::path_for(features.dtype).fill_patches;
-  cpu::parallel_for(divide_up(n_rows, cpu::block_size), call.n_threads, [&](std::int64_t block) {
+  const std::int64_t n_blocks = divide_up(n_rows, cpu::block_size);
+  cpu::parallel_for_beside_openmp(n_blocks, call.n_threads, [&](std::int64_t block) {
     const std::int64_t begin = block * cpu::block_size;
     loop(filter, patches, {begin, std::min(begin + cpu::block_size, n_rows)});
   });

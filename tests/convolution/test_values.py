@@ -125,7 +125,9 @@ def test_strides_and_index_types_change_nothing(transposed, device):
 
 
 def test_the_number_of_threads_changes_no_patch():
-    call, _ = random_call(0, False, shape=[2, 2, 2, 1, 1], normalize=False, max_temp_mem_MB=64)
+    call, _ = random_call(0, False, shape=[2, 2, 2, 1, 1], extents=2, max_temp_mem_MB=64)
+    call["out_positions"] = call["inp_positions"].repeat(9, 1)[:256]
+    call["neighbors_row_splits"] = torch.arange(257) * len(call["neighbors_index"]) // 256
     call["filters"] = torch.eye(8).view(2, 2, 2, 1, 8)
     before = torch.get_num_threads()
     try:
