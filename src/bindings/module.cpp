@@ -1,4 +1,5 @@
 #include "bindings/bindings.h"
+#include "bindings/convolution.h"
 
 PYBIND11_MODULE(_core, module) {
   module.attr("__version__") = TINYENC_VERSION;

@@ -1,8 +1,10 @@
 // The patch kernels of the continuous convolution. Python checks the shapes and the limits.
+// Only module.cpp includes this: another file that parses pybind11 would slow down the build.
+#pragma once
+
 #include <algorithm>
 
 #include "bindings/arguments.h"
-#include "bindings/bindings.h"
 #include "core/integers.h"
 #include "cpu/paths.h"
 #include "cpu/thread_pool.h"
@@ -78,11 +80,10 @@ py::bytes compile_patch_kernel(const FilterTuple& filter, int dtype, int n_chann
   return image;
 }
 
-}  // namespace
-
 void bind_convolution(py::module_& module) {
   module.def("fill_patches", fill_patches, WithoutGil());
   module.def("compile_patch_kernel", compile_patch_kernel);
 }
 
+}  // namespace
 }  // namespace tinyenc::bindings
