@@ -1,11 +1,15 @@
 """Modules with large parameters, and the same functions in plain float64 PyTorch."""
 
+import contextlib
+
+import pytest
 import torch
 
 import reference
 import samples
 import tinyenc.torch as tcnn
 import vectors
+from tinyenc.torch import _kernels
 
 SMOOTH = samples.grid(interpolation="Smoothstep")
 MLP = {"otype": "FullyFusedMLP", "activation": "Tanh", "n_neurons": 16, "n_hidden_layers": 2}
@@ -68,3 +72,30 @@ def step(module, x):
     x = x.detach().requires_grad_()
     y = module(x)
     return y, *torch.autograd.grad(y.float().square().sum(), (x, module.params))
+
+
+@contextlib.contextmanager
+def native_calls():
+    """Records each call of the core with the results that it was asked for."""
+    calls = []
+    results = {"backward": {3: "dx", 4: "dparams"}}
+    results["double_backward"] = {5: "dx", 6: "dparams", 8: "dy"}
+
+    class Spy:
+        def __init__(self, native):
+            self.native = native
+
+        def __getattr__(self, name):
+            def call(*args):
+                asked = [result for at, result in results.get(name, {}).items() if args[at]]
+                calls.append(" ".join([name, *asked]))
+                return getattr(self.native, name)(*args)
+
+            return call
+
+    find = _kernels._find
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            _kernels, "_find", lambda *key: find(*key)._replace(native=Spy(find(*key).native))
+        )
+        yield calls

@@ -1,5 +1,3 @@
-import contextlib
-
 import pytest
 import torch
 from torch import func
@@ -9,8 +7,7 @@ import reference
 import samples
 import tinyenc.torch as tcnn
 from pytorch import common
-from pytorch.common import assert_close, points
-from tinyenc.torch import _kernels
+from pytorch.common import assert_close, native_calls, points
 
 # The inputs whose derivatives are zero by definition, not by calculus.
 N_FIXED_INPUTS = {"permuto": 2, "lod-hard": 1, "lod-soft": 1}
@@ -161,33 +158,6 @@ def test_a_network_has_every_order(name, dtype, tolerance, device):
     exact = of_x(common.plain(module), module.params.detach().cpu())
     found = HIGHER_ORDERS[name](module, points(3, device=device))
     assert_close(found, HIGHER_ORDERS[name](exact, points(3, dtype=torch.float64)), tolerance)
-
-
-@contextlib.contextmanager
-def native_calls():
-    """Records each call of the core with the results that it was asked for."""
-    calls = []
-    results = {"backward": {3: "dx", 4: "dparams"}}
-    results["double_backward"] = {5: "dx", 6: "dparams", 8: "dy"}
-
-    class Spy:
-        def __init__(self, native):
-            self.native = native
-
-        def __getattr__(self, name):
-            def call(*args):
-                asked = [result for at, result in results.get(name, {}).items() if args[at]]
-                calls.append(" ".join([name, *asked]))
-                return getattr(self.native, name)(*args)
-
-            return call
-
-    find = _kernels._find
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            _kernels, "_find", lambda *key: find(*key)._replace(native=Spy(find(*key).native))
-        )
-        yield calls
 
 
 @pytest.mark.parametrize("is_leaf", [True, False])

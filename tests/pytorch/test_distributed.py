@@ -38,8 +38,11 @@ def work(rank, folder, device):
     dist.destroy_process_group()
 
 
-def test_two_processes_give_the_gradient_of_the_joined_batch(device, tmp_path, monkeypatch):
+def test_two_processes_give_the_gradient_of_the_joined_batch(
+    device, tmp_path, monkeypatch, request
+):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    monkeypatch.syspath_prepend(request.config.rootpath)  # The processes import this file.
     torch.multiprocessing.spawn(work, (tmp_path, device), nprocs=2)
     expected = [gradients(module, points(64, 3, device=device)) for module in modules(device)]
     for rank in range(2):

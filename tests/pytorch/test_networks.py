@@ -69,7 +69,7 @@ def activation(name, dtype, device):
     return module
 
 
-@pytest.mark.parametrize("name", _mlp._ACTIVATIONS)
+@pytest.mark.parametrize("name", _mlp.ACTIVATIONS)
 def test_activations_and_their_slopes(name, device):
     x = (torch.arange(-24, 25, dtype=torch.float64, device=device) / 8)[:, None].requires_grad_()
     y, expected = activation(name, torch.float64, device)(x), FORMULAS[name](x)
@@ -95,13 +95,14 @@ def test_any_width_works(device):
     assert_close(module(x), (padded @ first.view(5, 32).T).relu() @ last.view(32, 5)[:19].T)
 
 
-def test_float16_gradients_of_a_large_mean_do_not_underflow(device):
+@pytest.mark.parametrize("n_outputs", [3, 16])
+def test_float16_gradients_of_a_large_mean_do_not_underflow(n_outputs, device):
     grid = {"otype": "HashGrid", "n_levels": 8, "log2_hashmap_size": 14, "per_level_scale": 1.5}
     mlp = {"otype": "FullyFusedMLP", "n_neurons": 16, "n_hidden_layers": 2}
-    module = tcnn.NetworkWithInputEncoding(3, 3, grid, mlp, device=device)
+    module = tcnn.NetworkWithInputEncoding(3, n_outputs, grid, mlp, device=device)
     x = points(2**18, 3, device=device)
-    errors = 0.1 * (points(2**18, 3, device=device, seed=1) - 0.5)
-    upstream = (2 * errors / errors.numel()).half()
+    errors = 0.03 * torch.randn(2**18, n_outputs, generator=torch.Generator().manual_seed(1))
+    upstream = (2 * errors / errors.numel()).to(device, torch.float16)
 
     def gradients(dtype, loss_scale=None):
         module.dtype = dtype

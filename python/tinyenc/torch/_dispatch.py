@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._C import _are_functorch_transforms_active, _is_tracing, is_grad_enabled
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
@@ -17,10 +18,41 @@ _library = torch.library.Library("tinyenc", "FRAGMENT")  # type: ignore[no-untyp
 
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
+# True of a wrapped, batched, sparse or meta tensor, and of any tensor under a dispatch mode.
+_is_intercepted: Callable[[Tensor], bool] = torch._C._dispatch_isTensorSubclassLike
+
 
 def is_transformed() -> bool:
     """Whether `torch.func` or forward-mode differentiation is at work."""
-    return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+    return _are_functorch_transforms_active() or forward_ad._current_level >= 0
+
+
+def is_plain(*tensors: Any) -> bool:
+    """Whether a kernel may read the tensors' memory. They are on the device of the first."""
+    if is_dynamo_compiling() or is_transformed() or _is_tracing():
+        return False
+    for tensor in tensors:
+        if tensor is not None and (
+            type(tensor) not in _PLAIN_TYPES or _is_intercepted(tensor) or tensor.is_neg()
+        ):
+            return False
+    return tensors[0].is_cuda or tensors[0].is_cpu  # type: ignore[no-any-return]
+
+
+def is_plain_gradient(dy: Tensor) -> bool:
+    """Whether a node whose inputs were plain may give `dy` to a kernel, and record nothing."""
+    return not (
+        is_dynamo_compiling()
+        or is_grad_enabled()
+        or is_transformed()
+        or _is_intercepted(dy)
+        or dy.is_neg()
+    )
+
+
+def direct_apply(function: type[torch.autograd.Function]) -> Callable[..., Tensor]:
+    """`function.apply`, less its detour for torch.func."""
+    return super(torch.autograd.Function, function).apply  # type: ignore[misc,no-any-return]
 
 
 def needed(ctx: Any) -> tuple[bool, ...]:
@@ -35,9 +67,10 @@ def needed(ctx: Any) -> tuple[bool, ...]:
     # Asking about a leaf that is wanted costs an exception. Some input is wanted, so the likeliest
     # goes last, and need not be asked about if no other is: the inputs of a pass that builds a
     # graph, else the parameters.
-    likeliest = 0 if torch.is_grad_enabled() else 1
-    will_run = [i != likeliest and _will_run(node) for i, node in enumerate(nodes)]
-    will_run[likeliest] = not any(will_run) or _will_run(nodes[likeliest])
+    likeliest = 0 if is_grad_enabled() else 1
+    last = nodes.pop(likeliest)
+    will_run = list(map(_will_run, nodes))
+    will_run.insert(likeliest, True not in will_run or _will_run(last))
     answers = iter(will_run)
     return tuple([need and next(answers) for need in needs])
 
@@ -76,34 +109,16 @@ class Operator:
         self.overload = getattr(torch.ops.tinyenc, name).default
         self._n_tensors = n_tensors
         self._kernel = kernel
-        # Function.apply only adds a detour for torch.func, which the dispatcher takes for us.
-        self._record = super(torch.autograd.Function, rules).apply  # type: ignore[misc]
+        self._record = direct_apply(rules)  # The dispatcher serves torch.func for us.
         _library.impl(name, self._run_checked, "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
         _library.impl(name, self._differentiate, "Autograd")  # type: ignore[no-untyped-call]
         torch.library.register_fake(self.overload, fake, lib=_library)
 
     def __call__(self, options: tuple[Any, ...], *tensors: Tensor | None) -> Any:
         """The tensors must be on one device."""
-        if (
-            is_dynamo_compiling()
-            or is_transformed()
-            or torch._C._len_torch_dispatch_stack()
-            or torch._C._is_tracing()
-        ):
+        if not is_plain(*tensors):
             return self.overload(*tensors, *options)
-        requires_grad = False
-        for tensor in tensors:
-            if tensor is None:
-                continue
-            if not (
-                type(tensor) in _PLAIN_TYPES
-                and (tensor.is_cuda or tensor.is_cpu)
-                and torch._C._has_storage(tensor)
-                and not tensor.is_neg()
-            ):
-                return self.overload(*tensors, *options)
-            requires_grad = requires_grad or tensor.requires_grad
-        if requires_grad and torch.is_grad_enabled():
+        if is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors):
             return self._record(self._kernel, options, *tensors)
         return self._kernel(*tensors, *options)
 
@@ -121,7 +136,7 @@ class Operator:
         # Like a built-in operator's, this kernel runs once for each level of torch.func.
         tensors, options = args[: self._n_tensors], args[self._n_tensors :]
         requires_grad = any(tensor is not None and tensor.requires_grad for tensor in tensors)
-        if is_transformed() or (requires_grad and torch.is_grad_enabled()):
+        if is_transformed() or (requires_grad and is_grad_enabled()):
             with enable_single_level_autograd_function():
                 return self._record(self._run_outer_levels, options, *tensors)
         with torch._C._AutoDispatchBelowAutograd():

@@ -76,14 +76,16 @@ def backward(
     dtype: torch.dtype,
     max_level: Tensor | None,
     wanted: Sequence[bool],
+    dparams: Tensor | None = None,
 ) -> tuple[Tensor | None, Tensor | None]:
-    """The gradient of sum(dy * y) with respect to (x, params)."""
+    """The gradient of sum(dy * y) with respect to (x, params). It fills `dparams`, if given."""
     x_view = view(x)
     params = params.contiguous()
     params_view = flat(params)
     dx = empty(x, x.dtype, x_view[2], x_view[3]) if wanted[0] else None
-    dparams = empty(x, x.dtype, params_view[2]) if wanted[1] else None
-    dparams_address = 0 if dparams is None else dparams.data_ptr()
+    if dparams is None and wanted[1]:
+        dparams = empty(x, x.dtype, params_view[2])
+    dparams_address = dparams.data_ptr() if dparams is not None and params_view[2] else 0
     if dx is not None or dparams_address:
         encoding = _find(x_view[3], config, alignment)
         call, _workspace = encoding.prepare(_core.BACKWARD, x, max_level, wanted[1])
@@ -117,7 +119,7 @@ def double_backward(
     params = params.contiguous()
     x_direction = None
     if along_x is not None:
-        along_x = along_x.to(x.dtype)
+        along_x = along_x if along_x.dtype is x.dtype else along_x.to(x.dtype)
         x_direction = view(along_x)
     params_direction = 0
     if along_params is not None:

@@ -15,9 +15,9 @@ from torch import Tensor
 import tinyenc
 from tinyenc import _config, _network
 from tinyenc._encoding import Level
-from tinyenc.torch import _operators
-from tinyenc.torch._mlp import Mlp, scale_gradient, working_type
-from tinyenc.torch._tensors import TYPES
+from tinyenc.torch import _operators, _perceptron
+from tinyenc.torch._mlp import Mlp
+from tinyenc.torch._tensors import TYPES, real_type
 
 if TYPE_CHECKING:
     from torch.types import Device
@@ -68,25 +68,24 @@ class Module(torch.nn.Module):
         params = self._parameters.get("params")
         if params is None:
             params = self.params
+        shape = x.shape if isinstance(x, Tensor) else ()
         if not (
-            isinstance(x, Tensor)
+            shape
+            and shape[-1] == self.n_input_dims
             and x.dtype in TYPES
-            and x.ndim
-            and x.shape[-1] == self.n_input_dims
             and x.device == params.device
         ):
             x = self._admit(x)
         dtype = self._dtype or _default_dtype(params)
-        if x.ndim == 2:
+        if len(shape) == 2:
             return self._evaluate(x, params, dtype)
         y = self._evaluate(x.reshape(-1, self.n_input_dims), params, dtype)
-        return y.view(*x.shape[:-1], self.n_output_dims)
+        return y.view(*shape[:-1], self.n_output_dims)
 
     def _evaluate(self, x: Tensor, params: Tensor, dtype: torch.dtype) -> Tensor:
         """The output for [points, inputs]."""
         options = (*self._encoding_key, dtype, self._level_tensor)
-        y: Tensor = _operators.encode(options, _as_real(x, params, dtype), params)
-        return y
+        return _operators.evaluate(_as_real(x, params, dtype), params, options)
 
     def _admit(self, x: Any) -> Tensor:
         """Explains an input that `forward` cannot take as it is, or moves it to the GPU."""
@@ -236,15 +235,12 @@ class _Perceptron(Module):
             raise ValueError(
                 f"params: expected the shape [{sum(self._sizes)}], got {list(params.shape)}"
             )
-        working = working_type(dtype)
-        scale = self.loss_scale if working == torch.float16 else 1.0
-        *matrices, table = scale_gradient(params, 1 / scale).split_with_sizes(self._sizes)
-        y = self._mlp(self._features(x, table, working, scale), matrices)
-        return scale_gradient(y, scale).to(dtype)
-
-    def _features(self, x: Tensor, table: Tensor, dtype: torch.dtype, scale: float) -> Tensor:
-        x = scale_gradient(_as_real(x, table, dtype), 1 / scale)
-        return super()._evaluate(x, table, dtype)
+        encoding = None
+        if not isinstance(self, Network):
+            x = _as_real(x, params, dtype)
+            encoding = (*self._encoding_key, dtype, self._level_tensor)
+        scale = self.loss_scale if dtype == torch.float16 else 1.0
+        return _perceptron.evaluate(x, params, self._mlp, encoding, dtype, scale)
 
 
 class NetworkWithInputEncoding(_Perceptron):
@@ -286,12 +282,6 @@ class Network(_Perceptron):
         super().__init__(*parts, seed, dtype, device)
         self.network_config = network_config
 
-    def _features(self, x: Tensor, table: Tensor, dtype: torch.dtype, scale: float) -> Tensor:
-        # The Identity encoding in PyTorch's own operators, which have derivatives of every order.
-        padding = _network.padded(self.n_input_dims) - self.n_input_dims
-        x = scale_gradient(x, 1 / scale).to(dtype)
-        return torch.nn.functional.pad(x, (0, padding), value=1) if padding else x
-
 
 class _NativeFacts:
     def __init__(self, module: Module) -> None:
@@ -328,7 +318,7 @@ def _build(
 
 def _as_real(x: Tensor, params: Tensor, dtype: torch.dtype) -> Tensor:
     """`x` in the type that the encoding computes in."""
-    real = torch.float64 if torch.float64 in (dtype, params.dtype) else torch.float32
+    real = real_type(params, dtype)
     return x if x.dtype == real else x.to(real)
 
 

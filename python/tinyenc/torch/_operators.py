@@ -13,7 +13,14 @@ import torch
 from torch import Tensor
 
 from tinyenc.torch import _kernels
-from tinyenc.torch._dispatch import Operator, Rules, needed
+from tinyenc.torch._dispatch import (
+    Operator,
+    Rules,
+    direct_apply,
+    is_plain,
+    is_plain_gradient,
+    needed,
+)
 
 Options = tuple[str, int, torch.dtype, Tensor | None]
 """The canonical config, the alignment, the output's type, and `max_level` as a CPU scalar."""
@@ -32,6 +39,40 @@ def _hessian_times(options: Any, at: _Triple, direction: _Triple, wanted: Sequen
     if any(wanted[:2]) and along_dy is not None:  # S is linear in dy.
         return *backward((*options[:4], wanted[:2]), *at[:2], along_dy), None
     return None, None, None
+
+
+def evaluate(x: Tensor, params: Tensor, options: Options) -> Tensor:
+    """`encode`, by the shortest way that plain eager code can take: a small batch is all host."""
+    if not is_plain(x, params):
+        y: Tensor = encode.overload(x, params, *options)
+        return y
+    if torch.is_grad_enabled():
+        return _record(x, params, options)
+    return _kernels.encode(x, params, *options)
+
+
+class EagerEncode(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, params: Tensor, options: Options) -> Tensor:
+        ctx.options = options
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(x, params)
+        return _kernels.encode(x, params, *options)
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor | None) -> Any:
+        if dy is None:
+            return None, None, None
+        x, params = ctx.saved_tensors
+        options: Options = ctx.options
+        if is_plain_gradient(dy):
+            dx, dparams = _kernels.backward(x, params, dy, *options, needed(ctx))
+        else:
+            dx, dparams = backward((*options, needed(ctx)[:2]), x, params, dy)
+        return dx, dparams, None
+
+
+_record = direct_apply(EagerEncode)
 
 
 class Encode(Rules):

@@ -22,6 +22,12 @@ TYPES = {
 _HUGE_PAGE_THRESHOLD = 4 << 20
 
 
+def real_type(params: Tensor, dtype: torch.dtype) -> torch.dtype:
+    """The type that an encoding computes in, and that gradients are summed in."""
+    is_double = dtype is torch.float64 or params.dtype is torch.float64
+    return torch.float64 if is_double else torch.float32
+
+
 def view(matrix: Tensor) -> _View:
     n_points, n_features = matrix.shape
     point_stride, feature_stride = matrix.stride()
