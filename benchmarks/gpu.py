@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import math
 import statistics
 from collections.abc import Callable, Iterator
 from types import ModuleType
@@ -131,9 +132,10 @@ def scratch_bytes(step: Step, module: Any) -> int:
 
 def measure(workload: Workload) -> Iterator[dict[str, Any]]:
     points = workload.sample("cuda")
-    for dtype in workload.baseline_us["infer"]:
+    baselines = workload.baseline_us or {kind: dict.fromkeys(DTYPES, math.nan) for kind in STEPS}
+    for dtype in baselines["infer"]:
         module = build(tinyenc.torch, workload, DTYPES[dtype])
-        for kind, recorded in workload.baseline_us.items():
+        for kind, recorded in baselines.items():
             peer = peer_us(workload, dtype, kind, points)
             row = {
                 "workload": workload.name,
@@ -142,7 +144,7 @@ def measure(workload: Workload) -> Iterator[dict[str, Any]]:
                 "us": time_us(make_step(kind, module, points)),
                 "graph_us": replay_us(lambda k=kind, m=module: make_step(k, m, points)),
                 "baseline_us": peer or recorded[dtype],
-                "baseline": "measured" if peer else "recorded",
+                "baseline": "measured" if peer else "recorded" if workload.baseline_us else "none",
             }
             if workload.name == "ngp-small":
                 row["empty_function_us"] = time_us(make_step(kind, EmptyModule(), points))

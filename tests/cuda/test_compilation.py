@@ -1,0 +1,118 @@
+"""Every kernel template compiles, which takes NVRTC but no GPU."""
+
+import pytest
+
+import tinyenc
+from tinyenc import _config, _core
+
+pytestmark = pytest.mark.usefixtures("nvrtc")
+
+F16, BF16, F32, F64 = _core.FLOAT16, _core.BFLOAT16, _core.FLOAT32, _core.FLOAT64
+# The type computed in, the parameters' and the output's.
+TYPES = {
+    "float16": (F32, F32, F16),
+    "bfloat16": (F32, BF16, BF16),
+    "float32": (F32, F16, F32),
+    "float64": (F64, F64, F64),
+}
+ARCHITECTURES = [75, 90, "newest"]
+
+ONE_LEVEL = {"n_levels": 1, "n_features_per_level": 1}
+WIDE_LEVELS = {"n_features_per_level": 8, "per_level_scale": 1.01, "log2_hashmap_size": 10}
+SMALLEST = {
+    "grid": (1, {"otype": "Grid", **ONE_LEVEL}),
+    "permuto": (1, {"otype": "Permuto", **ONE_LEVEL}),
+    "product": (
+        1,
+        {"otype": "Composite", "reduction": "Product", "nested": [{"otype": "Identity"}]},
+    ),
+}
+LARGEST = {
+    "grid": (
+        8,
+        {
+            "otype": "MultiLevelEncodingLoD",
+            "lod_type": "Soft",
+            "base": {
+                "otype": "Grid",
+                "n_levels": 128,
+                "hash": "Rng",
+                "interpolation": "Smoothstep",
+                **WIDE_LEVELS,
+            },
+        },
+    ),
+    "permuto": (24, {"otype": "Permuto", "n_levels": 32, **WIDE_LEVELS}),
+    "fixed": (
+        1024,
+        {
+            "otype": "Composite",
+            "nested": [
+                {"otype": "SphericalHarmonics", "degree": 8, "n_dims_to_encode": 3},
+                {"otype": "Frequency", "n_frequencies": 64, "n_dims_to_encode": 10},
+                {"otype": "TriangleWave", "n_frequencies": 64, "n_dims_to_encode": 10},
+                {"otype": "OneBlob", "n_bins": 1024},
+            ],
+        },
+    ),
+}
+
+
+def compiled(shape, architecture, types, deterministic=False):
+    if architecture == "newest":
+        architecture = _core.nvrtc_architectures()[-1]
+    native = tinyenc.create(*shape)._native
+    kernels = _core.compile_kernels(native, architecture, *TYPES[types], deterministic)
+    assert all(image.startswith(b"\x7fELF") for _, image in kernels)
+    return {name.removeprefix("tinyenc_") for name, _ in kernels}
+
+
+def table_kernels(maths, *scatters):
+    return {f"{entry}_{maths}" for entry in ("gather", "input_gradient", *scatters)}
+
+
+@pytest.mark.parametrize("types", TYPES)
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_the_smallest_shapes_compile_in_every_type(architecture, types):
+    assert compiled(SMALLEST["grid"], architecture, types) == table_kernels(
+        "Grid", "scatter_crowded"
+    )
+    assert compiled(SMALLEST["permuto"], architecture, types) == table_kernels("Permuto", "scatter")
+    assert compiled(SMALLEST["product"], architecture, types) == {
+        "evaluate_Identity",
+        "pull_back_Identity",
+        "reduce",
+    }
+
+
+# These are slow to compile, so each architecture takes other types.
+@pytest.mark.parametrize(
+    ("architecture", "types"),
+    [(75, "bfloat16"), (90, "float16"), (90, "float64"), ("newest", "float32")],
+)
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("grid", table_kernels("Grid", "scatter")),
+        ("permuto", table_kernels("Permuto", "scatter")),
+        ("fixed", {"evaluate_SphericalHarmonics", "pull_back_SphericalHarmonics"}),
+    ],
+)
+def test_the_largest_shapes_compile(name, expected, architecture, types):
+    assert compiled(LARGEST[name], architecture, types) == expected
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize(("shapes", "types"), [(SMALLEST, "float64"), (LARGEST, "float16")])
+def test_the_deterministic_scatter_compiles(shapes, types, architecture):
+    assert compiled(shapes["grid"], architecture, types, deterministic=True) == table_kernels(
+        "Grid", "find_exponents", "scatter_fixed_point", "add_fixed_point"
+    )
+
+
+@pytest.mark.parametrize("otype", [entry["otype"] for entry in _config.registry()])
+def test_every_encoding_compiles(otype):
+    from samples import SAMPLES
+
+    shape = next(shape for shape in SAMPLES.values() if shape[1].get("otype") == otype)
+    assert bool(compiled(shape, 90, "float16")) == (otype != "Empty")
