@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -43,7 +44,8 @@ class ArrayCall:
         native: _core.Encoding,
         x: ArrayLike,
         params: ArrayLike | None,
-        output_dtype: DTypeLike | None,
+        dtype: DTypeLike | None,
+        outputs: Iterable[Array | None],
         max_level: float | None,
         deterministic: bool,
         n_threads: int | None,
@@ -70,12 +72,17 @@ class ArrayCall:
 
         self._batch = inputs.shape[:-1]
         self._n_points = math.prod(self._batch)
-        widest = np.float32 if output_dtype is None else _float_type("output", output_dtype)
-        self._dtype = np.result_type(np.float32, inputs.dtype, table.dtype, widest)
-        self._params_dtype = _float_type("params", table.dtype)
+        asked = [out.dtype for out in outputs if isinstance(out, np.ndarray)]
+        types = [
+            inputs.dtype,
+            table.dtype,
+            *asked,
+            _float_type("output", np.float32 if dtype is None else dtype),
+        ]
+        self._dtype = np.dtype(np.float64 if any(t.itemsize == 8 for t in types) else np.float32)
+        self._table = table
         self.x = self.x_direction("x", inputs)
-        address = self.params_direction("params", table)
-        self.params = address, _TYPE_CODES[self._params_dtype], native.n_params
+        self.params = self._flat(table, _float_type("params", table.dtype))
 
     def x_direction(self, name: str, values: ArrayLike) -> _core._View:
         return self._read(name, _floats(name, values), self._native.n_input_dims, self._dtype)
@@ -87,9 +94,10 @@ class ArrayCall:
     def params_direction(self, name: str, values: ArrayLike) -> int:
         array = _floats(name, values)
         _check_shape(name, array, (self._native.n_params,))
-        flat = np.require(array, self._params_dtype, ["C", "A"])
-        self._in_use.append(flat)
-        return flat.ctypes.data
+        # The core takes both in one type, and a direction must not be rounded to a float16 table's.
+        dtype = np.result_type(self._table.dtype, min(array.dtype, self._dtype))
+        self.params = self._flat(self._table, dtype)
+        return self._flat(array, dtype)[0]
 
     def output(self, name: str, out: Array | None, width: int, dtype: DTypeLike | None) -> Output:
         """An array of any type, shaped like the batch."""
@@ -106,9 +114,7 @@ class ArrayCall:
             matrix = np.empty(matrix.shape, self._dtype)
         return self._output(result, matrix)
 
-    def params_gradient(self, out: Array | None, accumulate: bool) -> Output:
-        if accumulate and out is None:
-            raise ValueError("dparams_out: expected an array to accumulate into, got None")
+    def params_gradient(self, out: Array | None) -> Output:
         result = self._result("dparams_out", out, (self._native.n_params,), None)
         matrix = result[np.newaxis]
         if not (matrix.flags.c_contiguous and self._is_writable_in_place(matrix, self._dtype)):
@@ -123,6 +129,11 @@ class ArrayCall:
             self._in_use.append(np.empty(size, np.uint8))
             address = self._in_use[-1].ctypes.data
         return (_core.CPU, 0, address, size, *self._settings)
+
+    def _flat(self, array: Array, dtype: np.dtype[Any]) -> _core._Params:
+        flat = np.require(array, dtype, ["C", "A"])
+        self._in_use.append(flat)
+        return flat.ctypes.data, _TYPE_CODES[dtype], flat.size
 
     def _read(self, name: str, array: Array, width: int, dtype: np.dtype[Any]) -> _core._View:
         _check_shape(name, array, (*self._batch, width))

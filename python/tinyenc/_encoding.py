@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import operator
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tinyenc import _config, _core
@@ -47,8 +47,8 @@ class Encoding:
     """An immutable function of inputs and parameters. `tinyenc.create` makes one.
 
     Inputs are [..., n_input_dims] and outputs [..., n_output_dims], with any strides; pass the
-    transpose of a [features, points] array. A call computes in float64 if an input, the parameters
-    or the output is float64, and else in float32. Every call takes:
+    transpose of a [features, points] array. A call computes in float64 if `x`, `params`, `dtype` or
+    an array to write into is float64, and else in float32. Every call takes:
 
     - `max_level`: a hard level-of-detail ratio for every Grid and Permuto inside;
     - `deterministic`: the same bits on every run, which the CPU gives in any case;
@@ -57,7 +57,9 @@ class Encoding:
 
     __slots__ = ("_native",)
 
-    def __init__(self, native: _core.Encoding) -> None:
+    def __init__(self, native: _core.Encoding, *misplaced: object) -> None:
+        if misplaced or not isinstance(native, _core.Encoding):
+            raise TypeError("an Encoding is made by tinyenc.create(n_input_dims, config)")
         self._native = native
 
     @property
@@ -112,7 +114,7 @@ class Encoding:
         n_threads: int | None = None,
     ) -> Array:
         """Encodes `x`, into `out` or a new array of `dtype` (by default the type computed in)."""
-        call = self._call(x, params, dtype, out, max_level, deterministic, n_threads)
+        call = self._call(x, params, dtype, [out], max_level, deterministic, n_threads)
         y = call.output("out", out, self.n_output_dims, dtype)
         self._native.forward(call.x, call.params, y.view, call.options(_core.FORWARD))
         return y.finish()
@@ -131,7 +133,7 @@ class Encoding:
         n_threads: int | None = None,
     ) -> Array:
         """The derivative of the output along the direction (`dx`, `dparams`); None is zero."""
-        call = self._call(x, params, dtype, out, max_level, deterministic, n_threads)
+        call = self._call(x, params, dtype, [out], max_level, deterministic, n_threads)
         x_direction = None if dx is None else call.x_direction("dx", dx)
         params_direction = 0 if dparams is None else call.params_direction("dparams", dparams)
         tangent = call.output("out", out, self.n_output_dims, dtype)
@@ -164,11 +166,12 @@ class Encoding:
         They go into new arrays of the type computed in, or into `dx_out` and `dparams_out`.
         `accumulate` adds to `dparams_out` in place of overwriting it.
         """
-        wanted = _wanted(wrt, x=dx_out, params=dparams_out)
-        call = self._call(x, params, None, None, max_level, deterministic, n_threads)
+        outputs = {"x": dx_out, "params": dparams_out}
+        wanted = _wanted(wrt, outputs, accumulate)
+        call = self._call(x, params, None, outputs.values(), max_level, deterministic, n_threads)
         upstream = call.upstream(dy)
         dx = call.x_gradient(dx_out) if "x" in wanted else None
-        dparams = call.params_gradient(dparams_out, accumulate) if "params" in wanted else None
+        dparams = call.params_gradient(dparams_out) if "params" in wanted else None
         self._native.backward(
             call.x,
             call.params,
@@ -197,12 +200,13 @@ class Encoding:
         n_threads: int | None = None,
     ) -> SecondGradients:
         """The gradients of `sum(v * backward(x, params, dy).dx)`. Options are as in `backward`."""
-        wanted = _wanted(wrt, x=dx_out, params=dparams_out, dy=dy_out)
-        call = self._call(x, params, None, None, max_level, deterministic, n_threads)
+        outputs = {"x": dx_out, "params": dparams_out, "dy": dy_out}
+        wanted = _wanted(wrt, outputs, accumulate)
+        call = self._call(x, params, None, outputs.values(), max_level, deterministic, n_threads)
         upstream = call.upstream(dy)
         direction = call.x_direction("v", v)
         dx = call.x_gradient(dx_out) if "x" in wanted else None
-        dparams = call.params_gradient(dparams_out, accumulate) if "params" in wanted else None
+        dparams = call.params_gradient(dparams_out) if "params" in wanted else None
         ddy = call.output("dy_out", dy_out, self.n_output_dims, None) if "dy" in wanted else None
         self._native.double_backward(
             call.x,
@@ -227,7 +231,7 @@ class Encoding:
         x: ArrayLike,
         params: ArrayLike | None,
         dtype: DTypeLike | None,
-        out: Array | None,
+        outputs: Iterable[Array | None],
         max_level: float | None,
         deterministic: bool,
         n_threads: int | None,
@@ -235,8 +239,9 @@ class Encoding:
         # NumPy is slow to import, and checking a config does not need it.
         from tinyenc._arrays import ArrayCall
 
-        output_dtype = getattr(out, "dtype", dtype)
-        return ArrayCall(self._native, x, params, output_dtype, max_level, deterministic, n_threads)
+        return ArrayCall(
+            self._native, x, params, dtype, outputs, max_level, deterministic, n_threads
+        )
 
     def _identity(self) -> tuple[int, str, int]:
         return self.n_input_dims, self._native.hyperparams, self.alignment
@@ -276,7 +281,9 @@ def _from_canonical(n_input_dims: int, canonical: str, alignment: int) -> Encodi
     return Encoding(_config.build_silently(n_input_dims, canonical, alignment=alignment))
 
 
-def _wanted(wrt: Collection[str], **outputs: Array | None) -> set[str]:
+def _wanted(wrt: Collection[str], outputs: dict[str, Array | None], accumulate: bool) -> set[str]:
+    if accumulate and outputs["params"] is None:
+        raise ValueError("dparams_out: expected an array to accumulate into, got None")
     wanted = {wrt} if isinstance(wrt, str) else set(wrt)
     if not wanted <= outputs.keys():
         raise ValueError(f"wrt: expected any of {', '.join(map(repr, outputs))}, got {wrt!r}")

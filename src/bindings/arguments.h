@@ -14,7 +14,19 @@ namespace tinyenc::bindings {
 using Address = std::uintptr_t;
 using ViewTuple = std::tuple<Address, int, std::int64_t, std::int64_t, std::int64_t, std::int64_t>;
 using CallTuple = std::tuple<int, Address, Address, std::size_t, std::optional<float>, bool, int>;
-using WithoutGil = pybind11::call_guard<pybind11::gil_scoped_release>;
+
+/// At exit, Python ends a daemon thread that asks for the GIL by unwinding its stack, which
+/// pybind11's own guard, being noexcept, would turn into an abort.
+class ReleasedGil {
+ public:
+  ReleasedGil() : state_(PyEval_SaveThread()) {}
+  ~ReleasedGil() noexcept(false) { PyEval_RestoreThread(state_); }
+  ReleasedGil(const ReleasedGil&) = delete;
+
+ private:
+  PyThreadState* state_;
+};
+using WithoutGil = pybind11::call_guard<ReleasedGil>;
 
 template <class T = void>
 T* pointer(Address address) {

@@ -75,8 +75,7 @@ py::bytes compile_patch_kernel(const FilterTuple& filter, int dtype, int n_chann
                                int architecture) {
   const cuda::Kernel kernel = cuda::patch_kernel(filter_of(filter), DType(dtype), n_channels);
   const std::string image =
-      (py::gil_scoped_release(),
-       cuda::compile_cached(kernel.name(), kernel.source(), {architecture, false}));
+      (ReleasedGil(), cuda::compile_cached(kernel.name(), kernel.source(), {architecture, false}));
   return image;
 }
 

@@ -29,7 +29,7 @@ py::dict cpu_dict() {
 }
 
 py::dict cuda_dict() {
-  const CudaInfo info = (py::gil_scoped_release(), cuda_info());
+  const CudaInfo info = (ReleasedGil(), cuda_info());
   py::list gpus;
   for (const GpuInfo& gpu : info.gpus) {
     gpus.append(py::dict("name"_a = gpu.name, "compute_capability"_a = gpu.compute_capability,
@@ -57,10 +57,9 @@ std::string find_nvrtc() {
 py::list compile_kernels(const Encoding& encoding, int architecture, int input_dtype,
                          int params_dtype, int output_dtype, bool deterministic) {
   const auto kernels =
-      (py::gil_scoped_release(),
-       cuda::compile_kernels(encoding, architecture, static_cast<DType>(input_dtype),
-                             static_cast<DType>(params_dtype), static_cast<DType>(output_dtype),
-                             deterministic));
+      (ReleasedGil(), cuda::compile_kernels(encoding, architecture, static_cast<DType>(input_dtype),
+                                            static_cast<DType>(params_dtype),
+                                            static_cast<DType>(output_dtype), deterministic));
   py::list compiled;
   for (const auto& [name, image] : kernels) compiled.append(py::make_tuple(name, py::bytes(image)));
   return compiled;

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cfenv>
 #include <condition_variable>
 #include <mutex>
 #include <system_error>
@@ -21,6 +22,7 @@ struct Job {
   const std::function<void(std::int64_t)>& task;
   std::int64_t n_tasks;
   int open_places;
+  std::fenv_t rounding = {};  ///< the caller's, which may flush denormals
   int n_helpers = 0;
   std::atomic<std::int64_t> next = 0;
 
@@ -32,6 +34,7 @@ struct Job {
 class Pool {
  public:
   void run(Job& job) {
+    std::fegetenv(&job.rounding);
     std::unique_lock lock(mutex_);
     const int n_wanted = job.open_places;
     grow(n_wanted);
@@ -63,6 +66,7 @@ class Pool {
       ++job.n_helpers;
       if (--job.open_places == 0) open_jobs_.erase(open_jobs_.begin());
       lock.unlock();
+      std::fesetenv(&job.rounding);
       job.work();
       lock.lock();
       if (--job.n_helpers == 0) helper_left_.notify_all();

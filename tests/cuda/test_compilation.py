@@ -3,6 +3,7 @@
 import pytest
 
 import tinyenc
+from samples import SAMPLES, composite
 from tinyenc import _config, _core
 
 pytestmark = pytest.mark.usefixtures("nvrtc")
@@ -23,8 +24,8 @@ SMALLEST = {
     "grid": (1, {"otype": "Grid", **ONE_LEVEL}),
     "permuto": (1, {"otype": "Permuto", **ONE_LEVEL}),
     "product": (
-        1,
-        {"otype": "Composite", "reduction": "Product", "nested": [{"otype": "Identity"}]},
+        2,
+        composite((1, {"otype": "Identity"}), (1, {"otype": "Identity"}), reduction="Product"),
     ),
 }
 LARGEST = {
@@ -112,7 +113,5 @@ def test_the_deterministic_scatter_compiles(shapes, types, architecture):
 
 @pytest.mark.parametrize("otype", [entry["otype"] for entry in _config.registry()])
 def test_every_encoding_compiles(otype):
-    from samples import SAMPLES
-
     shape = next(shape for shape in SAMPLES.values() if shape[1].get("otype") == otype)
     assert bool(compiled(shape, 90, "float16")) == (otype != "Empty")

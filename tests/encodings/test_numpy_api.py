@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import torch
 
 import tinyenc
 import vectors
@@ -336,3 +337,52 @@ def test_needs_no_torch_and_no_numpy_until_there_are_arrays():
         assert not {"numpy", "pydantic"} & sys.modules.keys()
         assert enc.forward([[0.5, 0.5]], enc.init_params()).shape == (1, 4)
     """)
+
+
+def test_a_daemon_thread_may_be_in_a_call_at_exit():
+    program = """
+        import threading, time, numpy, tinyenc
+        enc, x = tinyenc.create(3, {"otype": "Frequency"}), numpy.zeros((20000, 3), "f4")
+        def work():
+            while True:
+                enc.forward(x, n_threads=1)
+        threading.Thread(target=work, daemon=True).start()
+        time.sleep(0.1)
+    """
+    assert subprocess.run([sys.executable, "-c", textwrap.dedent(program)]).returncode == 0
+
+
+def test_every_thread_flushes_denormals_as_the_caller_does(enc):
+    x = np.random.default_rng(0).random((20000, 3), np.float32)
+    params, dy = enc.init_params(), np.full((len(x), enc.n_output_dims), 1e-37, np.float32)
+    enc.forward(x, params, n_threads=2)
+    torch.set_flush_denormal(True)
+    try:
+        one, two = (enc.backward(x, params, dy, n_threads=n).dparams for n in (1, 2))
+    finally:
+        torch.set_flush_denormal(False)
+    assert one.tobytes() == two.tobytes()
+
+
+def test_a_direction_is_not_rounded_to_the_type_of_the_table(enc, arrays):
+    x, params = arrays[:2]
+    direction = np.full(enc.n_params, 1e-9, np.float32)
+    tangent = enc.jvp(x, params.astype(np.float16), dparams=direction)
+    np.testing.assert_allclose(tangent, 1e-9, rtol=1e-5)
+
+
+def test_a_float64_array_to_write_into_is_computed_in_float64(enc, arrays):
+    x, params, dy, _ = arrays
+    found = enc.backward(x, params, dy, dx_out=np.empty(x.shape)).dx
+    np.testing.assert_array_equal(found, enc.backward(x.astype(np.float64), params, dy).dx)
+
+
+def test_accumulating_needs_a_parameter_gradient(enc, arrays):
+    x, params, dy, _ = arrays
+    with pytest.raises(ValueError, match="dparams_out: expected an array"):
+        enc.backward(x, params, dy, wrt="x", dx_out=np.zeros_like(x), accumulate=True)
+
+
+def test_the_constructor_points_to_create():
+    with pytest.raises(TypeError, match=r"tinyenc\.create"):
+        tinyenc.Encoding(3, grid())

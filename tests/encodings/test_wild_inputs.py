@@ -75,3 +75,12 @@ def test_a_nan_spoils_only_the_rows_that_it_touches(backend, table):
     is_spoilt = found.isnan()
     assert is_spoilt.sum() <= 2**3 * enc.n_output_dims
     assert_all_close({"dparams": found[~is_spoilt]}, {"dparams": expected[~is_spoilt]})
+
+
+@pytest.mark.parametrize("n_dims", [2, 3, 4, 5])
+def test_a_lattice_gives_a_huge_point_no_huge_weights(backend, n_dims):
+    enc = tinyenc.create(n_dims, permuto(n_features_per_level=1))
+    x = torch.rand(64, n_dims, generator=torch.Generator().manual_seed(0))
+    inputs = inputs_for(enc, x * torch.logspace(3, 30, 64)[:, None])
+    y = backend.evaluate(enc, inputs, wanted=["y"])["y"]
+    assert y.abs().max() <= inputs["params"].abs().max() * (1 + 1e-5)

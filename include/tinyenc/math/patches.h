@@ -76,7 +76,7 @@ struct Patches {
     }
     edge.importance = is_valid ? edge_importance.at_or(Scalar(1), index) *
                                      point_importance.at_or(Scalar(1), neighbor)
-                               : Scalar(__builtin_bit_cast(float, 0x7fc00000u));
+                               : Scalar(bit_cast<float>(0x7fc00000u));
     const Scalar sum = !normalize             ? Scalar(1)
                        : importance_sums.data ? importance_sums.at<Scalar>(center)
                        : center_splits ? Scalar(center_splits[center + 1] - center_splits[center])

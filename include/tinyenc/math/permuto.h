@@ -95,7 +95,8 @@ struct Permuto {
         later = later + c;
       }
       const Plain below = floor(primal(elevated) * one_over_m);
-      const Real above_below = fma(Real(below), Plain(-m), elevated);
+      // The clamp acts only where rounding has lost the point, and keeps its weights in [0, 1].
+      const Real above_below = clamp(fma(Real(below), Plain(-m), elevated), -m / 2, 3 * m / 2);
       const auto rounds_up = primal(above_below) > m / 2;
       remainders[j] = select(rounds_up, above_below - m, above_below);
       multiples[j] = wrap_to_index(below) + select(rounds_up, Index(1u), Index(0u));

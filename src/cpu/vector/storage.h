@@ -13,8 +13,8 @@ struct BFloat {
   unsigned short bits;
 };
 
-TINYENC_FN u32 bits_of(float x) { return __builtin_bit_cast(u32, x); }
-TINYENC_FN float float_of(u32 bits) { return __builtin_bit_cast(float, bits); }
+TINYENC_FN u32 bits_of(float x) { return math::bit_cast<u32>(x); }
+TINYENC_FN float float_of(u32 bits) { return math::bit_cast<float>(bits); }
 
 TINYENC_FN Scalar widen(float x) { return x; }
 TINYENC_FN Scalar widen(double x) { return static_cast<Scalar>(x); }
