@@ -42,5 +42,6 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as cache:
             for state in ("empty", "full"):
                 print(f"{state} cache: seconds for the first forward and backward", flush=True)
-                environment = {**os.environ, "TINYENC_CACHE_DIR": cache}
+                # NVRTC has a cache of its own, which would hide the compilation.
+                environment = {**os.environ, "TINYENC_CACHE_DIR": cache, "CUDA_CACHE_DISABLE": "1"}
                 subprocess.run([sys.executable, __file__, "child"], env=environment, check=True)

@@ -1,5 +1,6 @@
 """Times the workloads on a GPU through the PyTorch module, beside tiny-cuda-nn."""
 
+import contextlib
 import importlib
 import importlib.util
 import math
@@ -109,14 +110,13 @@ def peer_us(workload: Workload, dtype: str, kind: str, points: torch.Tensor) -> 
     """tiny-cuda-nn's time in this run, the better of its JIT on and off, if it has the encoding."""
     if not importlib.util.find_spec("tinycudann"):
         return None
-    try:
-        module = build(importlib.import_module("tinycudann"), workload, DTYPES[dtype])
-    except RuntimeError:
-        return None
     times = []
-    for module.jit_fusion in (False, True):
-        times.append(time_us(make_step(kind, module, points)))
-    return min(times)
+    for jit_fusion in (False, True):
+        with contextlib.suppress(RuntimeError):  # It lacks some encodings, and its JIT some shapes.
+            module = build(importlib.import_module("tinycudann"), workload, DTYPES[dtype])
+            module.jit_fusion = jit_fusion
+            times.append(time_us(make_step(kind, module, points)))
+    return min(times, default=None)
 
 
 def scratch_bytes(step: Step, module: Any) -> int:

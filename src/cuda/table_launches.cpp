@@ -163,11 +163,9 @@ struct CrowdedLevels {
 
 void CudaBackend::gather(const TableLeaf& leaf, int n_active, const Operands& operands, View y) {
   TableLaunch launch = reading_launch(launcher_, leaf, operands, y);
-  // Writing part of a sector is slow, so a group fills one; or half, if the table then stays in L2.
-  const int per_sector = std::max<int>(2, 32 / (leaf.n_features * size_of(y.dtype)));
-  const int in_cache = launch.levels_in_cache();
-  const int group_size = in_cache > 0 && in_cache < per_sector ? per_sector / 2 : per_sector;
-
+  // Fewer than 8 values write too little of a sector; more push the table out of L2, and coarse
+  // levels out of L1.
+  const int group_size = std::max(2, 8 / leaf.n_features);
   launch.fix_group_size(group_size);
   launch.run_groups("gather.cuh", "gather", {0, n_active}, group_size);
 }

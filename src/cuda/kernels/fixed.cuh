@@ -76,7 +76,7 @@ TINYENC_FN void for_each_group_of(const Tile<C>& tile, Visit visit) {
     for (int k = 0; k < n_inputs; ++k) {
       x[k] = Types<C>::input(tile.arguments.x, tile.arguments.direction, tile.point(), input + k);
     }
-    const bool is_whole = Tile<C>::width == C::width;
+    const bool is_whole = Tile<C>::width == C::width || math.n_steps() == 1;
     visit(math, x, input, Leaf::first_output + start,
           is_whole ? 0 : max(begin - start, 0) / step_width,
           is_whole ? math.n_steps()
