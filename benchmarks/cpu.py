@@ -15,7 +15,7 @@ import tinyenc
 import tinyenc.torch
 from workloads import Workload
 
-N_ROUNDS = 9
+CALLS_PER_ROUND = 3
 N_POINTS = 2**18
 # Milliseconds on two 2 GHz AVX-512 cores. Hosts differ twofold, so these only give a scale.
 RECORDED_MS = {
@@ -26,15 +26,17 @@ RECORDED_MS = {
 Steps = dict[str, Callable[[], object]]
 
 
-def time_ms(steps: Steps) -> dict[str, float]:
-    """Medians, with the steps taking turns so that a busy host slows them alike."""
+def time_ms(steps: Steps, n_rounds: int = 3) -> dict[str, float]:
+    """Medians. The steps take turns, so that a busy host slows them alike."""
     times: dict[str, list[float]] = {name: [] for name in steps}
-    for _ in range(1 + N_ROUNDS):
+    for _ in range(n_rounds):
         for name, step in steps.items():
-            start = time.perf_counter()
-            step()
-            times[name].append((time.perf_counter() - start) * 1000)
-    return {name: statistics.median(rounds[1:]) for name, rounds in times.items()}
+            step()  # While the last step's threads may still spin.
+            for _ in range(CALLS_PER_ROUND):
+                start = time.perf_counter()
+                step()
+                times[name].append((time.perf_counter() - start) * 1000)
+    return {name: statistics.median(calls) for name, calls in times.items()}
 
 
 def our_steps(workload: Workload, n_threads: int) -> Steps:
@@ -96,15 +98,11 @@ def drjit_steps(workload: Workload, n_threads: int) -> Steps:
 
 def measure(workload: Workload, n_threads: int) -> list[dict[str, Any]]:
     workload = dataclasses.replace(workload, n_points=N_POINTS, points="uniform")
-    variants = {
-        "ms": our_steps(workload, n_threads),
-        "one_thread_ms": our_steps(workload, 1),
-        "tenfold_ms": our_steps(dataclasses.replace(workload, n_points=10 * N_POINTS), n_threads),
-    }
+    variants = {"ms": our_steps(workload, n_threads), "one_thread_ms": our_steps(workload, 1)}
     has_peer = importlib.util.find_spec("drjit") and "n_levels" in workload.config
     if has_peer:
         variants["baseline_ms"] = drjit_steps(workload, n_threads)
-    return [
+    rows = [
         {
             "workload": workload.name,
             "step": step,
@@ -114,6 +112,9 @@ def measure(workload: Workload, n_threads: int) -> list[dict[str, Any]]:
         }
         for step in ("forward", "train")
     ]
+    # Apart, since freeing its large arrays slows whatever allocates next.
+    tenfold = our_steps(dataclasses.replace(workload, n_points=10 * N_POINTS), n_threads)
+    return [row | time_ms({"tenfold_ms": tenfold[row["step"]]}, n_rounds=1) for row in rows]
 
 
 def run(workloads: list[Workload], n_threads: int | None, path: str | None) -> list[dict[str, Any]]:

@@ -1,8 +1,10 @@
 #include "cpu/cpu_backend.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "core/integers.h"
+#include "cpu/level_groups.h"
 #include "cpu/paths.h"
 #include "cpu/thread_pool.h"
 
@@ -18,24 +20,27 @@ int useful_threads(int n_threads, std::int64_t work) {
   return static_cast<int>(std::clamp<std::int64_t>(work / min_work_per_thread, 1, n_threads));
 }
 
+std::int64_t chunk_size(std::int64_t n_points, std::int64_t n_chunks) {
+  return divide_up(divide_up(n_points, n_chunks), block_size) * block_size;
+}
+
 /// Cuts a batch into chunks of whole blocks, the same number for each thread.
 template <class Visit>
 void for_each_chunk(std::int64_t n_points, std::int64_t work_per_point, int max_threads,
                     Visit visit) {
   const int n_threads = useful_threads(max_threads, n_points * work_per_point);
   const std::int64_t n_chunks = n_threads * divide_up(n_points, n_threads * max_chunk_points);
-  const std::int64_t size = divide_up(divide_up(n_points, n_chunks), block_size) * block_size;
+  const std::int64_t size = chunk_size(n_points, n_chunks);
   parallel_for(divide_up(n_points, size), n_threads,
                [&](std::int64_t i) { visit(Range{i * size, std::min(n_points, (i + 1) * size)}); });
 }
 
-TableJob job_of(const TableLeaf& leaf, int n_active, const Operands& operands) {
+TableJob job_of(const TableLeaf& leaf, const Operands& operands) {
   return {leaf.math,
           leaf.settings.data(),
           leaf.level_constants.data(),
           leaf.levels.data(),
           leaf.n_levels(),
-          n_active,
           leaf.n_inputs,
           leaf.n_corners,
           leaf.n_features,
@@ -63,34 +68,57 @@ void CpuBackend::clear(void* memory, std::size_t n_bytes) {
 }
 
 void CpuBackend::gather(const TableLeaf& leaf, int n_active, const Operands& operands, View y) {
-  const TableJob job = job_of(leaf, n_active, operands);
-  const auto loop = path_for(operands.x.dtype).tables.gather;
-  for_each_chunk(y.n_points, n_active * leaf.n_corners, n_threads_,
-                 [&](Range points) { loop(job, points, y); });
+  const TableLoops& loops = path_for(operands.x.dtype).tables;
+  const LevelGroups groups(leaf, n_active, operands.params, operands.params_dtype, y.n_points);
+  TableJob job = job_of(leaf, operands);
+  job.has_many_groups = groups.size() > 1;
+
+  // Small tasks keep all the threads in one group, and let fast cores take more than slow ones.
+  const int n_threads = useful_threads(n_threads_, y.n_points * n_active * leaf.n_corners);
+  const std::int64_t size =
+      chunk_size(y.n_points, std::max<std::int64_t>(n_threads, y.n_points >> 12));
+  const std::int64_t n_chunks = divide_up(y.n_points, size);
+  std::vector<std::atomic<std::int64_t>> groups_done(n_chunks);
+  parallel_for(groups.size() * n_chunks, n_threads, [&](std::int64_t task) {
+    const std::int64_t group = task / n_chunks, chunk = task % n_chunks;
+    const Range points{chunk * size, std::min(y.n_points, (chunk + 1) * size)};
+    if (chunk < n_threads) groups.warm_up(groups[group], chunk, n_threads);
+    loops.gather(job, groups[group], points, y);
+    if (++groups_done[chunk] == groups.size()) loops.finish_gather(job, points, y);
+  });
 }
 
 void CpuBackend::scatter(const TableLeaf& leaf, int n_active, const Operands& operands,
                          ConstView dy, void* gradient, void* /*scratch*/) {
-  const TableJob job = job_of(leaf, n_active, operands);
+  const TableJob job = job_of(leaf, operands);
   const auto loop = path_for(operands.x.dtype).tables.scatter;
   const int n_threads = useful_threads(n_threads_, dy.n_points * n_active * leaf.n_corners);
   // A task owns rows. Past one thread a level, each locates every point and keeps its own rows.
+  const LevelGroups groups(leaf, n_active, gradient, operands.x.dtype, dy.n_points);
   const std::int64_t n_shares = divide_up(n_threads, n_active);
   parallel_for(n_active * n_shares, n_threads, [&](std::int64_t task) {
     const int level = n_active - 1 - static_cast<int>(task / n_shares);  // the slowest first
     const auto rows = static_cast<std::int64_t>(leaf.levels[level].rows);
     const std::int64_t share = task % n_shares;
+    groups.warm_up({level, level + 1}, share, n_shares);
     loop(job, level, {rows * share / n_shares, rows * (share + 1) / n_shares}, dy, gradient);
   });
 }
 
 void CpuBackend::input_gradient(const TableLeaf& leaf, int n_active, const Operands& operands,
                                 ConstView dy, View dx) {
-  const TableJob job = job_of(leaf, n_active, operands);
+  const TableJob job = job_of(leaf, operands);
   const auto loop = path_for(operands.x.dtype).tables.input_gradient;
 
-  for_each_chunk(dy.n_points, n_active * leaf.n_corners, n_threads_,
-                 [&](Range points) { loop(job, points, dy, dx); });
+  for_each_chunk(dy.n_points, n_active * leaf.n_corners, n_threads_, [&](Range points) {
+    // One thread takes its points through all the groups, so that dx is summed in one order.
+    const LevelGroups groups(leaf, n_active, operands.params, operands.params_dtype,
+                             points.end - points.begin);
+    for (std::int64_t group = 0; group < groups.size(); ++group) {
+      groups.warm_up(groups[group], 0, 1);
+      loop(job, groups[group], points, dy, dx);
+    }
+  });
 }
 
 void CpuBackend::evaluate(std::span<const FixedLeaf> leaves, const Operands& operands, View y) {

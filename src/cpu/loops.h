@@ -12,6 +12,12 @@ namespace tinyenc::cpu {
 /// Points go through the loops in blocks of this many.
 inline constexpr int block_size = 64;
 
+/// Into the second-level cache.
+TINYENC_FN void prefetch(const void* address) {
+  __builtin_prefetch(address, 0, 2);
+  asm volatile("");  // GCC deletes a function that only prefetches.
+}
+
 struct Range {
   std::int64_t begin, end;
 };
@@ -22,12 +28,13 @@ struct TableJob {
   const void* level_constants;
   const Level* levels;
   int n_levels;
-  int n_active;
+
   int n_inputs;
   int n_corners;
   int n_features;
   math::Lod lod;
   Operands operands;
+  bool has_many_groups = false;  ///< whether `gather` passes over the points more than once
 };
 
 struct FixedJob {
@@ -38,10 +45,13 @@ struct FixedJob {
 };
 
 struct TableLoops {
-  void (*gather)(const TableJob&, Range points, const View& y);
+  void (*gather)(const TableJob&, Range levels, Range points, const View& y);
+  /// Completes the output of points that have been through every level.
+  void (*finish_gather)(const TableJob&, Range points, const View& y);
   /// Adds only to the given rows, so that threads can share a level with no atomics.
   void (*scatter)(const TableJob&, int level, Range rows, const ConstView& dy, void* gradient);
-  void (*input_gradient)(const TableJob&, Range points, const ConstView& dy, const View& dx);
+  void (*input_gradient)(const TableJob&, Range levels, Range points, const ConstView& dy,
+                         const View& dx);
 };
 
 struct FixedLoops {

@@ -1,4 +1,4 @@
-#include "cpu/vector/table_cache.h"
+#include "cpu/vector/staged_output.h"
 #include "cpu/vector/table_rows.h"
 
 namespace tinyenc::cpu::TINYENC_CPU_PATH {
@@ -12,6 +12,15 @@ TINYENC_FN u64 points_where(Block block, Condition condition) {
   u64 points = 0;
   for (int i = 0; i < block.count; i += n_lanes) points |= to_bits(condition(i)) << i;
   return points & ~u64{0} >> (block_size - block.count);
+}
+
+/// A level is a few bytes of each point's row of dy, so every point misses the cache. Asking for
+/// the rows early hides that behind the block's other work.
+void prefetch_rows(const ConstView& dy, Block block, std::int64_t column) {
+  if (dy.feature_stride != 1) return;
+  with_type(dy.dtype, [&]<class Stored>(Stored) TINYENC_LAMBDA {
+    for (int i = 0; i < block.count; ++i) prefetch(element<Stored>(dy, block.first + i, column));
+  });
 }
 
 /// Takes the blocks of a job to the corners that they read, level by level.
@@ -80,12 +89,12 @@ template <int F>
 struct Loops : Rows<F> {
   using Row = typename Rows<F>::Row;
 
-  static void gather(const TableJob& job, Range points, const View& y) {
+  static void gather(const TableJob& job, Range levels, Range points, const View& y) {
     const Operands& operands = job.operands;
     Locator locator(job, operands.x_direction.data);
     const Stencil& stencil = locator.stencil;
     const StagedOutput<F> output(job, y);
-    for_each_group(job, points, [&](Range levels, Block block) {
+    for_each_block(points, [&](Block block) {
       locator.start(block);
       for (int level = levels.begin; level < levels.end; ++level) {
         Row sums[block_size] = {};
@@ -99,8 +108,12 @@ struct Loops : Rows<F> {
         }
         Loops::store_block(output.place_of(block, level), sums);
       }
-      if (levels.end == job.n_active) output.finish(block);
     });
+  }
+
+  static void finish_gather(const TableJob& job, Range points, const View& y) {
+    const StagedOutput<F> output(job, y);
+    for_each_block(points, [&](Block block) { output.finish(block); });
   }
 
   static void scatter(const TableJob& job, int level, Range rows, const ConstView& dy,
@@ -108,8 +121,7 @@ struct Loops : Rows<F> {
     Scalar* level_gradient = static_cast<Scalar*>(gradient) + job.levels[level].offset;
     const u32 first_row = rows.begin, n_rows = rows.end - rows.begin;
     Locator locator(job, job.operands.x_direction.data);
-    if (n_rows == job.levels[level].rows)
-      warm_up(job, {level, level + 1}, {0, dy.n_points}, gradient, sizeof(Scalar));
+
     for_each_block({0, dy.n_points}, [&](Block block) {
       prefetch_rows(dy, block, level * F);
       locator.start(block);
@@ -129,11 +141,11 @@ struct Loops : Rows<F> {
     });
   }
 
-  static void input_gradient(const TableJob& job, Range points, const ConstView& dy,
+  static void input_gradient(const TableJob& job, Range levels, Range points, const ConstView& dy,
                              const View& dx) {
     const Stage pull_back = pull_back_stage(job, job.operands.x_direction.data);
     Locator locator(job, false);
-    for_each_group(job, points, [&](Range levels, Block block) {
+    for_each_block(points, [&](Block block) {
       prefetch_rows(dy, block, levels.begin * F);
       locator.start(block);
       Column sums[max_table_inputs];
@@ -165,14 +177,17 @@ void with_features(const TableJob& job, Visit visit) {
 }  // namespace
 
 const TableLoops table_loops = {
+    [](const TableJob& job, Range levels, Range points, const View& y) {
+      with_features(job, [&](auto loops) { loops.gather(job, levels, points, y); });
+    },
     [](const TableJob& job, Range points, const View& y) {
-      with_features(job, [&](auto loops) { loops.gather(job, points, y); });
+      with_features(job, [&](auto loops) { loops.finish_gather(job, points, y); });
     },
     [](const TableJob& job, int level, Range rows, const ConstView& dy, void* gradient) {
       with_features(job, [&](auto loops) { loops.scatter(job, level, rows, dy, gradient); });
     },
-    [](const TableJob& job, Range points, const ConstView& dy, const View& dx) {
-      with_features(job, [&](auto loops) { loops.input_gradient(job, points, dy, dx); });
+    [](const TableJob& job, Range levels, Range points, const ConstView& dy, const View& dx) {
+      with_features(job, [&](auto loops) { loops.input_gradient(job, levels, points, dy, dx); });
     },
 };
 

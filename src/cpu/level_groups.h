@@ -1,0 +1,57 @@
+#pragma once
+
+#include <array>
+
+#include "core/plan.h"
+#include "cpu/loops.h"
+
+namespace tinyenc::cpu {
+
+/// A whole table outgrows the cache but a level does not, so many points go through a few levels
+/// before any goes through the next few.
+class LevelGroups {
+ public:
+  /// `table` holds all the parameters, or their gradient.
+  LevelGroups(const TableLeaf& leaf, int n_active, const void* table, DType dtype,
+              std::int64_t n_points)
+      : leaf_(leaf), table_(static_cast<const char*>(table)), dtype_(dtype), n_points_(n_points) {
+    for (int level = 1; level <= n_active; ++level) {
+      if (level == n_active || bytes_of({bounds_[size_], level + 1}) > group_bytes)
+        bounds_[++size_] = level;
+    }
+  }
+
+  std::int64_t size() const { return size_; }
+  Range operator[](std::int64_t group) const { return {bounds_[group], bounds_[group + 1]}; }
+
+  /// Fetches a share of some levels in order, which is several times faster than at random, if the
+  /// points will touch all of them anyway and they can stay in the cache.
+  void warm_up(Range levels, std::int64_t share, std::int64_t n_shares) const {
+    const std::int64_t n_lines = bytes_of(levels) / cache_line;
+    const std::int64_t n_reads = n_points_ * (levels.end - levels.begin) * leaf_.n_corners;
+    if (bytes_of(levels) > 2 * group_bytes || n_reads < 4 * n_lines) return;
+    const char* start = table_ + leaf_.levels[levels.begin].offset * size_of(dtype_);
+    for (auto line = n_lines * share / n_shares; line < n_lines * (share + 1) / n_shares; ++line) {
+      prefetch(start + line * cache_line);
+    }
+  }
+
+ private:
+  static constexpr std::int64_t cache_line = 64, group_bytes = 4 << 20;
+  static constexpr int max_levels = 128;
+
+  std::int64_t bytes_of(Range levels) const {
+    const Level& last = leaf_.levels[levels.end - 1];
+    return (last.offset + last.rows * leaf_.n_features - leaf_.levels[levels.begin].offset) *
+           size_of(dtype_);
+  }
+
+  const TableLeaf& leaf_;
+  const char* table_;
+  DType dtype_;
+  std::int64_t n_points_;
+  std::array<int, max_levels + 1> bounds_ = {};
+  int size_ = 0;
+};
+
+}  // namespace tinyenc::cpu
