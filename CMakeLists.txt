@@ -6,6 +6,7 @@ project(tinyenc VERSION ${version} LANGUAGES CXX)
 
 option(TINYENC_PYTHON "Build the Python extension" OFF)
 option(TINYENC_WERROR "Treat warnings as errors" OFF)
+set(TINYENC_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release)
@@ -18,6 +19,12 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 # A fused multiply-add that the source does not spell out can change a level's size.
 add_compile_options(-Wall -Wextra -ffp-contract=off $<$<BOOL:${TINYENC_WERROR}>:-Werror>)
+
+if(TINYENC_SANITIZE)
+  add_compile_options(-fsanitize=${TINYENC_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${TINYENC_SANITIZE})
+endif()
 
 find_package(Threads REQUIRED)
 # The copy on PyPI has headers, but no CMake config.
@@ -49,7 +56,7 @@ add_custom_command(
   VERBATIM)
 
 file(GLOB factory_sources CONFIGURE_DEPENDS src/config/*.cpp src/encodings/*.cpp)
-file(GLOB runtime_sources CONFIGURE_DEPENDS src/core/*.cpp src/cpu/*.cpp src/cuda/*.cpp)
+file(GLOB runtime_sources CONFIGURE_DEPENDS src/api/*.cpp src/core/*.cpp src/cpu/*.cpp src/cuda/*.cpp)
 add_library(tinyenc STATIC ${factory_sources} ${runtime_sources} ${generated}/embedded.cpp)
 target_compile_features(tinyenc PUBLIC cxx_std_20)
 target_include_directories(tinyenc PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
@@ -87,6 +94,7 @@ if(TINYENC_PYTHON)
   target_compile_definitions(_core PRIVATE TINYENC_VERSION="${PROJECT_VERSION}")
   target_link_libraries(_core PRIVATE tinyenc)
   install(TARGETS _core DESTINATION tinyenc COMPONENT python)
+  install(DIRECTORY schemas DESTINATION tinyenc COMPONENT python)
 endif()
 
 # Optimising code that runs once a config would double the time of an install.

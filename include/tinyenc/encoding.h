@@ -81,12 +81,11 @@ class Encoding {
                        std::optional<View> dx, std::optional<View> ddy,
                        const Call& call = {}) const;
 
-  /// For the library's own use.
+ private:
+  friend struct Description;
   explicit Encoding(std::shared_ptr<const Description> description)
       : description_(std::move(description)) {}
-  const Description& description() const { return *description_; }
 
- private:
   std::shared_ptr<const Description> description_;
 };
 

@@ -12,6 +12,4 @@ using LogCallback = std::function<void(Severity, std::string_view message)>;
 /// The library never prints: it reports through this callback, from any thread. Empty drops all.
 void set_log_callback(LogCallback callback);
 
-void log(Severity severity, std::string_view message);
-
 }  // namespace tinyenc

@@ -1,8 +1,8 @@
-// The factory and the log. A config's problems cross as data, and Python raises or warns.
-#include <atomic>
+// The factory. A config's problems cross as data, and Python raises or warns.
 #include <cmath>
 
 #include "bindings/bindings.h"
+#include "bindings/text.h"
 #include "config/factory.h"
 #include "config/limits.h"
 
@@ -11,15 +11,6 @@ namespace {
 
 namespace py = pybind11;
 using config::Value;
-
-// A message can quote a lone surrogate, or stop in the middle of a character.
-std::string from_python(py::handle text) {
-  return text.attr("encode")("utf-8", "backslashreplace").cast<std::string>();
-}
-
-py::object to_python(std::string_view text) {
-  return py::bytes(text.data(), text.size()).attr("decode")("utf-8", "replace");
-}
 
 /// Takes what `to_plain` gives, whose size and depth are within the limits.
 Value to_value(py::handle data) {
@@ -64,8 +55,8 @@ py::tuple judged(Judge judge) {
 py::tuple build_encoding(py::handle n_input_dims, py::handle data, py::handle alignment,
                          bool strict, py::handle path) {
   return judged([&] {
-    const Encoding encoding(std::make_shared<const Description>(config::describe_encoding(
-        to_value(n_input_dims), to_value(data), to_value(alignment), strict, from_python(path))));
+    const Encoding encoding = Description::share(config::describe_encoding(
+        to_value(n_input_dims), to_value(data), to_value(alignment), strict, from_python(path)));
     return verdict(py::cast(encoding), encoding.warnings());
   });
 }
@@ -84,21 +75,6 @@ py::tuple canonicalize(std::string_view family, py::handle data, bool strict, py
   });
 }
 
-std::atomic<bool> is_exiting = false;
-
-void log_to_python(Severity severity, std::string_view message) {
-  if (is_exiting) return;  // taking the GIL would hang or end this thread
-  const py::gil_scoped_acquire gil;
-  const int level = 10 * (static_cast<int>(severity) + 1);  // logging.DEBUG to logging.ERROR
-  try {
-    py::module_::import("tinyenc._logging").attr("logger").attr("log")(level, to_python(message));
-  } catch (py::error_already_set& error) {
-    // Ctrl-C during a long call surfaces in the first Python code to run, which is this.
-    if (error.matches(PyExc_KeyboardInterrupt)) return PyErr_SetInterrupt();
-    error.discard_as_unraisable("logging for tinyenc");
-  }
-}
-
 }  // namespace
 
 void bind_config(py::module_& module) {
@@ -114,9 +90,6 @@ void bind_config(py::module_& module) {
   });
   module.def("describe_family",
              [](std::string_view family) { return config::describe_family(family).json(); });
-
-  set_log_callback(log_to_python);
-  py::module_::import("atexit").attr("register")(py::cpp_function([] { is_exiting = true; }));
 }
 
 }  // namespace tinyenc::bindings

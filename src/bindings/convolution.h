@@ -1,5 +1,4 @@
 // The patch kernels of the continuous convolution. Python checks the shapes and the limits.
-// Only module.cpp includes this: another file that parses pybind11 would slow down the build.
 #pragma once
 
 #include <algorithm>

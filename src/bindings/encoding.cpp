@@ -1,8 +1,8 @@
 #include "tinyenc/encoding.h"
 
+#include "api/initial_values.h"
 #include "bindings/arguments.h"
 #include "bindings/bindings.h"
-#include "core/initial_values.h"
 #include "core/plan.h"
 
 namespace tinyenc::bindings {
@@ -91,9 +91,10 @@ void bind_encoding(py::module_& module) {
       .def_property_readonly("alignment", &Encoding::alignment)
       .def_property_readonly("hyperparams", &Encoding::hyperparams)
       .def_property_readonly("levels", levels_of)
-      .def_property_readonly(
-          "has_reductions",
-          [](const Encoding& encoding) { return !encoding.description().plan.reductions.empty(); })
+      .def_property_readonly("has_reductions",
+                             [](const Encoding& encoding) {
+                               return !Description::of(encoding).plan.reductions.empty();
+                             })
       .def("init_params", init_params, WithoutGil())
       .def("workspace_size", workspace_size)
       .def("forward", forward, WithoutGil())

@@ -1,5 +1,7 @@
+// The small parts are headers, since each file that parses pybind11 slows down the build.
 #include "bindings/bindings.h"
 #include "bindings/convolution.h"
+#include "bindings/log.h"
 
 PYBIND11_MODULE(_core, module) {
   module.attr("__version__") = TINYENC_VERSION;
@@ -7,5 +9,6 @@ PYBIND11_MODULE(_core, module) {
   tinyenc::bindings::bind_config(module);
   tinyenc::bindings::bind_convolution(module);
   tinyenc::bindings::bind_devices(module);
+  tinyenc::bindings::bind_log();
   tinyenc::bindings::bind_plan(module);
 }

@@ -120,7 +120,7 @@ py::dict describe(const Plan& plan) {
 
 void bind_plan(py::module_& module) {
   module.def("plan",
-             [](const Encoding& encoding) { return describe(encoding.description().plan); });
+             [](const Encoding& encoding) { return describe(Description::of(encoding).plan); });
 }
 
 }  // namespace tinyenc::bindings

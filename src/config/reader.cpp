@@ -4,24 +4,7 @@
 #include <cmath>
 #include <cstdio>
 
-namespace tinyenc {
-namespace {
-
-std::string list_errors(const std::vector<Diagnostic>& diagnostics) {
-  std::string lines;
-  for (const auto& [severity, path, message] : diagnostics) {
-    if (severity != Severity::Error) continue;
-    lines += (lines.empty() ? "" : "\n") + (path.empty() ? message : path + ": " + message);
-  }
-  return lines;
-}
-
-}  // namespace
-
-ConfigError::ConfigError(std::vector<Diagnostic> diagnostics)
-    : std::invalid_argument(list_errors(diagnostics)), diagnostics_(std::move(diagnostics)) {}
-
-namespace config {
+namespace tinyenc::config {
 namespace {
 
 using Type = Value::Type;
@@ -155,7 +138,7 @@ Setting<float> Reader::real(Field field) {
 
 Setting<std::vector<float>> Reader::reals(Field field) {
   const Value* given = declare("reals", field);
-  Setting setting{field.key, std::vector<float>(), given != nullptr};
+  Setting<std::vector<float>> setting{field.key, {}, given != nullptr};
   if (!given) return setting;
   if (!given->is(Type::Array) || given->items().empty()) {
     expected(field.key, "a list of numbers", given->summary());
@@ -255,5 +238,4 @@ void Reader::warn_of_unread_keys() {
   }
 }
 
-}  // namespace config
-}  // namespace tinyenc
+}  // namespace tinyenc::config

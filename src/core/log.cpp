@@ -1,4 +1,4 @@
-#include "tinyenc/log.h"
+#include "core/log.h"
 
 #include <memory>
 #include <mutex>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "all_maths.h"
-#include "encodings/registry.h"
+#include "core/registry.h"
 
 namespace tinyenc {
 

@@ -98,6 +98,7 @@ struct Plan {
   std::vector<Reduction> reductions;
 };
 
+/// What an `Encoding` holds.
 struct Description {
   std::int64_t n_input_dims = 0;
   std::int64_t n_output_dims = 0;
@@ -106,6 +107,11 @@ struct Description {
   std::string canonical;
   std::vector<Diagnostic> warnings;
   Plan plan;
+
+  static const Description& of(const Encoding& encoding) { return *encoding.description_; }
+  static Encoding share(Description description) {
+    return Encoding(std::make_shared<const Description>(std::move(description)));
+  }
 };
 
 }  // namespace tinyenc

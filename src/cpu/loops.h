@@ -28,7 +28,6 @@ struct TableJob {
   const void* level_constants;
   const Level* levels;
   int n_levels;
-
   int n_inputs;
   int n_corners;
   int n_features;

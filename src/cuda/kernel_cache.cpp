@@ -7,8 +7,8 @@
 #include <random>
 #include <sstream>
 
+#include "core/log.h"
 #include "cuda/embedded.h"
-#include "tinyenc/log.h"
 
 namespace tinyenc::cuda {
 namespace {

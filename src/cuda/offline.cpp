@@ -44,7 +44,7 @@ std::vector<std::pair<std::string, std::string>> compile_kernels(
   CompilingLauncher launcher(architecture);
   CudaBackend backend(launcher, deterministic);
   for (const Operation operation : {Operation::Backward, Operation::DoubleBackward}) {
-    evaluate(encoding.description().plan, {operation, x, params, {x, never_read}, y, y, x}, call,
+    evaluate(Description::of(encoding).plan, {operation, x, params, {x, never_read}, y, y, x}, call,
              backend);
   }
   return std::move(launcher.compiled);

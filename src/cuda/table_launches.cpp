@@ -59,7 +59,6 @@ class TableLaunch {
         {"directed", operands.x_direction.data != nullptr},
         {"has_table_direction", operands.params_direction != nullptr},
         {"rows_are_aligned", addresses % std::min<std::size_t>(16, row_bytes()) == 0},
-
         {"group_size", 1}};
   }
 

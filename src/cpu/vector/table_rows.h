@@ -143,7 +143,6 @@ struct Rows {
     };
     if (points == ~u64{0}) {
 #pragma GCC unroll 8
-
       for (int i = 0; i < block_size; ++i) add_point(i);
     } else {
       for (; points != 0; points &= points - 1) add_point(__builtin_ctzll(points));

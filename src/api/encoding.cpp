@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "api/initial_values.h"
 #include "config/factory.h"
 #include "core/evaluator.h"
-#include "core/initial_values.h"
 #include "cpu/cpu_backend.h"
 #include "cuda/cuda_backend.h"
 

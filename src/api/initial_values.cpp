@@ -1,4 +1,4 @@
-#include "core/initial_values.h"
+#include "api/initial_values.h"
 
 #include <algorithm>
 
