@@ -1,6 +1,6 @@
 """Small configs of every kind of encoding, for tests that loop over the family."""
 
-from tinyenc import _config
+from tinyenc._registry import registry
 
 
 def grid(**keys):
@@ -56,6 +56,6 @@ SAMPLES = {
 _SAMPLED = {config["otype"] for _, config in SAMPLES.values()}
 SAMPLES |= {
     entry["otype"]: (3, {"otype": entry["otype"]})
-    for entry in _config.registry()
+    for entry in registry()
     if entry["otype"] not in _SAMPLED
 }

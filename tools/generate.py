@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tinyenc import _json_schema, _registry
-from tinyenc._config import FAMILIES, registry
+from tinyenc._registry import FAMILIES, registry
 
 ROOT = Path(__file__).resolve().parents[1]
 Data = dict[str, Any]

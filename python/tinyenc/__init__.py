@@ -1,12 +1,16 @@
 """The input encodings of neural fields, built from tiny-cuda-nn's JSON."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from tinyenc import export
-from tinyenc._config import ConfigError, ConfigWarning
 from tinyenc._config_files import read_config
 from tinyenc._core import __version__
 from tinyenc._devices import devices
+from tinyenc._diagnostics import ConfigError, ConfigWarning
 from tinyenc._encoding import Encoding, canonicalize, create
-from tinyenc.checkpoint import CheckpointError, load, read_metadata, save
+from tinyenc.checkpoint import load, read_metadata, save
+from tinyenc.checkpoint._errors import CheckpointError
 
 __all__ = [
     "CheckpointError",
@@ -23,3 +27,12 @@ __all__ = [
     "read_metadata",
     "save",
 ]
+
+if TYPE_CHECKING:
+    from tinyenc import schemas as schemas
+else:
+
+    def __getattr__(name: str) -> object:
+        if name != "schemas":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return importlib.import_module("tinyenc.schemas")  # Late, since pydantic is slow to import.

@@ -8,6 +8,8 @@ import numbers
 from typing import Any, NamedTuple
 
 from tinyenc import _config, _core
+from tinyenc._diagnostics import error_at, over_limit
+from tinyenc._plain import to_plain
 
 MAX_FILTER_AXIS = 1 << 20
 MAX_FILTER_VALUES = (1 << 31) - 1
@@ -24,12 +26,12 @@ class Layout(NamedTuple):
         for name, count in (("in_channels", in_channels), ("out_channels", out_channels)):
             if not isinstance(count, numbers.Integral) or not 1 <= count <= MAX_FILTER_AXIS:
                 wanted = f"an integer from 1 to {MAX_FILTER_AXIS}"
-                raise _config.error_at(name, f"expected {wanted}, got {count!r}")
-        data = _config.to_plain(config, "convolution")
+                raise error_at(name, f"expected {wanted}, got {count!r}")
+        data = to_plain(config, "convolution")
         text = _config.accept(_core.canonicalize("convolution", data, strict, "convolution"))
         layout = Layout(int(in_channels), int(out_channels), json.loads(text))
         if math.prod(layout.shapes()["kernel"]) > MAX_FILTER_VALUES:
-            raise _config.over_limit("convolution", f"more than {MAX_FILTER_VALUES} filter values")
+            raise over_limit("convolution", f"more than {MAX_FILTER_VALUES} filter values")
         return layout
 
     def shapes(self) -> dict[str, tuple[int, ...]]:

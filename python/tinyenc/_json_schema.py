@@ -9,7 +9,7 @@ import json
 from typing import Any
 
 from tinyenc import _registry
-from tinyenc._config import FAMILIES, SECTIONS, registry
+from tinyenc._registry import FAMILIES, SECTIONS, registry
 
 Schema = dict[str, Any]
 

@@ -3,10 +3,27 @@
 from __future__ import annotations
 
 import functools
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tinyenc._config import FAMILIES, registry
+from tinyenc import _core
+
+FAMILIES = ("encoding", "network", "convolution")
+# The sections of a whole config, such as tiny-cuda-nn's or instant-ngp's, that are ours.
+SECTIONS = {
+    "encoding": "encoding",
+    "dir_encoding": "encoding",
+    "network": "network",
+    "rgb_network": "network",
+    "convolution": "convolution",
+}
+
+
+def registry(family: str = "encoding") -> list[dict[str, Any]]:
+    """Each otype of a family, with its "aliases", "description", "has_levels" and "fields"."""
+    otypes: list[dict[str, Any]] = json.loads(_core.describe_family(family))
+    return otypes
 
 
 @functools.cache

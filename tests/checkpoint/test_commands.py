@@ -17,7 +17,7 @@ from checkpoint.files import (
     values,
     write_trainer,
 )
-from tinyenc.checkpoint._model import load_model
+from tinyenc.checkpoint._loading import load_model
 from tinyenc.cli import _encode, main
 
 DESCRIBED = ["--config", RECORDED / "config.json", "--n-input-dims", 2]

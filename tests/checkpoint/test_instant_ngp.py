@@ -9,7 +9,7 @@ import pytest
 import tinyenc
 from checkpoint.files import trainer, values
 from tinyenc import CheckpointError, ConfigWarning
-from tinyenc.checkpoint._model import load_model
+from tinyenc.checkpoint._loading import load_model
 
 GRID = {"otype": "HashGrid", "n_levels": 16, "log2_hashmap_size": 19, "base_resolution": 16}
 TINY = GRID | {"log2_hashmap_size": 8}

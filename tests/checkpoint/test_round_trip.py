@@ -14,8 +14,11 @@ import tinyenc
 import vectors
 from checkpoint.files import NETWORK, SMALL, description_of, redescribe, save_small
 from tinyenc import _config
-from tinyenc.checkpoint._container import Container, Tensor, write
-from tinyenc.checkpoint._model import Model, load_model, save_model
+from tinyenc._tensor import Tensor
+from tinyenc.checkpoint._container import Container, write
+from tinyenc.checkpoint._loading import load_model
+from tinyenc.checkpoint._model import Model
+from tinyenc.checkpoint._saving import save_model
 
 DTYPES = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 
@@ -75,7 +78,7 @@ def test_params_are_saved_whatever_their_layout(path, disguise):
 
 
 def test_a_table_too_large_for_huge_pages(path, monkeypatch):
-    monkeypatch.setattr("tinyenc.checkpoint._container._HUGE_PAGES_UP_TO", 0)
+    monkeypatch.setattr("tinyenc.checkpoint._safetensors._HUGE_PAGES_UP_TO", 0)
     _, params = save_small(path)
     found = tinyenc.load(path)[1]
     assert np.array_equal(found, params)

@@ -22,8 +22,8 @@ from checkpoint.files import (
     write_trainer,
 )
 from tinyenc import CheckpointError, ConfigWarning
-from tinyenc.checkpoint import _levels, _trainer
-from tinyenc.checkpoint._model import load_model
+from tinyenc.checkpoint import _formats, _levels
+from tinyenc.checkpoint._loading import load_model
 
 WHOLE = {"encoding": SMALL, "network": NETWORK}
 # tiny-cuda-nn's issue 148 reports both counts for this grid with a network of 3,072 weights.
@@ -271,6 +271,6 @@ def test_a_small_file_that_inflates_without_end(path):
     deflater = zlib.compressobj()
     blocks = [deflater.compress(bytes(1 << 20)) + deflater.flush(zlib.Z_FULL_FLUSH) for _ in "ab"]
     path.write_bytes(blocks[0] + blocks[1] * 2000)
-    limit = _trainer.INFLATED_ALLOWANCE + _trainer.INFLATED_RATIO * path.stat().st_size
+    limit = _formats.INFLATED_ALLOWANCE + _formats.INFLATED_RATIO * path.stat().st_size
     with pytest.raises(CheckpointError, match=f"inflates past {limit:,} bytes"):
         tinyenc.load(path)

@@ -5,10 +5,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.torch
+import torch
 
 import tinyenc
+import tinyenc.torch
 import vectors
-from tinyenc.checkpoint._model import load_model
+from tinyenc.checkpoint._loading import load_model
 
 FOLDER = Path(__file__).parent / "version-1"
 with np.load(FOLDER / "outputs.npz") as file:
@@ -27,10 +29,16 @@ def test_a_version_1_file_gives_the_outputs_that_it_gave(name):
     assert tinyenc.read_metadata(path) == {"name": name}
 
 
-def test_a_version_1_module_keeps_its_network():
-    model = load_model(FOLDER / "module.safetensors")
-    assert (model.network["n_neurons"], model.n_output_dims, model.encoding.alignment) == (
-        16,
-        3,
-        16,
-    )
+def test_a_version_1_module_gives_the_outputs_that_it_gave():
+    module = tinyenc.torch.load(FOLDER / "module.safetensors", device="cpu")
+    kept = torch.load(FOLDER / "pickles.pt", weights_only=False)
+    x, y = kept["saved module"]
+    vectors.assert_close(module(x).detach(), y, 2**-9)  # Two layers in float16.
+
+
+def test_pickles_still_find_their_private_classes():
+    kept = torch.load(FOLDER / "pickles.pt", weights_only=False)
+    assert kept["encoding"] == tinyenc.create(3, {"otype": "Permuto", "n_levels": 2})
+    assert len(kept["modules"]) == 5
+    for module, inputs, y in kept["modules"]:
+        vectors.assert_close(module(*inputs).detach(), y, 1e-5)

@@ -4,11 +4,24 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
+import numpy as np
 import pytest
+
+from checkpoint.files import save_small
 
 TINYENC = [sys.executable, "-m", "tinyenc"]
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+
+
+def start(*arguments):
+    return subprocess.Popen(
+        [*TINYENC, *arguments],
+        **PIPES,
+        # A test run that was started in the background would pass on that it ignores the signal.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
 
 
 def test_validate_imports_nothing_slow():
@@ -31,16 +44,25 @@ def test_a_closed_pipe_is_quiet(command):
 
 def test_ctrl_c_gives_no_traceback(tmp_path):
     os.mkfifo(tmp_path / "slow.json")
-    process = subprocess.Popen(
-        [*TINYENC, "validate", tmp_path / "slow.json"],
-        **PIPES,
-        # A test run that was started in the background would pass on that it ignores the signal.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
+    process = start("validate", tmp_path / "slow.json")
     with (tmp_path / "slow.json").open("w"):  # This returns once the command has opened it too.
         process.send_signal(signal.SIGINT)
     assert process.communicate(timeout=60) == (b"", b"tinyenc: interrupted\n")
     assert process.returncode == 130
+
+
+def test_ctrl_c_in_a_long_command_leaves_the_old_output(tmp_path):
+    files = model, points, output = [tmp_path / name for name in ("model", "in.npy", "out.npy")]
+    save_small(model)
+    np.lib.format.open_memmap(points, "w+", np.float32, (2**28, 2))  # It takes no disk.
+    output.write_text("old")
+    process = start("encode", *files)
+    while process.poll() is None and not any(f.stat().st_size for f in tmp_path.glob(".*")):
+        time.sleep(0.01)
+    process.send_signal(signal.SIGINT)
+    assert process.communicate(timeout=60) == (b"", b"tinyenc: interrupted\n")
+    assert (process.returncode, output.read_text()) == (130, "old")
+    assert set(tmp_path.iterdir()) == set(files)
 
 
 def test_a_terminal_without_unicode():

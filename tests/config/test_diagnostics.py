@@ -14,14 +14,15 @@ import tinyenc
 from samples import composite, grid, lod
 from tinyenc import _config, _registry, schemas
 from tinyenc._convolution import Layout
+from tinyenc._registry import FAMILIES, registry
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 ODD_VALUES = [-1, 2.5, True, "2", None, 2**64 - 1, math.nan, math.inf, -math.inf, 1e100, [], {}]
 FIELDS = [
     pytest.param(family, entry["otype"], field, id=f"{entry['otype']}.{field['key']}")
-    for family in _config.FAMILIES
-    for entry in _config.registry(family)
+    for family in FAMILIES
+    for entry in registry(family)
     for field in [{"key": "otype", "type": "choice"}, *entry["fields"]]
 ]
 

@@ -16,6 +16,7 @@ import tinyenc
 import vectors
 from samples import SAMPLES, composite, grid
 from tinyenc import _config, _registry, schemas
+from tinyenc._registry import registry
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::tinyenc.ConfigWarning"),
@@ -42,7 +43,7 @@ def test_generated_files_are_fresh():
 
 def test_the_docs_have_every_otype_and_key():
     page = (ROOT / "docs/encodings.md").read_text(encoding="utf-8")
-    for entry in _config.registry() + _config.registry("network"):
+    for entry in registry() + registry("network"):
         for name in _registry.otype_spellings(entry) + [field["key"] for field in entry["fields"]]:
             assert f"`{name}`" in page
 
@@ -75,8 +76,8 @@ def random_value(rng, field, depth):
         case "choice":
             return any_case(rng, _registry.spellings(field["choices"]))
         case "base":
-            return random_config(rng, _config.registry()[: rng.choice([2, 2, 4])], depth + 1)
-    parts = [random_config(rng, _config.registry(), depth + 1) for _ in range(rng.randint(1, 3))]
+            return random_config(rng, registry()[: rng.choice([2, 2, 4])], depth + 1)
+    parts = [random_config(rng, registry(), depth + 1) for _ in range(rng.randint(1, 3))]
     for part in parts:
         part["n_dims_to_encode"] = rng.choice([0, 1, 2, 3, 3, 3, 3.0])
         if rng.random() < 0.1:
@@ -121,7 +122,7 @@ def model_or_none(adapter, config):
 def test_models_accept_what_the_factory_accepts_for_some_inputs(seed):
     rng, n_valid = random.Random(seed), 0
     for _ in range(200):
-        config = random_config(rng, _config.registry())
+        config = random_config(rng, registry())
         if '"max_input_grad_dims": 24' in json.dumps(config):
             continue
         forms, model = canonical_forms(config), model_or_none(ENCODINGS, config)
@@ -139,7 +140,7 @@ def test_models_accept_what_the_factory_accepts_for_some_inputs(seed):
 def test_network_models_and_schema_agree_with_the_factory():
     rng, n_valid = random.Random(0), 0
     for _ in range(300):
-        config, canonical = random_config(rng, _config.registry("network")), None
+        config, canonical = random_config(rng, registry("network")), None
         with contextlib.suppress(tinyenc.ConfigError):
             canonical = _config.canonicalize_network(config)
         model = model_or_none(NETWORKS, config)

@@ -4,7 +4,8 @@ import pytest
 
 import tinyenc
 from samples import SAMPLES, composite
-from tinyenc import _config, _core
+from tinyenc import _core
+from tinyenc._registry import registry
 
 pytestmark = pytest.mark.usefixtures("nvrtc")
 
@@ -111,7 +112,7 @@ def test_the_deterministic_scatter_compiles(shapes, types, architecture):
     )
 
 
-@pytest.mark.parametrize("otype", [entry["otype"] for entry in _config.registry()])
+@pytest.mark.parametrize("otype", [entry["otype"] for entry in registry()])
 def test_every_encoding_compiles(otype):
     shape = next(shape for shape in SAMPLES.values() if shape[1].get("otype") == otype)
     assert bool(compiled(shape, 90, "float16")) == (otype != "Empty")

@@ -11,8 +11,8 @@ from typing import Any
 import yaml
 
 from tinyenc import _core
-from tinyenc._config import ConfigError
 from tinyenc._config_files._errors import error_in, given_twice, too_deep, too_many_values
+from tinyenc._diagnostics import ConfigError
 
 _WORDS = {
     spelling: value

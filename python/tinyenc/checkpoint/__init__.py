@@ -6,13 +6,11 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from tinyenc.checkpoint._errors import CheckpointError
-
 if TYPE_CHECKING:
     from tinyenc._arrays import Array
     from tinyenc._encoding import Encoding
 
-__all__ = ["CheckpointError", "load", "read_metadata", "save"]
+__all__: list[str] = []  # `tinyenc` has the public names.
 
 # Each function imports what does its work, since NumPy and pydantic are slow to import.
 
@@ -29,7 +27,8 @@ def save(
     The parameters keep their type. `metadata` is whatever JSON can hold. If writing fails, the file
     that was at `path` stays as it was.
     """
-    from tinyenc.checkpoint._model import Model, save_model
+    from tinyenc.checkpoint._model import Model
+    from tinyenc.checkpoint._saving import save_model
 
     save_model(path, Model(encoding, params, metadata={} if metadata is None else metadata))
 
@@ -55,7 +54,7 @@ def load(
     A file that is damaged or does not fit raises `CheckpointError`. Whatever had to be assumed
     gives a `ConfigWarning`.
     """
-    from tinyenc.checkpoint._model import load_model
+    from tinyenc.checkpoint._loading import load_model
 
     return load_model(
         path, config=config, n_input_dims=n_input_dims, n_output_dims=n_output_dims, key=key

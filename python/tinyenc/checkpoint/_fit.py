@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tinyenc._config import warn
+from tinyenc._diagnostics import warn
 from tinyenc._encoding import Encoding
 from tinyenc._network import PADDING, matrix_shapes, n_weights, padded
 from tinyenc.checkpoint import _levels

@@ -1,4 +1,4 @@
-"""Telling the kinds of file apart by their first bytes."""
+"""A file before it is read: its kind, by its first bytes, and its size."""
 
 from __future__ import annotations
 
@@ -13,6 +13,10 @@ from tinyenc.checkpoint._errors import CheckpointError
 
 if TYPE_CHECKING:
     from io import BufferedReader
+
+# Trained values hardly shrink, but a snapshot's density grids may be all zeros.
+INFLATED_ALLOWANCE = 256 << 20
+INFLATED_RATIO = 32
 
 
 class Format(enum.Enum):
@@ -36,6 +40,15 @@ def opened(path: str | os.PathLike[str]) -> BufferedReader:
 
 def size_of(file: BufferedReader) -> int:
     return os.fstat(file.fileno()).st_size
+
+
+def check_inflated_size(file: BufferedReader, n_bytes: int) -> None:
+    limit = INFLATED_ALLOWANCE + INFLATED_RATIO * size_of(file)
+    if n_bytes > limit:
+        raise CheckpointError(
+            f"the file inflates past {limit:,} bytes, the limit for one of its size; if it is "
+            "genuine, decompress it first"
+        )
 
 
 def format_of(file: BufferedReader) -> Format:

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from tinyenc import _config
+from tinyenc._diagnostics import ConfigError
 from tinyenc._encoding import Encoding, create
 from tinyenc._network import PADDING, n_weights, padded
 from tinyenc.checkpoint import _fit
@@ -144,7 +145,7 @@ def _nerf_weights(snapshot: _Snapshot, encoding: Encoding, n_extra_dims: int) ->
 
     directions = [create_silently(3 + n_extra_dims, snapshot.dir_encoding or {})]
     # Nothing records whether the data set had light directions.
-    with suppress(_config.ConfigError):
+    with suppress(ConfigError):
         directions.append(create_silently(6 + n_extra_dims, snapshot.dir_encoding or {}))
     if directions[0].n_params:
         raise CheckpointError("dir_encoding: expected an encoding without parameters")

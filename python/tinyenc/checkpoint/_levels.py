@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tinyenc._config import ConfigError, build_silently, warn
+from tinyenc._config import build_silently
+from tinyenc._diagnostics import ConfigError, warn
 from tinyenc._encoding import Encoding, Level
 from tinyenc.checkpoint._errors import CheckpointError
 

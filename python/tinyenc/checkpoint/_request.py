@@ -7,8 +7,8 @@ import operator
 import os
 from typing import Any, NamedTuple
 
-import tinyenc
-from tinyenc import _config
+from tinyenc._config_files import read_config
+from tinyenc._plain import to_plain
 from tinyenc.checkpoint._errors import CheckpointError
 
 
@@ -27,8 +27,8 @@ class Request(NamedTuple):
         if not isinstance(key, str | None):
             raise TypeError(f"key: expected a string, got {key!r}")
         if isinstance(config, str | os.PathLike):
-            config = tinyenc.read_config(config)
-        encoding, network = None if config is None else _config.to_plain(config), None
+            config = read_config(config)
+        encoding, network = None if config is None else to_plain(config), None
         if isinstance(encoding, dict) and not encoding.keys().isdisjoint(("encoding", "network")):
             # A network alone reads its inputs as they are.
             network = encoding.get("network")

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from tinyenc._atomic import replacing
-from tinyenc.checkpoint._container import Safetensors, Tensor
+from tinyenc._tensor import Tensor
 from tinyenc.checkpoint._errors import CheckpointError
-from tinyenc.checkpoint._formats import Format
-from tinyenc.checkpoint._trainer import check_inflated_size
+from tinyenc.checkpoint._formats import Format, check_inflated_size
+from tinyenc.checkpoint._safetensors import Safetensors
 from tinyenc.checkpoint._vector import Vector, choose, mappings
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field
 
 from tinyenc._atomic import replacing
 from tinyenc.checkpoint._errors import CheckpointError, parse
-from tinyenc.checkpoint._formats import Format, size_of
+from tinyenc.checkpoint._formats import Format, check_inflated_size
 from tinyenc.checkpoint._vector import Vector, choose, mappings
 
 if TYPE_CHECKING:
@@ -22,23 +22,11 @@ if TYPE_CHECKING:
 
     from tinyenc._arrays import Array
 
-# Trained values hardly shrink, but a snapshot's density grids may be all zeros.
-INFLATED_ALLOWANCE = 256 << 20
-INFLATED_RATIO = 32
 # A byte of MessagePack can become 64 bytes of Python. Tables are binary values, and count as one.
 MAX_VALUES = 1 << 22
 MAX_CONTAINER_LENGTH = 1 << 18
 
 _TYPES = {"__half": "float16", "float": "float32"}
-
-
-def check_inflated_size(file: BufferedReader, n_bytes: int) -> None:
-    limit = INFLATED_ALLOWANCE + INFLATED_RATIO * size_of(file)
-    if n_bytes > limit:
-        raise CheckpointError(
-            f"the file inflates past {limit:,} bytes, the limit for one of its size; if it is "
-            "genuine, decompress it first"
-        )
 
 
 def read_document(file: BufferedReader, file_format: Format) -> Any:

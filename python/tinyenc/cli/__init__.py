@@ -19,7 +19,7 @@ from tinyenc import _core
 from tinyenc._logging import showing
 from tinyenc.cli._common import UsageError, describe_error, report
 
-__all__ = ["main"]
+__all__: list[str] = []
 
 _COMMANDS = {
     "validate": "check configs and checkpoints, and report every problem",

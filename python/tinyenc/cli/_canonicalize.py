@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 
-from tinyenc.cli._config_file import FILE_HELP, add_config_options, check_file
+from tinyenc.cli._any_file import FILE_HELP, add_config_options, check_file
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

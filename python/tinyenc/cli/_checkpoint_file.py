@@ -3,24 +3,17 @@
 from __future__ import annotations
 
 import argparse
-import json
 import re
 import warnings
-from typing import TYPE_CHECKING
 
-from tinyenc._config import ConfigWarning, Diagnostic
-from tinyenc.cli._common import describe_error, print_facts
-from tinyenc.cli._config_file import CheckedFile, Section
-
-if TYPE_CHECKING:
-    from tinyenc.checkpoint._model import Model
-
-_VALUES_AT_ONCE = 1 << 20
+from tinyenc._diagnostics import ConfigWarning, Diagnostic
+from tinyenc.cli._checked import CheckedFile, Section
+from tinyenc.cli._common import describe_error
 
 
 def check_checkpoint(file: str, arguments: argparse.Namespace) -> CheckedFile:
     """Loads `file`. What is wrong with it is returned, not raised."""
-    from tinyenc.checkpoint._model import load_model
+    from tinyenc.checkpoint._loading import load_model
 
     model, errors = None, []
     with warnings.catch_warnings(record=True) as caught:
@@ -74,34 +67,3 @@ def _with_flags(message: str) -> str:
     """Names the command's flags where a message names the function's arguments."""
     arguments = r"\b(config|key|n_input_dims|n_output_dims)="
     return re.sub(arguments, lambda match: "--" + match[1].replace("_", "-"), message)
-
-
-def print_checkpoint(model: Model) -> None:
-    facts: dict[str, object] = {"values": f"{len(model.params):,} in {model.stored_dtype}"}
-    if model.network is not None:
-        facts["network outputs"] = model.n_output_dims
-    if model.metadata:
-        facts["metadata"] = json.dumps(model.metadata)
-    print("checkpoint")
-    print_facts(facts)
-    print()
-
-
-def value_columns(model: Model) -> dict[str, list[str]]:
-    """For each level, the range of its finite values and the count of the others."""
-    import numpy as np
-
-    encoding, table = model.without_network()
-    columns: dict[str, list[str]] = {"min": [], "max": [], "non-finite": []}
-    for level in encoding.levels:
-        values = table[level.offset : level.offset + level.rows * level.n_features]
-        low, high, n_finite = np.inf, -np.inf, 0
-        for start in range(0, len(values), _VALUES_AT_ONCE):
-            piece = values[start : start + _VALUES_AT_ONCE]
-            finite = piece[np.isfinite(piece)]
-            low, high = finite.min(initial=low), finite.max(initial=high)
-            n_finite += len(finite)
-        columns["min"].append(f"{low:.4g}" if n_finite else "-")
-        columns["max"].append(f"{high:.4g}" if n_finite else "-")
-        columns["non-finite"].append(f"{len(values) - n_finite:,}")
-    return columns

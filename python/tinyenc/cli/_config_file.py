@@ -7,83 +7,20 @@ import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
-from tinyenc import _config, _core
-from tinyenc._config import ConfigError, Diagnostic, path_to
+from tinyenc import _core
 from tinyenc._config_files import read_config, read_stream
+from tinyenc._diagnostics import ConfigError, Diagnostic, path_to
 from tinyenc._encoding import Encoding
-from tinyenc._registry import family_of
-from tinyenc.checkpoint._formats import is_checkpoint
-from tinyenc.cli._common import input_count, report
-
-if TYPE_CHECKING:
-    from tinyenc.checkpoint._model import Model
+from tinyenc._registry import SECTIONS, family_of
+from tinyenc.cli._checked import CheckedFile, Section
 
 USUAL_INPUTS = 3
-FILE_HELP = "a config in JSON, YAML or TOML, or a checkpoint; - reads JSON from stdin"
 
 
-class Section(NamedTuple):
-    """A valid encoding, network or convolution of a file."""
-
-    name: str | None
-    """Its key in a whole config; None if it is all there is."""
-    path: str
-    canonical: dict[str, Any]
-    encoding: Encoding | None
-
-
-class CheckedFile(NamedTuple):
-    name: str
-    config: dict[str, Any]
-    sections: list[Section]
-    diagnostics: list[Diagnostic]
-    """Errors, warnings, and remarks with the severity "note"."""
-    model: Model | None = None
-    """What was loaded, if the file is a checkpoint."""
-
-    @property
-    def is_valid(self) -> bool:
-        return all(found.severity != "error" for found in self.diagnostics)
-
-    def note(self, path: str, message: str) -> None:
-        self.diagnostics.append(Diagnostic("note", path, message))
-
-    def messages(self) -> list[str]:
-        return [f"{self.name}: {found.severity}: {found}" for found in self.diagnostics]
-
-    def report(self) -> bool:
-        """Prints the diagnostics to standard error, and tells whether the file is valid."""
-        for message in self.messages():
-            report(message)
-        return self.is_valid
-
-
-def add_config_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--n-input-dims",
-        type=input_count,
-        metavar="N",
-        help=f"the encoding's inputs (default for a config: {USUAL_INPUTS}, or what it implies)",
-    )
-    parser.add_argument(
-        "--key",
-        help="the part of a config to read, as in model.geometry.encoding, or of a checkpoint",
-    )
-    parser.add_argument("--config", metavar="FILE", help="what made another program's checkpoint")
-    parser.add_argument(
-        "--n-output-dims", type=int, metavar="N", help="the outputs of that checkpoint's network"
-    )
-    parser.add_argument("--strict", action="store_true", help="make warnings errors")
-
-
-def check_file(file: str, arguments: argparse.Namespace) -> CheckedFile:
+def check_config(file: str, arguments: argparse.Namespace) -> CheckedFile:
     """Reads `file`, or standard input for "-". What is wrong with it is returned, not raised."""
-    if file != "-" and (arguments.config or is_checkpoint(file)):
-        from tinyenc.cli._checkpoint_file import check_checkpoint, check_convolution
-
-        return check_convolution(file, arguments) or check_checkpoint(file, arguments)
     name = "<stdin>" if file == "-" else file
     try:
         if file != "-":
@@ -101,17 +38,17 @@ def check_file(file: str, arguments: argparse.Namespace) -> CheckedFile:
     key = arguments.key or ""
     if not key and "parent" in config:  # One that is a path has been merged by now.
         checked.diagnostics.append(Diagnostic("error", "parent", "expected the path of a file"))
-    if "otype" in config or config.keys().isdisjoint(_config.SECTIONS):
-        family = family_of(config, _config.SECTIONS.get(key.rpartition(".")[2], "encoding"))
+    if "otype" in config or config.keys().isdisjoint(SECTIONS):
+        family = family_of(config, SECTIONS.get(key.rpartition(".")[2], "encoding"))
         _check_section(checked, None, key or family, family, arguments)
         if "otype" not in config and (inside := list(_keys_with_otypes(config, key))):
             checked.note("", f"--key can pick a part of this file: {', '.join(inside[:8])}")
         return checked
 
-    for section, family in _config.SECTIONS.items():
+    for section, family in SECTIONS.items():
         if section in config:
             _check_section(checked, section, path_to(key, section), family, arguments)
-    if others := [other for other in config if other not in (*_config.SECTIONS, "$schema")]:
+    if others := [other for other in config if other not in (*SECTIONS, "$schema")]:
         checked.note(key, f"left unchecked: {', '.join(others)[:300]}")
     return checked
 

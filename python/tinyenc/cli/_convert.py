@@ -5,12 +5,13 @@ from __future__ import annotations
 import argparse
 from dataclasses import replace
 
+from tinyenc._tensor import Tensor
 from tinyenc.checkpoint import _levels, _state_dict, _trainer
-from tinyenc.checkpoint._container import Tensor
-from tinyenc.checkpoint._model import Model, save_model
+from tinyenc.checkpoint._model import Model
+from tinyenc.checkpoint._saving import save_model
+from tinyenc.cli._any_file import add_config_options
 from tinyenc.cli._checkpoint_file import check_checkpoint
 from tinyenc.cli._common import refuse_to_overwrite, report
-from tinyenc.cli._config_file import add_config_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,9 +10,9 @@ import numpy as np
 from tqdm import tqdm
 
 from tinyenc._atomic import replacing
+from tinyenc.cli._any_file import add_config_options
 from tinyenc.cli._checkpoint_file import check_checkpoint
 from tinyenc.cli._common import refuse_to_overwrite
-from tinyenc.cli._config_file import add_config_options
 
 if TYPE_CHECKING:
     from tinyenc._arrays import Array

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import argparse
 
+from tinyenc.cli._any_file import FILE_HELP, add_config_options, check_file
 from tinyenc.cli._common import refuse_to_overwrite, report
-from tinyenc.cli._config_file import FILE_HELP, add_config_options, check_file
 from tinyenc.export._slang import check, paths_of, slang
 
 

@@ -7,7 +7,7 @@ import json
 import platform
 from importlib import metadata
 
-import tinyenc
+from tinyenc import _core, _devices
 from tinyenc.cli._common import format_bytes, print_facts
 
 
@@ -16,9 +16,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    versions = {"tinyenc": tinyenc.__version__, "python": platform.python_version()}
+    versions = {"tinyenc": _core.__version__, "python": platform.python_version()}
     versions |= {name: _version_of(name) for name in ("numpy", "torch")}
-    devices = tinyenc.devices()
+    devices = _devices.devices()
     if arguments.format == "json":
         print(json.dumps({"versions": versions, **devices}, indent=2))
         return 0

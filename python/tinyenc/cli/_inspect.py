@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import json
+from typing import TYPE_CHECKING
 
-from tinyenc.cli._checkpoint_file import print_checkpoint, value_columns
+from tinyenc.cli._any_file import FILE_HELP, add_config_options, check_file
 from tinyenc.cli._common import print_facts, refuse_to_overwrite
-from tinyenc.cli._config_file import FILE_HELP, add_config_options, check_file
 from tinyenc.cli._levels import plot_levels, print_encoding
+
+if TYPE_CHECKING:
+    from tinyenc.checkpoint._model import Model
+
+_VALUES_AT_ONCE = 1 << 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,14 +29,45 @@ def run(arguments: argparse.Namespace) -> int:
     if not checked.report():
         return 1
     if checked.model:
-        print_checkpoint(checked.model)
+        _print_checkpoint(checked.model)
     for i, (_, path, canonical, encoding) in enumerate(checked.sections):
         print("\n" * (i > 0) + f"{path}: {canonical['otype']}")
         if encoding:
-            print_encoding(encoding, **(value_columns(checked.model) if checked.model else {}))
+            print_encoding(encoding, **(_value_columns(checked.model) if checked.model else {}))
         else:
             print_facts({key: value for key, value in canonical.items() if key != "otype"})
     if arguments.plot:
         encodings = [section.encoding for section in checked.sections if section.encoding]
         plot_levels([level for each in encodings for level in each.levels], arguments.plot)
     return 0
+
+
+def _print_checkpoint(model: Model) -> None:
+    facts: dict[str, object] = {"values": f"{len(model.params):,} in {model.stored_dtype}"}
+    if model.network is not None:
+        facts["network outputs"] = model.n_output_dims
+    if model.metadata:
+        facts["metadata"] = json.dumps(model.metadata)
+    print("checkpoint")
+    print_facts(facts)
+    print()
+
+
+def _value_columns(model: Model) -> dict[str, list[str]]:
+    """For each level, the range of its finite values and the count of the others."""
+    import numpy as np
+
+    encoding, table = model.without_network()
+    columns: dict[str, list[str]] = {"min": [], "max": [], "non-finite": []}
+    for level in encoding.levels:
+        values = table[level.offset : level.offset + level.rows * level.n_features]
+        low, high, n_finite = np.inf, -np.inf, 0
+        for start in range(0, len(values), _VALUES_AT_ONCE):
+            piece = values[start : start + _VALUES_AT_ONCE]
+            finite = piece[np.isfinite(piece)]
+            low, high = finite.min(initial=low), finite.max(initial=high)
+            n_finite += len(finite)
+        columns["min"].append(f"{low:.4g}" if n_finite else "-")
+        columns["max"].append(f"{high:.4g}" if n_finite else "-")
+        columns["non-finite"].append(f"{len(values) - n_finite:,}")
+    return columns

@@ -6,7 +6,8 @@ import argparse
 import json
 from typing import Any
 
-from tinyenc.cli._config_file import FILE_HELP, CheckedFile, Section, add_config_options, check_file
+from tinyenc.cli._any_file import FILE_HELP, add_config_options, check_file
+from tinyenc.cli._checked import CheckedFile, Section
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

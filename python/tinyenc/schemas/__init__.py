@@ -12,6 +12,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from tinyenc import _config, _core, _registry
+from tinyenc._plain import to_plain
 from tinyenc.schemas import _models
 from tinyenc.schemas._models import *  # noqa: F403
 
@@ -24,7 +25,7 @@ def parse(config: Any, *, strict: bool = False) -> _models.Config:
 
     It raises `ConfigError` and gives `ConfigWarning`s as `tinyenc.create` does.
     """
-    data = _config.to_plain(config)
+    data = to_plain(config)
     family = _registry.family_of(data)
     _config.accept(_core.canonicalize(family, data, strict, family))
     return _adapter().validate_python(data)

@@ -21,6 +21,7 @@ from pydantic import (
 )
 
 from tinyenc import _config, _core
+from tinyenc._plain import to_plain
 from tinyenc._registry import otypes_by_spelling
 
 
@@ -66,7 +67,7 @@ class Model(BaseModel):
     @classmethod
     def _respell(cls, data: Any) -> Any:
         """Makes the data plain, and gives enum values the letter case of their `Literal`."""
-        data = _config.to_plain(data, cls._family)
+        data = to_plain(data, cls._family)
         for key, field in cls.model_fields.items() if isinstance(data, dict) else ():
             for name in get_args(field.annotation) if isinstance(data.get(key), str) else ():
                 if isinstance(name, str) and name.lower() == data[key].lower():

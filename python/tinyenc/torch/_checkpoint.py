@@ -1,4 +1,4 @@
-"""Whole modules in checkpoints. Import this late, since NumPy and pydantic are slow to load."""
+"""Makes a module from a checkpoint. Import this late, since pydantic is slow to load."""
 
 from __future__ import annotations
 
@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any, Literal
 import torch
 from pydantic import BaseModel, Field
 
-import tinyenc
+from tinyenc._encoding import canonicalize
 from tinyenc.checkpoint._errors import naming, parse
-from tinyenc.checkpoint._model import Model, load_model, save_model
+from tinyenc.checkpoint._loading import load_model
 from tinyenc.torch._mlp import Mlp
 from tinyenc.torch._modules import (
     DEFAULT_SEED,
     IDENTITY,
+    METADATA_KEY,
     Encoding,
     Module,
     Network,
@@ -24,11 +25,9 @@ from tinyenc.torch._modules import (
 if TYPE_CHECKING:
     from torch.types import Device
 
-_KEY = "tinyenc.torch"
-
 
 class _Attributes(BaseModel):
-    """What a checkpoint's metadata says of a module, under `_KEY`."""
+    """What a checkpoint's metadata says of a module, under `METADATA_KEY`."""
 
     seed: int = DEFAULT_SEED
     dtype: Literal["float16", "bfloat16", "float32", "float64"] | None = None
@@ -36,30 +35,16 @@ class _Attributes(BaseModel):
     max_level: float | None = None
 
 
-def save(module: Module, path: str | os.PathLike[str]) -> None:
-    attributes = {
-        "seed": module.seed,
-        "dtype": module._dtype and str(module._dtype).removeprefix("torch."),
-        "loss_scale": module._loss_scale,
-        "max_level": module.max_level,
-    }
-    mlp = module._mlp
-    model = Model(
-        module._encoding,
-        module.params.detach(),
-        network=mlp.config if mlp else None,
-        n_output_dims=mlp.n_outputs if mlp else None,
-        metadata={_KEY: attributes},
-    )
-    save_model(path, model)
-
-
 def load(path: str | os.PathLike[str], device: Device, **request: Any) -> Module:
     model = load_model(path, **request)
     with naming(path):
-        attributes = parse(_Attributes, model.metadata.get(_KEY, {}), f"metadata.{_KEY}")
+        attributes = parse(
+            _Attributes, model.metadata.get(METADATA_KEY, {}), f"metadata.{METADATA_KEY}"
+        )
     params = torch.from_numpy(model.params)
-    if _KEY in model.metadata and model.stored_dtype == "bfloat16":  # NumPy has no such type.
+    if (
+        METADATA_KEY in model.metadata and model.stored_dtype == "bfloat16"
+    ):  # NumPy has no such type.
         params = params.bfloat16()
 
     config = model.encoding.hyperparams()
@@ -68,7 +53,7 @@ def load(path: str | os.PathLike[str], device: Device, **request: Any) -> Module
     if model.network is not None:
         assert model.n_output_dims is not None
         mlp = Mlp(model.network, model.encoding.n_output_dims, model.n_output_dims)
-        is_bare = config == tinyenc.canonicalize(1, IDENTITY)
+        is_bare = config == canonicalize(1, IDENTITY)
         kind = Network if is_bare else NetworkWithInputEncoding
 
     # Not through the constructor, which would draw values and give the config's warnings again.

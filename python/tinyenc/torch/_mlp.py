@@ -8,15 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from tinyenc import _core, _network
-from tinyenc.torch._dispatch import is_transformed, needed
-
-_NARROW_TYPES = (torch.float16, torch.bfloat16)
-
-# `out_dtype` is for CUDA alone and has no gradient. Before this version it did not compile.
-_HAS_OUT_DTYPE = torch.__version__ >= "2.10"
-
-# PyTorch 2.6 cannot tell an export from a compilation.
-_is_exporting = getattr(torch.compiler, "is_exporting", torch.compiler.is_compiling)
+from tinyenc.torch._narrow import HAS_OUT_DTYPE, NARROW_TYPES, product
 
 
 def _float32(value: float) -> Tensor:
@@ -25,7 +17,7 @@ def _float32(value: float) -> Tensor:
 
 def _squareplus(x: Tensor) -> Tensor:
     # The two terms cancel for negative x, which 16 bits cannot afford.
-    half = 0.5 * (x.float() if x.dtype in _NARROW_TYPES else x)
+    half = 0.5 * (x.float() if x.dtype in NARROW_TYPES else x)
     return (half + torch.hypot(half, half.new_full((), 0.1))).to(x.dtype)
 
 
@@ -92,7 +84,7 @@ class Mlp:
             with torch.autocast(device, enabled=False):
                 return self(x, weights)
         for matrix, name in zip(self._matrices(weights), self._activations, strict=True):
-            x = ACTIVATIONS[name](_product(x, matrix))
+            x = ACTIVATIONS[name](product(x, matrix))
         return x
 
     def forward(self, x: Tensor, weights: Tensor, tape: list[Tensor] | None) -> Tensor:
@@ -158,73 +150,8 @@ class Mlp:
 
 def _write_product(out: Tensor, a: Tensor, b: Tensor, factor: float) -> None:
     """Writes factor * a @ b, with no rounding to a type narrower than that of `out`."""
-    if _HAS_OUT_DTYPE and a.is_cuda and a.dtype in _NARROW_TYPES and out.dtype is torch.float32:
+    if HAS_OUT_DTYPE and a.is_cuda and a.dtype in NARROW_TYPES and out.dtype is torch.float32:
         unread = b.new_empty(1, 1)  # Not `out`: some versions insist on the type of `b`.
         torch.addmm(unread, a, b, out_dtype=torch.float32, beta=0, alpha=factor, out=out)
     else:
         out.addmm_(a.to(out.dtype), b.to(out.dtype), beta=0, alpha=factor)
-
-
-def working_type(output_type: torch.dtype) -> torch.dtype:
-    """16 bits are safe only with the backward rules below, which transforms and exports lose."""
-    if output_type in _NARROW_TYPES and (
-        is_transformed() or _is_exporting() or torch.jit.is_tracing()  # type: ignore[attr-defined,no-untyped-call]
-    ):
-        return torch.float32
-    return output_type
-
-
-def scale_gradient(x: Tensor, scale: float) -> Tensor:
-    """The identity, but it multiplies gradients by `scale`.
-
-    Put `loss_scale` on a region's output and its inverse on each input.
-    """
-    if scale == 1 or not (x.requires_grad and torch.is_grad_enabled()):
-        return x
-    scaled: Tensor = _Boundary.apply(x, 1.0, scale)  # type: ignore[no-untyped-call]
-    return scaled
-
-
-class _Boundary(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, factor: float, scale: float) -> Tensor:
-        ctx.factor, ctx.scale = factor, scale
-        # Not a view, which a caller could not write to.
-        return x.detach() if factor == 1 else x * factor
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:
-        factor = ctx.factor * ctx.scale
-        if not torch.is_grad_enabled():
-            return grad * factor, None, None
-        # A higher derivative crosses this boundary the other way, and enters the region without
-        # passing its output. It too must be scaled exactly while it is inside.
-        return _Boundary.apply(grad, factor, 1 / ctx.scale), None, None  # type: ignore[no-untyped-call]
-
-
-def _product(x: Tensor, matrix: Tensor) -> Tensor:
-    if x.dtype in _NARROW_TYPES and torch.is_grad_enabled():
-        product: Tensor = _NarrowProduct.apply(x, matrix)  # type: ignore[no-untyped-call]
-        return product
-    return functional.linear(x, matrix.to(x.dtype))
-
-
-class _NarrowProduct(torch.autograd.Function):
-    """A 16-bit product whose matrix gets a float32 gradient: a sum over a batch overflows 16."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, matrix: Tensor) -> Tensor:
-        ctx.save_for_backward(x, matrix)
-        return functional.linear(x, matrix.to(x.dtype))
-
-    @staticmethod
-    def backward(ctx: Any, dy: Tensor) -> Any:
-        x, matrix = ctx.saved_tensors
-        is_compiling = torch.compiler.is_compiling()
-        wants_x, wants_matrix = ctx.needs_input_grad if is_compiling else needed(ctx)
-        dx = _product(dy, matrix.t()) if wants_x else None
-        if not wants_matrix:
-            return dx, None
-        if _HAS_OUT_DTYPE and dy.is_cuda and not torch.is_grad_enabled():
-            return dx, torch.mm(dy.t(), x, out_dtype=torch.float32)
-        return dx, dy.t().float() @ x.float()

@@ -12,18 +12,18 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-import tinyenc
-from tinyenc import _config, _network
+from tinyenc import _config, _encoding, _network
 from tinyenc._encoding import Level
 from tinyenc.torch import _operators, _perceptron
 from tinyenc.torch._mlp import Mlp
-from tinyenc.torch._tensors import TYPES, real_type
+from tinyenc.torch._tensors import TYPES, or_default, real_type
 
 if TYPE_CHECKING:
     from torch.types import Device
 
 DEFAULT_SEED = 1337
 IDENTITY = {"otype": "Identity"}
+METADATA_KEY = "tinyenc.torch"
 
 
 class Module(torch.nn.Module):
@@ -40,7 +40,7 @@ class Module(torch.nn.Module):
 
     def __init__(
         self,
-        encoding: tinyenc.Encoding,
+        encoding: _encoding.Encoding,
         mlp: Mlp | None,
         seed: int,
         dtype: torch.dtype | None,
@@ -162,9 +162,18 @@ class Module(torch.nn.Module):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a checkpoint from which `tinyenc.torch.load` makes this module again."""
-        from tinyenc.torch._checkpoint import save
+        from tinyenc.checkpoint._model import Model
+        from tinyenc.checkpoint._saving import save_model
 
-        save(self, path)
+        attributes = {
+            "seed": self.seed,
+            "dtype": self._dtype and str(self._dtype).removeprefix("torch."),
+            "loss_scale": self._loss_scale,
+            "max_level": self.max_level,
+        }
+        network, width = (self._mlp.config, self._mlp.n_outputs) if self._mlp else (None, None)
+        metadata = {METADATA_KEY: attributes}
+        save_model(path, Model(self._encoding, self.params.detach(), network, width, metadata))
 
     @property
     def native_tcnn_module(self) -> _NativeFacts:
@@ -222,7 +231,7 @@ class Encoding(Module):
         device: Device = None,
         strict: bool = False,
     ) -> None:
-        encoding = tinyenc.create(n_input_dims, encoding_config, strict=strict)
+        encoding = _encoding.create(n_input_dims, encoding_config, strict=strict)
         super().__init__(encoding, None, seed, dtype, device)
         self.encoding_config = encoding_config
 
@@ -307,9 +316,9 @@ class _NativeFacts:
 
 def _build(
     n_input_dims: int, n_output_dims: int, encoding_config: Any, network_config: Any, strict: bool
-) -> tuple[tinyenc.Encoding, Mlp]:
+) -> tuple[_encoding.Encoding, Mlp]:
     n_output_dims = _integer("n_output_dims", n_output_dims, 1, 2**32 - 1)
-    encoding = tinyenc.create(
+    encoding = _encoding.create(
         n_input_dims, encoding_config, strict=strict, alignment=_network.PADDING
     )
     network = _config.canonicalize_network(network_config, strict=strict)
@@ -324,11 +333,6 @@ def _as_real(x: Tensor, params: Tensor, dtype: torch.dtype) -> Tensor:
 
 def _default_dtype(params: Tensor) -> torch.dtype:
     return torch.float16 if params.is_cuda and params.dtype == torch.float32 else params.dtype
-
-
-def or_default(device: Device) -> Device:
-    """Modules go on the current GPU, if there is one."""
-    return ("cuda" if torch.cuda.is_available() else "cpu") if device is None else device
 
 
 def _integer(name: str, value: int, low: int, high: int) -> int:

@@ -12,7 +12,8 @@ from torch import Tensor
 
 from tinyenc.torch import _kernels, _operators
 from tinyenc.torch._dispatch import direct_apply, is_plain, is_plain_gradient, needed
-from tinyenc.torch._mlp import Mlp, scale_gradient, working_type
+from tinyenc.torch._mlp import Mlp
+from tinyenc.torch._narrow import scale_gradient, working_type
 from tinyenc.torch._operators import Options
 from tinyenc.torch._tensors import empty, real_type
 

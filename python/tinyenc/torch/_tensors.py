@@ -1,4 +1,4 @@
-"""Tensors in the form that the core takes them. All of this runs on every call: keep it short."""
+"""Tensors in the form that the core takes them. Most of this runs on every call."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from torch import Tensor
 from tinyenc import _core
 
 if TYPE_CHECKING:
+    from torch.types import Device
+
     from tinyenc._core import _Call, _Params, _View
 
 TYPES = {
@@ -26,6 +28,11 @@ def real_type(params: Tensor, dtype: torch.dtype) -> torch.dtype:
     """The type that an encoding computes in, and that gradients are summed in."""
     is_double = dtype is torch.float64 or params.dtype is torch.float64
     return torch.float64 if is_double else torch.float32
+
+
+def or_default(device: Device) -> Device:
+    """Modules go on the current GPU, if there is one."""
+    return ("cuda" if torch.cuda.is_available() else "cpu") if device is None else device
 
 
 def view(matrix: Tensor) -> _View:

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import torch
 from torch import Tensor
 
-from tinyenc import _config
 from tinyenc._convolution import Layout
+from tinyenc._diagnostics import error_at
+from tinyenc._plain import to_plain
 from tinyenc.torch._convolution import checks, functions, search
 from tinyenc.torch._convolution.functions import Extents
 from tinyenc.torch._convolution.graph import splits_of
 from tinyenc.torch._mlp import ACTIVATIONS
-from tinyenc.torch._modules import or_default
+from tinyenc.torch._tensors import or_default
 
 if TYPE_CHECKING:
     from torch.types import Device
@@ -49,13 +50,13 @@ class _Layer(torch.nn.Module):
     ) -> None:
         super().__init__()
         otype = "ContinuousConvTranspose" if self._transposed else "ContinuousConv"
-        config = _config.to_plain({} if config is None else config, "convolution")
+        config = to_plain({} if config is None else config, "convolution")
         if isinstance(config, dict):
             config.setdefault("otype", otype)
         self._layout = Layout.of(in_channels, out_channels, config, strict=strict)
         self.in_channels, self.out_channels, config = self._layout
         if config["otype"] != otype:
-            raise _config.error_at("convolution.otype", f"expected {otype}, got {config['otype']}")
+            raise error_at("convolution.otype", f"expected {otype}, got {config['otype']}")
 
         device = or_default(device)
         shapes = self._layout.shapes()

@@ -1,0 +1,55 @@
+"""Parameters on their way to or from a file."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinyenc._arrays import Array
+
+STORAGE = {"float16": "<f2", "bfloat16": "<u2", "float32": "<f4", "float64": "<f8"}
+
+
+class Tensor(NamedTuple):
+    """Values as a file holds them: contiguous, little-endian, and bfloat16 as its bits."""
+
+    dtype: str
+    storage: Array
+
+    @staticmethod
+    def of(name: str, values: Any) -> Tensor:
+        """From a NumPy array, or a PyTorch tensor on any device. Copies only where it must."""
+        if isinstance(values, Tensor):
+            return values
+        torch = sys.modules.get("torch")
+        if torch is None or not isinstance(values, torch.Tensor):
+            values = np.asarray(values)
+        dtype = getattr(values.dtype, "name", str(values.dtype).removeprefix("torch."))
+        if dtype not in STORAGE:
+            raise TypeError(f"{name}: expected one of {', '.join(STORAGE)}, got {dtype}")
+        if torch is not None and isinstance(values, torch.Tensor):
+            values = values.detach().resolve_neg()
+            bits = values.view(torch.uint16) if dtype == "bfloat16" else values
+            values = bits.numpy(force=True)
+        elif dtype == "bfloat16":  # as JAX makes them
+            values = values.view(np.uint16)
+        return Tensor(dtype, np.asarray(values, STORAGE[dtype], order="C"))
+
+    @staticmethod
+    def from_widened(values: Array, dtype: str | None) -> Tensor:
+        """Loaded values, back in the 16 bits that they came from, if they did."""
+        if dtype == "bfloat16":
+            return Tensor(dtype, (values.view(np.uint32) >> 16).astype(STORAGE[dtype]))
+        return Tensor.of(
+            "params", values.astype(dtype, copy=False) if dtype == "float16" else values
+        )
+
+    def to_numpy(self) -> Array:
+        """The values. NumPy has no bfloat16, which is the upper half of a float32."""
+        if self.dtype != "bfloat16":
+            return self.storage
+        bits = self.storage.astype(np.uint32)
+        bits <<= 16
+        return bits.view(np.float32)

@@ -1,0 +1,48 @@
+"""What checking a file has found."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tinyenc._diagnostics import Diagnostic
+from tinyenc._encoding import Encoding
+from tinyenc.cli._common import report
+
+if TYPE_CHECKING:
+    from tinyenc.checkpoint._model import Model
+
+
+class Section(NamedTuple):
+    """A valid encoding, network or convolution of a file."""
+
+    name: str | None
+    """Its key in a whole config; None if it is all there is."""
+    path: str
+    canonical: dict[str, Any]
+    encoding: Encoding | None
+
+
+class CheckedFile(NamedTuple):
+    name: str
+    config: dict[str, Any]
+    sections: list[Section]
+    diagnostics: list[Diagnostic]
+    """Errors, warnings, and remarks with the severity "note"."""
+    model: Model | None = None
+    """What was loaded, if the file is a checkpoint."""
+
+    @property
+    def is_valid(self) -> bool:
+        return all(found.severity != "error" for found in self.diagnostics)
+
+    def note(self, path: str, message: str) -> None:
+        self.diagnostics.append(Diagnostic("note", path, message))
+
+    def messages(self) -> list[str]:
+        return [f"{self.name}: {found.severity}: {found}" for found in self.diagnostics]
+
+    def report(self) -> bool:
+        """Prints the diagnostics to standard error, and tells whether the file is valid."""
+        for message in self.messages():
+            report(message)
+        return self.is_valid
