@@ -1,0 +1,88 @@
+"""Everything that a program may rely on. A released line of public_surface.txt never changes,
+except to gain an optional argument.
+"""
+
+import argparse
+import importlib
+import inspect
+import pkgutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pydantic
+import torch
+
+import tinyenc
+import tinyenc.torch
+from tinyenc import _diagnostics, _encoding, cli
+
+# Programs get these from calls, and read their fields.
+RESULTS = [
+    _diagnostics.Diagnostic,
+    _encoding.Gradients,
+    _encoding.Level,
+    _encoding.SecondGradients,
+]
+MADE_ONLY_BY_US = (tinyenc.Encoding, tinyenc.torch.Module)
+
+
+def signature_of(function):
+    parameters = inspect.signature(function).parameters.values()
+    bare = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
+    return str(inspect.Signature(bare))
+
+
+def members_of(cls):
+    own = [base for base in cls.__mro__ if base.__module__.startswith("tinyenc")]
+    return sorted({name for base in own for name in vars(base) if not name.startswith("_")})
+
+
+def describe(name, value):
+    if inspect.isfunction(value):
+        yield name + signature_of(value)
+    elif not inspect.isclass(value):
+        yield name
+    elif issubclass(value, pydantic.BaseModel):
+        yield f"{name}({', '.join(value.model_fields)})"
+    elif issubclass(value, Exception):
+        yield f"{name}: {value.__base__.__name__}"
+    else:
+        yield name if value in MADE_ONLY_BY_US else name + signature_of(value.__init__)
+        if tinyenc.torch.Module not in value.__mro__[1:]:  # That lists what they all have.
+            for member in members_of(value):
+                yield from describe(f"{name}.{member}", getattr(value, member))
+
+
+def surface():
+    packages = [each.name for each in pkgutil.walk_packages(tinyenc.__path__, "tinyenc.")]
+    for package in ["tinyenc", *sorted(name for name in packages if "._" not in name)]:
+        module = importlib.import_module(package)
+        for name in sorted(module.__all__):
+            yield from describe(f"{package}.{name}", getattr(module, name))
+    for result in RESULTS:
+        yield f"result {result.__name__}({', '.join(result._fields)})"
+    for module in tinyenc.torch.Encoding(1, {"otype": "Empty"}), tinyenc.torch.ContinuousConv(1, 1):
+        names = {*vars(module), *module._parameters} - {*vars(torch.nn.Module())}
+        public = sorted(name for name in names if not name.startswith("_"))
+        yield f"attributes of {type(module).__name__}: {', '.join(public)}"
+    # A saved program of torch.export names these.
+    for name in sorted(torch._C._dispatch_get_all_op_names()):
+        if name.startswith("tinyenc::"):
+            yield str(getattr(torch.ops.tinyenc, name.removeprefix("tinyenc::")).default._schema)
+    for command in cli._COMMANDS:
+        parser = argparse.ArgumentParser(f"tinyenc {command}", add_help=False)
+        importlib.import_module(f"tinyenc.cli._{command}").add_arguments(parser)
+        yield " ".join(parser.format_usage().split()[1:])
+
+
+def test_the_public_surface_is_the_listed_one():
+    assert (
+        list(surface()) == Path(__file__).with_name("public_surface.txt").read_text().splitlines()
+    )
+
+
+def test_importing_tinyenc_reaches_its_subpackages():
+    program = "import tinyenc; tinyenc.schemas.parse({'otype': 'Grid'}); tinyenc.export.slang"
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+    assert not hasattr(tinyenc, "schema")

@@ -1,0 +1,57 @@
+"""Includes and imports run one way."""
+
+import ast
+import graphlib
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+
+# What each folder of src/ may include, besides itself and the headers of include/tinyenc/.
+BELOW = {
+    "core": set(),
+    "config": {"core"},
+    "encodings": {"config"},
+    "cpu": {"core"},
+    "cuda": {"core"},
+    "api": {"config", "core", "cpu", "cuda"},
+    "bindings": {"api", "config", "core", "cpu", "cuda"},
+}
+
+
+def folders_included_in(folder):
+    texts = [path.read_text("utf-8") for path in folder.rglob("*.*")]
+    return set(re.findall(r'#include "(\w+)/', "".join(texts)))
+
+
+@pytest.mark.parametrize("folder", sorted((ROOT / "src").iterdir()), ids=lambda path: path.name)
+def test_a_folder_includes_only_those_below_it(folder):
+    assert folders_included_in(folder) - {folder.name, "tinyenc"} <= BELOW[folder.name]
+
+
+def test_the_public_headers_include_only_each_other():
+    assert folders_included_in(ROOT / "include") == {"tinyenc"}
+
+
+def test_no_module_imports_itself_by_way_of_others():
+    """Imports inside functions count too."""
+    paths = {
+        ".".join(path.relative_to(ROOT / "python").with_suffix("").parts): path
+        for path in (ROOT / "python").rglob("*.py*")
+        if path.suffix != ".pyc"
+    }
+    paths = {name.removesuffix(".__init__"): path for name, path in paths.items()}
+
+    def imports_of(path):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                names = [f"{node.module}.{alias.name}" for alias in node.names]
+                yield from (name if name in paths else node.module for name in names)
+
+    graph = {name: paths.keys() & imports_of(path) for name, path in paths.items()}
+    order = list(graphlib.TopologicalSorter(graph).static_order())
+    assert order.index("tinyenc._config") < order.index("tinyenc._encoding")
