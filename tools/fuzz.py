@@ -1,0 +1,182 @@
+"""Fuzzes one reader with Atheris: `python tools/fuzz.py READER -max_total_time=600`.
+
+Any exception but the reader's own error is a finding. Later options go to libFuzzer.
+"""
+
+import contextlib
+import gzip
+import io
+import json
+import sys
+import tempfile
+import warnings
+import zipfile
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+
+import atheris
+import msgpack
+import torch
+import yaml
+
+with atheris.instrument_imports(include=["tinyenc"]):
+    import tinyenc
+    import tinyenc.checkpoint._convolution as convolution
+    import tinyenc.checkpoint._foreign
+    import tinyenc.checkpoint._loading
+    import tinyenc.schemas
+    from tinyenc._config_files import _json, _toml, _yaml  # noqa: F401
+
+TESTS = Path(__file__).parent.parent / "tests"
+GRID = {"otype": "HashGrid", "n_levels": 2, "log2_hashmap_size": 4, "base_resolution": 2}
+NETWORK = {"otype": "FullyFusedMLP", "n_neurons": 16, "n_hidden_layers": 0}
+TOML = '[[nested]]\notype = "Grid"\nlevel_scales = [1e-3, 2]\nbase = { a.b = 1979-05-27 }\n'
+
+# The first byte of an input picks among a reader's ways to treat the rest.
+Reader = Callable[[Path, int, bytes], object]
+
+
+def own_files() -> list[bytes]:
+    return [path.read_bytes() for path in sorted(TESTS.rglob("*.safetensors"))]
+
+
+def split(raw: bytes) -> tuple[dict, bytes]:
+    end = 8 + int.from_bytes(raw[:8], "little")
+    return json.loads(raw[8:end]), raw[end:]
+
+
+def description(raw: bytes) -> bytes:
+    return split(raw)[0]["__metadata__"]["tinyenc"][20:].encode()
+
+
+def with_description(raw: bytes, text: bytes) -> bytes:
+    """Gives the file a checksum that holds, so that the reader goes on past it."""
+    header, data = split(raw)
+    checksum = zlib.crc32(text)
+    for name in sorted(header.keys() - {"__metadata__"}):
+        dtype, shape, (begin, end) = map(header[name].get, ("dtype", "shape", "data_offsets"))
+        label = f"\n{name} {dtype} {','.join(map(str, shape))}\n".encode()
+        checksum = zlib.crc32(label + data[begin:end], checksum)
+    entry = f'{{"crc32":"{checksum:08x}",{text.decode(errors="replace")}'
+    packed = json.dumps(header | {"__metadata__": {"tinyenc": entry}}).encode()
+    return len(packed).to_bytes(8, "little") + packed + data
+
+
+def load(path: Path, contents: bytes, **request: object) -> None:
+    path.write_bytes(contents)
+    with contextlib.suppress(tinyenc.CheckpointError):
+        if convolution.holds_convolution(path):
+            convolution.load_convolution(path)
+        else:
+            encoding, params = tinyenc.load(path, **request)
+            assert params.shape == (encoding.n_params,)
+
+
+def config_reader() -> tuple[Reader, dict[int, list[bytes]]]:
+    def read(path: Path, way: int, data: bytes) -> None:
+        path = path.with_suffix([".json", ".yaml", ".toml"][way % 3])
+        path.write_bytes(data)
+        with contextlib.suppress(tinyenc.ConfigError):
+            config = tinyenc.read_config(path)
+            model = tinyenc.schemas.parse(config)
+            assert tinyenc.canonicalize(3, config) == tinyenc.canonicalize(3, model)
+
+    headers = [json.loads(b"{" + description(raw)) for raw in own_files()]
+    configs = [header.get("encoding") or header["config"] for header in headers] + [NETWORK]
+    return read, {
+        0: [f"/* a */ {json.dumps(config)} // b".encode() for config in configs],
+        1: [yaml.dump(config).encode() for config in configs] + [b"a: &a {b: 1}\n<<: *a"],
+        2: [TOML.encode()],
+    }
+
+
+def own_reader() -> tuple[Reader, dict[int, list[bytes]]]:
+    files = own_files()
+
+    def read(path: Path, way: int, data: bytes) -> None:
+        load(path, with_description(files[way], data) if way < len(files) else data)
+
+    return read, {way: [description(raw)] for way, raw in enumerate(files)} | {255: files}
+
+
+def trainer(n_params: int) -> dict[str, object]:
+    return {"n_params": n_params, "params_type": "__half", "params_binary": bytes(2 * n_params)}
+
+
+def trainer_reader(pack: Callable[[object], bytes]) -> tuple[Reader, dict[int, list[bytes]]]:
+    def read(path: Path, way: int, data: bytes) -> None:
+        config = {"encoding": GRID, "network": NETWORK} if way % 2 else GRID
+        load(path, data, config=config, n_input_dims=2)
+
+    return read, {0: [pack(trainer(48)), pack({"a": [trainer(50)]})], 1: [pack(trainer(304))]}
+
+
+def pack_json(document: object) -> bytes:
+    return json.dumps(document, default=lambda data: {"bytes": list(data)}).encode()
+
+
+def snapshot_reader() -> tuple[Reader, dict[int, list[bytes]]]:
+    def read(path: Path, way: int, data: bytes) -> None:
+        load(path, gzip.compress(data, 1) if way % 2 else data)
+
+    configs = {"encoding": GRID, "network": NETWORK, "rgb_network": NETWORK}
+    configs["dir_encoding"] = {"otype": "SphericalHarmonics", "degree": 2}
+    nerf = {"mode": "nerf", "nerf": {"dataset": {"aabb_scale": 4, "n_extra_learnable_dims": 0}}}
+    states = [trainer(816) | nerf, trainer(304) | {"mode": "sdf", "version": 1}]
+    seeds = [msgpack.packb(configs | {"snapshot": state}) for state in states]
+    return read, {0: [*seeds, gzip.compress(seeds[0])], 1: seeds}
+
+
+def pytorch_reader() -> tuple[Reader, dict[int, list[bytes]]]:
+    integers = {"max_res": 32, "num_levels": 2, "log2_hashmap_size": 4}
+    field = {name: torch.tensor(value) for name, value in integers.items()}
+    state = {"pipeline": field | {"encoding.tcnn_encoding.params": torch.zeros(64)}, "step": 1}
+    archive, legacy = io.BytesIO(), io.BytesIO()
+    torch.save(state, archive)
+    torch.save(state, legacy, _use_new_zipfile_serialization=False)
+    with zipfile.ZipFile(archive) as records:
+        members = {name: records.read(name) for name in records.namelist()}
+
+    def read(path: Path, way: int, data: bytes) -> None:
+        if way % 2:  # The input is the pickle, in a sound archive.
+            with zipfile.ZipFile(packed := io.BytesIO(), "w") as records:
+                for name, member in (members | {"archive/data.pkl": data}).items():
+                    records.writestr(name, member)
+            data = packed.getvalue()
+        load(path, data)
+
+    return read, {0: [archive.getvalue(), legacy.getvalue()], 1: [members["archive/data.pkl"]]}
+
+
+READERS = {
+    "config": config_reader,
+    "tinyenc": own_reader,
+    "json": lambda: trainer_reader(pack_json),
+    "msgpack": lambda: trainer_reader(msgpack.packb),
+    "ingp": snapshot_reader,
+    "pytorch": pytorch_reader,
+}
+
+
+def main() -> None:
+    if len(sys.argv) < 2 or sys.argv[1] not in READERS:
+        sys.exit(f"{__doc__}\nREADER is one of {', '.join(READERS)}.")
+    read, seeds = READERS[sys.argv[1]]()
+    corpus = Path("build/fuzz", sys.argv[1])
+    corpus.mkdir(parents=True, exist_ok=True)
+    for way, inputs in seeds.items():
+        for i, data in enumerate(inputs):
+            (corpus / f"seed-{way}-{i}").write_bytes(bytes([way]) + data)
+    warnings.simplefilter("ignore")
+    with tempfile.TemporaryDirectory() as folder:
+        options = [str(corpus), f"-artifact_prefix={corpus}-", "-timeout=10", *sys.argv[2:]]
+        atheris.Setup(
+            [sys.argv[0], *options],
+            lambda data: data and read(Path(folder, "file"), data[0], data[1:]),
+        )
+        atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main()
