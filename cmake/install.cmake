@@ -9,6 +9,6 @@ install(TARGETS tinyenc EXPORT tinyenc-targets INCLUDES DESTINATION ${CMAKE_INST
 install(DIRECTORY include/tinyenc TYPE INCLUDE PATTERN math EXCLUDE)
 install(EXPORT tinyenc-targets NAMESPACE tinyenc:: DESTINATION ${package_dir})
 
-write_basic_package_version_file(tinyenc-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(tinyenc-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/tinyenc-config.cmake ${PROJECT_BINARY_DIR}/tinyenc-config-version.cmake
         DESTINATION ${package_dir})
