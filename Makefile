@@ -1,6 +1,7 @@
-# make demo   fits a photograph; IMAGE=path picks another
-# make test   runs all the tests
-# make lint   checks style and types
+# make demo       fits a photograph; IMAGE=path picks another
+# make test       runs all the tests
+# make lint       checks style and types
+# make sanitize   runs the core's tests under sanitizers, on Linux with GCC
 #
 # Each installs what it needs into $(VENV), and changes no other environment.
 
@@ -9,9 +10,14 @@ VENV ?= .venv-make
 
 python := $(VENV)/bin/python
 install := $(python) -m pip install --disable-pip-version-check --quiet
+print_packages := import sysconfig; print(sysconfig.get_path("purelib"))
+# The other tests spend their time in compilers, in training or in other people's libraries.
+sanitized_tests := $(addprefix tests/,checkpoint cli config convolution cuda/test_cache.py \
+  cuda/test_toolchain.py encodings export/test_files.py pytorch/test_modules.py) \
+  --ignore=tests/convolution/test_example.py
 native_sources := $(shell find CMakeLists.txt cmake include src)
 
-.PHONY: demo test lint
+.PHONY: demo test lint sanitize
 
 demo: $(VENV)/has-examples
 	@$(python) examples/fit_image.py $${IMAGE:+"$$IMAGE"}
@@ -26,11 +32,33 @@ lint: $(VENV)/has-lint
 	git ls-files -z '*.h' '*.cpp' '*.cuh' | \
 	  PATH="$(VENV)/bin:$$PATH" xargs -0 clang-format --dry-run --Werror
 
+# Python has no sanitizer of its own, so the runtime is preloaded, and leaks are not looked for.
+# ThreadSanitizer cannot cope with the address randomisation of newer kernels.
+sanitize: $(VENV)/has-sanitized
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
+	  $(VENV)/sanitized/bin/python -m pytest --numprocesses=auto --maxprocesses=8 --capture=sys \
+	  -m 'not cuda and not capped' $(sanitized_tests)
+	$(CXX) -std=c++20 -O1 -g -fsanitize=thread -Isrc -pthread -o $(VENV)/races \
+	  tests/native/thread_pool.cpp src/cpu/thread_pool.cpp -ldl
+	setarch --addr-no-randomize $(VENV)/races
+
+# A second environment that borrows every package of the first but tinyenc.
+$(VENV)/has-sanitized: $(VENV)/has-examples $(VENV)/has-test $(VENV)/has-nvrtc
+	$(python) -m venv $(VENV)/sanitized
+	@$(python) -c 'import sys; print(*sys.path[1:], sep="\n")' \
+	  > "$$($(VENV)/sanitized/bin/python -c '$(print_packages)')/borrowed.pth"
+	@echo "Compiling tinyenc with AddressSanitizer and UndefinedBehaviorSanitizer"
+	@$(VENV)/sanitized/bin/python -m pip install --disable-pip-version-check --quiet --no-deps \
+	  --ignore-installed --editable . --config-settings=install.strip=false \
+	  --config-settings=cmake.define.TINYENC_SANITIZE=address,undefined
+	@touch $@
+
 # A PyTorch that $(PYTHON) has is borrowed through a .pth file, since --system-site-packages would
 # miss one in another virtual environment. With none, and no GPU, the tested release is installed.
 $(VENV)/has-torch:
 	$(PYTHON) -m venv $(VENV)
-	@packages=$$($(python) -c 'import sysconfig; print(sysconfig.get_path("purelib"))'); \
+	@packages=$$($(python) -c '$(print_packages)'); \
 	if $(PYTHON) -c 'import torch; print(torch.__path__[0] + "/..")' 2>/dev/null \
 	    > "$$packages/borrowed-torch.pth"; then \
 	  echo "Keeping the installed PyTorch"; \

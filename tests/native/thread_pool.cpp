@@ -24,4 +24,5 @@ int main() {
   for (int caller = 0; caller < 8; ++caller) callers.emplace_back(call_often, caller);
   for (std::thread& caller : callers) caller.join();
   std::printf("%d wrong\n", n_wrong.load());
+  return n_wrong > 0;
 }
