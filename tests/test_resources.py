@@ -39,6 +39,7 @@ def test_a_module_goes_on_after_running_out_of_memory(device):
 
 @pytest.mark.cuda
 def test_a_backward_pass_goes_on_after_a_gpu_runs_out_of_memory():
+    torch.cuda.empty_cache()  # A table cut from a larger block would leave room for its gradient.
     module = tcnn.Encoding(3, samples.grid(log2_hashmap_size=24, base_resolution=256))
     y = module(points(33, 3, device="cuda"))
     torch.cuda.empty_cache()
