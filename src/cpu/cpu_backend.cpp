@@ -75,14 +75,16 @@ void CpuBackend::gather(const TableLeaf& leaf, int n_active, const Operands& ope
 
   // Small tasks keep all the threads in one group, and let fast cores take more than slow ones.
   const int n_threads = useful_threads(n_threads_, y.n_points * n_active * leaf.n_corners);
-  const std::int64_t size =
-      chunk_size(y.n_points, std::max<std::int64_t>(n_threads, y.n_points >> 12));
-  const std::int64_t n_chunks = divide_up(y.n_points, size);
+  const std::int64_t chunks_per_thread = divide_up(y.n_points, std::int64_t{n_threads} << 12);
+  const std::int64_t n_chunks = n_threads * chunks_per_thread;
+  const std::int64_t size = chunk_size(y.n_points, n_chunks);
   std::vector<std::atomic<std::int64_t>> groups_done(n_chunks);
   parallel_for(groups.size() * n_chunks, n_threads, [&](std::int64_t task) {
-    const std::int64_t group = task / n_chunks, chunk = task % n_chunks;
+    const std::int64_t group = task / n_chunks, turn = task % n_chunks;
+    // Tasks that run together lie far apart, or they would each clear the same fresh huge page.
+    const std::int64_t chunk = turn % n_threads * chunks_per_thread + turn / n_threads;
     const Range points{chunk * size, std::min(y.n_points, (chunk + 1) * size)};
-    if (chunk < n_threads) groups.warm_up(groups[group], chunk, n_threads);
+    if (turn < n_threads) groups.warm_up(groups[group], turn, n_threads);
     loops.gather(job, groups[group], points, y);
     if (++groups_done[chunk] == groups.size()) loops.finish_gather(job, points, y);
   });

@@ -37,7 +37,7 @@ class LevelGroups {
   }
 
  private:
-  static constexpr std::int64_t cache_line = 64, group_bytes = 4 << 20;
+  static constexpr std::int64_t group_bytes = 4 << 20;
   static constexpr int max_levels = 128;
 
   std::int64_t bytes_of(Range levels) const {

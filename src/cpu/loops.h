@@ -12,6 +12,8 @@ namespace tinyenc::cpu {
 /// Points go through the loops in blocks of this many.
 inline constexpr int block_size = 64;
 
+inline constexpr std::int64_t cache_line = 64;
+
 /// Into the second-level cache.
 TINYENC_FN void prefetch(const void* address) {
   __builtin_prefetch(address, 0, 2);

@@ -46,3 +46,10 @@ def test_broadcast_gradients(backend, name, kept):
     for key in ("dy", "v"):
         inputs[key] = inputs[key][: kept[0], : kept[1]].expand_as(inputs[key])
     case.check(backend, inputs)
+
+
+@pytest.mark.parametrize("n_dims", range(1, 11))
+def test_whole_blocks_of_dense_rows_of_each_width(backend, n_dims):
+    """The CPU transposes these by shuffles."""
+    case = Case(n_dims, {"otype": "Identity"})
+    case.check(backend, case.inputs(131))

@@ -130,6 +130,10 @@ TINYENC_FN Real round(Real x) { return Real(_mm512_roundscale_ps(x.lanes, _MM_FR
 TINYENC_FN Real fma(Real a, Real b, Real c) {
   return Real(_mm512_fmadd_ps(a.lanes, b.lanes, c.lanes));
 }
+/// Lanes are counted modulo their number.
+TINYENC_FN Real shuffle(Real x, Index lanes) {
+  return Real(_mm512_permutexvar_ps(Register(lanes.lanes), x.lanes));
+}
 TINYENC_FN Register truncate(Real x) { return _mm512_cvttps_epi32(x.lanes); }
 TINYENC_FN Register multiply_even(Register a, Register b) { return _mm512_mul_epu32(a, b); }
 TINYENC_FN u64 to_bits(Mask mask) { return _mm512_movepi32_mask(Register(mask.lanes)); }
@@ -139,6 +143,9 @@ TINYENC_FN Real floor(Real x) { return Real(_mm256_round_ps(x.lanes, _MM_FROUND_
 TINYENC_FN Real round(Real x) { return Real(_mm256_round_ps(x.lanes, _MM_FROUND_NINT)); }
 TINYENC_FN Real fma(Real a, Real b, Real c) {
   return Real(_mm256_fmadd_ps(a.lanes, b.lanes, c.lanes));
+}
+TINYENC_FN Real shuffle(Real x, Index lanes) {
+  return Real(_mm256_permutevar8x32_ps(x.lanes, Register(lanes.lanes)));
 }
 TINYENC_FN Register truncate(Real x) { return _mm256_cvttps_epi32(x.lanes); }
 TINYENC_FN Register multiply_even(Register a, Register b) { return _mm256_mul_epu32(a, b); }

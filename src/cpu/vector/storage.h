@@ -97,9 +97,35 @@ struct alignas(64) ColumnOf {
 };
 using Column = ColumnOf<Scalar>;
 
+#if defined(__AVX2__) && !defined(TINYENC_FLOAT64)
+/// Columns of a whole block of short rows that lie end to end, by a shuffle for each vector of
+/// them.
+inline void transpose(const float* rows, int width, int first, int count, Column* columns) {
+  const Index starts = for_each_lane<Index>([](int lane) { return lane; }) * u32(width);
+  for (int c = 0; c < count; ++c) {
+    const Index places = starts + u32(first + c);
+    Real values[block_size / n_lanes] = {};
+    for (int part = 0; part < width; ++part) {
+      const Mask is_earlier = places < u32(part * n_lanes);
+      for (int i = 0; i < block_size / n_lanes; ++i) {
+        const Real run = load<Real>(rows + (i * width + part) * n_lanes);
+        values[i] = select(is_earlier, values[i], shuffle(run, places));
+      }
+    }
+    for (int i = 0; i < block_size / n_lanes; ++i) store(columns[c].at + i * n_lanes, values[i]);
+  }
+}
+#endif
+
 /// Transposes columns of a view, and pads them with zeros.
 inline void load_columns(const ConstView view, Block block, std::int64_t first, int count,
                          Column* columns) {
+#if defined(__AVX2__) && !defined(TINYENC_FLOAT64)
+  if (view.dtype == DType::Float32 && block.count == block_size && view.feature_stride == 1 &&
+      view.point_stride == view.n_features && view.n_features <= n_lanes / 2) {
+    return transpose(element<float>(view, block.first, 0), view.n_features, first, count, columns);
+  }
+#endif
   with_type(view.dtype, [&]<class Stored>(Stored) {
     for (int c = 0; c < count; ++c) {
       const Stored* from = element<Stored>(view, block.first, first + c);

@@ -23,6 +23,15 @@ void prefetch_rows(const ConstView& dy, Block block, std::int64_t column) {
   });
 }
 
+/// The table's random reads keep the processor's own prefetcher from following a dense array.
+template <class AnyView>
+TINYENC_FN void prefetch_points(const AnyView& view, Block block) {
+  if (block.first + block.count > view.n_points || view.point_stride != view.n_features) return;
+  const std::int64_t point_bytes = view.n_features * size_of(view.dtype);
+  const char* start = static_cast<const char*>(view.data) + block.first * point_bytes;
+  for (std::int64_t i = 0; i < block.count * point_bytes; i += cache_line) prefetch(start + i);
+}
+
 /// Takes the blocks of a job to the corners that they read, level by level.
 class Locator {
  public:
@@ -37,6 +46,7 @@ class Locator {
 
   void start(Block block) {
     block_ = block;
+    prefetch_points(job_.operands.x, {block.first + block_size, block_size});
     stencil.inputs.read(job_.operands, block, 0, job_.n_inputs);
     if (has_lod()) load_columns(job_.operands.x, block, job_.n_inputs, 1, &ratios_);
   }
@@ -97,6 +107,8 @@ struct Loops : Rows<F> {
     for_each_block(points, [&](Block block) {
       locator.start(block);
       for (int level = levels.begin; level < levels.end; ++level) {
+        const View place = output.place_of(block, level);
+        prefetch_points(place, {0, block.count});
         Row sums[block_size] = {};
         if (locator.locate(level)) {
           Loops::blend(job, operands.params, level, stencil, stencil.weights, block.count, sums);
@@ -106,7 +118,7 @@ struct Loops : Rows<F> {
           }
           locator.apply_lod(sums);
         }
-        Loops::store_block(output.place_of(block, level), sums);
+        Loops::store_block(place, sums);
       }
     });
   }

@@ -1,7 +1,7 @@
 // The stages of a table's loops that touch memory. They have a feature in each lane.
 #pragma once
 
-#include "cpu/vector/gathers.h"
+#include "cpu/vector/packed_rows.h"
 #include "cpu/vector/table_maths.h"
 
 namespace tinyenc::cpu::TINYENC_CPU_PATH {
@@ -20,10 +20,6 @@ template <int F>
 struct Rows {
   using Row = typename RowOf<F>::Type;
   using InMemory = typename RowOf<F>::InMemory;
-
-  static TINYENC_FN bool can_gather(const TableJob& job, int level) {
-    return job.operands.params_dtype == DType::Float32 && job.levels[level].rows <= u64{1} << 31;
-  }
 
   template <class Stored>
   static TINYENC_FN Row read(const Stored* values, std::int64_t stride = 1) {
@@ -67,14 +63,14 @@ struct Rows {
   /// Adds the weighted rows of each point to its sum. May run on to a whole vector of points.
   static void blend(const TableJob& job, const void* params, int level, const Stencil& stencil,
                     const Column* weights, int n_points, Row* sums) {
-    if constexpr (Gathers<F>::exist) {
-      if (can_gather(job, level)) {
+    if constexpr (Packed<F>::exists) {
+      if (job.operands.params_dtype == DType::Float32) {
         const float* table = static_cast<const float*>(params) + job.levels[level].offset;
         for (int i = 0; i < n_points; i += n_lanes / F) {
           Real sum = load<Real>(sums + i);
           for (int corner = 0; corner < job.n_corners; ++corner) {
-            sum = sum + Gathers<F>::rows(table, stencil.rows[corner].at + i) *
-                            Gathers<F>::spread(weights[corner].at + i);
+            sum = sum + Packed<F>::rows(table, stencil.rows[corner].at + i) *
+                            Packed<F>::spread(weights[corner].at + i);
           }
           store(sums + i, sum);
         }
@@ -100,14 +96,14 @@ struct Rows {
 
   /// Replaces each weight by the dot product of its row with the point's dy.
   static void dot(const TableJob& job, int level, Stencil& stencil, int n_points, const Row* dy) {
-    if constexpr (Gathers<F>::exist) {
-      if (can_gather(job, level)) {
+    if constexpr (Packed<F>::exists) {
+      if (job.operands.params_dtype == DType::Float32) {
         const auto* table =
             static_cast<const float*>(job.operands.params) + job.levels[level].offset;
         for (int i = 0; i < n_points; i += n_lanes / F) {
           for (int corner = 0; corner < job.n_corners; ++corner) {
-            const Real rows = Gathers<F>::rows(table, stencil.rows[corner].at + i);
-            Gathers<F>::store_row_sums(stencil.weights[corner].at + i, rows * load<Real>(dy + i));
+            const Real rows = Packed<F>::rows(table, stencil.rows[corner].at + i);
+            Packed<F>::store_row_sums(stencil.weights[corner].at + i, rows * load<Real>(dy + i));
           }
         }
         return;
@@ -133,13 +129,13 @@ struct Rows {
                              const Row* dy) {
     const Scalar* weights = stencil.weights[corner].at;
     Row terms[block_size];
-    if constexpr (Gathers<F>::exist) {
+    if constexpr (Packed<F>::exists) {
       for (int i = 0; i < block_size; i += n_lanes / F)
-        store(terms + i, load<Real>(dy + i) * Gathers<F>::spread(weights + i));
+        store(terms + i, load<Real>(dy + i) * Packed<F>::spread(weights + i));
     }
     const auto add_point = [&](int i) TINYENC_LAMBDA {
       Scalar* row = gradient + u64{stencil.rows[corner].at[i]} * F;
-      write(row, 1, read(row) + (Gathers<F>::exist ? terms[i] : dy[i] * weights[i]));
+      write(row, 1, read(row) + (Packed<F>::exists ? terms[i] : dy[i] * weights[i]));
     };
     if (points == ~u64{0}) {
 #pragma GCC unroll 8

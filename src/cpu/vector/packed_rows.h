@@ -1,29 +1,34 @@
-// Narrow float32 rows of several points side by side in one vector, through gather instructions.
-// For rows of one or two values, that takes a third of the instructions of loading each.
+// Narrow float32 rows of several points side by side in one vector, so that one multiplication
+// serves them all. Plain loads fill it, since gather instructions are far slower on AMD's cores.
 #pragma once
+
+#include <utility>
 
 #include "cpu/vector/simd.h"
 
 namespace tinyenc::cpu::TINYENC_CPU_PATH {
 
 template <int F>
-struct Gathers {
-  static constexpr bool exist = false;
+struct Packed {
+  static constexpr bool exists = false;
 };
 
 #if defined(__AVX2__) && !defined(TINYENC_FLOAT64)
 
-template <>
-struct Gathers<1> {
-  static constexpr bool exist = true;
+template <class Row, int... lanes>
+TINYENC_FN Real rows_at(const float* table, const u32* indices,
+                        std::integer_sequence<int, lanes...>) {
+  typedef Row Rows __attribute__((vector_size(sizeof(Floats))));
+  constexpr u64 width = sizeof(Row) / sizeof(float);
+  return Real(Floats(Rows{load<Row>(table + width * indices[lanes])...}));
+}
 
-  /// Indices are signed: they must be below 2^31.
+template <>
+struct Packed<1> {
+  static constexpr bool exists = true;
+
   static TINYENC_FN Real rows(const float* table, const u32* indices) {
-#ifdef __AVX512F__
-    return Real(_mm512_i32gather_ps(load<__m512i>(indices), table, 4));
-#else
-    return Real(_mm256_i32gather_ps(table, load<__m256i>(indices), 4));
-#endif
+    return rows_at<float>(table, indices, std::make_integer_sequence<int, n_lanes>());
   }
 
   /// Each point's value, once for each of its features.
@@ -33,13 +38,14 @@ struct Gathers<1> {
 };
 
 template <>
-struct Gathers<2> {
-  static constexpr bool exist = true;
+struct Packed<2> {
+  static constexpr bool exists = true;
+
+  static TINYENC_FN Real rows(const float* table, const u32* indices) {
+    return rows_at<double>(table, indices, std::make_integer_sequence<int, n_lanes / 2>());
+  }
 
 #ifdef __AVX512F__
-  static TINYENC_FN Real rows(const float* table, const u32* indices) {
-    return Real(Floats(_mm512_i32gather_pd(load<__m256i>(indices), table, 8)));
-  }
   static TINYENC_FN Real spread(const float* values) {
     return Real(_mm512_moveldup_ps(Floats(_mm512_cvtepu32_epi64(load<__m256i>(values)))));
   }
@@ -47,10 +53,6 @@ struct Gathers<2> {
     store(sums, _mm512_cvtepi64_epi32(__m512i(rows.lanes + _mm512_movehdup_ps(rows.lanes))));
   }
 #else
-  static TINYENC_FN Real rows(const float* table, const u32* indices) {
-    const auto* pairs = reinterpret_cast<const double*>(table);
-    return Real(Floats(_mm256_i32gather_pd(pairs, load<__m128i>(indices), 8)));
-  }
   static TINYENC_FN Real spread(const float* values) {
     return Real(_mm256_moveldup_ps(Floats(_mm256_cvtepu32_epi64(load<__m128i>(values)))));
   }
