@@ -11,10 +11,12 @@ VENV ?= .venv-make
 python := $(VENV)/bin/python
 install := $(python) -m pip install --disable-pip-version-check --quiet
 print_packages := import sysconfig; print(sysconfig.get_path("purelib"))
-# The other tests spend their time in compilers, in training or in other people's libraries.
+# The other tests spend their time in compilers, in training, in other people's libraries or on
+# more large batches. `make sanitize sanitized_tests=tests/encodings` picks others.
 sanitized_tests := $(addprefix tests/,checkpoint cli config convolution cuda/test_cache.py \
   cuda/test_toolchain.py encodings export/test_files.py pytorch/test_modules.py) \
-  --ignore=tests/convolution/test_example.py
+  --ignore=tests/convolution/test_example.py --ignore=tests/encodings/test_reference.py \
+  -k 'not test_many_points or 3d-f2 or permuto-3d'
 native_sources := $(shell find CMakeLists.txt cmake include src)
 
 .PHONY: demo test lint sanitize
@@ -38,7 +40,7 @@ sanitize: $(VENV)/has-sanitized
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
 	  $(VENV)/sanitized/bin/python -m pytest --numprocesses=auto --maxprocesses=8 --capture=sys \
-	  -m 'not cuda and not capped' $(sanitized_tests)
+	  -m 'not cuda and not unsanitized' $(sanitized_tests)
 	$(CXX) -std=c++20 -O1 -g -fsanitize=thread -Isrc -pthread -o $(VENV)/races \
 	  tests/native/thread_pool.cpp src/cpu/thread_pool.cpp -ldl
 	setarch --addr-no-randomize $(VENV)/races
@@ -46,7 +48,8 @@ sanitize: $(VENV)/has-sanitized
 # A second environment that borrows every package of the first but tinyenc.
 $(VENV)/has-sanitized: $(VENV)/has-examples $(VENV)/has-test $(VENV)/has-nvrtc
 	$(python) -m venv $(VENV)/sanitized
-	@$(python) -c 'import sys; print(*sys.path[1:], sep="\n")' \
+	@packages=$$($(python) -c '$(print_packages)'); \
+	echo "$$packages" | cat - "$$packages/borrowed-torch.pth" \
 	  > "$$($(VENV)/sanitized/bin/python -c '$(print_packages)')/borrowed.pth"
 	@echo "Compiling tinyenc with AddressSanitizer and UndefinedBehaviorSanitizer"
 	@$(VENV)/sanitized/bin/python -m pip install --disable-pip-version-check --quiet --no-deps \

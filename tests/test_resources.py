@@ -101,7 +101,7 @@ def write_endless_snapshot(path):
     path.write_bytes(blocks[0] + blocks[1] * 4000)
 
 
-@pytest.mark.capped
+@pytest.mark.unsanitized(reason="the cap leaves too few addresses")
 @pytest.mark.parametrize(
     ("write", "message"),
     [
@@ -118,7 +118,7 @@ def test_a_file_past_a_limit_is_refused_in_little_memory(write, message, tmp_pat
     assert (done.returncode, message in done.stdout) == (1, True), done.stdout
 
 
-@pytest.mark.capped
+@pytest.mark.unsanitized(reason="the cap leaves too few addresses")
 def test_a_command_that_runs_out_of_memory_says_so_and_writes_nothing(tmp_path):
     config = tmp_path / "config.json"
     config.write_text(json.dumps(samples.grid(log2_hashmap_size=26, base_resolution=512)))

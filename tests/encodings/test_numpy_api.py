@@ -339,6 +339,7 @@ def test_needs_no_torch_and_no_numpy_until_there_are_arrays():
     """)
 
 
+@pytest.mark.unsanitized(reason="UBSan sees a null reference where a thread's exit is caught")
 def test_a_daemon_thread_may_be_in_a_call_at_exit():
     program = """
         import threading, time, numpy, tinyenc
