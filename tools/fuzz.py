@@ -4,6 +4,7 @@ Any exception but the reader's own error is a finding. Later options go to libFu
 """
 
 import contextlib
+import gc
 import gzip
 import io
 import json
@@ -14,19 +15,19 @@ import zipfile
 import zlib
 from collections.abc import Callable
 from pathlib import Path
+from types import FunctionType
 
 import atheris
 import msgpack
 import torch
 import yaml
 
-with atheris.instrument_imports(include=["tinyenc"]):
-    import tinyenc
-    import tinyenc.checkpoint._convolution as convolution
-    import tinyenc.checkpoint._foreign
-    import tinyenc.checkpoint._loading
-    import tinyenc.schemas
-    from tinyenc._config_files import _json, _toml, _yaml  # noqa: F401
+import tinyenc
+import tinyenc.checkpoint._convolution as convolution
+import tinyenc.checkpoint._foreign
+import tinyenc.checkpoint._loading
+import tinyenc.schemas
+from tinyenc._config_files import _json, _toml, _yaml  # noqa: F401
 
 TESTS = Path(__file__).parent.parent / "tests"
 GRID = {"otype": "HashGrid", "n_levels": 2, "log2_hashmap_size": 4, "base_resolution": 2}
@@ -159,6 +160,13 @@ READERS = {
 }
 
 
+def instrument() -> None:
+    """Atheris's import hook misses an editable install, and would then fuzz it blind."""
+    for value in gc.get_objects():
+        if type(value) is FunctionType and str(value.__module__).startswith("tinyenc"):
+            atheris.instrument_func(value)
+
+
 def main() -> None:
     if len(sys.argv) < 2 or sys.argv[1] not in READERS:
         sys.exit(f"{__doc__}\nREADER is one of {', '.join(READERS)}.")
@@ -169,6 +177,7 @@ def main() -> None:
         for i, data in enumerate(inputs):
             (corpus / f"seed-{way}-{i}").write_bytes(bytes([way]) + data)
     warnings.simplefilter("ignore")
+    instrument()
     with tempfile.TemporaryDirectory() as folder:
         options = [str(corpus), f"-artifact_prefix={corpus}-", "-timeout=10", *sys.argv[2:]]
         atheris.Setup(
