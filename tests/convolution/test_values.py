@@ -46,7 +46,9 @@ def test_every_instruction_set(path):
         for name in NAMES:
             transposed, call, dy, expected = recorded(name)
             assert_close(results(transposed, call, dy), expected)
-        call, dy = random_call(1, False, shape=[2, 3, 4, 47, 31])
+        call, dy = random_call(1, False, shape=[2, 3, 4, 95, 63])  # every width of a pass
+        assert_close(results(False, call, dy), reference.evaluate(False, call, dy))
+        call["inp_features"], dy = call["inp_features"].T.contiguous().T, dy[:, :1].expand(dy.shape)
         assert_close(results(False, call, dy), reference.evaluate(False, call, dy))
         call["inp_positions"][:] = torch.nan
         assert results(False, call, dy)[0].isnan().any()

@@ -11,6 +11,7 @@ using math::Patches;
 
 constexpr int batch_size = 32;
 constexpr int prefetch_distance = 2 * batch_size;
+constexpr int per_cache_line = 64 / sizeof(Scalar);
 
 template <int width>
 struct Channels {
@@ -63,38 +64,52 @@ void sample_edges(const Filter& filter, const Patches& patches, i64 row, Scalar 
 }
 
 /// Sources are scattered, so waiting for them would take as long as all the rest.
+template <int n_channels>
 TINYENC_FN void prefetch(const Patches& patches, i64 edge, int channel) {
   if (edge >= patches.n_edges) return;
   const i64 source = patches.listed_source(edge);
   if (u64(source) >= u64(patches.n_sources)) return;
   const Patches::Array& positions = patches.transposed ? patches.centers : patches.neighbors;
   if (channel == 0) __builtin_prefetch(&positions.at<Scalar>(source));
-  __builtin_prefetch(&patches.features.at<Scalar>(source, channel));
+  for (int k = 0; k < n_channels; k += per_cache_line) {
+    __builtin_prefetch(&patches.features.at<Scalar>(source, channel + k));
+  }
 }
 
-/// Adds the channels from `channel` on, `width` at a time and then in narrower pieces.
 template <int width>
+TINYENC_FN typename Channels<width>::Type load_channels(const Scalar* from, i64 stride) {
+  typename Channels<width>::Type values = {};
+  if (stride == 1) return load<decltype(values)>(from);
+  if (stride == 0) return *from - values;  // as in the gradient of a sum
+  for (int k = 0; k < width; ++k) values[k] = from[k * stride];
+  return values;
+}
+
+/// Adds the channels from `channel` on, `span` at a time and then in narrower passes.
+template <int span>
 void add_edges(const Filter filter, const Patches& patches, const Batch& batch, int channel,
                Scalar* patch) {
+  constexpr int width = span < n_lanes ? span : n_lanes, n_pieces = span / width;
   using Piece = typename Channels<width>::Type;
   const i64 n_channels = patches.n_channels, stride = patches.features.column_stride;
   const bool has_all_corners = filter.has_corner(Filter::n_corners - 1);
-  for (; channel + width <= n_channels; channel += width) {
+  for (; channel + span <= n_channels; channel += span) {
     for (int i = 0; i < batch.count; ++i) {
-      prefetch(patches, batch.first_edge + i + prefetch_distance, channel);
-      const Scalar* from = batch.features[i] + channel * stride;
-      Piece features = {};
-      if (stride == 1) {
-        features = load<Piece>(from);
-      } else if (stride == 0) {  // as in the gradient of a sum
-        features = *from - features;
-      } else {
-        for (int k = 0; k < width; ++k) features[k] = from[k * stride];
+      prefetch<span>(patches, batch.first_edge + i + prefetch_distance, channel);
+      Piece features[n_pieces];
+      TINYENC_UNROLL
+      for (int k = 0; k < n_pieces; ++k) {
+        const Scalar* from = batch.features[i] + (channel + k * width) * stride;
+        features[k] = load_channels<width>(from, stride);
       }
       Scalar* first = patch + batch.first_cells[i] * n_channels + channel;
       const auto add = [&](int corner) TINYENC_LAMBDA {
+        const Scalar weight = batch.weights[corner][i];
         Scalar* to = first + filter.cells_to(corner) * n_channels;
-        store(to, load<Piece>(to) + batch.weights[corner][i] * features);
+        TINYENC_UNROLL
+        for (int k = 0; k < n_pieces; ++k) {
+          store(to + k * width, load<Piece>(to + k * width) + weight * features[k]);
+        }
       };
       if (has_all_corners) {
         for (int corner = 0; corner < Filter::n_corners; ++corner) add(corner);
@@ -105,8 +120,8 @@ void add_edges(const Filter filter, const Patches& patches, const Batch& batch, 
       }
     }
   }
-  if constexpr (width > 1) {
-    if (channel < n_channels) add_edges<width / 2>(filter, patches, batch, channel, patch);
+  if constexpr (span > 1) {
+    if (channel < n_channels) add_edges<span / 2>(filter, patches, batch, channel, patch);
   }
 }
 
@@ -128,7 +143,7 @@ void fill_patches(const Filter& filter, const Patches& shared, Range rows) {
     for (batch.first_edge = begin; batch.first_edge < end; batch.first_edge += batch_size) {
       batch.count = end - batch.first_edge < batch_size ? int(end - batch.first_edge) : batch_size;
       sample_edges(filter, patches, row, row_sum, batch);
-      add_edges<n_lanes>(filter, patches, batch, 0, patch);
+      add_edges<2 * per_cache_line>(filter, patches, batch, 0, patch);
     }
   }
 }

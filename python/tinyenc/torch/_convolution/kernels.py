@@ -20,6 +20,8 @@ INTERPOLATIONS = ("linear", "linear_border", "nearest_neighbor")
 
 _ALIGNMENT = 64
 _MIN_ROWS = 32
+# A CPU's chunk is long enough to repay a product, and short enough to stay in cache until then.
+_ROWS_PER_THREAD, _BYTES_PER_THREAD = 512, 4 << 20
 
 
 class Options(NamedTuple):
@@ -107,8 +109,9 @@ def _patch_buffer(
     minimum, maximum = workspace_sizes(n_rows, row_bytes)
     if options.workspace is None:
         budget = (options.max_temp_mem_MB << 20) - n_bytes_spent
-        if filters.is_cpu:  # The products take some, and a smaller chunk is no slower.
-            budget //= 2
+        if filters.is_cpu:  # The products take some of the budget.
+            share = max(_BYTES_PER_THREAD, _ROWS_PER_THREAD * row_bytes)
+            budget = min(budget // 2, share * torch.get_num_threads())
         memory = _tensors.empty(filters, torch.uint8, max(minimum, min(budget, maximum)))
     else:
         checks.check_device("workspace", options.workspace, filters)
