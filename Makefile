@@ -45,12 +45,14 @@ sanitize: $(VENV)/has-sanitized
 	  tests/native/thread_pool.cpp src/cpu/thread_pool.cpp -ldl
 	setarch --addr-no-randomize $(VENV)/races
 
-# A second environment that borrows every package of the first but tinyenc.
+# A second environment that borrows every package of the first but tinyenc. NVRTC is linked too,
+# since the search for it ignores .pth files.
 $(VENV)/has-sanitized: $(VENV)/has-examples $(VENV)/has-test $(VENV)/has-nvrtc
 	$(python) -m venv $(VENV)/sanitized
 	@packages=$$($(python) -c '$(print_packages)'); \
-	echo "$$packages" | cat - "$$packages/borrowed-torch.pth" \
-	  > "$$($(VENV)/sanitized/bin/python -c '$(print_packages)')/borrowed.pth"
+	second=$$($(VENV)/sanitized/bin/python -c '$(print_packages)'); \
+	echo "$$packages" | cat - "$$packages/borrowed-torch.pth" > "$$second/borrowed.pth"; \
+	ln -sfn "$$packages/nvidia" "$$second/nvidia"
 	@echo "Compiling tinyenc with AddressSanitizer and UndefinedBehaviorSanitizer"
 	@$(VENV)/sanitized/bin/python -m pip install --disable-pip-version-check --quiet --no-deps \
 	  --ignore-installed --editable . --config-settings=install.strip=false \
