@@ -11,7 +11,7 @@ using math::Patches;
 
 constexpr int batch_size = 32;
 constexpr int prefetch_distance = 2 * batch_size;
-constexpr int per_cache_line = 64 / sizeof(Scalar);
+constexpr int per_cache_line = cache_line / sizeof(Scalar);
 
 template <int width>
 struct Channels {
@@ -97,7 +97,6 @@ void add_edges(const Filter filter, const Patches& patches, const Batch& batch, 
     for (int i = 0; i < batch.count; ++i) {
       prefetch<span>(patches, batch.first_edge + i + prefetch_distance, channel);
       Piece features[n_pieces];
-      TINYENC_UNROLL
       for (int k = 0; k < n_pieces; ++k) {
         const Scalar* from = batch.features[i] + (channel + k * width) * stride;
         features[k] = load_channels<width>(from, stride);
@@ -106,7 +105,6 @@ void add_edges(const Filter filter, const Patches& patches, const Batch& batch, 
       const auto add = [&](int corner) TINYENC_LAMBDA {
         const Scalar weight = batch.weights[corner][i];
         Scalar* to = first + filter.cells_to(corner) * n_channels;
-        TINYENC_UNROLL
         for (int k = 0; k < n_pieces; ++k) {
           store(to + k * width, load<Piece>(to + k * width) + weight * features[k]);
         }
