@@ -48,6 +48,30 @@ def test_second_derivatives_in_any_mix_agree_with_the_reference(name, device):
     assert_close((y, *first, *second), expected.values(), 1e-4)
 
 
+@pytest.mark.parametrize("kind", ["plain", "negated view", "batched", "dual", "recorded"])
+def test_a_gradient_of_normals_agrees_with_the_reference_however_it_is_asked_for(kind, device):
+    module = common.encoding(device)
+    x, v = points(2, 33, 3)
+    dy = points(33, module.n_output_dims, seed=1)
+    params = module.params.cpu()
+    results = reference.evaluate(common.plain(module), x, params, dy, v, torch.zeros_like(params))
+    expected = list(results.values())[3:]
+
+    x, dy, v = x.to(device).requires_grad_(), dy.to(device).requires_grad_(), v.to(device)
+    inputs = x, module.params, dy
+    (normals,) = grad(module(x), x, dy, create_graph=True)
+    if kind == "batched":
+        found = [g[0] for g in grad(normals, inputs, many(v), is_grads_batched=True)]
+    elif kind == "dual":
+        with forward_ad.dual_level():
+            duals = grad(normals, inputs, forward_ad.make_dual(v.cos(), v.clone()))
+            found = [forward_ad.unpack_dual(dual).tangent for dual in duals]
+    else:
+        v = torch._neg_view(-v) if kind == "negated view" else v
+        found = grad(normals, inputs, v, create_graph=kind == "recorded")
+    assert_close(found, expected, 1e-4)
+
+
 def scalar(f):
     return lambda x, params: f(x, params).sin().sum()
 

@@ -40,14 +40,8 @@ def is_plain(*tensors: Any) -> bool:
 
 
 def is_plain_gradient(dy: Tensor) -> bool:
-    """Whether a node whose inputs were plain may give `dy` to a kernel, and record nothing."""
-    return not (
-        is_dynamo_compiling()
-        or is_grad_enabled()
-        or is_transformed()
-        or _is_intercepted(dy)
-        or dy.is_neg()
-    )
+    """Whether a node whose inputs were plain may give `dy` to a kernel."""
+    return not (is_dynamo_compiling() or is_transformed() or _is_intercepted(dy) or dy.is_neg())
 
 
 def direct_apply(function: type[torch.autograd.Function]) -> Callable[..., Tensor]:

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from tinyenc import _config, _encoding, _network
 from tinyenc._encoding import Level
-from tinyenc.torch import _operators, _perceptron
+from tinyenc.torch import _eager, _perceptron
 from tinyenc.torch._mlp import Mlp
 from tinyenc.torch._tensors import TYPES, or_default, real_type
 
@@ -85,7 +85,7 @@ class Module(torch.nn.Module):
     def _evaluate(self, x: Tensor, params: Tensor, dtype: torch.dtype) -> Tensor:
         """The output for [points, inputs]."""
         options = (*self._encoding_key, dtype, self._level_tensor)
-        return _operators.evaluate(_as_real(x, params, dtype), params, options)
+        return _eager.evaluate(_as_real(x, params, dtype), params, options)
 
     def _admit(self, x: Any) -> Tensor:
         """Explains an input that `forward` cannot take as it is, or moves it to the GPU."""

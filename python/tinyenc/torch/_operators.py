@@ -13,14 +13,7 @@ import torch
 from torch import Tensor
 
 from tinyenc.torch import _kernels
-from tinyenc.torch._dispatch import (
-    Operator,
-    Rules,
-    direct_apply,
-    is_plain,
-    is_plain_gradient,
-    needed,
-)
+from tinyenc.torch._dispatch import Operator, Rules, needed
 
 Options = tuple[str, int, torch.dtype, Tensor | None]
 """The canonical config, the alignment, the output's type, and `max_level` as a CPU scalar."""
@@ -32,47 +25,13 @@ _Triple = Sequence[Tensor | None]
 """One tensor each for x, the parameters and dy. None is zero."""
 
 
-def _hessian_times(options: Any, at: _Triple, direction: _Triple, wanted: Sequence[bool]) -> Any:
+def hessian_times(options: Any, at: _Triple, direction: _Triple, wanted: Sequence[bool]) -> Any:
     along_x, along_params, along_dy = direction
     if any(wanted) and (along_x is not None or along_params is not None):
         return double_backward((*options[:4], wanted), *at, *direction)
     if any(wanted[:2]) and along_dy is not None:  # S is linear in dy.
         return *backward((*options[:4], wanted[:2]), *at[:2], along_dy), None
     return None, None, None
-
-
-def evaluate(x: Tensor, params: Tensor, options: Options) -> Tensor:
-    """`encode`, by the shortest way that plain eager code can take: a small batch is all host."""
-    if not is_plain(x, params):
-        y: Tensor = encode.overload(x, params, *options)
-        return y
-    if torch.is_grad_enabled():
-        return _record(x, params, options)
-    return _kernels.encode(x, params, *options)
-
-
-class EagerEncode(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, params: Tensor, options: Options) -> Tensor:
-        ctx.options = options
-        ctx.set_materialize_grads(False)
-        ctx.save_for_backward(x, params)
-        return _kernels.encode(x, params, *options)
-
-    @staticmethod
-    def backward(ctx: Any, dy: Tensor | None) -> Any:
-        if dy is None:
-            return None, None, None
-        x, params = ctx.saved_tensors
-        options: Options = ctx.options
-        if is_plain_gradient(dy):
-            dx, dparams = _kernels.backward(x, params, dy, *options, needed(ctx))
-        else:
-            dx, dparams = backward((*options, needed(ctx)[:2]), x, params, dy)
-        return dx, dparams, None
-
-
-_record = direct_apply(EagerEncode)
 
 
 class Encode(Rules):
@@ -85,19 +44,19 @@ class Encode(Rules):
     @staticmethod
     def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
         at = (*ctx.saved_tensors, None)
-        return _hessian_times(ctx.options, at, (*tangents[2:], None), _TANGENT)[2]
+        return hessian_times(ctx.options, at, (*tangents[2:], None), _TANGENT)[2]
 
 
 class EncodeGradient(Rules):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> Any:
         wanted = needed(ctx)[2:]
-        return None, None, *_hessian_times(ctx.options, ctx.saved_tensors, (*grads, None), wanted)
+        return None, None, *hessian_times(ctx.options, ctx.saved_tensors, (*grads, None), wanted)
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
         wanted = (*ctx.options[4], False)
-        return _hessian_times(ctx.options, ctx.saved_tensors, tangents[2:], wanted)[:2]
+        return hessian_times(ctx.options, ctx.saved_tensors, tangents[2:], wanted)[:2]
 
 
 class EncodeHessian(Rules):
@@ -112,8 +71,8 @@ class EncodeHessian(Rules):
         of_point = (None, None, None)
         if grads[2] is not None:
             at, direction = (x, params, grads[2]), (along_x, along_params, None)
-            of_point = _hessian_times(ctx.options, at, direction, (*wanted[:2], False))
-        of_direction = _hessian_times(ctx.options, (x, params, dy), grads, wanted[3:])
+            of_point = hessian_times(ctx.options, at, direction, (*wanted[:2], False))
+        of_direction = hessian_times(ctx.options, (x, params, dy), grads, wanted[3:])
         return None, None, *of_point, *of_direction
 
     @staticmethod
@@ -124,7 +83,7 @@ class EncodeHessian(Rules):
                 "derivative; for the second order use torch.func.hessian, or jacfwd of jacrev"
             )
         at, wanted = ctx.saved_tensors[:3], ctx.options[4]
-        dx, dparams, ddy = _hessian_times(ctx.options, at, tangents[5:], wanted)
+        dx, dparams, ddy = hessian_times(ctx.options, at, tangents[5:], wanted)
         return dx, dparams, torch.zeros_like(at[2]) if wanted[2] and ddy is None else ddy
 
 

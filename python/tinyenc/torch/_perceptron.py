@@ -81,7 +81,7 @@ class Perceptron(torch.autograd.Function):
     def backward(ctx: Any, dy: Tensor | None) -> Any:
         if dy is None:
             return None, None, None
-        route = _backward if is_plain_gradient(dy) else _recompute
+        route = _backward if not torch.is_grad_enabled() and is_plain_gradient(dy) else _recompute
         return *route(ctx.saved_tensors, ctx.settings, dy, needed(ctx)[:2]), None
 
 
