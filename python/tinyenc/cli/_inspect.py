@@ -65,7 +65,7 @@ def _value_columns(model: Model) -> dict[str, list[str]]:
         for start in range(0, len(values), _VALUES_AT_ONCE):
             piece = values[start : start + _VALUES_AT_ONCE]
             finite = piece[np.isfinite(piece)]
-            low, high = finite.min(initial=low), finite.max(initial=high)
+            low, high = float(finite.min(initial=low)), float(finite.max(initial=high))
             n_finite += len(finite)
         columns["min"].append(f"{low:.4g}" if n_finite else "-")
         columns["max"].append(f"{high:.4g}" if n_finite else "-")
