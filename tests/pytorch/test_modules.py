@@ -90,8 +90,9 @@ def test_casting_a_module_casts_its_output(make, dtype, device):
 
 @every_kind
 @pytest.mark.parametrize("batch", [(), (0,), (1,), (2, 0, 3), (2, 3, 4)])
-def test_batch_axes(make, batch, device):
-    module, x = make(device, None), points(*batch, 3, device=device)
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32])
+def test_batch_axes(make, batch, dtype, device):
+    module, x = make(device, dtype), points(*batch, 3, device=device)
     y, dx, dparams = step(module, x)
     assert y.shape == (*batch, module.n_output_dims)
     flat = y.reshape(-1, module.n_output_dims), dx.view(-1, 3), dparams

@@ -116,6 +116,16 @@ def test_only_what_was_asked_for_is_computed(device):
     assert calls == ["forward", "backward dx", "backward dparams", "forward", "backward dx"]
 
 
+@pytest.mark.filterwarnings("ignore:x. expected a tensor on")
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64])
+@pytest.mark.parametrize("batch", [(), (6,), (2, 3)])
+def test_an_eikonal_step_encodes_a_leaf_once_however_it_comes(batch, dtype, device):
+    module, x = common.model(device), points(*batch, 3, dtype=dtype).requires_grad_()
+    with native_calls() as calls:
+        grad(module(x).sum(), x, create_graph=True)
+    assert calls == ["forward", "backward dx"]
+
+
 def test_an_empty_batch_gives_a_gradient_of_zeros(device):
     module = build("grid", 16, activation="ReLU", dtype=torch.float16, device=device)
     single_node(module, points(0, 3, device=device)).sum().backward()

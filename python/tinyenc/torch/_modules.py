@@ -68,6 +68,7 @@ class Module(torch.nn.Module):
         params = self._parameters.get("params")
         if params is None:
             params = self.params
+        given = x
         shape = x.shape if isinstance(x, Tensor) else ()
         if not (
             shape
@@ -78,12 +79,12 @@ class Module(torch.nn.Module):
             x = self._admit(x)
         dtype = self._dtype or _default_dtype(params)
         if len(shape) == 2:
-            return self._evaluate(x, params, dtype)
-        y = self._evaluate(x.reshape(-1, self.n_input_dims), params, dtype)
+            return self._evaluate(x, params, dtype, given)
+        y = self._evaluate(x.reshape(-1, self.n_input_dims), params, dtype, given)
         return y.view(*shape[:-1], self.n_output_dims)
 
-    def _evaluate(self, x: Tensor, params: Tensor, dtype: torch.dtype) -> Tensor:
-        """The output for [points, inputs]."""
+    def _evaluate(self, x: Tensor, params: Tensor, dtype: torch.dtype, given: Tensor) -> Tensor:
+        """The output for [points, inputs]. `given` is `x` as the caller passed it."""
         options = (*self._encoding_key, dtype, self._level_tensor)
         return _eager.evaluate(_as_real(x, params, dtype), params, options)
 
@@ -239,7 +240,7 @@ class Encoding(Module):
 class _Perceptron(Module):
     _mlp: Mlp
 
-    def _evaluate(self, x: Tensor, params: Tensor, dtype: torch.dtype) -> Tensor:
+    def _evaluate(self, x: Tensor, params: Tensor, dtype: torch.dtype, given: Tensor) -> Tensor:
         if params.shape != (sum(self._sizes),):
             raise ValueError(
                 f"params: expected the shape [{sum(self._sizes)}], got {list(params.shape)}"
@@ -249,7 +250,7 @@ class _Perceptron(Module):
             x = _as_real(x, params, dtype)
             encoding = (*self._encoding_key, dtype, self._level_tensor)
         scale = self.loss_scale if dtype == torch.float16 else 1.0
-        return _perceptron.evaluate(x, params, self._mlp, encoding, dtype, scale)
+        return _perceptron.evaluate(x, params, self._mlp, encoding, dtype, scale, given)
 
 
 class NetworkWithInputEncoding(_Perceptron):

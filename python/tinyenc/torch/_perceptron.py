@@ -22,14 +22,23 @@ _Gradients = Sequence[Tensor | None]
 
 
 def evaluate(
-    x: Tensor, params: Tensor, mlp: Mlp, encoding: Options | None, dtype: torch.dtype, scale: float
+    x: Tensor,
+    params: Tensor,
+    mlp: Mlp,
+    encoding: Options | None,
+    dtype: torch.dtype,
+    scale: float,
+    given: Tensor,
 ) -> Tensor:
-    """Inside the network, gradients are `scale` times as large."""
+    """Inside the network, gradients are `scale` times as large.
+
+    `given` is `x` before any reshape, cast or copy, each of which hides that it was a leaf.
+    """
     if is_plain(x, params):
         if not (torch.is_grad_enabled() and (params.requires_grad or x.requires_grad)):
             return _forward(x, params, mlp, encoding, dtype, None)
         # Such an input is usually there for an eikonal loss, which would run the forward twice.
-        expects_second_order = x.requires_grad and x.is_leaf
+        expects_second_order = x.requires_grad and given.is_leaf
         if mlp.has_backward and not expects_second_order:
             return _record(x, params, (mlp, encoding, dtype, scale))
     return _compose(x, params, mlp, encoding, dtype, scale)
