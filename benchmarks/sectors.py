@@ -9,6 +9,7 @@ READS = "lts__t_sectors_srcunit_tex_op_read.sum"
 ATOMICS = "lts__t_sectors_srcunit_tex_op_red.sum"
 TIME = "gpu__time_duration.sum"
 DRAM = "dram__bytes.sum"
+FORWARD_KERNELS = ("gather", "order_by_point", "evaluate")
 
 
 def step_through(names: list[str]) -> None:
@@ -35,7 +36,7 @@ def profile(names: list[str]) -> None:
 
     passes: list[Counter[str]] = []
     for row in csv.DictReader(line for line in output.splitlines() if line.startswith('"')):
-        is_forward = any(entry in row["Kernel Name"] for entry in ("gather", "evaluate"))
+        is_forward = any(entry in row["Kernel Name"] for entry in FORWARD_KERNELS)
         if is_forward != len(passes) % 2:
             passes.append(Counter())
         passes[-1][row["Metric Name"]] += int(float(row["Metric Value"].replace(",", "")))

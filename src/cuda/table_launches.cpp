@@ -158,6 +158,24 @@ struct CrowdedLevels {
   }
 };
 
+/// Whether a group of levels would push each other out of L2. The number of active levels has no
+/// say, so that changing it compiles nothing.
+bool outgrows_cache(const TableLaunch& launch, const TableLeaf& leaf, int group_size,
+                    const DeviceLimits& limits) {
+  // A lone large level has no other to push out, so the last counts as the one before it.
+  const int last = leaf.n_levels() - 1;
+  if (last == 0) return false;
+  std::uint64_t rows = leaf.levels[last - 1].rows;
+  for (int level = std::max(0, last + 1 - group_size); level < last; ++level) {
+    rows += leaf.levels[level].rows;
+  }
+  const std::uint64_t l2_bytes = limits.l2_bytes;
+  const std::uint64_t sectors_per_level =
+      launch.arguments.n_points * leaf.n_corners / (leaf.has_corner_pairs ? 2 : 1);
+  // A smaller batch seldom reads a sector twice, in any order.
+  return rows * launch.row_bytes() > l2_bytes / 2 && sectors_per_level * 32 > l2_bytes / 5;
+}
+
 }  // namespace
 
 void CudaBackend::gather(const TableLeaf& leaf, int n_active, const Operands& operands, View y) {
@@ -165,6 +183,14 @@ void CudaBackend::gather(const TableLeaf& leaf, int n_active, const Operands& op
   // Fewer than 8 values write too little of a sector; more push the table out of L2, and coarse
   // levels out of L1.
   const int group_size = std::max(2, 8 / leaf.n_features);
+  const bool is_one_access_a_level = launch.row_bytes() <= 16 && y.feature_stride == 1 &&
+                                     launch.arguments.y_vector_width >= leaf.n_features;
+  if (is_one_access_a_level && outgrows_cache(launch, leaf, group_size, launcher_.limits())) {
+    const Levels active{0, n_active};
+    launch.run_groups("gather_by_level.cuh", "gather_by_level", active, 1);
+    launch.run_groups("gather_by_level.cuh", "order_by_point", active, max_levels_per_launch);
+    return;
+  }
   launch.fix_group_size(group_size);
   launch.run_groups("gather.cuh", "gather", {0, n_active}, group_size);
 }

@@ -112,6 +112,17 @@ def test_the_deterministic_scatter_compiles(shapes, types, architecture):
     )
 
 
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize(
+    ("maths", "n_features", "types"), [("Grid", 1, "float16"), ("Permuto", 2, "float64")]
+)
+def test_the_gather_of_large_levels_compiles(maths, n_features, types, architecture):
+    sizes = {"n_features_per_level": n_features, "log2_hashmap_size": 24 - 2 * n_features}
+    names = compiled((3, {"otype": maths, **sizes}), architecture, types)
+    assert names >= {f"gather_by_level_{maths}", f"order_by_point_{maths}"}
+    assert f"gather_{maths}" not in names
+
+
 @pytest.mark.parametrize("otype", [entry["otype"] for entry in registry()])
 def test_every_encoding_compiles(otype):
     shape = next(shape for shape in SAMPLES.values() if shape[1].get("otype") == otype)

@@ -1,0 +1,73 @@
+// The gather for levels too large to share L2. Written straight to its columns, one level would
+// fill a part of each of y's sectors, and each part costs a trip to memory. So a tile's part of y
+// first holds the values in order of level, and a second kernel puts them in order of point.
+#pragma once
+
+#include "cuda/kernels/gather.cuh"
+
+namespace tinyenc::cuda {
+
+/// This block's part of y, as a sequence of slots that each hold one point's values of one level.
+template <class C>
+struct OutputTile {
+  using Thread = TableThread<C>;
+  using Output = typename Thread::Output;
+  using Slot = Pack<Output, C::n_features>;
+  static_assert(C::feature_lanes == 1);
+
+  const Arguments<C>& arguments;
+  const i64 first_point = i64(blockIdx.x) * Thread::tile_size;
+  const u32 n_levels = arguments.n_levels;
+  const u32 n_points = min(arguments.n_points - first_point, i64(Thread::tile_size));
+
+  TINYENC_FN Output* slot(u32 index) const {
+    const int level = arguments.first_level + index % n_levels;
+    return element<Output>(arguments.y, first_point + index / n_levels, level * C::n_features);
+  }
+
+  TINYENC_FN Output* slot_by_level(u32 point, u32 level) const {
+    return slot(level * n_points + point);
+  }
+};
+
+/// For a grid of (tiles, levels).
+template <class C>
+TINYENC_FN void gather_by_level(const Arguments<C>& arguments) {
+  using Thread = TableThread<C>;
+  const Thread thread(arguments);
+  const auto sums = blend_level(thread, blockIdx.y);
+  typename OutputTile<C>::Slot values;
+  TINYENC_UNROLL
+  for (int f = 0; f < C::n_features; ++f) {
+    auto sum = sums.at[f];
+    if (Thread::corner_lanes == 2) sum += __shfl_xor_sync(whole_warp, sum, 1);
+    values.at[f] = typename Thread::Output(sum);
+  }
+  if (thread.has_point && threadIdx.x % Thread::lanes == 0) {
+    values.store(OutputTile<C>{arguments}.slot_by_level(threadIdx.x / Thread::lanes, blockIdx.y));
+  }
+}
+
+template <class C>
+TINYENC_FN void order_by_point(const Arguments<C>& arguments) {
+  using Raw = typename OutputTile<C>::Slot::Raw;
+  constexpr int slots_per_thread = max_levels_per_launch / TableThread<C>::lanes;
+  const OutputTile<C> tile{arguments};
+  const auto for_each_slot = [&](auto visit) {
+    TINYENC_UNROLL
+    for (int i = 0; i < slots_per_thread; ++i) {
+      const u32 index = i * C::block_size + threadIdx.x;
+      if (index < tile.n_points * tile.n_levels) visit(i, index);
+    }
+  };
+
+  Raw values[slots_per_thread];
+  for_each_slot([&](int i, u32 index) {
+    const auto* from = tile.slot_by_level(index / tile.n_levels, index % tile.n_levels);
+    values[i] = *reinterpret_cast<const Raw*>(from);
+  });
+  __syncthreads();
+  for_each_slot([&](int i, u32 index) { *reinterpret_cast<Raw*>(tile.slot(index)) = values[i]; });
+}
+
+}  // namespace tinyenc::cuda
