@@ -6,6 +6,9 @@ namespace {
 
 static_assert(block_size == 64, "a set of points is the bits of a u64");
 
+/// A typical core's. Prefetching rows that fit in it only adds work.
+constexpr u64 l2_bytes = 1 << 20;
+
 /// The points of a block for which `condition(i)` holds, where i starts a vector.
 template <class Condition>
 TINYENC_FN u64 points_where(Block block, Condition condition) {
@@ -21,6 +24,13 @@ void prefetch_rows(const ConstView& dy, Block block, std::int64_t column) {
   with_type(dy.dtype, [&]<class Stored>(Stored) TINYENC_LAMBDA {
     for (int i = 0; i < block.count; ++i) prefetch(element<Stored>(dy, block.first + i, column));
   });
+}
+
+/// One of `n_shares` equal parts of the next block. Fetching a whole block at once would stall.
+Block share_of_next(Block block, int share, int n_shares, std::int64_t n_points) {
+  const int begin = block_size * share / n_shares, end = block_size * (share + 1) / n_shares;
+  const std::int64_t first = block.first + block_size + begin;
+  return {first, first + end - begin <= n_points ? end - begin : 0};
 }
 
 /// The table's random reads keep the processor's own prefetcher from following a dense array.
@@ -132,10 +142,10 @@ struct Loops : Rows<F> {
                       void* gradient) {
     Scalar* level_gradient = static_cast<Scalar*>(gradient) + job.levels[level].offset;
     const u32 first_row = rows.begin, n_rows = rows.end - rows.begin;
+    const bool outgrows_l2 = u64{n_rows} * sizeof(Row) > l2_bytes;
     Locator locator(job, job.operands.x_direction.data);
 
     for_each_block({0, dy.n_points}, [&](Block block) {
-      prefetch_rows(dy, block, level * F);
       locator.start(block);
       if (!locator.locate(level)) return;
       Row upstream[block_size];
@@ -148,7 +158,9 @@ struct Loops : Rows<F> {
             return load<Index>(locator.stencil.rows[corner].at + i) - first_row < n_rows;
           });
         }
-        Loops::add(level_gradient, locator.stencil, corner, owned, upstream);
+        prefetch_rows(dy, share_of_next(block, corner, job.n_corners, dy.n_points), level * F);
+        Loops::add(level_gradient, locator.stencil, corner, owned, upstream,
+                   outgrows_l2 && corner + 1 < job.n_corners);
       }
     });
   }

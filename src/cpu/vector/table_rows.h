@@ -126,7 +126,7 @@ struct Rows {
 
   /// Adds one corner's share of dy to the gradient, for the points whose bit is set, in order.
   static TINYENC_FN void add(Scalar* gradient, const Stencil& stencil, int corner, u64 points,
-                             const Row* dy) {
+                             const Row* dy, bool prefetch_next_corner) {
     const Scalar* weights = stencil.weights[corner].at;
     Row terms[block_size];
     if constexpr (Packed<F>::exists) {
@@ -137,7 +137,13 @@ struct Rows {
       Scalar* row = gradient + u64{stencil.rows[corner].at[i]} * F;
       write(row, 1, read(row) + (Packed<F>::exists ? terms[i] : dy[i] * weights[i]));
     };
-    if (points == ~u64{0}) {
+    if (points == ~u64{0} && prefetch_next_corner) {
+#pragma GCC unroll 8
+      for (int i = 0; i < block_size; ++i) {
+        prefetch(gradient + u64{stencil.rows[corner + 1].at[i]} * F);
+        add_point(i);
+      }
+    } else if (points == ~u64{0}) {
 #pragma GCC unroll 8
       for (int i = 0; i < block_size; ++i) add_point(i);
     } else {
