@@ -97,6 +97,12 @@ if(TINYENC_PYTHON)
   install(DIRECTORY schemas DESTINATION tinyenc COMPONENT python)
 endif()
 
-# Optimising code that runs once a config would double the time of an install.
-set_source_files_properties(${factory_sources} PROPERTIES COMPILE_OPTIONS -O1)
-set_source_files_properties(${binding_sources} PROPERTIES COMPILE_OPTIONS -O1)
+# Optimising code that runs once a config would double the time of an install. With a sanitizer's
+# checks in it, even -O1 takes minutes.
+if(TINYENC_SANITIZE)
+  set(cold_level -O0)
+else()
+  set(cold_level -O1)
+endif()
+set_source_files_properties(${factory_sources} ${binding_sources} PROPERTIES
+                            COMPILE_OPTIONS ${cold_level})

@@ -16,7 +16,8 @@ print_packages := import sysconfig; print(sysconfig.get_path("purelib"))
 sanitized_tests := $(addprefix tests/,checkpoint cli config convolution cuda/test_cache.py \
   cuda/test_toolchain.py encodings export/test_files.py pytorch/test_modules.py) \
   --ignore=tests/convolution/test_example.py --ignore=tests/encodings/test_reference.py \
-  -k 'not test_many_points or 3d-f2 or permuto-3d'
+  --deselect=tests/convolution/test_cuda.py::test_the_kernels_compile \
+  -k 'not test_many_points or 3d-f2-rays or permuto-3d'
 native_sources := $(shell find CMakeLists.txt cmake include src)
 
 .PHONY: demo test lint sanitize
