@@ -12,11 +12,14 @@ python := $(VENV)/bin/python
 install := $(python) -m pip install --disable-pip-version-check --quiet
 print_packages := import sysconfig; print(sysconfig.get_path("purelib"))
 # The other tests spend their time in compilers, in training, in other people's libraries or on
-# more large batches. `make sanitize sanitized_tests=tests/encodings` picks others.
+# code that these reach too. `make sanitize sanitized_tests=tests/encodings` picks others.
 sanitized_tests := $(addprefix tests/,checkpoint cli config convolution cuda/test_cache.py \
   cuda/test_toolchain.py encodings export/test_files.py pytorch/test_modules.py) \
-  --ignore=tests/convolution/test_example.py --ignore=tests/encodings/test_reference.py \
-  --deselect=tests/convolution/test_cuda.py::test_the_kernels_compile \
+  $(addprefix --deselect=tests/,convolution/test_example.py encodings/test_reference.py \
+    config/test_schemas.py::test_models_accept_what_the_factory_accepts \
+    convolution/test_cuda.py::test_the_kernels_compile \
+    encodings/test_deterministic.py::test_the_cpu_gives_the_same_bits \
+    encodings/test_level_of_detail.py::test_boundaries) \
   -k 'not test_many_points or 3d-f2-rays or permuto-3d'
 native_sources := $(shell find CMakeLists.txt cmake include src)
 
