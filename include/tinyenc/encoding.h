@@ -31,6 +31,7 @@ struct Level {
 struct Direction {
   std::optional<ConstView> x = {};  ///< shaped and typed like the inputs
   const void* params = nullptr;     ///< sized and typed like the parameters
+  std::optional<ConstView> dy = {};  ///< shaped like dy; only `double_backward` reads it
 };
 
 enum class Operation { Forward, Jvp, Backward, DoubleBackward };
@@ -76,7 +77,8 @@ class Encoding {
                 const Call& call = {}) const;
 
   /// The gradients of the dot product of `direction` with the results of `backward`, into `dx`,
-  /// `params.gradient` and `ddy`.
+  /// `params.gradient` and `ddy`. With `direction.dy`, the first two also get the results of
+  /// `backward` for that upstream gradient, in the same pass.
   void double_backward(ConstView x, const Params& params, ConstView dy, const Direction& direction,
                        std::optional<View> dx, std::optional<View> ddy,
                        const Call& call = {}) const;

@@ -1,5 +1,6 @@
 """The C++ core. Arrays cross as addresses, which the caller keeps alive and in range."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 __version__: str
@@ -8,11 +9,6 @@ FLOAT16: int
 BFLOAT16: int
 FLOAT32: int
 FLOAT64: int
-
-FORWARD: int
-JVP: int
-BACKWARD: int
-DOUBLE_BACKWARD: int
 
 CPU: int
 
@@ -25,8 +21,12 @@ MAX_INPUTS: int
 _View: TypeAlias = tuple[int, int, int, int, int, int]
 # address, type, size
 _Params: TypeAlias = tuple[int, int, int]
-# device, stream, workspace address, workspace size, max_level, deterministic, threads (0: all)
-_Call: TypeAlias = tuple[int, int, int, int, float | None, bool, int]
+# device, stream, max_level, deterministic, threads (0: all), the network's type, loss scale
+_Call: TypeAlias = tuple[int, int, float | None, bool, int, int, float]
+# Given a number of bytes, returns their address on the call's device and an object that owns them.
+_Allocate: TypeAlias = Callable[[int], tuple[int, object]]
+# rows, columns, the matrix's offset, the bias's offset, activation
+_Layer: TypeAlias = tuple[int, int, int, int | None, str]
 # scale, resolution, rows, offset, hashed, features, inputs
 _Level: TypeAlias = tuple[float, int, int, int, bool, int, int]
 # cells along z, y and x, mapping, interpolation, align_corners
@@ -39,8 +39,12 @@ _Diagnostics: TypeAlias = list[tuple[str, str, str]]
 
 class CudaError(RuntimeError): ...
 
-class Encoding:
-    """See `tinyenc/encoding.h`. None, or an address of 0, leaves an array out."""
+class Model:
+    """See `tinyenc/model.h`. An encoding is a model with no layers.
+
+    None, or an address of 0, leaves an array out. A call that needs a workspace asks `allocate`
+    for it once, and drops the owner when its work is queued.
+    """
 
     @property
     def n_input_dims(self) -> int: ...
@@ -53,14 +57,24 @@ class Encoding:
     @property
     def hyperparams(self) -> str: ...
     @property
+    def encoding(self) -> Model: ...
+    @property
     def levels(self) -> list[_Level]: ...
     @property
-    def has_reductions(self) -> bool: ...
-    def init_params(self, address: int, seed: int, first_draw: int, /) -> None: ...
-    def workspace_size(
-        self, operation: int, n_points: int, dtype: int, wants_dparams: bool, call: _Call, /
-    ) -> int: ...
-    def forward(self, x: _View, params: _Params, y: _View, call: _Call, /) -> None: ...
+    def layers(self) -> list[_Layer]: ...
+    def init_params(self, address: int, seed: int, /) -> None: ...
+    def tape_layout(self, input_dtype: int, call: _Call, /) -> tuple[int, int]:
+        """The type and the width of the dense [points, width] tape. A width of 0 needs none."""
+    def forward(
+        self,
+        x: _View,
+        params: _Params,
+        y: _View,
+        tape: _View | None,
+        call: _Call,
+        allocate: _Allocate,
+        /,
+    ) -> None: ...
     def jvp(
         self,
         x: _View,
@@ -68,7 +82,9 @@ class Encoding:
         x_direction: _View | None,
         params_direction: int,
         tangent: _View,
+        tape: _View | None,
         call: _Call,
+        allocate: _Allocate,
         /,
     ) -> None: ...
     def backward(
@@ -79,7 +95,9 @@ class Encoding:
         dx: _View | None,
         dparams: int,
         accumulate: bool,
+        tape: _View | None,
         call: _Call,
+        allocate: _Allocate,
         /,
     ) -> None: ...
     def double_backward(
@@ -89,27 +107,35 @@ class Encoding:
         dy: _View,
         x_direction: _View | None,
         params_direction: int,
+        dy_direction: _View | None,
         dx: _View | None,
         dparams: int,
         accumulate: bool,
         ddy: _View | None,
+        tape: _View | None,
         call: _Call,
+        allocate: _Allocate,
         /,
     ) -> None: ...
 
 def build_encoding(
     n_input_dims: object, config: object, alignment: object, strict: bool, path: str, /
-) -> tuple[Encoding | None, _Diagnostics]: ...
+) -> tuple[Model | None, _Diagnostics]: ...
 def parse_encoding(
     n_input_dims: int, json: str, alignment: int, /
-) -> tuple[Encoding | None, _Diagnostics]: ...
+) -> tuple[Model | None, _Diagnostics]: ...
+def build_model(
+    n_input_dims: object, n_output_dims: object, config: object, strict: bool, /
+) -> tuple[Model | None, _Diagnostics]: ...
+def parse_model(
+    n_input_dims: int, n_output_dims: int, json: str, /
+) -> tuple[Model | None, _Diagnostics]: ...
 def canonicalize(
     family: str, config: object, strict: bool, path: str, /
 ) -> tuple[str | None, _Diagnostics]: ...
 def implied_input_dims(config: object, guess: int, /) -> int: ...
 def describe_family(family: str, /) -> str: ...
-def plan(encoding: Encoding, /) -> dict[str, Any]: ...
-def random_floats(address: int, count: int, seed: int, first_draw: int, /) -> None: ...
+def plan(encoding: Model, /) -> dict[str, Any]: ...
 def fill_patches(
     filter: _Filter,
     # centres, extents, neighbours, point importance, edge importance, offset, importance sums
@@ -132,7 +158,7 @@ def cuda_info() -> dict[str, Any]: ...
 def nvrtc_architectures() -> list[int]: ...
 def choose_target(architecture: int, driver: int, nvrtc: int, supported: list[int], /) -> str: ...
 def compile_kernels(
-    encoding: Encoding,
+    model: Model,
     architecture: int,
     input_dtype: int,
     params_dtype: int,
