@@ -55,8 +55,9 @@ add_custom_command(
   DEPENDS ${embedded_files} cmake/embed.cmake
   VERBATIM)
 
-file(GLOB factory_sources CONFIGURE_DEPENDS src/config/*.cpp src/encodings/*.cpp)
-file(GLOB runtime_sources CONFIGURE_DEPENDS src/api/*.cpp src/core/*.cpp src/cpu/*.cpp src/cuda/*.cpp)
+file(GLOB factory_sources CONFIGURE_DEPENDS src/config/*.cpp src/encodings/*.cpp src/networks/*.cpp)
+file(GLOB runtime_sources CONFIGURE_DEPENDS src/api/*.cpp src/core/*.cpp src/cpu/*.cpp src/cuda/*.cpp
+     src/cuda/jit/*.cpp src/cuda/launch/*.cpp)
 add_library(tinyenc STATIC ${factory_sources} ${runtime_sources} ${generated}/embedded.cpp)
 target_compile_features(tinyenc PUBLIC cxx_std_20)
 target_include_directories(tinyenc PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>

@@ -14,6 +14,7 @@ BELOW = {
     "core": set(),
     "config": {"core"},
     "encodings": {"config"},
+    "networks": {"config", "core"},
     "cpu": {"core"},
     "cuda": {"core"},
     "api": {"config", "core", "cpu", "cuda"},

@@ -7,8 +7,8 @@
 #include "core/integers.h"
 #include "cpu/paths.h"
 #include "cpu/thread_pool.h"
-#include "cuda/kernel_cache.h"
-#include "cuda/patch_launch.h"
+#include "cuda/jit/kernel_cache.h"
+#include "cuda/launch/patch_launch.h"
 
 namespace tinyenc::bindings {
 namespace {

@@ -5,7 +5,7 @@
 #include "bindings/arguments.h"
 #include "bindings/bindings.h"
 #include "cpu/paths.h"
-#include "cuda/nvrtc.h"
+#include "cuda/jit/nvrtc.h"
 #include "cuda/offline.h"
 
 namespace tinyenc::bindings {

@@ -2,7 +2,7 @@
 
 #include "core/backend.h"
 #include "cuda/kernels/arguments.h"
-#include "cuda/launcher.h"
+#include "cuda/launch/launcher.h"
 
 namespace tinyenc::cuda {
 

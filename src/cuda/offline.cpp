@@ -4,7 +4,7 @@
 
 #include "core/evaluator.h"
 #include "cuda/cuda_backend.h"
-#include "cuda/kernel_cache.h"
+#include "cuda/jit/kernel_cache.h"
 
 namespace tinyenc::cuda {
 namespace {

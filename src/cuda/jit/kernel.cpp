@@ -1,4 +1,4 @@
-#include "cuda/kernel.h"
+#include "cuda/jit/kernel.h"
 
 namespace tinyenc::cuda {
 

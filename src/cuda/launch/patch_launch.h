@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cuda/launcher.h"
+#include "cuda/launch/launcher.h"
 #include "tinyenc/math/patches.h"
 #include "tinyenc/view.h"
 

@@ -1,11 +1,11 @@
-#include "cuda/launcher.h"
+#include "cuda/launch/launcher.h"
 
 #include <algorithm>
 #include <cstdlib>
 #include <mutex>
 #include <unordered_map>
 
-#include "cuda/kernel_cache.h"
+#include "cuda/jit/kernel_cache.h"
 #include "cuda/shared_library.h"
 
 namespace tinyenc::cuda {

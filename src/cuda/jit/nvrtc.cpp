@@ -1,10 +1,10 @@
-#include "cuda/nvrtc.h"
+#include "cuda/jit/nvrtc.h"
 
 #include <algorithm>
 #include <filesystem>
 #include <memory>
 
-#include "cuda/embedded.h"
+#include "cuda/jit/embedded.h"
 #include "cuda/shared_library.h"
 
 namespace tinyenc::cuda {

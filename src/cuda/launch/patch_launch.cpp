@@ -1,4 +1,4 @@
-#include "cuda/patch_launch.h"
+#include "cuda/launch/patch_launch.h"
 
 #include <algorithm>
 #include <bit>

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cuda/driver.h"
-#include "cuda/kernel.h"
+#include "cuda/jit/kernel.h"
 
 namespace tinyenc::cuda {
 

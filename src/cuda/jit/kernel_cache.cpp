@@ -1,4 +1,4 @@
-#include "cuda/kernel_cache.h"
+#include "cuda/jit/kernel_cache.h"
 
 #include <chrono>
 #include <cstdlib>
@@ -8,7 +8,7 @@
 #include <sstream>
 
 #include "core/log.h"
-#include "cuda/embedded.h"
+#include "cuda/jit/embedded.h"
 
 namespace tinyenc::cuda {
 namespace {

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <string>
 
-#include "cuda/nvrtc.h"
+#include "cuda/jit/nvrtc.h"
 
 namespace tinyenc::cuda {
 
