@@ -1,6 +1,6 @@
 """Small configs of every kind of encoding, for tests that loop over the family."""
 
-from tinyenc._registry import registry
+from tinyenc.config._registry import registry
 
 
 def grid(**keys):

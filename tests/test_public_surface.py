@@ -15,7 +15,8 @@ import torch
 
 import tinyenc
 import tinyenc.torch
-from tinyenc import _diagnostics, _encoding, cli
+from tinyenc import _encoding, cli
+from tinyenc.config import _diagnostics
 
 # Programs get these from calls, and read their fields.
 RESULTS = [

@@ -55,4 +55,4 @@ def test_no_module_imports_itself_by_way_of_others():
 
     graph = {name: paths.keys() & imports_of(path) for name, path in paths.items()}
     order = list(graphlib.TopologicalSorter(graph).static_order())
-    assert order.index("tinyenc._config") < order.index("tinyenc._encoding")
+    assert order.index("tinyenc.config._factory") < order.index("tinyenc._encoding")

@@ -24,10 +24,10 @@ import yaml
 
 import tinyenc
 import tinyenc.checkpoint._convolution as convolution
-import tinyenc.checkpoint._foreign
 import tinyenc.checkpoint._loading
+import tinyenc.checkpoint.foreign._loading
 import tinyenc.schemas
-from tinyenc._config_files import _json, _toml, _yaml  # noqa: F401
+from tinyenc.config._files import _json, _toml, _yaml  # noqa: F401
 
 TESTS = Path(__file__).parent.parent / "tests"
 GRID = {"otype": "HashGrid", "n_levels": 2, "log2_hashmap_size": 4, "base_resolution": 2}

@@ -8,8 +8,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from tinyenc import _json_schema, _registry
-from tinyenc._registry import FAMILIES, registry
+from tinyenc.config import _json_schema, _registry
+from tinyenc.config._registry import FAMILIES, registry
 
 ROOT = Path(__file__).resolve().parents[1]
 Data = dict[str, Any]

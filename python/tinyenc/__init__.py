@@ -4,13 +4,13 @@ import importlib
 from typing import TYPE_CHECKING
 
 from tinyenc import export
-from tinyenc._config_files import read_config
 from tinyenc._core import __version__
 from tinyenc._devices import devices
-from tinyenc._diagnostics import ConfigError, ConfigWarning
 from tinyenc._encoding import Encoding, canonicalize, create
 from tinyenc.checkpoint import load, read_metadata, save
 from tinyenc.checkpoint._errors import CheckpointError
+from tinyenc.config._diagnostics import ConfigError, ConfigWarning
+from tinyenc.config._files import read_config
 
 __all__ = [
     "CheckpointError",

@@ -7,7 +7,8 @@ import operator
 from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tinyenc import _config, _core
+from tinyenc import _core
+from tinyenc.config import _factory
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
@@ -268,7 +269,7 @@ def create(n_input_dims: int, config: Any, *, strict: bool = False, alignment: i
     A bad config raises `ConfigError`. A doubtful one gives a `ConfigWarning`, or with `strict` an
     error. The output is padded to a multiple of `alignment`.
     """
-    return Encoding(_config.build(n_input_dims, config, strict=strict, alignment=alignment))
+    return Encoding(_factory.build(n_input_dims, config, strict=strict, alignment=alignment))
 
 
 def canonicalize(n_input_dims: int, config: Any, *, strict: bool = False) -> dict[str, Any]:
@@ -278,7 +279,7 @@ def canonicalize(n_input_dims: int, config: Any, *, strict: bool = False) -> dic
 
 def _from_canonical(n_input_dims: int, canonical: str, alignment: int) -> Encoding:
     """Rebuilds an encoding whose warnings were given when it was first made."""
-    return Encoding(_config.build_silently(n_input_dims, canonical, alignment=alignment))
+    return Encoding(_factory.build_silently(n_input_dims, canonical, alignment=alignment))
 
 
 def _wanted(wrt: Collection[str], outputs: dict[str, Array | None], accumulate: bool) -> set[str]:

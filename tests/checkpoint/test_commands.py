@@ -17,7 +17,7 @@ from checkpoint.files import (
     values,
     write_trainer,
 )
-from tinyenc.checkpoint._loading import load_model
+from tinyenc.checkpoint._loading import load_contents
 from tinyenc.cli import _encode, main
 
 DESCRIBED = ["--config", RECORDED / "config.json", "--n-input-dims", 2]
@@ -45,7 +45,7 @@ def test_convert_keeps_the_whole_model(run, path, name):
     encoding, table = tinyenc.load(RECORDED / name, config=RECORDED_CONFIG, n_input_dims=2)
     assert tinyenc.load(path)[0] == encoding
     assert np.array_equal(tinyenc.load(path)[1], table)
-    assert (load_model(path).n_output_dims, len(load_model(path).params)) == (1, 22000)
+    assert (load_contents(path).n_output_dims, len(load_contents(path).params)) == (1, 22000)
 
 
 def test_convert_gives_back_the_recorded_files(run, path):

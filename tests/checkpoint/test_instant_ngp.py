@@ -9,7 +9,7 @@ import pytest
 import tinyenc
 from checkpoint.files import trainer, values
 from tinyenc import CheckpointError, ConfigWarning
-from tinyenc.checkpoint._loading import load_model
+from tinyenc.checkpoint._loading import load_contents
 
 GRID = {"otype": "HashGrid", "n_levels": 16, "log2_hashmap_size": 19, "base_resolution": 16}
 TINY = GRID | {"log2_hashmap_size": 8}
@@ -69,7 +69,7 @@ def test_the_base_resolution_and_the_level_count_are_derived(path):
     grid = {"otype": "hashgrid", "n_features": 4, "per_level_scale": 0, "inherited": 1}
     expected = {"otype": "HashGrid", "n_levels": 2, "base_resolution": 32, "per_level_scale": 64}
     write(path, 2048 + 2 * (32**3 + 2**19), grid, mode="sdf")
-    model = load_model(path)
+    model = load_contents(path)
     assert model.encoding.hyperparams() == pytest.approx(tinyenc.canonicalize(3, expected))
     assert (model.n_output_dims, model.network["n_neurons"]) == (1, 64)
 

@@ -13,12 +13,12 @@ import torch
 import tinyenc
 import vectors
 from checkpoint.files import NETWORK, SMALL, description_of, redescribe, save_small
-from tinyenc import _config
-from tinyenc._tensor import Tensor
 from tinyenc.checkpoint._container import Container, write
-from tinyenc.checkpoint._loading import load_model
-from tinyenc.checkpoint._model import Model
-from tinyenc.checkpoint._saving import save_model
+from tinyenc.checkpoint._contents import Contents
+from tinyenc.checkpoint._loading import load_contents
+from tinyenc.checkpoint._saving import save_contents
+from tinyenc.checkpoint._tensor import Tensor
+from tinyenc.config import _factory
 
 DTYPES = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 
@@ -51,7 +51,7 @@ def test_every_16_bit_value_is_kept(path, dtype):
     bits = torch.arange(-(2**15), 2**15).to(torch.int16)
     tinyenc.save(path, tinyenc.create(2, config), bits.view(dtype))
     assert torch.equal(safetensors.torch.load_file(path)["params"].view(torch.int16), bits)
-    model = load_model(path)
+    model = load_contents(path)
     assert f"torch.{model.stored_dtype}" == str(dtype)
     expected = bits.view(dtype).float() if dtype == torch.bfloat16 else bits.view(dtype)
     assert model.params.tobytes() == expected.numpy().tobytes()
@@ -155,10 +155,10 @@ def test_equal_checkpoints_have_equal_bytes(path):
 
 def test_a_whole_module_comes_back_and_load_gives_its_table(path):
     encoding = tinyenc.create(2, SMALL, alignment=16)
-    network = _config.canonicalize_network(NETWORK)
+    network = _factory.canonicalize_network(NETWORK)
     params = vectors.params(2 * 16 * 16 + 48)
-    save_model(path, Model(encoding, params, network, 3, {"step": 7}))
-    model = load_model(path, config={"encoding": SMALL, "network": NETWORK}, n_output_dims=3)
+    save_contents(path, Contents(encoding, params, network, 3, {"step": 7}))
+    model = load_contents(path, config={"encoding": SMALL, "network": NETWORK}, n_output_dims=3)
     assert (model.encoding, model.network, model.n_output_dims) == (encoding, network, 3)
     assert model.metadata == {"step": 7}
     assert np.array_equal(model.params, params)

@@ -23,7 +23,7 @@ from checkpoint.files import (
 )
 from tinyenc import CheckpointError, ConfigWarning
 from tinyenc.checkpoint import _formats, _levels
-from tinyenc.checkpoint._loading import load_model
+from tinyenc.checkpoint._loading import load_contents
 
 WHOLE = {"encoding": SMALL, "network": NETWORK}
 # tiny-cuda-nn's issue 148 reports both counts for this grid with a network of 3,072 weights.
@@ -49,7 +49,7 @@ def test_the_recorded_files_load_to_one_table_and_give_the_recorded_outputs(name
     assert table.dtype == np.float32
     assert np.array_equal(table, np.frombuffer(stored, np.float16)[2048:])
 
-    model = load_model(RECORDED / name, n_output_dims=1, **arguments)
+    model = load_contents(RECORDED / name, n_output_dims=1, **arguments)
     with np.load(RECORDED / "expected.npz") as expected:
         y = run_network(model.encoding, model.params, [32, 32, 16], expected["x"])
         vectors.assert_close(y[:, :1], expected["y"], 5e-3)
@@ -115,8 +115,8 @@ def test_a_vector_that_does_not_fit(path, count, arguments, message):
 def test_a_wide_output_might_be_a_wrong_config_until_it_is_pinned(path):
     write_trainer(path, values(16 * 16 + 48 * 16 + 48))
     with pytest.warns(ConfigWarning, match="33 to 48 outputs.*n_output_dims"):
-        assert load_model(path, config=WHOLE, n_input_dims=2).n_output_dims == 48
-    assert load_model(path, config=WHOLE, n_input_dims=2, n_output_dims=40).n_output_dims == 40
+        assert load_contents(path, config=WHOLE, n_input_dims=2).n_output_dims == 48
+    assert load_contents(path, config=WHOLE, n_input_dims=2, n_output_dims=40).n_output_dims == 40
 
 
 def test_a_padding_of_8_might_be_a_wrong_config_unless_the_file_is_old(path):
@@ -127,7 +127,7 @@ def test_a_padding_of_8_might_be_a_wrong_config_unless_the_file_is_old(path):
 
 def test_a_network_alone_has_the_identity_for_its_encoding(path):
     write_trainer(path, values(512))
-    model = load_model(path, config={"network": NETWORK}, n_input_dims=5)
+    model = load_contents(path, config={"network": NETWORK}, n_input_dims=5)
     assert model.encoding == tinyenc.create(5, {"otype": "Identity"}, alignment=16)
 
 
@@ -159,7 +159,7 @@ def test_a_network_padded_to_8_becomes_the_same_function_padded_to_16(path, conf
     write_trainer(path, params, typed=False)
     network = {"otype": "CutlassMLP", "n_neurons": 32, "n_hidden_layers": len(hidden)}
     whole = {"encoding": config, "network": network}
-    model = load_model(path, config=whole, n_input_dims=3, n_output_dims=3)
+    model = load_contents(path, config=whole, n_input_dims=3, n_output_dims=3)
     x = np.random.default_rng(1).random((20, 3), np.float32)
     found = run_network(model.encoding, model.params, [*hidden, 16], x)
     vectors.assert_close(found[:, :8], run_network(old, params, widths[1:], x), 1e-5)

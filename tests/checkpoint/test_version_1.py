@@ -10,7 +10,7 @@ import torch
 import tinyenc
 import tinyenc.torch
 import vectors
-from tinyenc.checkpoint._loading import load_model
+from tinyenc.checkpoint._loading import load_contents
 
 FOLDER = Path(__file__).parent / "version-1"
 with np.load(FOLDER / "outputs.npz") as file:
@@ -24,7 +24,7 @@ def test_a_version_1_file_gives_the_outputs_that_it_gave(name):
     x = (vectors.params(8 * encoding.n_input_dims).reshape(8, -1) + 1) / 2
     vectors.assert_close(encoding.forward(x, params), OUTPUTS[name], 1e-5)
     assert np.array_equal(
-        load_model(path).params, safetensors.torch.load_file(path)["params"].double()
+        load_contents(path).params, safetensors.torch.load_file(path)["params"].double()
     )
     assert tinyenc.read_metadata(path) == {"name": name}
 

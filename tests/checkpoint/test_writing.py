@@ -15,7 +15,7 @@ import safetensors
 import tinyenc
 from checkpoint.files import save_small
 from tinyenc._atomic import replacing
-from tinyenc.checkpoint import _state_dict, _trainer
+from tinyenc.checkpoint.foreign import _state_dict, _trainer_file
 
 LARGE = {"otype": "Permuto", "n_levels": 2, "log2_hashmap_size": 18}
 
@@ -56,7 +56,7 @@ def save_large(path, params):
     tinyenc.save(path, tinyenc.create(2, LARGE), params)
 
 
-@pytest.mark.parametrize("write", [save_large, _trainer.write, _state_dict.write])
+@pytest.mark.parametrize("write", [save_large, _trainer_file.write, _state_dict.write])
 def test_a_writer_that_runs_out_of_space(path, write):
     save_small(path)
     before = path.read_bytes()

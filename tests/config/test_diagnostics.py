@@ -12,9 +12,10 @@ from omegaconf import OmegaConf
 
 import tinyenc
 from samples import composite, grid, lod
-from tinyenc import _config, _registry, schemas
-from tinyenc._convolution import Layout
-from tinyenc._registry import FAMILIES, registry
+from tinyenc import schemas
+from tinyenc.config import _factory, _registry
+from tinyenc.config._convolution import Layout
+from tinyenc.config._registry import FAMILIES, registry
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -44,7 +45,7 @@ def test_every_key_refuses_odd_values_by_name(family, otype, field):
     n_inputs = 8 if otype == "NRC" else 3
     check = {
         "encoding": lambda config: tinyenc.create(n_inputs, config),
-        "network": _config.canonicalize_network,
+        "network": _factory.canonicalize_network,
         "convolution": lambda config: Layout.of(1, 1, config),
     }[family]
     required = {"MultiLevelEncodingLoD": {"base": grid()}, "Composite": {"nested": [grid()]}}
@@ -119,7 +120,7 @@ def test_warnings_point_at_the_caller_and_strict_makes_them_errors(config, messa
 
 def test_networks_are_checked():
     with pytest.warns(tinyenc.ConfigWarning, match='^rgb.n_neuron: .* "n_neurons"'):
-        assert _config.canonicalize_network({"n_neuron": 8}, path="rgb")["otype"] == "CutlassMLP"
+        assert _factory.canonicalize_network({"n_neuron": 8}, path="rgb")["otype"] == "CutlassMLP"
 
 
 class Interpolation(str, enum.Enum):

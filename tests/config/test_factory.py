@@ -9,7 +9,8 @@ import pytest
 import tinyenc
 import vectors
 from samples import SAMPLES, composite, grid, lod, permuto
-from tinyenc import _config, _core
+from tinyenc import _core
+from tinyenc.config import _factory
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -49,7 +50,7 @@ def test_defaults_are_filled_in():
         "interpolation": "Linear",
         "hash": "CoherentPrime",
     }
-    assert _config.canonicalize_network({"otype": "megakernelmlp", "activation": "silu"}) == {
+    assert _factory.canonicalize_network({"otype": "megakernelmlp", "activation": "silu"}) == {
         "otype": "FullyFusedMLP",
         "n_neurons": 128,
         "n_hidden_layers": 5,
@@ -207,7 +208,7 @@ def test_a_config_implies_its_inputs(config, n_inputs):
 def test_json_text_gives_what_the_dict_gives(name):
     n_inputs, config = SAMPLES[name]
     text = "\ufeff// a comment\r\n" + json.dumps(config, indent=1)
-    assert json.loads(_config.build_silently(n_inputs, text).hyperparams) == tinyenc.canonicalize(
+    assert json.loads(_factory.build_silently(n_inputs, text).hyperparams) == tinyenc.canonicalize(
         n_inputs, config
     )
 
@@ -228,4 +229,4 @@ def test_json_text_gives_what_the_dict_gives(name):
 )
 def test_faults_in_json_text(text, message):
     with pytest.raises(tinyenc.ConfigError, match=message):
-        _config.build_silently(3, text)
+        _factory.build_silently(3, text)

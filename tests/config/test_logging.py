@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tinyenc import _config, _core
+from tinyenc import _core
 from tinyenc._logging import logger, showing
+from tinyenc.config import _factory
 
 
 @pytest.fixture
@@ -16,7 +17,7 @@ def compile_kernels(tmp_path, monkeypatch):
     if not _core.cuda_info()["nvrtc_version"]:
         pytest.skip("needs NVRTC")
     monkeypatch.setenv("TINYENC_CACHE_DIR", str(tmp_path))
-    native = _config.build(1, {"otype": "Identity"})
+    native = _factory.build(1, {"otype": "Identity"})
     return lambda: _core.compile_kernels(native, 90, *[_core.FLOAT32] * 3, False)
 
 

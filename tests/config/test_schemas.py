@@ -15,8 +15,9 @@ import pytest
 import tinyenc
 import vectors
 from samples import SAMPLES, composite, grid
-from tinyenc import _config, _registry, schemas
-from tinyenc._registry import registry
+from tinyenc import schemas
+from tinyenc.config import _factory, _registry
+from tinyenc.config._registry import registry
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::tinyenc.ConfigWarning"),
@@ -142,9 +143,9 @@ def test_network_models_and_schema_agree_with_the_factory():
     for _ in range(300):
         config, canonical = random_config(rng, registry("network")), None
         with contextlib.suppress(tinyenc.ConfigError):
-            canonical = _config.canonicalize_network(config)
+            canonical = _factory.canonicalize_network(config)
         model = model_or_none(NETWORKS, config)
-        assert (model and _config.canonicalize_network(model)) == canonical, config
+        assert (model and _factory.canonicalize_network(model)) == canonical, config
         assert validator("network").is_valid(config) == bool(canonical), config
         if canonical:
             n_valid += 1

@@ -5,7 +5,7 @@ import pytest
 import tinyenc
 from samples import SAMPLES, composite
 from tinyenc import _core
-from tinyenc._registry import registry
+from tinyenc.config._registry import registry
 
 pytestmark = pytest.mark.usefixtures("nvrtc")
 

@@ -27,10 +27,10 @@ def save(
     The parameters keep their type. `metadata` is whatever JSON can hold. If writing fails, the file
     that was at `path` stays as it was.
     """
-    from tinyenc.checkpoint._model import Model
-    from tinyenc.checkpoint._saving import save_model
+    from tinyenc.checkpoint._contents import Contents
+    from tinyenc.checkpoint._saving import save_contents
 
-    save_model(path, Model(encoding, params, metadata={} if metadata is None else metadata))
+    save_contents(path, Contents(encoding, params, metadata={} if metadata is None else metadata))
 
 
 def load(
@@ -54,9 +54,9 @@ def load(
     A file that is damaged or does not fit raises `CheckpointError`. Whatever had to be assumed
     gives a `ConfigWarning`.
     """
-    from tinyenc.checkpoint._loading import load_model
+    from tinyenc.checkpoint._loading import load_contents
 
-    return load_model(
+    return load_contents(
         path, config=config, n_input_dims=n_input_dims, n_output_dims=n_output_dims, key=key
     ).without_network()
 

@@ -13,7 +13,6 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from tinyenc._atomic import replacing
-from tinyenc._tensor import Tensor
 from tinyenc.checkpoint._errors import CheckpointError
 from tinyenc.checkpoint._formats import Format, format_of
 from tinyenc.checkpoint._safetensors import (
@@ -23,6 +22,7 @@ from tinyenc.checkpoint._safetensors import (
     Safetensors,
     json_object,
 )
+from tinyenc.checkpoint._tensor import Tensor
 
 if TYPE_CHECKING:
     from io import BufferedReader

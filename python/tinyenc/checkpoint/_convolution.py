@@ -6,13 +6,13 @@ import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from tinyenc._convolution import Layout
-from tinyenc._tensor import Tensor
 from tinyenc.checkpoint import _container
 from tinyenc.checkpoint._container import Container
 from tinyenc.checkpoint._errors import CheckpointError, config_from_file, naming, parse
 from tinyenc.checkpoint._formats import opened
 from tinyenc.checkpoint._header import ConvolutionHeader
+from tinyenc.checkpoint._tensor import Tensor
+from tinyenc.config._convolution import Layout
 
 
 class StoredConvolution(NamedTuple):

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
-from tinyenc._diagnostics import ConfigError
+from tinyenc.config._diagnostics import ConfigError
 
 if TYPE_CHECKING:
     from pydantic import BaseModel

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tinyenc._config import build_silently
-from tinyenc._diagnostics import ConfigError, warn
 from tinyenc._encoding import Encoding, Level
 from tinyenc.checkpoint._errors import CheckpointError
+from tinyenc.config._diagnostics import ConfigError, warn
+from tinyenc.config._factory import build_silently
 
 if TYPE_CHECKING:
     from tinyenc.checkpoint._header import StoredLevel

@@ -5,33 +5,33 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from tinyenc import _config
 from tinyenc._encoding import canonicalize
 from tinyenc._network import n_weights
 from tinyenc.checkpoint import _levels
 from tinyenc.checkpoint._container import Container
+from tinyenc.checkpoint._contents import Contents
 from tinyenc.checkpoint._errors import CheckpointError, config_from_file, naming, parse
 from tinyenc.checkpoint._formats import Format, format_of, opened
 from tinyenc.checkpoint._header import EncodingHeader, Header
-from tinyenc.checkpoint._model import Model
 from tinyenc.checkpoint._request import Request, require_equal
 from tinyenc.checkpoint._safetensors import Safetensors
+from tinyenc.config import _factory
 
 
-def load_model(
+def load_contents(
     path: str | os.PathLike[str],
     *,
     config: Any = None,
     n_input_dims: int | None = None,
     n_output_dims: int | None = None,
     key: str | None = None,
-) -> Model:
+) -> Contents:
     """Reads any checkpoint, with its network where the file or `config` describes one."""
     request = Request.of(config, n_input_dims, n_output_dims, key)
     with naming(path), opened(path) as file:
         file_format = format_of(file)
         if file_format is not Format.SAFETENSORS or Safetensors(file).own_text is None:
-            from tinyenc.checkpoint._foreign import load_foreign
+            from tinyenc.checkpoint.foreign._loading import load_foreign
 
             return load_foreign(file, file_format, request)
         container = Container(file)
@@ -45,7 +45,7 @@ def load_model(
         return model
 
 
-def _load_own(container: Container) -> Model:
+def _load_own(container: Container) -> Contents:
     kind = parse(Header, container.description, "header").kind
     if kind != "encoding":
         raise CheckpointError(f"expected a file that holds an encoding, got the kind {kind[:50]!r}")
@@ -55,16 +55,18 @@ def _load_own(container: Container) -> Model:
         encoding = _levels.with_stored_levels(computed, header.levels)
         network, n_output_dims, n_params = None, None, encoding.n_params
         if header.network is not None:
-            network = _config.canonicalize_network(header.network.config, strict=True)
+            network = _factory.canonicalize_network(header.network.config, strict=True)
             n_output_dims = header.network.n_output_dims
             n_params += n_weights(network, encoding.n_output_dims, n_output_dims)
     params = container.read({"params": (n_params,)})["params"]
     # Only now, since a damaged file must not be taken for one from another machine.
     _levels.warn_of_other_scales(computed, header.levels)
-    return Model(encoding, params.to_numpy(), network, n_output_dims, header.metadata, params.dtype)
+    return Contents(
+        encoding, params.to_numpy(), network, n_output_dims, header.metadata, params.dtype
+    )
 
 
-def _check_against(model: Model, request: Request) -> None:
+def _check_against(model: Contents, request: Request) -> None:
     """A file of ours needs no arguments, but one that contradicts it shows a mix-up."""
     request.check("n_input_dims", model.encoding.n_input_dims)
     request.check("n_output_dims", model.n_output_dims)
@@ -80,4 +82,4 @@ def _check_against(model: Model, request: Request) -> None:
                 grid.pop(added, None)
     require_equal("encoding", expected, found)
     if request.network is not None and model.network is not None:
-        require_equal("network", _config.canonicalize_network(request.network), model.network)
+        require_equal("network", _factory.canonicalize_network(request.network), model.network)

@@ -7,9 +7,9 @@ import operator
 import os
 from typing import Any, NamedTuple
 
-from tinyenc._config_files import read_config
-from tinyenc._plain import to_plain
 from tinyenc.checkpoint._errors import CheckpointError
+from tinyenc.config._files import read_config
+from tinyenc.config._plain import to_plain
 
 
 class Request(NamedTuple):

@@ -12,9 +12,9 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BaseModel, Field
 
-from tinyenc._tensor import STORAGE, Tensor
 from tinyenc.checkpoint._errors import CheckpointError, parse
 from tinyenc.checkpoint._formats import size_of
+from tinyenc.checkpoint._tensor import STORAGE, Tensor
 
 MAX_HEADER_BYTES = 16 << 20
 

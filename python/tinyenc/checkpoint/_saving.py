@@ -12,14 +12,14 @@ import numpy as np
 
 from tinyenc._encoding import Encoding
 from tinyenc._network import n_weights
-from tinyenc._tensor import Tensor
 from tinyenc.checkpoint import _container
-from tinyenc.checkpoint._model import Model
+from tinyenc.checkpoint._contents import Contents
+from tinyenc.checkpoint._tensor import Tensor
 
 MAX_METADATA_DEPTH = 64
 
 
-def save_model(path: str | os.PathLike[str], model: Model) -> None:
+def save_contents(path: str | os.PathLike[str], model: Contents) -> None:
     encoding = model.encoding
     if not isinstance(encoding, Encoding):
         raise TypeError(f"encoding: expected a tinyenc.Encoding, got {type(encoding).__name__}")

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tinyenc._diagnostics import Diagnostic
 from tinyenc._encoding import Encoding
 from tinyenc.cli._common import report
+from tinyenc.config._diagnostics import Diagnostic
 
 if TYPE_CHECKING:
-    from tinyenc.checkpoint._model import Model
+    from tinyenc.checkpoint._contents import Contents
 
 
 class Section(NamedTuple):
@@ -28,7 +28,7 @@ class CheckedFile(NamedTuple):
     sections: list[Section]
     diagnostics: list[Diagnostic]
     """Errors, warnings, and remarks with the severity "note"."""
-    model: Model | None = None
+    model: Contents | None = None
     """What was loaded, if the file is a checkpoint."""
 
     @property

@@ -6,20 +6,20 @@ import argparse
 import re
 import warnings
 
-from tinyenc._diagnostics import ConfigWarning, Diagnostic
 from tinyenc.cli._checked import CheckedFile, Section
 from tinyenc.cli._common import describe_error
+from tinyenc.config._diagnostics import ConfigWarning, Diagnostic
 
 
 def check_checkpoint(file: str, arguments: argparse.Namespace) -> CheckedFile:
     """Loads `file`. What is wrong with it is returned, not raised."""
-    from tinyenc.checkpoint._loading import load_model
+    from tinyenc.checkpoint._loading import load_contents
 
     model, errors = None, []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ConfigWarning)
         try:
-            model = load_model(
+            model = load_contents(
                 file,
                 config=arguments.config,
                 n_input_dims=arguments.n_input_dims,

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from tinyenc import _core
-from tinyenc._config_files import read_config, read_stream
-from tinyenc._diagnostics import ConfigError, Diagnostic, path_to
 from tinyenc._encoding import Encoding
-from tinyenc._registry import SECTIONS, family_of
 from tinyenc.cli._checked import CheckedFile, Section
+from tinyenc.config._diagnostics import ConfigError, Diagnostic, path_to
+from tinyenc.config._files import read_config, read_stream
+from tinyenc.config._registry import SECTIONS, family_of
 
 USUAL_INPUTS = 3
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import argparse
 from dataclasses import replace
 
-from tinyenc._tensor import Tensor
-from tinyenc.checkpoint import _levels, _state_dict, _trainer
-from tinyenc.checkpoint._model import Model
-from tinyenc.checkpoint._saving import save_model
+from tinyenc.checkpoint import _levels
+from tinyenc.checkpoint._contents import Contents
+from tinyenc.checkpoint._saving import save_contents
+from tinyenc.checkpoint._tensor import Tensor
+from tinyenc.checkpoint.foreign import _state_dict, _trainer_file
 from tinyenc.cli._any_file import add_config_options
 from tinyenc.cli._checkpoint_file import check_checkpoint
 from tinyenc.cli._common import refuse_to_overwrite, report
@@ -34,18 +35,18 @@ def run(arguments: argparse.Namespace) -> int:
         return 1
     if arguments.to == "tinyenc":
         params = Tensor.from_widened(model.params, model.stored_dtype)
-        save_model(arguments.output, replace(model, params=params))
+        save_contents(arguments.output, replace(model, params=params))
     else:
         _warn_of_losses(model)
         is_half = arguments.to == "tcnn" and model.stored_dtype == "float16"
-        write = _trainer.write if arguments.to == "tcnn" else _state_dict.write
+        write = _trainer_file.write if arguments.to == "tcnn" else _state_dict.write
         write(arguments.output, model.params.astype("<f2" if is_half else "<f4", copy=False))
     contents = "an encoding alone" if model.network is None else "a network and its encoding"
     print(f"{arguments.output}: {contents}, {len(model.params):,} parameters")
     return 0
 
 
-def _warn_of_losses(model: Model) -> None:
+def _warn_of_losses(model: Contents) -> None:
     if model.stored_dtype == "float64":
         report("warning: tiny-cuda-nn has no float64, so the parameters are rounded to float32")
     keys = {key for grid, _ in _levels.grids(model.encoding.hyperparams()) for key in grid}

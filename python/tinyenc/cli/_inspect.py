@@ -11,7 +11,7 @@ from tinyenc.cli._common import print_facts, refuse_to_overwrite
 from tinyenc.cli._levels import plot_levels, print_encoding
 
 if TYPE_CHECKING:
-    from tinyenc.checkpoint._model import Model
+    from tinyenc.checkpoint._contents import Contents
 
 _VALUES_AT_ONCE = 1 << 20
 
@@ -42,7 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _print_checkpoint(model: Model) -> None:
+def _print_checkpoint(model: Contents) -> None:
     facts: dict[str, object] = {"values": f"{len(model.params):,} in {model.stored_dtype}"}
     if model.network is not None:
         facts["network outputs"] = model.n_output_dims
@@ -53,7 +53,7 @@ def _print_checkpoint(model: Model) -> None:
     print()
 
 
-def _value_columns(model: Model) -> dict[str, list[str]]:
+def _value_columns(model: Contents) -> dict[str, list[str]]:
     """For each level, the range of its finite values and the count of the others."""
     import numpy as np
 

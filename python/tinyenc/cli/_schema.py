@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from tinyenc._json_schema import NAMES, schema_text
+from tinyenc.config._json_schema import NAMES, schema_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

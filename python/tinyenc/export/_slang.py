@@ -83,7 +83,7 @@ def check(encoding: Encoding, name: str) -> None:
 
 def _raw(encoding: Encoding, params: Any) -> memoryview:
     # NumPy and pydantic are slow to import.
-    from tinyenc._tensor import Tensor
+    from tinyenc.checkpoint._tensor import Tensor
 
     values = Tensor.of("params", [] if params is None else params).to_numpy()
     if values.shape != (encoding.n_params,):

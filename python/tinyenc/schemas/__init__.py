@@ -11,8 +11,9 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from tinyenc import _config, _core, _registry
-from tinyenc._plain import to_plain
+from tinyenc import _core
+from tinyenc.config import _factory, _registry
+from tinyenc.config._plain import to_plain
 from tinyenc.schemas import _models
 from tinyenc.schemas._models import *  # noqa: F403
 
@@ -27,7 +28,7 @@ def parse(config: Any, *, strict: bool = False) -> _models.Config:
     """
     data = to_plain(config)
     family = _registry.family_of(data)
-    _config.accept(_core.canonicalize(family, data, strict, family))
+    _factory.accept(_core.canonicalize(family, data, strict, family))
     return _adapter().validate_python(data)
 
 

@@ -20,9 +20,10 @@ from pydantic import (
     model_validator,
 )
 
-from tinyenc import _config, _core
-from tinyenc._plain import to_plain
-from tinyenc._registry import otypes_by_spelling
+from tinyenc import _core
+from tinyenc.config import _factory
+from tinyenc.config._plain import to_plain
+from tinyenc.config._registry import otypes_by_spelling
 
 
 def _whole(value: Any) -> Any:
@@ -78,7 +79,7 @@ class Model(BaseModel):
     def _ask_the_factory(self) -> Any:
         """Applies the rules between keys, and fills in the defaults that follow from other keys."""
         verdict = _core.canonicalize(self._family, self.model_dump(), False, self._family)
-        canonical = json.loads(_config.accept(verdict, silently=True))
+        canonical = json.loads(_factory.accept(verdict, silently=True))
         for key in (type(self).model_fields.keys() & canonical) - self.model_fields_set - {"otype"}:
             if self.__dict__[key] is not None:
                 self.__dict__[key] = canonical[key]

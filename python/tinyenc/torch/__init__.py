@@ -6,6 +6,7 @@ from typing import Any
 
 from torch.types import Device
 
+from tinyenc.torch import _old_pickles
 from tinyenc.torch._convolution.functions import (
     continuous_conv,
     continuous_conv_transpose,
@@ -28,6 +29,8 @@ __all__ = [
     "load",
     "supports_jit_fusion",
 ]
+
+_old_pickles.register()
 
 
 def load(

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from tinyenc._encoding import canonicalize
 from tinyenc.checkpoint._errors import naming, parse
-from tinyenc.checkpoint._loading import load_model
+from tinyenc.checkpoint._loading import load_contents
 from tinyenc.torch._mlp import Mlp
 from tinyenc.torch._modules import (
     DEFAULT_SEED,
@@ -36,7 +36,7 @@ class _Attributes(BaseModel):
 
 
 def load(path: str | os.PathLike[str], device: Device, **request: Any) -> Module:
-    model = load_model(path, **request)
+    model = load_contents(path, **request)
     with naming(path):
         attributes = parse(
             _Attributes, model.metadata.get(METADATA_KEY, {}), f"metadata.{METADATA_KEY}"

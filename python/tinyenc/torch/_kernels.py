@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import torch
 from torch import Tensor
 
-from tinyenc import _config, _core
+from tinyenc import _core
+from tinyenc.config import _factory
 from tinyenc.torch import _tensors
 from tinyenc.torch._tensors import empty, flat, view
 
@@ -42,7 +43,7 @@ class _Encoding(NamedTuple):
 
 @functools.lru_cache(maxsize=1024)
 def _find(n_input_dims: int, config: str, alignment: int) -> _Encoding:
-    native = _config.build_silently(n_input_dims, config, alignment=alignment)
+    native = _factory.build_silently(n_input_dims, config, alignment=alignment)
     return _Encoding(native, native.n_output_dims, native.has_reductions)
 
 

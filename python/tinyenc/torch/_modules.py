@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from tinyenc import _config, _encoding, _network
+from tinyenc import _encoding, _network
 from tinyenc._encoding import Level
+from tinyenc.config import _factory
 from tinyenc.torch import _eager, _perceptron
 from tinyenc.torch._mlp import Mlp
 from tinyenc.torch._tensors import TYPES, or_default, real_type
@@ -163,8 +164,8 @@ class Module(torch.nn.Module):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a checkpoint from which `tinyenc.torch.load` makes this module again."""
-        from tinyenc.checkpoint._model import Model
-        from tinyenc.checkpoint._saving import save_model
+        from tinyenc.checkpoint._contents import Contents
+        from tinyenc.checkpoint._saving import save_contents
 
         attributes = {
             "seed": self.seed,
@@ -174,7 +175,9 @@ class Module(torch.nn.Module):
         }
         network, width = (self._mlp.config, self._mlp.n_outputs) if self._mlp else (None, None)
         metadata = {METADATA_KEY: attributes}
-        save_model(path, Model(self._encoding, self.params.detach(), network, width, metadata))
+        save_contents(
+            path, Contents(self._encoding, self.params.detach(), network, width, metadata)
+        )
 
     @property
     def native_tcnn_module(self) -> _NativeFacts:
@@ -322,7 +325,7 @@ def _build(
     encoding = _encoding.create(
         n_input_dims, encoding_config, strict=strict, alignment=_network.PADDING
     )
-    network = _config.canonicalize_network(network_config, strict=strict)
+    network = _factory.canonicalize_network(network_config, strict=strict)
     return encoding, Mlp(network, encoding.n_output_dims, n_output_dims)
 
 

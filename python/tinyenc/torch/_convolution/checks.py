@@ -7,7 +7,7 @@ import math
 import torch
 from torch import Tensor
 
-from tinyenc._convolution import MAX_FILTER_AXIS, MAX_FILTER_VALUES
+from tinyenc.config._convolution import MAX_FILTER_AXIS, MAX_FILTER_VALUES
 from tinyenc.torch._convolution.graph import Graph, public_name, real_type
 
 _MAX_POINTS = (1 << 31) - 2

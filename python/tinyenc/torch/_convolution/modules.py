@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import torch
 from torch import Tensor
 
-from tinyenc._convolution import Layout
-from tinyenc._diagnostics import error_at
-from tinyenc._plain import to_plain
+from tinyenc.config._convolution import Layout
+from tinyenc.config._diagnostics import error_at
+from tinyenc.config._plain import to_plain
 from tinyenc.torch._convolution import checks, functions, search
 from tinyenc.torch._convolution.functions import Extents
 from tinyenc.torch._convolution.graph import splits_of

@@ -10,16 +10,16 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
-from tinyenc import _config
-from tinyenc._diagnostics import ConfigError
 from tinyenc._encoding import Encoding, create
 from tinyenc._network import PADDING, n_weights, padded
-from tinyenc.checkpoint import _fit
+from tinyenc.checkpoint._contents import Contents
 from tinyenc.checkpoint._errors import CheckpointError, config_from_file, parse
 from tinyenc.checkpoint._levels import create_silently
-from tinyenc.checkpoint._model import Model
 from tinyenc.checkpoint._request import Request
-from tinyenc.checkpoint._vector import Vector
+from tinyenc.checkpoint.foreign import _matching
+from tinyenc.checkpoint.foreign._vector import Vector
+from tinyenc.config import _factory
+from tinyenc.config._diagnostics import ConfigError
 
 _INPUTS_AND_OUTPUTS = {"nerf": (3, None), "sdf": (3, 1), "image": (2, 3), "volume": (3, 4)}
 # The other modes take it from their data, which a snapshot does not hold.
@@ -68,7 +68,7 @@ def is_snapshot(document: Any) -> bool:
     return isinstance(document, dict) and {"snapshot", "encoding"} <= document.keys()
 
 
-def load_snapshot(document: dict[str, Any], vector: Vector, request: Request) -> Model:
+def load_snapshot(document: dict[str, Any], vector: Vector, request: Request) -> Contents:
     snapshot = parse(_Snapshot, document, "")
     state = snapshot.snapshot
     mode = state.mode or ("nerf" if state.nerf else None)
@@ -92,9 +92,9 @@ def load_snapshot(document: dict[str, Any], vector: Vector, request: Request) ->
     with config_from_file():
         if mode == "nerf":
             starts = _nerf_weights(snapshot, encoding, nerf.dataset.n_extra_learnable_dims)
-            return _fit.table_after(vector, encoding, starts, "the two networks")
+            return _matching.table_after(vector, encoding, starts, "the two networks")
         network = _network(snapshot.network, "network")
-    return _fit.whole_module(vector, encoding, network, n_outputs or request.n_output_dims)
+    return _matching.whole_module(vector, encoding, network, n_outputs or request.n_output_dims)
 
 
 def predates_modes(document: dict[str, Any]) -> bool:
@@ -104,7 +104,7 @@ def predates_modes(document: dict[str, Any]) -> bool:
 
 def _network(config: dict[str, Any], path: str) -> dict[str, Any]:
     read = {key: config[key] for key in _NETWORK_KEYS if key in config}
-    return _config.canonicalize_network(read, path=path)
+    return _factory.canonicalize_network(read, path=path)
 
 
 def _derived(config: Any, n_inputs: int, finest: float) -> dict[str, Any]:
@@ -141,7 +141,7 @@ def _nerf_weights(snapshot: _Snapshot, encoding: Encoding, n_extra_dims: int) ->
     colour = _network(snapshot.rgb_network or {}, "rgb_network")
     n_density_outputs = parse(_DensityOutputs, snapshot.network, "network").n_output_dims
     is_fused = density["otype"] == "FullyFusedMLP"
-    n_features = padded(encoding.n_output_dims, PADDING if is_fused else _fit.OLD_PADDING)
+    n_features = padded(encoding.n_output_dims, PADDING if is_fused else _matching.OLD_PADDING)
 
     directions = [create_silently(3 + n_extra_dims, snapshot.dir_encoding or {})]
     # Nothing records whether the data set had light directions.
@@ -150,7 +150,7 @@ def _nerf_weights(snapshot: _Snapshot, encoding: Encoding, n_extra_dims: int) ->
     if directions[0].n_params:
         raise CheckpointError("dir_encoding: expected an encoding without parameters")
 
-    paddings = (PADDING, _fit.OLD_PADDING)
+    paddings = (PADDING, _matching.OLD_PADDING)
     sizes = []
     for direction, first, second in itertools.product(directions, paddings, paddings):
         n_between = padded(n_density_outputs, first)

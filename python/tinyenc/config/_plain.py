@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tinyenc import _core
-from tinyenc._diagnostics import error_at, over_limit, path_to
+from tinyenc.config._diagnostics import error_at, over_limit, path_to
 
 
 def to_plain(config: Any, path: str = "encoding") -> Any:

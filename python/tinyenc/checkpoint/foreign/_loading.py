@@ -5,20 +5,27 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from tinyenc import _config
 from tinyenc._encoding import create
-from tinyenc.checkpoint import _fit, _instant_ngp, _levels, _nerfstudio, _state_dict, _trainer
+from tinyenc.checkpoint import _levels
+from tinyenc.checkpoint._contents import Contents
 from tinyenc.checkpoint._errors import CheckpointError
 from tinyenc.checkpoint._formats import Format
-from tinyenc.checkpoint._model import Model
 from tinyenc.checkpoint._request import Request
-from tinyenc.checkpoint._vector import Vector
+from tinyenc.checkpoint.foreign import (
+    _instant_ngp,
+    _matching,
+    _nerfstudio,
+    _state_dict,
+    _trainer_file,
+)
+from tinyenc.checkpoint.foreign._vector import Vector
+from tinyenc.config import _factory
 
 if TYPE_CHECKING:
     from io import BufferedReader
 
 
-def load_foreign(file: BufferedReader, file_format: Format, request: Request) -> Model:
+def load_foreign(file: BufferedReader, file_format: Format, request: Request) -> Contents:
     model = None
     if file_format in (Format.SAFETENSORS, Format.TORCH_ZIP, Format.TORCH_PICKLE):
         state = _state_dict.read(file, file_format, request.key)
@@ -26,8 +33,8 @@ def load_foreign(file: BufferedReader, file_format: Format, request: Request) ->
         if request.encoding is None:
             model = _nerfstudio.load_field(state, request)
     else:
-        document = _trainer.read_document(file, file_format)
-        vector = _trainer.find_vector(document, request.key)
+        document = _trainer_file.read_document(file, file_format)
+        vector = _trainer_file.find_vector(document, request.key)
         if _instant_ngp.is_snapshot(document):
             if _instant_ngp.predates_modes(document):
                 vector = vector._replace(known_old=True)
@@ -39,7 +46,7 @@ def load_foreign(file: BufferedReader, file_format: Format, request: Request) ->
     return replace(model, encoding=encoding)
 
 
-def _load_as_told(vector: Vector, request: Request) -> Model:
+def _load_as_told(vector: Vector, request: Request) -> Contents:
     if request.encoding is None or request.n_input_dims is None:
         needed = {"config=": request.encoding, "n_input_dims=": request.n_input_dims}
         missing = " and ".join(name for name, value in needed.items() if value is None)
@@ -49,6 +56,6 @@ def _load_as_told(vector: Vector, request: Request) -> Model:
         )
     encoding = create(request.n_input_dims, request.encoding)
     if request.network is None:
-        return _fit.table_at_end(vector, encoding)
-    network = _config.canonicalize_network(request.network)
-    return _fit.whole_module(vector, encoding, network, request.n_output_dims)
+        return _matching.table_at_end(vector, encoding)
+    network = _factory.canonicalize_network(request.network)
+    return _matching.whole_module(vector, encoding, network, request.n_output_dims)

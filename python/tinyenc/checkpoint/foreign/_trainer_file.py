@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field
 from tinyenc._atomic import replacing
 from tinyenc.checkpoint._errors import CheckpointError, parse
 from tinyenc.checkpoint._formats import Format, check_inflated_size
-from tinyenc.checkpoint._vector import Vector, choose, mappings
+from tinyenc.checkpoint.foreign._vector import Vector, choose, mappings
 
 if TYPE_CHECKING:
     from io import BufferedReader

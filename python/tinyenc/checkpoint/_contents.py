@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class Contents:
     encoding: Encoding
     params: Any
     """Flat: the network's matrices, then the table. NumPy or PyTorch to save; NumPy when loaded."""

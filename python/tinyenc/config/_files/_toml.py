@@ -3,8 +3,8 @@ import sys
 from typing import Any
 
 from tinyenc import _core
-from tinyenc._config_files._errors import error_at_offset, error_in, too_deep, too_many_values
-from tinyenc._diagnostics import ConfigError
+from tinyenc.config._diagnostics import ConfigError
+from tinyenc.config._files._errors import error_at_offset, error_in, too_deep, too_many_values
 
 if sys.version_info >= (3, 11):
     import tomllib

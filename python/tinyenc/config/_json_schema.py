@@ -8,8 +8,8 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from tinyenc import _registry
-from tinyenc._registry import FAMILIES, SECTIONS, registry
+from tinyenc.config import _registry
+from tinyenc.config._registry import FAMILIES, SECTIONS, registry
 
 Schema = dict[str, Any]
 

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from tinyenc import _core
-from tinyenc._config_files._errors import error_at_offset, given_twice, too_deep, too_many_values
+from tinyenc.config._files._errors import error_at_offset, given_twice, too_deep, too_many_values
 
 # Strings and comments match even if they never end, which keeps the scan linear.
 _TOKEN = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"?|//.*|/\*(?s:.*?)(?:\*/|\Z)|[][{}:,]')

@@ -11,8 +11,8 @@ from typing import Any
 import yaml
 
 from tinyenc import _core
-from tinyenc._config_files._errors import error_in, given_twice, too_deep, too_many_values
-from tinyenc._diagnostics import ConfigError
+from tinyenc.config._diagnostics import ConfigError
+from tinyenc.config._files._errors import error_in, given_twice, too_deep, too_many_values
 
 _WORDS = {
     spelling: value

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from tinyenc import _core
-from tinyenc._diagnostics import ConfigError, error_at, over_limit, path_to
-from tinyenc._plain import to_plain
+from tinyenc.config._diagnostics import ConfigError, error_at, over_limit, path_to
+from tinyenc.config._plain import to_plain
 
 __all__ = ["read_config", "read_stream"]
 

@@ -6,8 +6,8 @@ import json
 from typing import Any, TypeVar
 
 from tinyenc import _core
-from tinyenc._diagnostics import ConfigError, Diagnostic, warn
-from tinyenc._plain import to_plain
+from tinyenc.config._diagnostics import ConfigError, Diagnostic, warn
+from tinyenc.config._plain import to_plain
 
 _Result = TypeVar("_Result")
 

@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from tinyenc._atomic import replacing
-from tinyenc._tensor import Tensor
 from tinyenc.checkpoint._errors import CheckpointError
 from tinyenc.checkpoint._formats import Format, check_inflated_size
 from tinyenc.checkpoint._safetensors import Safetensors
-from tinyenc.checkpoint._vector import Vector, choose, mappings
+from tinyenc.checkpoint._tensor import Tensor
+from tinyenc.checkpoint.foreign._vector import Vector, choose, mappings
 
 if TYPE_CHECKING:
     from io import BufferedReader

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tinyenc._diagnostics import warn
 from tinyenc._encoding import Encoding
 from tinyenc._network import PADDING, matrix_shapes, n_weights, padded
 from tinyenc.checkpoint import _levels
+from tinyenc.checkpoint._contents import Contents
 from tinyenc.checkpoint._errors import CheckpointError
-from tinyenc.checkpoint._model import Model
-from tinyenc.checkpoint._vector import Vector
+from tinyenc.checkpoint.foreign._vector import Vector
+from tinyenc.config._diagnostics import warn
 
 if TYPE_CHECKING:
     from tinyenc._arrays import Array
@@ -23,7 +23,7 @@ MAX_GUESSED_OUTPUTS = 1024
 """With no limit, a wide enough last matrix would make up for almost any wrong table."""
 
 
-def table_after(vector: Vector, encoding: Encoding, starts: Collection[int], what: str) -> Model:
+def table_after(vector: Vector, encoding: Encoding, starts: Collection[int], what: str) -> Contents:
     """The table alone, which begins at one of `starts` after `what` ("the networks")."""
     fitted = _fit(encoding, len(vector.values), starts)
     if fitted is None:
@@ -31,7 +31,7 @@ def table_after(vector: Vector, encoding: Encoding, starts: Collection[int], wha
     return _tail(vector, fitted)
 
 
-def table_at_end(vector: Vector, encoding: Encoding) -> Model:
+def table_at_end(vector: Vector, encoding: Encoding) -> Contents:
     """The table alone, where nothing is known of what may come before it."""
     fitted = _fit(encoding, len(vector.values), [0])
     if fitted is None:
@@ -47,7 +47,7 @@ def table_at_end(vector: Vector, encoding: Encoding) -> Model:
 
 def whole_module(
     vector: Vector, encoding: Encoding, network: dict[str, Any], n_output_dims: int | None
-) -> Model:
+) -> Contents:
     """The network's matrices, padded as they are today, and then the table."""
     layouts: dict[int, tuple[int, int]] = {}
     for padding in (PADDING, OLD_PADDING):
@@ -74,7 +74,7 @@ def whole_module(
                 "2022; if the file is newer, the config is not the file's"
             )
         params = _repadded(params, aligned, network, outputs)
-    return Model(aligned, params, network, outputs, stored_dtype=vector.dtype)
+    return Contents(aligned, params, network, outputs, stored_dtype=vector.dtype)
 
 
 def _fit(encoding: Encoding, n_values: int, starts: Collection[int]) -> Encoding | None:
@@ -107,9 +107,9 @@ def _float32(values: Array) -> Array:
         return np.require(values, np.float32, ["C_CONTIGUOUS", "WRITEABLE", "ALIGNED"])
 
 
-def _tail(vector: Vector, encoding: Encoding) -> Model:
+def _tail(vector: Vector, encoding: Encoding) -> Contents:
     table = vector.values[len(vector.values) - encoding.n_params :]
-    return Model(encoding, _float32(table), stored_dtype=vector.dtype)
+    return Contents(encoding, _float32(table), stored_dtype=vector.dtype)
 
 
 def _repadded(params: Array, encoding: Encoding, network: dict[str, Any], outputs: int) -> Array:

@@ -1,7 +1,7 @@
 """The errors that all syntaxes have."""
 
 from tinyenc import _core
-from tinyenc._diagnostics import ConfigError, over_limit
+from tinyenc.config._diagnostics import ConfigError, over_limit
 
 
 def error_in(text: str, line: int, column: int, problem: str) -> ConfigError:

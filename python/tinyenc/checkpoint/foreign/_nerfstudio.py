@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from tinyenc._encoding import create
 from tinyenc._network import n_weights
-from tinyenc.checkpoint import _fit
+from tinyenc.checkpoint._contents import Contents
 from tinyenc.checkpoint._errors import CheckpointError, config_from_file
-from tinyenc.checkpoint._model import Model
 from tinyenc.checkpoint._request import Request
-from tinyenc.checkpoint._state_dict import StateDict
+from tinyenc.checkpoint.foreign import _matching
+from tinyenc.checkpoint.foreign._state_dict import StateDict
 
 # The names of a field's grid over the releases, and whether its network comes first.
 _GRIDS = {
@@ -26,7 +26,7 @@ _SAVED = {
 _NETWORK_WIDTHS = (64, 16, 32, 128, 256)
 
 
-def load_field(state: StateDict, request: Request) -> Model | None:
+def load_field(state: StateDict, request: Request) -> Contents | None:
     """The table, if it is a field's. The count confirms the defaults that the file leaves out."""
     for ending, has_network in _GRIDS.items():
         field = state.name.removesuffix(ending)
@@ -41,7 +41,7 @@ def load_field(state: StateDict, request: Request) -> Model | None:
         networks = [{"n_neurons": width, "n_hidden_layers": 1} for width in _NETWORK_WIDTHS]
         starts = [n_weights(network, encoding.n_output_dims, 1) for network in networks]
         try:
-            return _fit.table_after(
+            return _matching.table_after(
                 state.vector, encoding, starts if has_network else [0], "the network"
             )
         except CheckpointError as error:

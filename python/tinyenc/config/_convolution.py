@@ -7,9 +7,10 @@ import math
 import numbers
 from typing import Any, NamedTuple
 
-from tinyenc import _config, _core
-from tinyenc._diagnostics import error_at, over_limit
-from tinyenc._plain import to_plain
+from tinyenc import _core
+from tinyenc.config import _factory
+from tinyenc.config._diagnostics import error_at, over_limit
+from tinyenc.config._plain import to_plain
 
 MAX_FILTER_AXIS = 1 << 20
 MAX_FILTER_VALUES = (1 << 31) - 1
@@ -28,7 +29,7 @@ class Layout(NamedTuple):
                 wanted = f"an integer from 1 to {MAX_FILTER_AXIS}"
                 raise error_at(name, f"expected {wanted}, got {count!r}")
         data = to_plain(config, "convolution")
-        text = _config.accept(_core.canonicalize("convolution", data, strict, "convolution"))
+        text = _factory.accept(_core.canonicalize("convolution", data, strict, "convolution"))
         layout = Layout(int(in_channels), int(out_channels), json.loads(text))
         if math.prod(layout.shapes()["kernel"]) > MAX_FILTER_VALUES:
             raise over_limit("convolution", f"more than {MAX_FILTER_VALUES} filter values")
