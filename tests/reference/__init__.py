@@ -1,4 +1,4 @@
-"""Every encoding as plain float64 PyTorch, written to be read. It shares no code with tinyenc.
+"""Every encoding and network as plain float64 PyTorch, written to be read. It shares no code with tinyenc.
 
     enc = reference.build(3, {"otype": "HashGrid"})
     y = enc(x, params)  # CPU tensors; autograd and torch.func give every derivative
@@ -11,9 +11,10 @@ import torch
 from reference import pcg32
 from reference.composite import build_part
 from reference.derivatives import evaluate
+from reference.network import ReferenceModel
 from reference.part import Call, round_up
 
-__all__ = ["Reference", "build", "evaluate"]
+__all__ = ["Reference", "build", "build_model", "evaluate"]
 
 
 class Reference:
@@ -45,3 +46,9 @@ class Reference:
 
 def build(n_input_dims, config, alignment=1):
     return Reference(n_input_dims, config, alignment)
+
+
+def build_model(n_input_dims, n_output_dims, config):
+    """An "encoding" of None is a bare network."""
+    encoding = build(n_input_dims, config["encoding"] or {"otype": "Identity"}, alignment=16)
+    return ReferenceModel(encoding, n_output_dims, config["network"])
