@@ -43,6 +43,7 @@ list(TRANSFORM math_headers REPLACE "(.+)" "#include \"\\1\"" OUTPUT_VARIABLE ma
 list(JOIN math_includes "\n" math_includes)
 file(CONFIGURE OUTPUT ${generated}/all_maths.h CONTENT "#pragma once\n${math_includes}\n")
 
+list(APPEND math_headers tinyenc/activation.h)
 file(GLOB kernels CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src src/cuda/kernels/*)
 list(TRANSFORM math_headers PREPEND ${PROJECT_SOURCE_DIR}/include/ OUTPUT_VARIABLE math_files)
 list(TRANSFORM kernels PREPEND ${PROJECT_SOURCE_DIR}/src/ OUTPUT_VARIABLE kernel_files)

@@ -1,6 +1,7 @@
 """Runs the core on any back end through raw addresses, and checks that it stays in its buffers.
 
-Arrays have the names of `reference.evaluate`, and `tangent` is the result of `jvp`.
+Arrays have the names of `reference.evaluate`, and `tangent` is the result of `jvp`. `u` is the
+direction in which dy moves.
 """
 
 import itertools
@@ -113,7 +114,18 @@ class Backend:
         self.run(enc, views, accumulate=add_to is not None, **options)
         return {name: buffers[name].take(name) for name in wanted}
 
-    def run(self, enc, views, accumulate=False, max_level=None, deterministic=False, n_threads=0):
+    def run(
+        self,
+        enc,
+        views,
+        accumulate=False,
+        max_level=None,
+        deterministic=False,
+        n_threads=0,
+        network_dtype=torch.float32,
+        loss_scale=128,
+        taped=False,
+    ):
         """Makes the calls that fill those of `views` that are results."""
         native, x, dy, v = enc._native, views["x"], views.get("dy"), views.get("v")
         address = {name: view[0] for name, view in views.items()}
@@ -121,28 +133,31 @@ class Backend:
         where = (_core.CPU, 0)
         if self.device == "cuda":
             where = (torch.cuda.current_device(), torch.cuda.current_stream().cuda_stream)
-        options = (max_level, deterministic, n_threads)
+        options = (*where, max_level, deterministic, n_threads, DTYPES[network_dtype], loss_scale)
+        guards = []
 
-        def call(method, operation, *arguments, wants_dparams=False):
-            bare = (*where, 0, 0, *options)
-            size = native.workspace_size(operation, x[2], x[1], wants_dparams, bare)
-            if size == 0:
-                return method(x, params, *arguments, bare)
-            # At an odd address, and NaN in every type.
-            start = GUARD + 1
+        def allocate(size, start=GUARD + 1):
+            """At an odd address, and NaN in every type."""
             scratch = torch.full((start + size + GUARD,), 255, dtype=torch.uint8).to(self.device)
-            method(x, params, *arguments, (*where, scratch.data_ptr() + start, size, *options))
-            for guard in scratch[:start], scratch[start + size :]:
-                assert (guard.cpu() == 255).all(), "wrote outside the workspace"
+            guards.extend([scratch[:start], scratch[start + size :]])
+            return scratch.data_ptr() + start, scratch
+
+        tape = None
+        if taped:
+            dtype, width = native.tape_layout(x[1], options)
+            size = x[2] * width * {code: each.itemsize for each, code in DTYPES.items()}[dtype]
+            tape = (allocate(size, GUARD)[0], dtype, x[2], width, width, 1)
+
+        def call(method, *arguments):
+            method(x, params, *arguments, tape, options, allocate)
 
         if "y" in views:
-            call(native.forward, _core.FORWARD, views["y"])
+            call(native.forward, views["y"])
         if "tangent" in views:
-            call(native.jvp, _core.JVP, v, w, views["tangent"])
+            call(native.jvp, v, w, views["tangent"])
         if views.keys() & {"dx", "dparams"}:
-            arguments = (dy, views.get("dx"), address.get("dparams", 0), accumulate)
-            call(native.backward, _core.BACKWARD, *arguments, wants_dparams="dparams" in views)
+            call(native.backward, dy, views.get("dx"), address.get("dparams", 0), accumulate)
         if views.keys() & {"ddx", "ddparams", "ddy"}:
             results = (views.get("ddx"), address.get("ddparams", 0), accumulate, views.get("ddy"))
-            arguments = (_core.DOUBLE_BACKWARD, dy, v, w, *results)
-            call(native.double_backward, *arguments, wants_dparams="ddparams" in views)
+            call(native.double_backward, dy, v, w, views.get("u"), *results)
+        assert all((guard.cpu() == 255).all() for guard in guards), "wrote outside the workspace"

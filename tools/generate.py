@@ -95,6 +95,8 @@ def annotation(field: Data) -> tuple[str, list[str]]:
             return "Integer", [f"ge={field['minimum']}", f"le={field['maximum']}"]
         case "sizes":
             return "Integer | tuple[Integer, Integer, Integer]", []
+        case "widths":
+            return "Integer | tuple[Integer, ...]", []
         case "real":
             return "Real", ["gt=0"] if field["positive"] else []
         case "reals":
@@ -150,6 +152,8 @@ def values(field: Data) -> str:
             return f"{kind}{field['minimum']} to {field['maximum']}"
         case "sizes":
             return f"{field['minimum']} to {field['maximum']}, or a list of three"
+        case "widths":
+            return f"{field['minimum']} to {field['maximum']}, or a list of those"
         case "real":
             return "above 0" if field["positive"] else "any number"
         case "choice":

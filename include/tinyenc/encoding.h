@@ -29,8 +29,8 @@ struct Level {
 
 /// A direction to differentiate along. A part that is left out is zero.
 struct Direction {
-  std::optional<ConstView> x = {};  ///< shaped and typed like the inputs
-  const void* params = nullptr;     ///< sized and typed like the parameters
+  std::optional<ConstView> x = {};   ///< shaped and typed like the inputs
+  const void* params = nullptr;      ///< sized and typed like the parameters
   std::optional<ConstView> dy = {};  ///< shaped like dy; only `double_backward` reads it
 };
 

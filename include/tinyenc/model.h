@@ -1,23 +1,11 @@
 #pragma once
 
+#include "tinyenc/activation.h"
 #include "tinyenc/encoding.h"
 
 namespace tinyenc {
 
 struct ModelDescription;
-
-enum class Activation {
-  None,
-  ReLU,
-  LeakyReLU,
-  Exponential,
-  Sine,
-  Sigmoid,
-  Tanh,
-  SiLU,
-  Softplus,
-  Squareplus,
-};
 
 /// One layer of a network: activation(matrix * input + bias). The first layer's inputs and the last
 /// layer's outputs are padded to a multiple of 16, and the counts here include that padding.

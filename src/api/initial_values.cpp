@@ -8,10 +8,22 @@
 
 namespace tinyenc {
 
-void random_floats(std::span<float> values, std::uint64_t seed, std::uint64_t first_draw) {
+std::uint64_t initialise_network(const Network& network, std::span<float> params,
+                                 std::uint64_t seed) {
   math::Pcg32 random(seed);
-  random.skip(first_draw);
-  for (float& value : values) value = random.next_float();
+  auto next = params.begin();
+  for (const Layer& layer : network.layers) {
+    const auto n_inputs = double(layer.n_inputs);
+    float bound = math::sqrt(float(6 / (n_inputs + double(layer.n_outputs))));
+    if (network.starts_as_siren) {
+      bound = layer.matrix_offset == 0 ? float(30 / n_inputs) : math::sqrt(float(6 / n_inputs));
+    }
+    // These two roundings give tiny-cuda-nn's bits.
+    next = std::generate_n(next, layer.n_outputs * layer.n_inputs,
+                           [&] { return random.next_float() * (2 * bound) - bound; });
+  }
+  std::fill(next, params.end(), 0.f);
+  return next - params.begin();
 }
 
 // The order is that of tiny-cuda-nn's GPU threads, which draw four numbers each.

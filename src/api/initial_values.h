@@ -3,10 +3,14 @@
 #include <cstdint>
 #include <span>
 
+#include "core/network.h"
+
 namespace tinyenc {
 
-/// Consecutive floats in [0, 1) of PCG32(seed).
-void random_floats(std::span<float> values, std::uint64_t seed, std::uint64_t first_draw);
+/// The values that tiny-cuda-nn gives the matrices, and zeros for any biases. Returns the count of
+/// random numbers that it drew.
+std::uint64_t initialise_network(const Network& network, std::span<float> params,
+                                 std::uint64_t seed);
 
 /// The values that tiny-cuda-nn gives a table.
 void initialise_table(std::span<float> table, std::uint64_t seed, std::uint64_t first_draw);

@@ -13,18 +13,24 @@ namespace tinyenc::bindings {
 
 using Address = std::uintptr_t;
 using ViewTuple = std::tuple<Address, int, std::int64_t, std::int64_t, std::int64_t, std::int64_t>;
-using CallTuple = std::tuple<int, Address, Address, std::size_t, std::optional<float>, bool, int>;
+using CallTuple = std::tuple<int, Address, std::optional<float>, bool, int, int, float>;
 
 /// At exit, Python ends a daemon thread that asks for the GIL by unwinding its stack, which
 /// pybind11's own guard, being noexcept, would turn into an abort.
 class ReleasedGil {
  public:
-  ReleasedGil() : state_(PyEval_SaveThread()) {}
-  ~ReleasedGil() noexcept(false) { PyEval_RestoreThread(state_); }
+  explicit ReleasedGil(bool now = true) {
+    if (now) release();
+  }
+  ~ReleasedGil() noexcept(false) {
+    if (state_) PyEval_RestoreThread(state_);
+  }
   ReleasedGil(const ReleasedGil&) = delete;
 
+  void release() { state_ = PyEval_SaveThread(); }
+
  private:
-  PyThreadState* state_;
+  PyThreadState* state_ = nullptr;
 };
 using WithoutGil = pybind11::call_guard<ReleasedGil>;
 
@@ -44,10 +50,15 @@ inline std::optional<View> view_of(const std::optional<ViewTuple>& view) {
 }
 
 inline Call call_of(const CallTuple& call) {
-  const auto [device, stream, workspace, workspace_size, max_level, deterministic, n_threads] =
+  const auto [device, stream, max_level, deterministic, n_threads, network_dtype, loss_scale] =
       call;
-  return {device,    pointer(stream), {pointer<std::byte>(workspace), workspace_size},
-          max_level, deterministic,   n_threads};
+  return {.device = device,
+          .stream = pointer(stream),
+          .max_level = max_level,
+          .deterministic = deterministic,
+          .n_threads = n_threads,
+          .network_dtype = static_cast<DType>(network_dtype),
+          .loss_scale = loss_scale};
 }
 
 }  // namespace tinyenc::bindings

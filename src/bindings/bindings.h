@@ -5,7 +5,7 @@
 namespace tinyenc::bindings {
 
 void bind_config(pybind11::module_& module);
-void bind_encoding(pybind11::module_& module);
+void bind_model(pybind11::module_& module);
 void bind_devices(pybind11::module_& module);
 void bind_plan(pybind11::module_& module);
 

@@ -5,6 +5,7 @@
 #include "bindings/text.h"
 #include "config/factory.h"
 #include "config/limits.h"
+#include "config/model.h"
 
 namespace tinyenc::bindings {
 namespace {
@@ -57,14 +58,31 @@ py::tuple build_encoding(py::handle n_input_dims, py::handle data, py::handle al
   return judged([&] {
     const Encoding encoding = Description::share(config::describe_encoding(
         to_value(n_input_dims), to_value(data), to_value(alignment), strict, from_python(path)));
-    return verdict(py::cast(encoding), encoding.warnings());
+    return verdict(py::cast(Model(encoding)), encoding.warnings());
   });
 }
 
 py::tuple parse_encoding(std::int64_t n_input_dims, std::string_view json, std::int64_t alignment) {
   return judged([&] {
     const Encoding encoding(n_input_dims, json, {.alignment = alignment});
-    return verdict(py::cast(encoding), encoding.warnings());
+    return verdict(py::cast(Model(encoding)), encoding.warnings());
+  });
+}
+
+py::tuple build_model(py::handle n_input_dims, py::handle n_output_dims, py::handle data,
+                      bool strict) {
+  return judged([&] {
+    const Model model = ModelDescription::share(config::describe_model(
+        to_value(n_input_dims), to_value(n_output_dims), to_value(data), strict));
+    return verdict(py::cast(model), model.warnings());
+  });
+}
+
+py::tuple parse_model(std::int64_t n_input_dims, std::int64_t n_output_dims,
+                      std::string_view json) {
+  return judged([&] {
+    const Model model(n_input_dims, n_output_dims, json);
+    return verdict(py::cast(model), model.warnings());
   });
 }
 
@@ -84,6 +102,8 @@ void bind_config(py::module_& module) {
   module.attr("MAX_INPUTS") = config::max_inputs;
   module.def("build_encoding", build_encoding);
   module.def("parse_encoding", parse_encoding);
+  module.def("build_model", build_model);
+  module.def("parse_model", parse_model);
   module.def("canonicalize", canonicalize);
   module.def("implied_input_dims", [](py::handle data, int guess) {
     return config::implied_input_dims(to_value(data), guess);

@@ -54,10 +54,10 @@ std::string find_nvrtc() {
   }
 }
 
-py::list compile_kernels(const Encoding& encoding, int architecture, int input_dtype,
-                         int params_dtype, int output_dtype, bool deterministic) {
+py::list compile_kernels(const Model& model, int architecture, int input_dtype, int params_dtype,
+                         int output_dtype, bool deterministic) {
   const auto kernels =
-      (ReleasedGil(), cuda::compile_kernels(encoding, architecture, static_cast<DType>(input_dtype),
+      (ReleasedGil(), cuda::compile_kernels(model, architecture, static_cast<DType>(input_dtype),
                                             static_cast<DType>(params_dtype),
                                             static_cast<DType>(output_dtype), deterministic));
   py::list compiled;

@@ -5,19 +5,13 @@
 #include <pybind11/stl.h>
 
 #include "bindings/bindings.h"
+#include "tinyenc/model.h"
 
 namespace tinyenc::bindings {
 namespace {
 
 namespace py = pybind11;
 using namespace py::literals;
-
-template <class Plain>
-Plain from_words(const Words& words, std::size_t index = 0) {
-  Plain item;
-  std::memcpy(&item, words.data() + index * sizeof(Plain) / sizeof(words[0]), sizeof(Plain));
-  return item;
-}
 
 template <class Value>
 std::vector<Value> first(const Value* values, std::int64_t count) {
@@ -69,10 +63,11 @@ py::tuple constants(const math::Grid& maths, const math::Grid::Level& level) {
 template <class Math>
 py::dict describe(const TableLeaf& leaf) {
   constexpr const char* details[] = {"full", "hard", "soft"};
-  const auto maths = from_words<Math>(leaf.settings);
+  const auto maths = from_words<Math>(leaf.settings.data());
   py::list levels, offsets;
   for (std::size_t l = 0; l < leaf.levels.size(); ++l) {
-    levels.append(constants(maths, from_words<typename Math::Level>(leaf.level_constants, l)));
+    levels.append(constants(maths, from_words<typename Math::Level>(
+                                       &leaf.level_constants[l * leaf.words_per_level()])));
     offsets.append(leaf.levels[l].offset);
   }
   return py::dict("settings"_a = settings(maths), "levels"_a = levels, "offsets"_a = offsets,
@@ -82,7 +77,7 @@ py::dict describe(const TableLeaf& leaf) {
 
 template <class Math>
 py::dict describe(const FixedLeaf& leaf) {
-  const auto maths = from_words<Math>(leaf.settings);
+  const auto maths = from_words<Math>(leaf.settings.data());
   return py::dict("settings"_a = settings(maths), "constants"_a = constants(maths),
                   "n_groups"_a = leaf.n_groups, "group_inputs"_a = leaf.group_inputs,
                   "n_steps"_a = maths.n_steps(), "step_width"_a = maths.step_width());
@@ -120,7 +115,7 @@ py::dict describe(const Plan& plan) {
 
 void bind_plan(py::module_& module) {
   module.def("plan",
-             [](const Encoding& encoding) { return describe(Description::of(encoding).plan); });
+             [](const Model& model) { return describe(Description::of(model.encoding()).plan); });
 }
 
 }  // namespace tinyenc::bindings

@@ -25,7 +25,7 @@ Value describe(const Field& field) {
   entry.add("key", field.key).add("type", field.type).add("description", field.about);
   entry.add("default", field.fallback);
   const std::string_view type = field.type;
-  if (type == "integer" || type == "sizes") {
+  if (type == "integer" || type == "sizes" || type == "widths") {
     entry.add("minimum", field.low).add("maximum", field.high);
     entry.add("power_of_two", field.is_power_of_two);
   } else if (type == "real") {
@@ -59,31 +59,14 @@ Description describe_encoding(std::int64_t n_input_dims, std::string_view json,
 Description describe_encoding(const Value& n_input_dims, const Value& config,
                               const Value& alignment, bool strict, const std::string& path) {
   Report report;
-  Value given = Type::Object;
-  given.add("n_input_dims", n_input_dims).add("alignment", alignment);
-  Reader arguments(given, "", report);
-  const auto argument = [&](const char* key, int high) {
-    return int(arguments.integer({.key = key, .about = "", .low = 1, .high = high}).value);
-  };
-  const int n_inputs = argument("n_input_dims", max_inputs);
-  const int multiple = argument("alignment", max_alignment);
-
+  const int n_inputs = int(read_argument(report, "n_input_dims", n_input_dims, max_inputs));
+  const std::int64_t multiple = read_argument(report, "alignment", alignment, max_alignment);
   Reader reader(config, path, report);
-  Part part = read_encoding(reader, {n_inputs > 0 ? n_inputs : 1, n_inputs == 0});
-  // Whatever is accepted must be accepted again in its canonical form, which can be longer.
-  if (reader.canonical().n_values() > max_values) {
-    reader.error(nullptr, "the canonical form has more than " + str(max_values) +
-                              " values, which is the limit");
-  }
+  Part part = read_whole_encoding(reader, n_inputs);
   std::vector<Diagnostic> warnings = report.conclude(strict);
-  part.pad_to(multiple);
-  return {.n_input_dims = n_inputs,
-          .n_output_dims = part.width + part.padding,
-          .alignment = multiple,
-          .n_params = part.n_params,
-          .canonical = reader.canonical().json(),
-          .warnings = std::move(warnings),
-          .plan = part.flatten()};
+  Description description = describe(part, reader, n_inputs, multiple);
+  description.warnings = std::move(warnings);
+  return description;
 }
 
 int implied_input_dims(const Value& config, int guess) {

@@ -27,7 +27,7 @@ const Family& encoding_family();
 const Family& network_family();
 const Family& convolution_family();
 
-/// "None" is the first.
+/// In the order of `Activation`.
 std::vector<Choice> activations();
 
 }  // namespace tinyenc::config

@@ -100,11 +100,9 @@ Value parse_json(std::string_view json, const std::string& path) {
   }
   // The parser takes a NUL for the end, and would drop whatever follows it.
   if (json.find('\0') != json.npos) builder.refuse("expected JSON text, got a NUL character");
-  // Not json::sax_parse, which also compiles the readers of five binary formats.
-  auto input = nlohmann::detail::input_adapter(json.data(), json.data() + json.size());
-  nlohmann::detail::parser<nlohmann::json, decltype(input)>(std::move(input), nullptr, true,
-                                                            /*ignore_comments=*/true)
-      .sax_parse(&builder);
+  nlohmann::json::sax_parse(json.begin(), json.end(), &builder,
+                            nlohmann::json::input_format_t::json,
+                            /*strict=*/true, /*ignore_comments=*/true);
   return builder.result();
 }
 

@@ -139,6 +139,27 @@ Part read_encoding(Reader& reader, Inputs inputs, bool needs_levels) {
   return part;
 }
 
+Part read_whole_encoding(Reader& reader, int n_inputs) {
+  Part part = read_encoding(reader, {n_inputs > 0 ? n_inputs : 1, n_inputs == 0});
+  // Whatever is accepted must be accepted again in its canonical form, which can be longer.
+  if (reader.canonical().n_values() > max_values) {
+    reader.error(nullptr, "the canonical form has more than " + str(max_values) +
+                              " values, which is the limit");
+  }
+  return part;
+}
+
+Description describe(Part& part, Reader& reader, int n_inputs, std::int64_t alignment) {
+  part.pad_to(alignment);
+  return {.n_input_dims = n_inputs,
+          .n_output_dims = part.width + part.padding,
+          .alignment = alignment,
+          .n_params = part.n_params,
+          .canonical = reader.canonical().json(),
+          .warnings = {},
+          .plan = part.flatten()};
+}
+
 int take_inputs(Reader& reader, Inputs inputs, int low, int high) {
   const int count = std::clamp(inputs.count, low, high);
   if (count != inputs.count && !inputs.is_guess) {

@@ -63,6 +63,13 @@ std::vector<Diagnostic> Report::conclude(bool strict) {
   return std::move(diagnostics);
 }
 
+std::int64_t read_argument(Report& report, const char* name, const Value& value,
+                           std::int64_t high) {
+  Value given = Type::Object;
+  Reader arguments(given.add(name, value), "", report);
+  return arguments.integer({.key = name, .about = "", .low = 1, .high = high}).value;
+}
+
 Reader::Reader(const Value& object, std::string path, Report& report, Reader* parent)
     : object_(object), path_(std::move(path)), report_(report), parent_(parent) {
   if (!is_object()) expected(nullptr, "an object", object.summary());
@@ -113,6 +120,25 @@ Setting<Value> Reader::sizes(Field field) {
   for (std::size_t i = 0; i < 3; ++i) list.push(size(given->items()[i], path_to(path, i)));
   const auto at = [&](int i) { return list.items()[i].number(); };
   return {field.key, at(0) == at(1) && at(1) == at(2) ? list.items()[0] : list, true};
+}
+
+Setting<Value> Reader::widths(Field field, std::size_t max_count) {
+  const Value* given = declare("widths", field);
+  const std::string path = path_of(field.key);
+  const auto width = [&](const Value& value, const std::string& where) {
+    return static_cast<int>((check_integer(value, field, where) ? value : field.fallback).number());
+  };
+  if (!given) return {field.key, field.fallback, false};
+  if (!given->is(Type::Array)) return {field.key, width(*given, path), true};
+  const std::size_t count = given->items().size();
+  if (count == 0 || count > max_count) {
+    expected(field.key, "an integer or a list of 1 to " + str(max_count),
+             "a list of " + str(count));
+    return {field.key, field.fallback, true};
+  }
+  Value list = Type::Array;
+  for (std::size_t i = 0; i < count; ++i) list.push(width(given->items()[i], path_to(path, i)));
+  return {field.key, list, true};
 }
 
 bool Reader::check_real(const Value& value, bool is_positive, const std::string& path) {
@@ -226,11 +252,11 @@ void Reader::exclude(const char* key, const char* other_key) {
   }
 }
 
-void Reader::warn_of_unread_keys() {
+void Reader::warn_of_unread_keys(const char* subject) {
   std::vector<const char*> known = ignored_;
   for (const Field& field : fields_) known.push_back(field.key);
   const std::string message =
-      std::string(otype_.name) + " does not read this key, so it has no effect";
+      std::string(subject ? subject : otype_.name) + " does not read this key, so it has no effect";
   for (const std::string& key : object_.keys()) {
     if (std::find(known.begin(), known.end(), key) != known.end()) continue;
     report_.diagnostics.push_back(

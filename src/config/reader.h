@@ -69,6 +69,8 @@ class Reader {
   Setting<std::int64_t> integer(Field field);
   /// One integer for three axes, or a list of three. Three equal ones become one.
   Setting<Value> sizes(Field field);
+  /// An integer, or a list of 1 to `max_count` of them.
+  Setting<Value> widths(Field field, std::size_t max_count);
   Setting<float> real(Field field);
   Setting<bool> boolean(Field field);
   Setting<Picked> choice(Field field);
@@ -93,8 +95,8 @@ class Reader {
   void expected(const char* key, const std::string& wanted, const std::string& found);
   /// Refuses two keys that say the same thing, if both are given.
   void exclude(const char* key, const char* other_key);
-  /// Warns about each key that no field has asked for.
-  void warn_of_unread_keys();
+  /// Warns about each key that no field has asked for. The subject is by default the otype.
+  void warn_of_unread_keys(const char* subject = nullptr);
 
   /// The errors so far in this object and all inside it.
   std::size_t n_errors() const { return n_errors_; }
@@ -124,6 +126,9 @@ class Reader {
   std::vector<const char*> ignored_ = {"$schema"};
   Value canonical_ = Value::Type::Object;
 };
+
+/// A count that comes beside a config, from 1 to `high`. It is 0 if it is refused.
+std::int64_t read_argument(Report& report, const char* name, const Value& value, std::int64_t high);
 
 /// A whole number for a message; past 2^53, a rounded one.
 std::string str(double number);

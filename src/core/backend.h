@@ -1,10 +1,10 @@
-// The loops that a device provides. Every call of every encoding is composed from these.
+// The loops that a device provides. Every call of every model is composed from these.
 #pragma once
 
 #include <span>
 
-#include "core/operands.h"
-#include "core/plan.h"
+#include "core/network_job.h"
+#include "core/scratch.h"
 
 namespace tinyenc {
 
@@ -33,6 +33,14 @@ class Backend {
                               ConstView dy, View dx) = 0;
 
   virtual void reduce(const Parts& parts, View y) = 0;
+
+  /// The type that a network's activations have here when `asked` is asked for, and how many of
+  /// them a point keeps on a tape.
+  virtual TapeLayout kept_layout(const Network& network, DType real, DType asked) const = 0;
+  /// Whether `run_network` takes this job's `fused` encoding, and gains by it.
+  virtual bool fuses(const NetworkJob& job) const = 0;
+  /// With a scratch that only measures, this takes what it would need and does nothing else.
+  virtual void run_network(const NetworkJob& job, Scratch& scratch) = 0;
 };
 
 /// A GPU sums in 64-bit fixed point: one number for each parameter, and a scale for each level.

@@ -1,48 +1,16 @@
 #include "core/evaluator.h"
 
-#include <algorithm>
+#include "core/encoding_evaluator.h"
 
 namespace tinyenc {
 namespace {
 
-/// Hands out a caller's buffer as a stack.
-class Scratch {
+/// Does no work, while the scratch that a call would take is measured.
+class MeasuringBackend final : public Backend {
  public:
-  static constexpr std::size_t alignment = 256;
-
-  /// Gives back on leaving a scope all that was taken in it. Work on a stream runs in order, so
-  /// the memory may be used again at once.
-  class Scope {
-   public:
-    explicit Scope(Scratch& scratch) : scratch_(scratch), used_(scratch.used_) {}
-    ~Scope() { scratch_.used_ = used_; }
-
-   private:
-    Scratch& scratch_;
-    std::size_t used_;
-  };
-
-  explicit Scratch(const void* buffer) : start_(align(reinterpret_cast<std::uintptr_t>(buffer))) {}
-
-  void* take(std::size_t n_bytes) {
-    const std::uintptr_t address = start_ + used_;
-    used_ = align(used_ + n_bytes);
-    peak_ = std::max(peak_, used_);
-    return reinterpret_cast<void*>(address);
-  }
-
-  /// Enough for a buffer at any address.
-  std::size_t peak() const { return peak_ == 0 ? 0 : peak_ + alignment - 1; }
+  explicit MeasuringBackend(Backend& real) : real_(real) {}
 
  private:
-  static std::size_t align(std::size_t n) { return (n + alignment - 1) / alignment * alignment; }
-
-  std::uintptr_t start_;
-  std::size_t used_ = 0, peak_ = 0;
-};
-
-/// Lets the code that takes scratch also measure it, so that the two cannot disagree.
-class IdleBackend final : public Backend {
   void clear(void*, std::size_t) override {}
   void gather(const TableLeaf&, int, const Operands&, View) override {}
   void scatter(const TableLeaf&, int, const Operands&, ConstView, void*, void*) override {}
@@ -50,210 +18,193 @@ class IdleBackend final : public Backend {
   void evaluate(std::span<const FixedLeaf>, const Operands&, View) override {}
   void input_gradient(std::span<const FixedLeaf>, const Operands&, ConstView, View) override {}
   void reduce(const Parts&, View) override {}
+  TapeLayout kept_layout(const Network& network, DType real, DType asked) const override {
+    return real_.kept_layout(network, real, asked);
+  }
+  bool fuses(const NetworkJob& job) const override { return real_.fuses(job); }
+  void run_network(const NetworkJob& job, Scratch& scratch) override {
+    real_.run_network(job, scratch);
+  }
+
+  Backend& real_;
 };
 
-template <class Visit>
-void for_each_adjacent_run(std::span<const FixedLeaf> leaves, Visit visit) {
-  for (std::size_t begin = 0, end = 0; begin < leaves.size(); begin = end) {
-    const std::int64_t first = leaves[begin].first_output;
-    std::int64_t width = 0;
-    while (end < leaves.size() && leaves[end].first_output == first + width) {
-      width += leaves[end++].width();
-    }
-    visit(leaves.subspan(begin, end - begin), first, width);
-  }
+bool has_tables(const Plan& plan) {
+  return !plan.tables.empty() || std::ranges::any_of(plan.reductions, [](const Reduction& each) {
+    return std::ranges::any_of(each.parts, has_tables);
+  });
 }
 
-/// Which of a function and its derivative along the request's direction is meant.
-enum class Order { Value, Tangent };
+/// Encodings without parameters are cheaper to evaluate again than to keep.
+std::int64_t taped_features(const Plan& plan, const Network& network) {
+  return has_tables(plan) ? network.layers.front().n_inputs : 0;
+}
 
-class Evaluator {
+/// A large batch goes through a network in chunks, which bounds the scratch near 2 GiB.
+std::int64_t chunk_size(const Network& network, const Request& request, DType dtype) {
+  std::int64_t n_values = 4 * network.layers.front().n_inputs;
+  for (const Layer& layer : network.layers) n_values += 2 * layer.n_outputs;
+  const std::int64_t point_bytes = n_values * size_of(dtype) * (request.is_directed() ? 2 : 1);
+  return std::clamp<std::int64_t>((std::int64_t{1} << 31) / point_bytes, 256, 1 << 21) / 256 * 256;
+}
+
+Request rows(Request request, std::int64_t first, std::int64_t count) {
+  request.x = rows(request.x, first, count);
+  request.dy = rows(request.dy, first, count);
+  for (auto* view : {&request.y, &request.dx}) {
+    if (*view) **view = rows(**view, first, count);
+  }
+  for (auto* view : {&request.direction.x, &request.direction.dy}) {
+    if (*view) **view = rows(**view, first, count);
+  }
+  return request;
+}
+
+/// The request as the encoding sees it, whose parameters follow the network's.
+Request for_encoding(Request request, const Network& network) {
+  Params& params = request.params;
+  params.size -= network.n_params;
+  params.values = offset_by(params.values, network.n_params, params.dtype);
+  params.gradient = offset_by(params.gradient, network.n_params, request.x.dtype);
+  if (params.size == 0) params.mode = GradientMode::Ignore;
+  request.direction.params = offset_by(request.direction.params, network.n_params, params.dtype);
+  return request;
+}
+
+class ModelEvaluator {
  public:
-  Evaluator(const Request& request, const Call& call, Backend& backend)
-      : request_(request), call_(call), backend_(backend), scratch_(call.workspace.data()) {}
+  ModelEvaluator(const Plan& plan, const Network& network, const Call& call, Backend& backend,
+                 Scratch& scratch)
+      : plan_(plan), network_(network), call_(call), backend_(backend), scratch_(scratch) {}
 
-  std::size_t run(const Plan& plan) {
-    const Params& params = request_.params;
+  void run(const Request& request) {
+    const Params& params = request.params;
+    const std::int64_t n_points = request.x.n_points;
     if (params.mode == GradientMode::Overwrite && params.size > 0) {
-      backend_.clear(params.gradient, params.size * size_of(request_.x.dtype));
+      backend_.clear(params.gradient, params.size * size_of(request.x.dtype));
     }
-    if (request_.x.n_points == 0) return 0;
+    if (n_points == 0 || !(request.y || request.wants_gradients())) return;
+    if (network_.layers.empty()) return run_encoding(request);
 
-    const bool is_first_order =
-        request_.operation == Operation::Forward || request_.operation == Operation::Backward;
-    const Order order = is_first_order ? Order::Value : Order::Tangent;
-    if (request_.y) outputs(plan, order, *request_.y);
-    if (request_.dx) clear(*request_.dx);
-    if (request_.dx || params.mode != GradientMode::Ignore) gradients(plan, order, request_.dy);
-    return scratch_.peak();
+    dtype_ = backend_.kept_layout(network_, request.x.dtype, call_.network_dtype).dtype;
+    const std::int64_t size = chunk_size(network_, request, dtype_);
+    for (std::int64_t first = 0; first < n_points; first += size) {
+      // The whole chunks all take the same scratch.
+      if (scratch_.is_measuring() && first > 0) first = (n_points - 1) / size * size;
+      const std::int64_t count = std::min(size, n_points - first);
+      run_chunk(rows(request, first, count), rows(call_.tape, first, count));
+    }
   }
 
  private:
-  void clear(View view) {
-    if ((view.feature_stride == 1 || view.n_features == 1) &&
-        view.point_stride == view.n_features) {
-      backend_.clear(view.data, view.n_points * view.n_features * size_of(view.dtype));
-    } else {
-      backend_.reduce({}, view);  // an empty sum
+  static Order order_of(const Request& request) {
+    return request.is_directed() ? Order::Tangent : Order::Value;
+  }
+
+  void run_encoding(const Request& request) {
+    EncodingEvaluator encoding(request, call_, backend_, scratch_);
+    if (request.y) encoding.outputs(plan_, order_of(request), *request.y);
+    if (request.dx) encoding.clear(*request.dx);
+    if (request.wants_gradients()) {
+      encoding.gradients(plan_, order_of(request), request.dy,
+                         request.direction.dy.value_or(ConstView{}));
     }
   }
 
-  void outputs(const Plan& plan, Order order, View y) {
-    const bool moves_x = order == Order::Tangent && request_.direction.x;
-    for (const TableLeaf& leaf : plan.tables) {
-      Operands own = operands_of(leaf, moves_x);
-      if (order == Order::Tangent) {
-        // The output is linear in the parameters: along them alone, the direction is the table.
-        (moves_x ? own.params_direction : own.params) = request_.direction.params;
-      }
-      const int n_active = own.params ? n_active_levels(leaf) : 0;
-      const std::int64_t width = n_active * leaf.n_features;
-      if (n_active > 0) backend_.gather(leaf, n_active, own, columns(y, leaf.first_output, width));
-      if (width < leaf.width()) clear(columns(y, leaf.first_output + width, leaf.width() - width));
-    }
-    for_each_adjacent_run(plan.fixed, [&](auto leaves, std::int64_t first, std::int64_t width) {
-      if (order == Order::Value || moves_x) {
-        backend_.evaluate(leaves, operands(moves_x), columns(y, first, width));
-      } else {
-        clear(columns(y, first, width));
-      }
-    });
-    for (const Reduction& reduction : plan.reductions) {
-      const Scratch::Scope scope(scratch_);
-      backend_.reduce(parts_of(reduction, order),
-                      columns(y, reduction.first_output, reduction.width));
-    }
-  }
-
-  /// Adds the gradients of sum(dy * y), or their derivative along the direction.
-  void gradients(const Plan& plan, Order order, ConstView dy) {
-    const bool moves_x = order == Order::Tangent && request_.direction.x;
-    for (const TableLeaf& leaf : plan.tables) {
-      table_gradients(leaf, order, columns(dy, leaf.first_output, leaf.width()));
-    }
-    if (request_.dx && (order == Order::Value || moves_x)) {
-      for_each_adjacent_run(plan.fixed, [&](auto leaves, std::int64_t first, std::int64_t width) {
-        if (std::ranges::all_of(leaves, [](auto& leaf) { return leaf.group_inputs == 0; })) return;
-        backend_.input_gradient(leaves, operands(moves_x), columns(dy, first, width), *request_.dx);
-      });
-    }
-    for (const Reduction& reduction : plan.reductions) {
-      const ConstView own_dy = columns(dy, reduction.first_output, reduction.width);
-      if (reduction.is_product) {
-        product_gradients(reduction, order, own_dy);
-      } else {
-        for (const Plan& part : reduction.parts) gradients(part, order, own_dy);
-      }
-    }
-  }
-
-  void table_gradients(const TableLeaf& leaf, Order order, ConstView dy) {
-    const int n_active = n_active_levels(leaf);
-    if (n_active == 0) return;
-    const bool moves_x = order == Order::Tangent && request_.direction.x;
-    if (order == Order::Tangent && leaf.n_corners == 1) return;  // piecewise constant
-    Operands own = operands_of(leaf, moves_x);
-
-    if (request_.params.mode != GradientMode::Ignore && (order == Order::Value || moves_x)) {
-      const Scratch::Scope scope(scratch_);
-      const bool in_fixed_point = call_.deterministic && call_.device != cpu_device;
-      backend_.scatter(leaf, n_active, own, dy, request_.params.gradient,
-                       in_fixed_point ? scratch_.take(deterministic_scatter_bytes(leaf)) : nullptr);
-    }
-    if (!request_.dx || leaf.n_corners == 1) return;
-    const View dx = columns(*request_.dx, leaf.first_input, leaf.n_inputs);
-    if (order == Order::Value || (moves_x && leaf.is_curved)) {
-      backend_.input_gradient(leaf, n_active, own, dy, dx);
-    }
-    if (order == Order::Tangent && request_.direction.params) {
-      own.x_direction = {};
-      own.params = request_.direction.params;
-      backend_.input_gradient(leaf, n_active, own, dy, dx);
-    }
-  }
-
-  /// A part's upstream gradient is dy times the other parts, which move along the direction too.
-  void product_gradients(const Reduction& product, Order order, ConstView dy) {
+  void run_chunk(const Request& request, View tape) {
     const Scratch::Scope scope(scratch_);
-    Parts others = parts_of(product, order);
-    others.factor = dy;
-    const View part_dy = take(product, 1);
-    for (others.skipped = 0; others.skipped < others.n_parts; ++others.skipped) {
-      const Plan& part = product.parts[others.skipped];
-      Parts values = others;
-      values.tangents = nullptr;
-      backend_.reduce(values, part_dy);
-      gradients(part, order, part_dy);
-      if (order == Order::Tangent) {
-        backend_.reduce(others, part_dy);
-        gradients(part, Order::Value, part_dy);
-      }
-    }
-  }
+    const Request inner = for_encoding(request, network_);
+    EncodingEvaluator encoding(inner, call_, backend_, scratch_);
+    const std::int64_t n_taped = taped_features(plan_, network_);
+    const View taped = n_taped > 0 ? columns(tape, 0, n_taped) : View{};
 
-  Parts parts_of(const Reduction& reduction, Order order) {
-    const int n_parts = static_cast<int>(reduction.parts.size());
-    const auto evaluate_parts = [&](Order part_order) {
-      const View all = take(reduction, n_parts);
-      for (int i = 0; i < n_parts; ++i) {
-        outputs(reduction.parts[i], part_order,
-                columns(all, i * all.n_points * reduction.width, reduction.width));
-      }
-      return all.data;
+    NetworkJob job = job_of(request);
+    if (tape.n_features > n_taped && !request.is_directed()) {
+      job.kept = columns(tape, n_taped, tape.n_features - n_taped);
+    }
+    // A table's gradient is a pass of its own, so only its forward pass can be fused.
+    if (!request.is_directed() && plan_.reductions.empty() && !(job.is_backward() && n_taped > 0)) {
+      const int n_levels = plan_.tables.empty() ? 0 : encoding.n_active_levels(plan_.tables[0]);
+      job.fused = {&plan_, encoding.operands(false), n_levels, taped, request.dx.value_or(View{})};
+      if (backend_.fuses(job)) return backend_.run_network(job, scratch_);
+      job.fused = {};
+    }
+
+    const auto take = [&](DType dtype) {
+      return scratch_.take(dtype, job.n_points, network_.layers.front().n_inputs);
     };
-    Parts parts{reduction.is_product, n_parts, request_.x.dtype};
-    parts.values = evaluate_parts(reduction.is_product ? Order::Value : order);
-    if (reduction.is_product && order == Order::Tangent) parts.tangents = evaluate_parts(order);
-    return parts;
-  }
-
-  /// The first of `count` adjacent arrays that are shaped like a reduction's output.
-  View take(const Reduction& reduction, int count) {
-    const ConstView& x = request_.x;
-    return {scratch_.take(count * x.n_points * reduction.width * size_of(x.dtype)), x.dtype,
-            x.n_points, reduction.width};
-  }
-
-  Operands operands(bool moves_x) const {
-    return {request_.x, moves_x ? *request_.direction.x : ConstView{}, request_.params.values,
-            nullptr, request_.params.dtype};
-  }
-
-  Operands operands_of(const TableLeaf& leaf, bool moves_x) const {
-    Operands own = operands(moves_x);
-    own.x = columns(own.x, leaf.first_input, leaf.n_inputs + (leaf.lod != math::Lod::None));
-    own.x_direction = columns(own.x_direction, leaf.first_input, leaf.n_inputs);
-    return own;
-  }
-
-  int n_active_levels(const TableLeaf& leaf) const {
-    int count = leaf.n_levels();
-    while (call_.max_level && count > 0 &&
-           math::level_weight(math::Lod::Hard, *call_.max_level, count - 1, leaf.n_levels()) == 0) {
-      --count;
+    if (inner.wants_gradients()) {
+      job.dfeatures = {take(job.real), request.is_directed() ? take(job.real) : View{}};
     }
-    return count;
+    {
+      const Scratch::Scope until_backward_ends(scratch_);
+      const auto encode = [&](Order order, View into) {
+        encoding.outputs(plan_, order, into);
+        return into;
+      };
+      const bool is_on_tape = taped.data && request.operation != Operation::Forward;
+      job.features.value =
+          is_on_tape ? taped : encode(Order::Value, taped.data ? taped : take(dtype_));
+      if (request.is_directed()) job.features.tangent = encode(Order::Tangent, take(job.real));
+      backend_.run_network(job, scratch_);
+    }
+    if (request.dx) encoding.clear(*request.dx);
+    if (inner.wants_gradients()) {
+      encoding.gradients(plan_, order_of(request), job.dfeatures.value, job.dfeatures.tangent);
+    }
   }
 
-  const Request& request_;
+  NetworkJob job_of(const Request& request) const {
+    const Params& params = request.params;
+    NetworkJob job{.network = network_,
+                   .n_points = request.x.n_points,
+                   .real = request.x.dtype,
+                   .dtype = dtype_,
+                   .loss_scale = dtype_ == DType::Float16 ? call_.loss_scale : 1,
+                   .params = params.values,
+                   .params_direction = request.direction.params,
+                   .params_dtype = params.dtype,
+                   .y = request.y.value_or(View{})};
+    if (request.wants_gradients()) {
+      job.dy = {request.dy, request.direction.dy.value_or(ConstView{})};
+      if (params.mode != GradientMode::Ignore) job.gradient = params.gradient;
+    }
+    return job;
+  }
+
+  const Plan& plan_;
+  const Network& network_;
   const Call& call_;
   Backend& backend_;
-  Scratch scratch_;
+  Scratch& scratch_;
+  DType dtype_ = DType::Float32;
 };
 
 }  // namespace
 
-void evaluate(const Plan& plan, const Request& request, const Call& call, Backend& backend) {
-  Evaluator(request, call, backend).run(plan);
+void evaluate(const Plan& plan, const Network& network, const Request& request, const Call& call,
+              Backend& backend) {
+  Scratch scratch(call.workspace.data());
+  ModelEvaluator(plan, network, call, backend, scratch).run(request);
 }
 
-std::size_t workspace_size(const Plan& plan, const Request& request, const Call& call) {
-  if (plan.reductions.empty() && !call.deterministic) return 0;
-  Call unbounded = call;
-  unbounded.workspace = {};
-  unbounded.max_level = {};
-  IdleBackend idle;
-  return Evaluator(request, unbounded, idle).run(plan);
+std::size_t workspace_size(const Plan& plan, const Network& network, const Request& request,
+                           const Call& call, Backend& backend) {
+  if (network.layers.empty() && plan.reductions.empty() && !call.deterministic) return 0;
+  Call all_levels = call;
+  all_levels.max_level = {};
+  MeasuringBackend measuring(backend);
+  Scratch scratch = Scratch::measuring();
+  ModelEvaluator(plan, network, all_levels, measuring, scratch).run(request);
+  return scratch.peak();
+}
+
+TapeLayout tape_layout(const Plan& plan, const Network& network, DType input_dtype,
+                       const Call& call, const Backend& backend) {
+  if (network.layers.empty()) return {input_dtype, 0};
+  TapeLayout layout = backend.kept_layout(network, input_dtype, call.network_dtype);
+  layout.width += taped_features(plan, network);
+  return layout;
 }
 
 }  // namespace tinyenc

@@ -1,24 +1,21 @@
+// Turns a request, which has been checked, into loops of a back end.
 #pragma once
 
 #include "core/backend.h"
+#include "core/request.h"
 
 namespace tinyenc {
 
-/// The arguments of any of the four operations, already checked.
-struct Request {
-  Operation operation;
-  ConstView x;
-  Params params;
-  Direction direction = {};
-  ConstView dy = {};
-  std::optional<View> y = {};  ///< the output, or its derivative along `direction`
-  std::optional<View> dx = {};
-};
+/// Takes its scratch from `call.workspace`.
+void evaluate(const Plan& plan, const Network& network, const Request& request, const Call& call,
+              Backend& backend);
 
-/// Runs a request as loops of a back end, with scratch from `call.workspace`.
-void evaluate(const Plan& plan, const Request& request, const Call& call, Backend& backend);
+/// The workspace that `evaluate` takes. It reads no array, and looks only at which are null.
+std::size_t workspace_size(const Plan& plan, const Network& network, const Request& request,
+                           const Call& call, Backend& backend);
 
-/// The workspace that `evaluate` takes. Reads no array.
-std::size_t workspace_size(const Plan& plan, const Request& request, const Call& call);
+/// A tape holds the features if they come from tables, and then whatever the back end keeps.
+TapeLayout tape_layout(const Plan& plan, const Network& network, DType input_dtype,
+                       const Call& call, const Backend& backend);
 
 }  // namespace tinyenc

@@ -5,12 +5,19 @@
 
 namespace tinyenc {
 
+/// An array and its derivative along the call's direction. A part that is left out has null data.
+template <class AnyView>
+struct WithTangent {
+  AnyView value = {}, tangent = {};
+};
+
 struct Operands {
   ConstView x;
   ConstView x_direction;
   const void* params = nullptr;
   const void* params_direction = nullptr;  ///< for `gather` alone, and only with `x_direction`
   DType params_dtype = DType::Float32;
+  ConstView dy_direction = {};  ///< for `scatter` alone, and only with `x_direction`
 };
 
 /// The parts of a Sum or a Product, as contiguous [part, point, feature] arrays.
@@ -24,15 +31,36 @@ struct Parts {
   ConstView factor = {};           ///< multiplies the result
 };
 
+/// The address `count` values on. Null stays null.
+inline void* offset_by(const void* data, std::int64_t count, DType dtype) {
+  const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(data);
+  return data ? reinterpret_cast<void*>(address + count * size_of(dtype)) : nullptr;
+}
+
 template <class Void>
 BasicView<Void> columns(BasicView<Void> view, std::int64_t first, std::int64_t count) {
-  if (view.data) {
-    const auto offset =
-        first * view.feature_stride * static_cast<std::int64_t>(size_of(view.dtype));
-    view.data = const_cast<char*>(static_cast<const char*>(view.data)) + offset;
-  }
+  view.data = offset_by(view.data, first * view.feature_stride, view.dtype);
   view.n_features = count;
   return view;
+}
+
+template <class Void>
+BasicView<Void> rows(BasicView<Void> view, std::int64_t first, std::int64_t count) {
+  view.data = offset_by(view.data, first * view.point_stride, view.dtype);
+  view.n_points = count;
+  return view;
+}
+
+template <class Void>
+BasicView<Void> transposed(BasicView<Void> view) {
+  return {view.data,     view.dtype,          view.n_features,
+          view.n_points, view.feature_stride, view.point_stride};
+}
+
+/// The first row, `count` times over.
+template <class Void>
+BasicView<Void> repeated(BasicView<Void> view, std::int64_t count) {
+  return {view.data, view.dtype, count, view.n_features, 0, view.feature_stride};
 }
 
 }  // namespace tinyenc

@@ -23,6 +23,13 @@ Words to_words(std::span<const Plain> items) {
   return words;
 }
 
+template <class Plain>
+Plain from_words(const std::uint32_t* words) {
+  Plain item;
+  std::memcpy(&item, words, sizeof item);
+  return item;
+}
+
 /// A trainable encoding. It writes levels.size() * n_features outputs from `first_output` on.
 struct TableLeaf {
   MathId math;
@@ -78,6 +85,10 @@ struct FixedLeaf {
         n_groups(groups) {}
 
   std::int64_t width() const { return std::int64_t{n_groups} * group_width; }
+  template <class Math>
+  Math settings_as() const {
+    return from_words<Math>(settings.data());
+  }
 };
 
 struct Plan;

@@ -48,14 +48,14 @@ TableJob job_of(const TableLeaf& leaf, const Operands& operands) {
           operands};
 }
 
+}  // namespace
+
 FixedJob job_of(const FixedLeaf& leaf, Operands operands) {
   const std::int64_t n_inputs = leaf.n_groups * leaf.group_inputs;
   operands.x = columns(operands.x, leaf.first_input, n_inputs);
   operands.x_direction = columns(operands.x_direction, leaf.first_input, n_inputs);
   return {leaf.math, leaf.settings.data(), leaf.n_groups, operands};
 }
-
-}  // namespace
 
 CpuBackend::CpuBackend(int n_threads) : n_threads_(thread_count(n_threads)) {}
 
@@ -92,6 +92,9 @@ void CpuBackend::gather(const TableLeaf& leaf, int n_active, const Operands& ope
 
 void CpuBackend::scatter(const TableLeaf& leaf, int n_active, const Operands& operands,
                          ConstView dy, void* gradient, void* /*scratch*/) {
+  if (operands.dy_direction.data) {
+    scatter(leaf, n_active, {operands.x, {}}, operands.dy_direction, gradient, nullptr);
+  }
   const TableJob job = job_of(leaf, operands);
   const auto loop = path_for(operands.x.dtype).tables.scatter;
   const int n_threads = useful_threads(n_threads_, dy.n_points * n_active * leaf.n_corners);

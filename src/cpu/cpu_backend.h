@@ -1,8 +1,12 @@
 #pragma once
 
 #include "core/backend.h"
+#include "cpu/loops.h"
 
 namespace tinyenc::cpu {
+
+/// `operands` has all the inputs, of which the job gets the leaf's own.
+FixedJob job_of(const FixedLeaf& leaf, Operands operands);
 
 /// Splits each loop between threads, in ways that never change the order of a sum.
 class CpuBackend final : public Backend {
@@ -18,6 +22,9 @@ class CpuBackend final : public Backend {
   void evaluate(std::span<const FixedLeaf>, const Operands&, View y) override;
   void input_gradient(std::span<const FixedLeaf>, const Operands&, ConstView dy, View dx) override;
   void reduce(const Parts&, View y) override;
+  TapeLayout kept_layout(const Network&, DType real, DType asked) const override;
+  bool fuses(const NetworkJob&) const override;
+  void run_network(const NetworkJob&, Scratch&) override;
 
  private:
   int n_threads_;

@@ -4,6 +4,7 @@
 
 #include "core/math_id.h"
 #include "core/operands.h"
+#include "tinyenc/activation.h"
 #include "tinyenc/encoding.h"
 #include "tinyenc/math/patches.h"
 
@@ -61,14 +62,29 @@ struct FixedLoops {
   void (*reduce)(const Parts&, Range points, const View& y);
 };
 
+/// What a network is composed of, on a block that is in the cache. Except in `copy`, arrays have
+/// the type computed in, and contiguous rows with room up to the next multiple of 16 values.
+struct NetworkLoops {
+  /// Converts between any types and strides, and either overwrites or adds.
+  void (*copy)(const ConstView& from, const View& to, bool adds);
+  /// c = a b, or c += a b. Only `a` may have any strides.
+  void (*multiply)(const ConstView& a, const ConstView& b, const View& c, bool adds);
+  /// In place. `slopes` may be left out, and is ignored unless the activation is curved.
+  void (*activate)(Activation, const WithTangent<View>& z, const WithTangent<View>& slopes);
+  /// Turns the gradient after an activation into that before it. `kept` has its slopes if it is
+  /// curved, and else its outputs.
+  void (*pull_back)(Activation, const WithTangent<View>& kept, const WithTangent<View>& gradient);
+};
+
 /// `rows` count from the first row of `patches`.
 using PatchLoop = void(const math::Filter&, const math::Patches& patches, Range rows);
 
-#define TINYENC_DECLARE_PATH(path)     \
-  namespace path {                     \
-  extern const TableLoops table_loops; \
-  extern const FixedLoops fixed_loops; \
-  PatchLoop fill_patches;              \
+#define TINYENC_DECLARE_PATH(path)         \
+  namespace path {                         \
+  extern const TableLoops table_loops;     \
+  extern const FixedLoops fixed_loops;     \
+  extern const NetworkLoops network_loops; \
+  PatchLoop fill_patches;                  \
   }
 TINYENC_DECLARE_PATH(avx512)
 TINYENC_DECLARE_PATH(avx2)

@@ -17,13 +17,15 @@ const std::vector<Path>& usable_paths() {
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
       if (__builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&
           __builtin_cpu_supports("avx512vl")) {
-        found.push_back({"avx512", avx512::table_loops, avx512::fixed_loops, avx512::fill_patches});
+        found.push_back({"avx512", avx512::table_loops, avx512::fixed_loops, avx512::network_loops,
+                         avx512::fill_patches});
       }
-      found.push_back({"avx2", avx2::table_loops, avx2::fixed_loops, avx2::fill_patches});
+      found.push_back(
+          {"avx2", avx2::table_loops, avx2::fixed_loops, avx2::network_loops, avx2::fill_patches});
     }
 #endif
-    found.push_back(
-        {"portable", portable::table_loops, portable::fixed_loops, portable::fill_patches});
+    found.push_back({"portable", portable::table_loops, portable::fixed_loops,
+                     portable::network_loops, portable::fill_patches});
     return found;
   }();
   return paths;
@@ -35,7 +37,7 @@ std::atomic<std::size_t> selected = 0;
 
 const Path& path_for(DType dtype) {
   static const Path scalar{"float64", float64::table_loops, float64::fixed_loops,
-                           float64::fill_patches};
+                           float64::network_loops, float64::fill_patches};
   return dtype == DType::Float64 ? scalar : usable_paths()[selected];
 }
 

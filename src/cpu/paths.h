@@ -11,6 +11,7 @@ struct Path {
   const char* name;
   const TableLoops& tables;
   const FixedLoops& fixed;
+  const NetworkLoops& network;
   PatchLoop* fill_patches;
 };
 

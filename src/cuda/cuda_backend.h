@@ -22,6 +22,9 @@ class CudaBackend final : public Backend {
   void evaluate(std::span<const FixedLeaf>, const Operands&, View y) override;
   void input_gradient(std::span<const FixedLeaf>, const Operands&, ConstView dy, View dx) override;
   void reduce(const Parts&, View y) override;
+  TapeLayout kept_layout(const Network&, DType real, DType asked) const override;
+  bool fuses(const NetworkJob&) const override;
+  void run_network(const NetworkJob&, Scratch&) override;
 
  private:
   Launcher& launcher_;

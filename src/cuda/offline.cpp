@@ -15,7 +15,9 @@ class CompilingLauncher final : public Launcher {
 
   explicit CompilingLauncher(int architecture) : architecture_(architecture) {}
 
-  DeviceLimits limits() const override { return {architecture_, 128, 64 << 10, 50 << 20}; }
+  DeviceLimits limits() const override {
+    return {architecture_, 132, architecture_ == 90 ? 227 << 10 : 64 << 10, 50 << 20};
+  }
   void clear(void*, std::size_t) override {}
   void launch(const Kernel& kernel, const LaunchShape&, const void*) override {
     if (!seen_.insert(kernel.key()).second) return;
@@ -31,22 +33,31 @@ class CompilingLauncher final : public Launcher {
 }  // namespace
 
 std::vector<std::pair<std::string, std::string>> compile_kernels(
-    const Encoding& encoding, int architecture, DType input_dtype, DType params_dtype,
-    DType output_dtype, bool deterministic) {
+    const Model& model, int architecture, DType input_dtype, DType params_dtype, DType output_dtype,
+    bool deterministic) {
   constexpr std::int64_t n_points = 1 << 18;
   auto* const never_read = reinterpret_cast<std::byte*>(1 << 20);
-  const View x{never_read, input_dtype, n_points, encoding.n_input_dims()};
-  const View y{never_read, output_dtype, n_points, encoding.n_output_dims()};
-  const Params params{never_read, params_dtype, encoding.n_params(), never_read,
+  const View x{never_read, input_dtype, n_points, model.n_input_dims()};
+  const View y{never_read, output_dtype, n_points, model.n_output_dims()};
+  const Params params{never_read, params_dtype, model.n_params(), never_read,
                       GradientMode::Overwrite};
-  const Call call{.device = 0, .workspace = {never_read, 0}, .deterministic = deterministic};
+  const Call call{.device = 0,
+                  .workspace = {never_read, 0},
+                  .deterministic = deterministic,
+                  .network_dtype = output_dtype};
 
   CompilingLauncher launcher(architecture);
   CudaBackend backend(launcher, deterministic);
-  for (const Operation operation : {Operation::Backward, Operation::DoubleBackward}) {
-    evaluate(Description::of(encoding).plan, {operation, x, params, {x, never_read}, y, y, x}, call,
-             backend);
-  }
+  const auto compile = [&](const Request& request) {
+    evaluate(Description::of(model.encoding()).plan, ModelDescription::of(model).network, request,
+             call, backend);
+  };
+  const Params values{never_read, params_dtype, model.n_params()};
+  compile({Operation::Forward, x, values, {}, {}, y});
+  compile({Operation::Backward, x, params, {}, y, {}, x});
+  // A direction in a network's parameters always takes the general kernels.
+  const void* params_direction = model.layers().empty() ? never_read : nullptr;
+  compile({Operation::DoubleBackward, x, params, {x, params_direction, y}, y, y, x});
   return std::move(launcher.compiled);
 }
 

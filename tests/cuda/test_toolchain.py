@@ -46,9 +46,10 @@ def test_a_call_with_no_driver_says_to_install_one():
         pytest.skip("needs a machine with no driver")
     x = np.zeros((1, 1), np.float32)
     view = (x.ctypes.data, _core.FLOAT32, 1, 1, 1, 1)
+    call = (0, 0, None, False, 0, _core.FLOAT32, 1)
     native = tinyenc.create(1, {"otype": "Identity"})._native
     with pytest.raises(RuntimeError, match=r"no NVIDIA driver was found.*install one"):
-        native.forward(view, (0, _core.FLOAT32, 0), view, (0, 0, 0, 0, None, False, 0))
+        native.forward(view, (0, _core.FLOAT32, 0), view, None, call, None)
 
 
 def test_a_missing_nvrtc_says_what_to_install():

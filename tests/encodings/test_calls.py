@@ -33,22 +33,22 @@ def test_a_wrong_array_is_refused_before_anything_is_written(device, name, wrong
     assert not arrays["dx"].any() and arrays["dparams"].all()
 
 
-def test_a_workspace_that_is_too_small_is_refused():
-    case = Case(*SAMPLES["product"])
-    inputs, y = case.inputs(), torch.empty(67, case.enc.n_output_dims)
-    native, options = case.enc._native, (None, False, 0)
-    size = native.workspace_size(_core.FORWARD, 67, _core.FLOAT32, False, (-1, 0, 0, 0, *options))
-    workspace = torch.empty(size, dtype=torch.uint8)
-    params = (inputs["params"].data_ptr(), _core.FLOAT32, case.enc.n_params)
-    call = (_core.CPU, 0, workspace.data_ptr(), size - 1, *options)
-    with pytest.raises(ValueError, match=rf"workspace: expected .*{size}.*got {size - 1}"):
-        native.forward(view_of(inputs["x"]), params, view_of(y), call)
-
-
 def test_only_reductions_need_a_workspace(case):
-    native, call = case.enc._native, (_core.CPU, 0, 0, 0, None, False, 0)
-    size = native.workspace_size(_core.DOUBLE_BACKWARD, 1000, _core.FLOAT32, True, call)
-    assert size == 0 or case.enc.hyperparams()["reduction"] in ("Sum", "Product")
+    sizes = []
+
+    def allocate(size):
+        sizes.append(size)
+        memory = torch.empty(size, dtype=torch.uint8)
+        return memory.data_ptr(), memory
+
+    arrays = case.inputs()
+    x, params, dy, v = (view_of(arrays[name]) for name in ("x", "params", "dy", "v"))
+    dx, call = torch.empty_like(arrays["x"]), (_core.CPU, 0, None, False, 0, _core.FLOAT32, 1)
+    at = x, (params[0], params[1], params[3]), dy
+    case.enc._native.double_backward(
+        *at, v, 0, None, view_of(dx), 0, False, None, None, call, allocate
+    )
+    assert len(sizes) == (case.enc.hyperparams().get("reduction") in ("Sum", "Product"))
 
 
 @pytest.mark.cuda

@@ -109,6 +109,9 @@ def _values(field: Schema) -> Schema:
         case "sizes":
             size = _values(field | {"type": "integer"})
             return {"anyOf": [size, {"type": "array", "minItems": 3, "maxItems": 3, "items": size}]}
+        case "widths":
+            width = _values(field | {"type": "integer"})
+            return {"anyOf": [width, {"type": "array", "minItems": 1, "items": width}]}
         case "real":
             return _real(field["positive"])
         case "reals":

@@ -238,20 +238,23 @@ class _Network(Model):
 
 
 class FullyFusedMLP(_Network):
-    """A multilayer perceptron with no biases."""
+    """A multilayer perceptron."""
 
     otype: Literal["FullyFusedMLP", "MegakernelMLP"] = "FullyFusedMLP"
-    n_neurons: Integer = Field(
-        default=128, ge=1, le=4096, description="The width of each hidden layer."
+    n_neurons: Integer | tuple[Integer, ...] = Field(
+        default=128, description="The width of every hidden layer, or a list with the width of each."
     )
     n_hidden_layers: Integer = Field(
-        default=5, ge=0, le=64, description="The number of hidden layers."
+        default=5, ge=0, le=64, description="The number of hidden layers. A list of widths sets it."
     )
     activation: Literal["None", "ReLU", "LeakyReLU", "Exponential", "Sine", "Sigmoid", "Tanh", "SiLU", "Softplus", "Squareplus"] = Field(
         default="ReLU", description="The activation of the hidden layers."
     )
     output_activation: Literal["None", "ReLU", "LeakyReLU", "Exponential", "Sine", "Sigmoid", "Tanh", "SiLU", "Softplus", "Squareplus"] = Field(
         default="None", description="The activation of the output."
+    )
+    use_bias: Boolean = Field(
+        default=False, description="Gives every layer a bias, which starts at 0. tiny-cuda-nn has none."
     )
 
 
@@ -259,17 +262,20 @@ class CutlassMLP(_Network):
     """The same function as FullyFusedMLP."""
 
     otype: Literal["CutlassMLP", "MLP"] = "CutlassMLP"
-    n_neurons: Integer = Field(
-        default=128, ge=1, le=4096, description="The width of each hidden layer."
+    n_neurons: Integer | tuple[Integer, ...] = Field(
+        default=128, description="The width of every hidden layer, or a list with the width of each."
     )
     n_hidden_layers: Integer = Field(
-        default=5, ge=0, le=64, description="The number of hidden layers."
+        default=5, ge=0, le=64, description="The number of hidden layers. A list of widths sets it."
     )
     activation: Literal["None", "ReLU", "LeakyReLU", "Exponential", "Sine", "Sigmoid", "Tanh", "SiLU", "Softplus", "Squareplus"] = Field(
         default="ReLU", description="The activation of the hidden layers."
     )
     output_activation: Literal["None", "ReLU", "LeakyReLU", "Exponential", "Sine", "Sigmoid", "Tanh", "SiLU", "Softplus", "Squareplus"] = Field(
         default="None", description="The activation of the output."
+    )
+    use_bias: Boolean = Field(
+        default=False, description="Gives every layer a bias, which starts at 0. tiny-cuda-nn has none."
     )
 
 

@@ -90,6 +90,7 @@ struct Real {
   TINYENC_OPERATOR(Real, Real, /)
   TINYENC_OPERATOR(Mask, Real, <)
   TINYENC_OPERATOR(Mask, Real, >)
+  TINYENC_OPERATOR(Mask, Real, <=)
 };
 
 #undef TINYENC_OPERATOR
@@ -194,6 +195,17 @@ TINYENC_FN Index wrap_to_index(Real whole) {
 
 #endif
 #endif
+
+/// Fused only where that is one instruction, for sums whose last bit need not match across
+/// machines.
+TINYENC_FN Real multiply_add(Real a, Real b, Real c) {
+#if defined(__FP_FAST_FMAF) || defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+  using math::fma;
+  return fma(a, b, c);
+#else
+  return a * b + c;
+#endif
+}
 
 template <class Vector, class Element>
 TINYENC_FN Vector load(const Element* elements) {

@@ -1,0 +1,18 @@
+#pragma once
+
+namespace tinyenc {
+
+enum class Activation {
+  None,
+  ReLU,
+  LeakyReLU,
+  Exponential,
+  Sine,
+  Sigmoid,
+  Tanh,
+  SiLU,
+  Softplus,
+  Squareplus,
+};
+
+}  // namespace tinyenc

@@ -1,0 +1,183 @@
+#include "api/calls.h"
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+
+#include "core/evaluator.h"
+#include "cpu/cpu_backend.h"
+#include "cuda/cuda_backend.h"
+
+namespace tinyenc {
+namespace {
+
+const Network no_network;
+
+[[noreturn]] void refuse(const char* name, const std::string& expected, const std::string& found) {
+  throw std::invalid_argument(std::string(name) + ": expected " + expected + ", got " + found);
+}
+
+void check_address(const char* name, const void* data, DType dtype) {
+  if (!data) refuse(name, "an array", "a null pointer");
+  if (reinterpret_cast<std::uintptr_t>(data) % size_of(dtype) != 0) {
+    refuse(name, "an address that is a multiple of " + std::to_string(size_of(dtype)),
+           "an unaligned one");
+  }
+}
+
+void check_view(const char* name, ConstView view, std::int64_t n_points, std::int64_t n_features) {
+  if (view.n_points != n_points || view.n_features != n_features) {
+    const auto shape = [](std::int64_t rows, std::int64_t columns) {
+      return std::string("[").append(std::to_string(rows)) + ", " + std::to_string(columns) + "]";
+    };
+    refuse(name, "shape " + shape(n_points, n_features), shape(view.n_points, view.n_features));
+  }
+  if (n_points > 0 && n_features > 0) check_address(name, view.data, view.dtype);
+}
+
+void check_like_inputs(const char* name, ConstView view, ConstView x) {
+  check_view(name, view, x.n_points, x.n_features);
+  if (view.dtype != x.dtype) refuse(name, name_of(x.dtype), name_of(view.dtype));
+}
+
+void check_input_dtype(DType dtype) {
+  if (dtype != DType::Float32 && dtype != DType::Float64) {
+    refuse("x", "float32 or float64", name_of(dtype));
+  }
+}
+
+void check(Callee callee, const Request& request) {
+  const ConstView& x = request.x;
+  check_view("x", x, std::max<std::int64_t>(x.n_points, 0), callee.encoding.n_input_dims);
+  check_input_dtype(x.dtype);
+  const Params& params = request.params;
+  check_params_count(callee.n_params(), params.size);
+  if (params.size > 0) {
+    check_address("params", params.values, params.dtype);
+    if (params.mode != GradientMode::Ignore) check_address("gradient", params.gradient, x.dtype);
+    if (request.direction.params)
+      check_address("direction", request.direction.params, params.dtype);
+  }
+  if (request.direction.x) check_like_inputs("direction", *request.direction.x, x);
+  if (request.dx) check_like_inputs("dx", *request.dx, x);
+  const std::int64_t width = callee.n_output_dims();
+  if (request.y) check_view("output", *request.y, x.n_points, width);
+  if (request.operation == Operation::Backward || request.operation == Operation::DoubleBackward) {
+    check_view("dy", request.dy, x.n_points, width);
+  }
+  if (request.direction.dy) check_view("direction", *request.direction.dy, x.n_points, width);
+}
+
+void check(const Call& call) {
+  if (call.n_threads < 0) refuse("n_threads", "0 or more", std::to_string(call.n_threads));
+  if (!(std::isfinite(call.loss_scale) && call.loss_scale > 0)) {
+    refuse("loss_scale", "a finite number above 0", std::to_string(call.loss_scale));
+  }
+}
+
+void check_tape(View tape, std::int64_t n_points, TapeLayout layout) {
+  check_view("tape", tape, n_points, layout.width);
+  if (n_points == 0 || layout.width == 0) return;
+  if (tape.dtype != layout.dtype) refuse("tape", name_of(layout.dtype), name_of(tape.dtype));
+  if (tape.feature_stride != 1 || (n_points > 1 && tape.point_stride != layout.width) ||
+      reinterpret_cast<std::uintptr_t>(tape.data) % 16 != 0) {
+    refuse("tape", "dense rows that start at a multiple of 16 bytes", "another layout");
+  }
+}
+
+template <class Use>
+auto with_backend(bool is_on_cpu, const Call& call, Use use) {
+  if (is_on_cpu) {
+    cpu::CpuBackend backend(call.n_threads);
+    return use(backend);
+  }
+  cuda::StreamLauncher launcher(call.device, call.stream);
+  cuda::CudaBackend backend(launcher, call.deterministic);
+  return use(backend);
+}
+
+/// Only a network's sizes depend on the GPU, so an encoding's can be asked for with no driver.
+template <class Use>
+auto with_backend_for_sizes(Callee callee, const Call& call, Use use) {
+  return with_backend(call.device == cpu_device || callee.network.layers.empty(), call, use);
+}
+
+Params without_gradient(const Params& params) { return {params.values, params.dtype, params.size}; }
+
+}  // namespace
+
+Callee::Callee(const Encoding& alone) : encoding(Description::of(alone)), network(no_network) {}
+
+Callee::Callee(const Model& model)
+    : encoding(Description::of(model.encoding())), network(ModelDescription::of(model).network) {}
+
+void check_params_count(std::uint64_t expected, std::uint64_t found) {
+  if (found != expected) {
+    refuse("params", std::to_string(expected) + " values", std::to_string(found));
+  }
+}
+
+Request forward_request(ConstView x, const Params& params, View y) {
+  return {Operation::Forward, x, without_gradient(params), {}, {}, y};
+}
+
+Request jvp_request(ConstView x, const Params& params, const Direction& direction, View tangent) {
+  return {Operation::Jvp, x, without_gradient(params), {direction.x, direction.params}, {},
+          tangent};
+}
+
+void run(Callee callee, const Request& request, Call call, const Allocate& allocate) {
+  check(callee, request);
+  check(call);
+  const Plan& plan = callee.encoding.plan;
+  with_backend(call.device == cpu_device, call, [&](Backend& backend) {
+    if (call.tape.data) {
+      const TapeLayout layout = tape_layout(plan, callee.network, request.x.dtype, call, backend);
+      check_tape(call.tape, request.x.n_points, layout);
+      call.tape.point_stride = layout.width;
+    }
+    const std::size_t needed = workspace_size(plan, callee.network, request, call, backend);
+    if (allocate) call.workspace = {static_cast<std::byte*>(allocate(needed)), needed};
+    if (call.workspace.size() < needed) {
+      refuse("workspace", std::to_string(needed) + " bytes", std::to_string(call.workspace.size()));
+    }
+    evaluate(plan, callee.network, request, call, backend);
+  });
+}
+
+std::size_t largest_workspace(Callee callee, Operation operation, std::int64_t n_points,
+                              DType input_dtype, GradientMode mode, const Call& call) {
+  if (n_points < 0) refuse("n_points", "0 or more", std::to_string(n_points));
+  void* const never_read = reinterpret_cast<void*>(Scratch::alignment);
+  const View x{never_read, input_dtype, n_points, callee.encoding.n_input_dims};
+  const View y{never_read, input_dtype, n_points, callee.n_output_dims()};
+  const bool has_dy = operation == Operation::Backward || operation == Operation::DoubleBackward;
+  Request request{operation, x, {never_read, input_dtype, callee.n_params(), never_read}};
+  if (operation != Operation::Backward) request.y = y;
+  if (has_dy) request.dy = y;
+  if (has_dy) request.params.mode = mode;
+  if (request.is_directed()) request.direction = {x, nullptr, y};
+
+  // What a request leaves out decides which kernels it takes, and any of them may need the most.
+  return with_backend_for_sizes(callee, call, [&](Backend& backend) {
+    std::size_t largest = 0;
+    for (const bool moves_params : {false, request.is_directed()}) {
+      for (const bool wants_dx : {false, has_dy}) {
+        request.direction.params = moves_params ? never_read : nullptr;
+        request.dx = wants_dx ? std::optional(x) : std::nullopt;
+        largest = std::max(
+            largest, workspace_size(callee.encoding.plan, callee.network, request, call, backend));
+      }
+    }
+    return largest;
+  });
+}
+
+TapeLayout tape_layout(Callee callee, DType input_dtype, const Call& call) {
+  check_input_dtype(input_dtype);
+  return with_backend_for_sizes(callee, call, [&](Backend& backend) {
+    return tape_layout(callee.encoding.plan, callee.network, input_dtype, call, backend);
+  });
+}
+
+}  // namespace tinyenc

@@ -1,0 +1,182 @@
+#include "core/encoding_evaluator.h"
+
+#include <algorithm>
+
+namespace tinyenc {
+namespace {
+
+template <class Visit>
+void for_each_adjacent_run(std::span<const FixedLeaf> leaves, Visit visit) {
+  for (std::size_t begin = 0, end = 0; begin < leaves.size(); begin = end) {
+    const std::int64_t first = leaves[begin].first_output;
+    std::int64_t width = 0;
+    while (end < leaves.size() && leaves[end].first_output == first + width) {
+      width += leaves[end++].width();
+    }
+    visit(leaves.subspan(begin, end - begin), first, width);
+  }
+}
+
+}  // namespace
+
+void EncodingEvaluator::clear(View view) {
+  if ((view.feature_stride == 1 || view.n_features == 1) && view.point_stride == view.n_features) {
+    backend_.clear(view.data, view.n_points * view.n_features * size_of(view.dtype));
+  } else {
+    backend_.reduce({}, view);  // an empty sum
+  }
+}
+
+void EncodingEvaluator::outputs(const Plan& plan, Order order, View y) {
+  for (const TableLeaf& leaf : plan.tables) {
+    Operands own = operands_of(leaf, moves_x(order));
+    if (order == Order::Tangent) {
+      // The output is linear in the parameters: along them alone, the direction is the table.
+      (moves_x(order) ? own.params_direction : own.params) = request_.direction.params;
+    }
+    const int n_active = own.params ? n_active_levels(leaf) : 0;
+    const std::int64_t width = n_active * leaf.n_features;
+    if (n_active > 0) backend_.gather(leaf, n_active, own, columns(y, leaf.first_output, width));
+    if (width < leaf.width()) clear(columns(y, leaf.first_output + width, leaf.width() - width));
+  }
+  for_each_adjacent_run(plan.fixed, [&](auto leaves, std::int64_t first, std::int64_t width) {
+    if (order == Order::Value || moves_x(order)) {
+      backend_.evaluate(leaves, operands(moves_x(order)), columns(y, first, width));
+    } else {
+      clear(columns(y, first, width));
+    }
+  });
+  for (const Reduction& reduction : plan.reductions) {
+    const Scratch::Scope scope(scratch_);
+    backend_.reduce(parts_of(reduction, order),
+                    columns(y, reduction.first_output, reduction.width));
+  }
+}
+
+void EncodingEvaluator::gradients(const Plan& plan, Order order, ConstView dy,
+                                  ConstView dy_direction) {
+  // A gradient is linear in dy, so where dy moves it gains the plain gradient for that direction.
+  const auto for_both = [&](std::int64_t first, std::int64_t width, auto add) {
+    add(order, columns(dy, first, width));
+    if (dy_direction.data) add(Order::Value, columns(dy_direction, first, width));
+  };
+  for (const TableLeaf& leaf : plan.tables) {
+    scatter(leaf, order, columns(dy, leaf.first_output, leaf.width()),
+            columns(dy_direction, leaf.first_output, leaf.width()));
+    for_both(leaf.first_output, leaf.width(),
+             [&](Order each, ConstView own) { table_input_gradient(leaf, each, own); });
+  }
+  for_each_adjacent_run(plan.fixed, [&](auto leaves, std::int64_t first, std::int64_t width) {
+    for_both(first, width,
+             [&](Order each, ConstView own) { fixed_input_gradient(leaves, each, own); });
+  });
+  for (const Reduction& reduction : plan.reductions) {
+    for_both(reduction.first_output, reduction.width, [&](Order each, ConstView own) {
+      if (reduction.is_product) return product_gradients(reduction, each, own);
+      for (const Plan& part : reduction.parts) gradients(part, each, own);
+    });
+  }
+}
+
+void EncodingEvaluator::scatter(const TableLeaf& leaf, Order order, ConstView dy,
+                                ConstView dy_direction) {
+  const int n_active = n_active_levels(leaf);
+  if (n_active == 0 || request_.params.mode == GradientMode::Ignore) return;
+  const bool moves_weights = moves_x(order) && leaf.n_corners > 1;
+  Operands own = operands_of(leaf, moves_weights);
+  if (moves_weights) {
+    own.dy_direction = dy_direction;
+  } else if (order == Order::Tangent) {
+    if (!dy_direction.data) return;
+    dy = dy_direction;
+  }
+  const Scratch::Scope scope(scratch_);
+  const bool in_fixed_point = call_.deterministic && call_.device != cpu_device;
+  backend_.scatter(leaf, n_active, own, dy, request_.params.gradient,
+                   in_fixed_point ? scratch_.take(deterministic_scatter_bytes(leaf)) : nullptr);
+}
+
+void EncodingEvaluator::table_input_gradient(const TableLeaf& leaf, Order order, ConstView dy) {
+  const int n_active = n_active_levels(leaf);
+  if (n_active == 0 || !request_.dx || leaf.n_corners == 1) return;
+  Operands own = operands_of(leaf, moves_x(order));
+  const View dx = columns(*request_.dx, leaf.first_input, leaf.n_inputs);
+  if (order == Order::Value || (moves_x(order) && leaf.is_curved)) {
+    backend_.input_gradient(leaf, n_active, own, dy, dx);
+  }
+  if (order == Order::Tangent && request_.direction.params) {
+    own.x_direction = {};
+    own.params = request_.direction.params;
+    backend_.input_gradient(leaf, n_active, own, dy, dx);
+  }
+}
+
+void EncodingEvaluator::fixed_input_gradient(std::span<const FixedLeaf> leaves, Order order,
+                                             ConstView dy) {
+  if (!request_.dx || (order == Order::Tangent && !moves_x(order))) return;
+  if (std::ranges::all_of(leaves, [](auto& leaf) { return leaf.group_inputs == 0; })) return;
+  backend_.input_gradient(leaves, operands(moves_x(order)), dy, *request_.dx);
+}
+
+/// A part's upstream gradient is dy times the other parts, which move along the direction too.
+void EncodingEvaluator::product_gradients(const Reduction& product, Order order, ConstView dy) {
+  const Scratch::Scope scope(scratch_);
+  Parts others = parts_of(product, order);
+  others.factor = dy;
+  const View part_dy = take(product, 1);
+  for (others.skipped = 0; others.skipped < others.n_parts; ++others.skipped) {
+    const Plan& part = product.parts[others.skipped];
+    Parts values = others;
+    values.tangents = nullptr;
+    backend_.reduce(values, part_dy);
+    gradients(part, order, part_dy);
+    if (order == Order::Tangent) {
+      backend_.reduce(others, part_dy);
+      gradients(part, Order::Value, part_dy);
+    }
+  }
+}
+
+Parts EncodingEvaluator::parts_of(const Reduction& reduction, Order order) {
+  const int n_parts = static_cast<int>(reduction.parts.size());
+  const auto evaluate_parts = [&](Order part_order) {
+    const View all = take(reduction, n_parts);
+    for (int i = 0; i < n_parts; ++i) {
+      outputs(reduction.parts[i], part_order, rows(all, i * all.n_points, all.n_points));
+    }
+    return all.data;
+  };
+  Parts parts{reduction.is_product, n_parts, request_.x.dtype};
+  parts.values = evaluate_parts(reduction.is_product ? Order::Value : order);
+  if (reduction.is_product && order == Order::Tangent) parts.tangents = evaluate_parts(order);
+  return parts;
+}
+
+/// The first of `count` adjacent arrays that are shaped like a reduction's output.
+View EncodingEvaluator::take(const Reduction& reduction, int count) {
+  const ConstView& x = request_.x;
+  return rows(scratch_.take(x.dtype, count * x.n_points, reduction.width), 0, x.n_points);
+}
+
+Operands EncodingEvaluator::operands(bool moves_x) const {
+  return {request_.x, moves_x ? *request_.direction.x : ConstView{}, request_.params.values,
+          nullptr, request_.params.dtype};
+}
+
+Operands EncodingEvaluator::operands_of(const TableLeaf& leaf, bool moves_x) const {
+  Operands own = operands(moves_x);
+  own.x = columns(own.x, leaf.first_input, leaf.n_inputs + (leaf.lod != math::Lod::None));
+  own.x_direction = columns(own.x_direction, leaf.first_input, leaf.n_inputs);
+  return own;
+}
+
+int EncodingEvaluator::n_active_levels(const TableLeaf& leaf) const {
+  int count = leaf.n_levels();
+  while (call_.max_level && count > 0 &&
+         math::level_weight(math::Lod::Hard, *call_.max_level, count - 1, leaf.n_levels()) == 0) {
+    --count;
+  }
+  return count;
+}
+
+}  // namespace tinyenc

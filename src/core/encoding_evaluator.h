@@ -1,0 +1,43 @@
+#pragma once
+
+#include "core/backend.h"
+#include "core/request.h"
+
+namespace tinyenc {
+
+/// Which of a function and its derivative along the request's direction is meant.
+enum class Order { Value, Tangent };
+
+/// Composes an encoding's results from the loops of a back end. Of the request it reads the inputs,
+/// the parameters and their directions, and it adds to the gradients that are asked for.
+class EncodingEvaluator {
+ public:
+  EncodingEvaluator(const Request& request, const Call& call, Backend& backend, Scratch& scratch)
+      : request_(request), call_(call), backend_(backend), scratch_(scratch) {}
+
+  void outputs(const Plan& plan, Order order, View y);
+  /// Adds the gradients of sum(dy * y), or their derivative along the direction, in which dy may
+  /// move too.
+  void gradients(const Plan& plan, Order order, ConstView dy, ConstView dy_direction = {});
+  void clear(View view);
+
+  Operands operands(bool moves_x) const;
+  int n_active_levels(const TableLeaf& leaf) const;
+
+ private:
+  void scatter(const TableLeaf& leaf, Order order, ConstView dy, ConstView dy_direction);
+  void table_input_gradient(const TableLeaf& leaf, Order order, ConstView dy);
+  void fixed_input_gradient(std::span<const FixedLeaf> leaves, Order order, ConstView dy);
+  void product_gradients(const Reduction& product, Order order, ConstView dy);
+  Parts parts_of(const Reduction& reduction, Order order);
+  View take(const Reduction& reduction, int count);
+  Operands operands_of(const TableLeaf& leaf, bool moves_x) const;
+  bool moves_x(Order order) const { return order == Order::Tangent && request_.direction.x; }
+
+  const Request& request_;
+  const Call& call_;
+  Backend& backend_;
+  Scratch& scratch_;
+};
+
+}  // namespace tinyenc

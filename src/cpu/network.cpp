@@ -1,0 +1,326 @@
+// A network on the CPU. A block of points goes through all the layers, forward and then backward,
+// while it is in the cache.
+#include <atomic>
+
+#include "core/integers.h"
+#include "cpu/cpu_backend.h"
+#include "cpu/paths.h"
+#include "cpu/thread_pool.h"
+
+namespace tinyenc::cpu {
+namespace {
+
+using Block = WithTangent<View>;
+
+/// Whether a tape holds a layer's output. From 128 inputs on, computing it again costs more than a
+/// trip through memory, unless its slopes would have to go along.
+bool is_kept(const Network& network, int l) {
+  const Layer& layer = network.layers[l];
+  return l + 1 < network.n_layers() && layer.n_inputs >= 128 && layer.n_outputs >= 128 &&
+         !math::is_curved(layer.activation);
+}
+
+/// Rows that are an odd number of cache lines apart do not push each other out of the cache.
+View take_rows(Scratch& scratch, DType dtype, std::int64_t n_rows, std::int64_t width) {
+  return columns(scratch.take(dtype, n_rows, round_up(width, 16) | 16), 0, width);
+}
+
+void fill_with_zeros(View view) {
+  std::memset(view.data, 0, view.n_points * view.point_stride * size_of(view.dtype));
+}
+
+Block first_rows(const Block& block, std::int64_t count) {
+  return {rows(block.value, 0, count), rows(block.tangent, 0, count)};
+}
+
+/// Whether a leaf's outputs are its inputs, as in a bare network.
+bool copies_inputs(const FixedLeaf& leaf) {
+  if (leaf.math != MathId::Identity) return false;
+  const auto identity = leaf.settings_as<math::Identity>();
+  return identity.scale == 1 && identity.offset == 0;
+}
+
+/// A layer's parameters in the type computed in, or the sums of their gradient.
+struct LayerValues {
+  View matrix, bias;
+};
+
+/// What all threads read.
+struct PackedLayer {
+  WithTangent<View> forward;   ///< the transposed matrix
+  WithTangent<View> backward;  ///< the matrix
+  WithTangent<View> bias;
+};
+
+/// One thread's memory for a block.
+struct Buffers {
+  std::vector<Block> activations;  ///< the features, then each layer's output
+  std::vector<Block> slopes;
+  Block gradients[2];
+};
+
+class NetworkPass {
+ public:
+  NetworkPass(const NetworkJob& job, int max_threads, Scratch& scratch)
+      : job_(job), network_(job.network), path_(path_for(job.real)), loops_(path_.network) {
+    // The batch is cut in the same way for any number of threads, and each slice has its own sums,
+    // so the gradient's bits do not depend on that number.
+    const auto n_params = static_cast<std::int64_t>(network_.n_params);
+    const std::int64_t n_blocks = divide_up(job.n_points, block_size);
+    const std::int64_t most_slices =
+        job.gradient ? std::clamp<std::int64_t>((1 << 23) / n_params, 4, 128) : 1024;
+    const std::int64_t fewest_blocks = divide_up(1 << 15, n_params);
+    slice_size_ = block_size * std::max(fewest_blocks, divide_up(n_blocks, most_slices));
+    n_slices_ = divide_up(job.n_points, slice_size_);
+
+    for (int l = 0; l < network_.n_layers(); ++l) packed_.push_back(take_packed(l, scratch));
+    for (std::int64_t i = 0; i < std::min<std::int64_t>(max_threads, n_slices_); ++i) {
+      buffers_.push_back(take_buffers(scratch));
+    }
+    for (std::int64_t i = 0; job.gradient && i < n_slices_ * network_.n_layers(); ++i) {
+      const int l = static_cast<int>(i % network_.n_layers());
+      const std::int64_t width = network_.width_of(l);
+      sums_.push_back({take_rows(scratch, job.real, width, network_.layers[l].n_inputs),
+                       has_bias(l) ? take_rows(scratch, job.real, 1, width) : View{}});
+    }
+  }
+
+  void run() {
+    const int n_threads = static_cast<int>(buffers_.size());
+    const int threads_for_params = network_.n_params > 1 << 15 ? n_threads : 1;
+    parallel_for(network_.n_layers(), threads_for_params, [&](int l) { pack(l); });
+    std::atomic<std::int64_t> next_slice = 0;
+    parallel_for(n_threads, n_threads, [&](std::int64_t thread) {
+      clear(buffers_[thread]);
+      for (std::int64_t slice; (slice = next_slice++) < n_slices_;) {
+        run_slice(slice, buffers_[thread]);
+      }
+    });
+    if (!job_.gradient) return;
+    parallel_for(network_.n_layers(), threads_for_params, [&](int l) {
+      for (std::int64_t slice = 0; slice < n_slices_; ++slice) {
+        const LayerValues& sums = sums_[slice * network_.n_layers() + l];
+        loops_.copy(sums.matrix, job_.matrix(l, job_.gradient, job_.real), true);
+        if (has_bias(l)) loops_.copy(sums.bias, job_.bias(l, job_.gradient, job_.real), true);
+      }
+    });
+  }
+
+ private:
+  bool has_bias(int l) const { return network_.layers[l].bias_offset.has_value(); }
+  Activation activation(int l) const { return network_.layers[l].activation; }
+
+  Block take_block(Scratch& scratch, std::int64_t n_rows, std::int64_t width, bool moves) const {
+    return {take_rows(scratch, job_.real, n_rows, width),
+            moves ? take_rows(scratch, job_.real, n_rows, width) : View{}};
+  }
+
+  PackedLayer take_packed(int l, Scratch& scratch) const {
+    const std::int64_t n_inputs = network_.layers[l].n_inputs, width = network_.width_of(l);
+    const bool moves = job_.params_direction;
+    return {take_block(scratch, n_inputs, width, moves),
+            job_.is_backward() ? take_block(scratch, width, n_inputs, moves) : Block{},
+            has_bias(l) ? take_block(scratch, 1, width, moves) : Block{}};
+  }
+
+  Buffers take_buffers(Scratch& scratch) const {
+    const auto take = [&](std::int64_t width) {
+      return take_block(scratch, block_size, width, job_.is_directed());
+    };
+    Buffers buffers;
+    std::int64_t widest = network_.layers.front().n_inputs;
+    buffers.activations.push_back(take(widest));
+    for (int l = 0; l < network_.n_layers(); ++l) {
+      const std::int64_t width = network_.width_of(l);
+      widest = std::max(widest, width);
+      buffers.activations.push_back(take(width));
+      const bool keeps_slopes = job_.is_backward() && math::is_curved(activation(l));
+      buffers.slopes.push_back(keeps_slopes ? take(width) : Block{});
+    }
+    for (Block& block : buffers.gradients) block = job_.is_backward() ? take(widest) : Block{};
+    return buffers;
+  }
+
+  /// Vectors reach past a row's end, where leftover subnormal numbers would be slow.
+  static void clear(const Buffers& buffers) {
+    for (const auto& blocks :
+         {std::span<const Block>(buffers.activations), std::span<const Block>(buffers.gradients)}) {
+      for (const Block& block : blocks) {
+        if (block.value.data) fill_with_zeros(block.value);
+        if (block.tangent.data) fill_with_zeros(block.tangent);
+      }
+    }
+  }
+
+  void pack(int l) const {
+    const auto copy = [&](ConstView from, View to) {
+      if (!to.data) return;
+      fill_with_zeros(to);
+      loops_.copy(from, to, false);
+    };
+    for (const auto part : {&Block::value, &Block::tangent}) {
+      const void* params = part == &Block::value ? job_.params : job_.params_direction;
+      const View matrix = job_.matrix(l, params, job_.params_dtype);
+      copy(transposed(matrix), packed_[l].forward.*part);
+      copy(matrix, packed_[l].backward.*part);
+      copy(job_.bias(l, params, job_.params_dtype), packed_[l].bias.*part);
+    }
+  }
+
+  void run_slice(std::int64_t slice, const Buffers& buffers) const {
+    const LayerValues* sums = job_.gradient ? &sums_[slice * network_.n_layers()] : nullptr;
+    for (int l = 0; sums && l < network_.n_layers(); ++l) {
+      fill_with_zeros(sums[l].matrix);
+      if (has_bias(l)) fill_with_zeros(sums[l].bias);
+    }
+    const std::int64_t end = std::min(job_.n_points, (slice + 1) * slice_size_);
+    for (std::int64_t first = slice * slice_size_; first < end; first += block_size) {
+      const std::int64_t count = std::min<std::int64_t>(block_size, end - first);
+      forward(first, count, buffers);
+      if (job_.is_backward()) backward(first, count, buffers, sums);
+    }
+  }
+
+  /// c = a b for dual numbers, or c += a b.
+  void multiply(const Block& a, const Block& b, const Block& c, bool adds) const {
+    loops_.multiply(a.value, b.value, c.value, adds);
+    if (!c.tangent.data) return;
+    loops_.multiply(a.tangent, b.value, c.tangent, adds);
+    if (b.tangent.data) loops_.multiply(a.value, b.tangent, c.tangent, true);
+  }
+
+  /// A tangent that is left out of `from` is zero.
+  void load(const WithTangent<ConstView>& from, std::int64_t first, const Block& to) const {
+    const std::int64_t count = to.value.n_points;
+    loops_.copy(rows(from.value, first, count), to.value, false);
+    if (from.tangent.data) {
+      loops_.copy(rows(from.tangent, first, count), to.tangent, false);
+    } else if (to.tangent.data) {
+      fill_with_zeros(to.tangent);
+    }
+  }
+
+  void encode(std::int64_t first, const Block& features) const {
+    if (!job_.fused.plan) return load(job_.features, first, features);
+    const std::int64_t count = features.value.n_points;
+    const ConstView x = rows(job_.fused.operands.x, first, count);
+    for (const FixedLeaf& leaf : job_.fused.plan->fixed) {
+      const View own = columns(features.value, leaf.first_output, leaf.width());
+      if (copies_inputs(leaf)) {
+        loops_.copy(columns(x, leaf.first_input, leaf.width()), own, false);
+      } else {
+        path_.fixed.evaluate(job_of(leaf, {x, {}}), {0, count}, own);
+      }
+    }
+  }
+
+  void forward(std::int64_t first, std::int64_t count, const Buffers& buffers) const {
+    Block input = first_rows(buffers.activations[0], count);
+    encode(first, input);
+    std::int64_t kept_column = 0;
+    for (int l = 0; l < network_.n_layers(); ++l) {
+      const bool is_last = l + 1 == network_.n_layers();
+      if (is_last && !job_.y.data && activation(l) == Activation::None) return;
+      const Block output = first_rows(buffers.activations[l + 1], count);
+      View kept = {};
+      if (job_.kept.data && is_kept(network_, l)) {
+        kept = columns(rows(job_.kept, first, count), kept_column, output.value.n_features);
+        kept_column += kept.n_features;
+      }
+      if (kept.data && job_.is_backward()) {
+        loops_.copy(kept, output.value, false);
+      } else {
+        const auto& [value, tangent] = packed_[l].bias;
+        if (value.data) load({repeated(value, count), repeated(tangent, count)}, 0, output);
+        multiply(input, packed_[l].forward, output, value.data);
+        loops_.activate(activation(l), output, buffers.slopes[l]);
+        if (kept.data) loops_.copy(output.value, kept, false);
+      }
+      input = output;
+    }
+    if (!job_.y.data) return;
+    loops_.copy(job_.is_directed() ? input.tangent : input.value, rows(job_.y, first, count),
+                false);
+  }
+
+  void backward(std::int64_t first, std::int64_t count, const Buffers& buffers,
+                const LayerValues* sums) const {
+    const auto gradient_of = [&](int l, std::int64_t width) -> Block {
+      const auto& [value, tangent] = buffers.gradients[(l + 1) % 2];
+      return first_rows({columns(value, 0, width), columns(tangent, 0, width)}, count);
+    };
+    Block gradient = gradient_of(network_.n_layers() - 1, network_.n_outputs);
+    load(job_.dy, first, gradient);
+    for (int l = network_.n_layers() - 1; l >= 0; --l) {
+      const bool is_curved = math::is_curved(activation(l));
+      loops_.pull_back(activation(l), is_curved ? buffers.slopes[l] : buffers.activations[l + 1],
+                       gradient);
+      if (sums) add_to_sums(gradient, first_rows(buffers.activations[l], count), sums[l]);
+      if (l == 0 && !job_.wants_input_gradient()) return;
+      const Block earlier = gradient_of(l - 1, network_.layers[l].n_inputs);
+      multiply(gradient, packed_[l].backward, earlier, false);
+      gradient = earlier;
+    }
+    if (job_.fused.plan) return pull_back_encoding(first, gradient.value);
+    loops_.copy(gradient.value, rows(job_.dfeatures.value, first, count), false);
+    if (job_.is_directed()) {
+      loops_.copy(gradient.tangent, rows(job_.dfeatures.tangent, first, count), false);
+    }
+  }
+
+  void add_to_sums(const Block& gradient, const Block& input, const LayerValues& sums) const {
+    const View highest = job_.is_directed() ? gradient.tangent : gradient.value;
+    loops_.multiply(transposed(highest), input.value, sums.matrix, true);
+    if (job_.is_directed()) {
+      loops_.multiply(transposed(gradient.value), input.tangent, sums.matrix, true);
+    }
+    if (sums.bias.data) loops_.copy(highest, repeated(sums.bias, highest.n_points), true);
+  }
+
+  void pull_back_encoding(std::int64_t first, ConstView dfeatures) const {
+    static constexpr double zero = 0;  // Its bits are also those of a float32 zero.
+    const std::int64_t count = dfeatures.n_points;
+    const ConstView x = rows(job_.fused.operands.x, first, count);
+    const View dx = rows(job_.fused.dx, first, count);
+    const std::vector<FixedLeaf>& leaves = job_.fused.plan->fixed;
+    const bool first_covers_all = copies_inputs(leaves[0]) && leaves[0].width() == dx.n_features;
+    if (!first_covers_all) loops_.copy({&zero, dx.dtype, count, dx.n_features, 0, 0}, dx, false);
+    for (const FixedLeaf& leaf : leaves) {
+      const ConstView dy = columns(dfeatures, leaf.first_output, leaf.width());
+      const View own = columns(dx, leaf.first_input, leaf.n_groups * leaf.group_inputs);
+      if (copies_inputs(leaf)) {
+        loops_.copy(dy, own, !first_covers_all || &leaf != leaves.data());
+      } else {
+        path_.fixed.input_gradient(job_of(leaf, {x, {}}), {0, count}, dy, own);
+      }
+    }
+  }
+
+  const NetworkJob& job_;
+  const Network& network_;
+  const Path& path_;
+  const NetworkLoops& loops_;
+  std::int64_t slice_size_, n_slices_;
+  std::vector<PackedLayer> packed_;
+  std::vector<Buffers> buffers_;
+  std::vector<LayerValues> sums_;  ///< for each slice, one a layer
+};
+
+}  // namespace
+
+TapeLayout CpuBackend::kept_layout(const Network& network, DType real, DType) const {
+  TapeLayout layout{real, 0};
+  for (int l = 0; l < network.n_layers(); ++l) {
+    if (is_kept(network, l)) layout.width += network.width_of(l);
+  }
+  return layout;
+}
+
+bool CpuBackend::fuses(const NetworkJob& job) const { return job.fused.plan->tables.empty(); }
+
+void CpuBackend::run_network(const NetworkJob& job, Scratch& scratch) {
+  NetworkPass pass(job, n_threads_, scratch);
+  if (!scratch.is_measuring()) pass.run();
+}
+
+}  // namespace tinyenc::cpu
