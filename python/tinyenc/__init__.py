@@ -1,4 +1,4 @@
-"""The input encodings of neural fields, built from tiny-cuda-nn's JSON."""
+"""The input encodings and networks of neural fields, built from tiny-cuda-nn's JSON."""
 
 import importlib
 from typing import TYPE_CHECKING
@@ -7,7 +7,8 @@ from tinyenc import export
 from tinyenc._core import __version__
 from tinyenc._devices import devices
 from tinyenc._encoding import Encoding, canonicalize, create
-from tinyenc.checkpoint import load, read_metadata, save
+from tinyenc._model import Model, create_model
+from tinyenc.checkpoint import load, load_model, read_metadata, save
 from tinyenc.checkpoint._errors import CheckpointError
 from tinyenc.config._diagnostics import ConfigError, ConfigWarning
 from tinyenc.config._files import read_config
@@ -17,12 +18,15 @@ __all__ = [
     "ConfigError",
     "ConfigWarning",
     "Encoding",
+    "Model",
     "__version__",
     "canonicalize",
     "create",
+    "create_model",
     "devices",
     "export",
     "load",
+    "load_model",
     "read_config",
     "read_metadata",
     "save",

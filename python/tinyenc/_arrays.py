@@ -41,7 +41,7 @@ class ArrayCall:
 
     def __init__(
         self,
-        native: _core.Encoding,
+        native: _core.Model,
         x: ArrayLike,
         params: ArrayLike | None,
         dtype: DTypeLike | None,
@@ -53,11 +53,9 @@ class ArrayCall:
         if n_threads is not None and not 1 <= operator.index(n_threads) < 2**31:
             raise ValueError(f"n_threads: expected a positive integer or None, got {n_threads}")
         self._native = native
-        self._settings = (
-            None if max_level is None else float(max_level),
-            bool(deterministic),
-            n_threads or 0,
-        )
+        level = None if max_level is None else float(max_level)
+        threads = n_threads or 0
+        self.options = (_core.CPU, 0, level, bool(deterministic), threads, _core.FLOAT32, 1.0)
         self._in_use: list[NDArray[Any]] = []
 
         inputs = _floats("x", x)
@@ -121,14 +119,10 @@ class ArrayCall:
             matrix = matrix.astype(self._dtype, order="C")
         return self._output(result, matrix)
 
-    def options(self, operation: int) -> _core._Call:
-        address = size = 0
-        if self._native.has_reductions:
-            call = (_core.CPU, 0, 0, 0, *self._settings)
-            size = self._native.workspace_size(operation, self._n_points, self.x[1], True, call)
-            self._in_use.append(np.empty(size, np.uint8))
-            address = self._in_use[-1].ctypes.data
-        return (_core.CPU, 0, address, size, *self._settings)
+    @staticmethod
+    def allocate(n_bytes: int) -> tuple[int, object]:
+        workspace = np.empty(n_bytes, np.uint8)
+        return workspace.ctypes.data, workspace
 
     def _flat(self, array: Array, dtype: np.dtype[Any]) -> _core._Params:
         flat = np.require(array, dtype, ["C", "A"])

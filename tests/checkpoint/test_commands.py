@@ -18,7 +18,7 @@ from checkpoint.files import (
     write_trainer,
 )
 from tinyenc.checkpoint._loading import load_contents
-from tinyenc.cli import _encode, main
+from tinyenc.cli import _points, main
 
 DESCRIBED = ["--config", RECORDED / "config.json", "--n-input-dims", 2]
 
@@ -112,7 +112,7 @@ def test_no_command_overwrites_its_input(run, path):
 @pytest.mark.parametrize("shape", [(2,), (0, 2), (100, 2), (7, 9, 2), (3, 0, 2)])
 @pytest.mark.parametrize("dtype", ["<f2", "<f4", ">f4", "<f8"])
 def test_encode_gives_what_forward_gives(run, path, monkeypatch, order, shape, dtype):
-    monkeypatch.setattr(_encode, "CHUNK_VALUES", 100)
+    monkeypatch.setattr(_points, "CHUNK_VALUES", 100)
     encoding, params = save_small(path)
     points = np.asarray(3 * np.random.default_rng(0).random(shape), dtype, order=order)
     np.save("points.npy", points)

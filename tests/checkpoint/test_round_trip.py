@@ -157,7 +157,8 @@ def test_a_whole_module_comes_back_and_load_gives_its_table(path):
     encoding = tinyenc.create(2, SMALL, alignment=16)
     network = _factory.canonicalize_network(NETWORK)
     params = vectors.params(2 * 16 * 16 + 48)
-    save_contents(path, Contents(encoding, params, network, 3, {"step": 7}))
+    whole = tinyenc.create_model(2, 3, {"encoding": SMALL, "network": NETWORK})
+    tinyenc.save(path, whole, params, metadata={"step": 7})
     model = load_contents(path, config={"encoding": SMALL, "network": NETWORK}, n_output_dims=3)
     assert (model.encoding, model.network, model.n_output_dims) == (encoding, network, 3)
     assert model.metadata == {"step": 7}

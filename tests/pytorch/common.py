@@ -9,10 +9,14 @@ import reference
 import samples
 import tinyenc.torch as tcnn
 import vectors
-from tinyenc.torch import _kernels
+from tinyenc import _core
 
 SMOOTH = samples.grid(interpolation="Smoothstep")
 MLP = {"otype": "FullyFusedMLP", "activation": "Tanh", "n_neurons": 16, "n_hidden_layers": 2}
+
+
+def needs_torch(version):
+    return pytest.mark.skipif(torch.__version__ < version, reason=f"needs PyTorch {version}")
 
 
 def filled(module):
@@ -33,19 +37,15 @@ def network(device, dtype=torch.float32):
     return filled(tcnn.Network(3, 2, MLP, dtype=dtype, device=device))
 
 
+every_kind = pytest.mark.parametrize("make", [encoding, network, model])
+
+
 def plain(module):
-    """The function of one of the three modules above, of CPU tensors (x, params)."""
-    config = module.encoding_config or {"otype": "Identity"}
+    """The function of a module, of CPU tensors (x, params)."""
     if module.network_config is None:
-        return reference.build(module.n_input_dims, config)
-    encode = reference.build(module.n_input_dims, config, alignment=16)
-
-    def function(x, params):
-        first, second, last = params[:768].double().view(3, 16, 16)
-        features = encode(x, params[768:])
-        return ((features @ first.T).tanh() @ second.T).tanh() @ last[:2].T
-
-    return function
+        return reference.build(module.n_input_dims, module.encoding_config)
+    config = {"encoding": module.encoding_config, "network": module.network_config}
+    return reference.build_model(module.n_input_dims, module.n_output_dims, config)
 
 
 def functional(module):
@@ -76,26 +76,27 @@ def step(module, x):
 
 @contextlib.contextmanager
 def native_calls():
-    """Records each call of the core with the results that it was asked for."""
+    """Records each call of the core, with the results asked for and whether it had a tape."""
     calls = []
-    results = {"backward": {3: "dx", 4: "dparams"}}
-    results["double_backward"] = {5: "dx", 6: "dparams", 8: "dy"}
+    recorded = {
+        "forward": {3: "tape"},
+        "jvp": {5: "tape"},
+        "backward": {3: "dx", 4: "dparams", 6: "tape"},
+        "double_backward": {6: "dx", 7: "dparams", 9: "dy", 10: "tape"},
+    }
 
-    class Spy:
-        def __init__(self, native):
-            self.native = native
+    def spy(name, method):
+        def call(native, *args):
+            calls.append(" ".join([name, *(word for i, word in recorded[name].items() if args[i])]))
+            return method(native, *args)
 
-        def __getattr__(self, name):
-            def call(*args):
-                asked = [result for at, result in results.get(name, {}).items() if args[at]]
-                calls.append(" ".join([name, *asked]))
-                return getattr(self.native, name)(*args)
+        return call
 
-            return call
-
-    find = _kernels._find
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            _kernels, "_find", lambda *key: find(*key)._replace(native=Spy(find(*key).native))
-        )
+        for name in recorded:
+            patch.setattr(_core.Model, name, spy(name, getattr(_core.Model, name)))
         yield calls
+
+
+def without_tapes(calls):
+    return [call.removesuffix(" tape") for call in calls]

@@ -1,4 +1,5 @@
 import io
+import json
 
 import pytest
 import torch
@@ -23,7 +24,7 @@ def operator_calls(device):
     module = common.encoding(device)
     x, v = (t.clone().requires_grad_() for t in points(2, 5, 3, device=device))
     dy, params = points(5, 8, device=device).requires_grad_(), module.params
-    options = *module._encoding_key, torch.float32, torch.tensor(0.6)
+    options = json.dumps(module.hyperparams()), 1, torch.float32, torch.tensor(0.6)
     ops = torch.ops.tinyenc
     # The second derivative has no gradient for its point, which would be the third.
     point = x.detach(), params.detach(), dy.detach()

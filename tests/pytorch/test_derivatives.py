@@ -202,7 +202,7 @@ def test_normals_through_a_network_scatter_nothing(dtype, device):
     x = points(9, 3, device=device).requires_grad_()
     with native_calls() as calls:
         grad(module(x).sum(), x, create_graph=True)
-    assert calls == ["forward", "backward dx"]
+    assert common.without_tapes(calls) == ["forward", "backward dx"]
 
 
 def test_a_training_step_is_one_node_and_two_calls(device):

@@ -13,12 +13,10 @@ import samples
 import tinyenc
 import tinyenc.torch as tcnn
 from pytorch import common
-from pytorch.common import assert_close, points, step
+from pytorch.common import assert_close, every_kind, points, step
 from tinyenc.torch import _tensors
 
 TOLERANCES = {torch.float16: 1e-2, torch.bfloat16: 5e-2, torch.float32: 1e-5, torch.float64: 1e-5}
-
-every_kind = pytest.mark.parametrize("make", [common.encoding, common.network, common.model])
 
 
 def test_the_surface_of_tinycudann(device):
@@ -263,7 +261,7 @@ def test_the_thread_count_reaches_the_core():
     try:
         for count in (1, 3):
             torch.set_num_threads(count)
-            assert _tensors.call(torch.zeros(1))[-1] == count
+            assert _tensors.call(torch.zeros(1))[4] == count
     finally:
         torch.set_num_threads(before)
 

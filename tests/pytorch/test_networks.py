@@ -10,7 +10,7 @@ import tinyenc.torch as tcnn
 import vectors
 from pytorch import common
 from pytorch.common import assert_close, points
-from tinyenc.torch import _mlp
+from reference.network import ACTIVATIONS
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float32])
@@ -47,20 +47,6 @@ def test_a_recorded_state_dict_loads_unchanged(dtype, device):
     torch.testing.assert_close(module(x.to(device)).float().cpu(), y.float(), rtol=0, atol=5e-3)
 
 
-FORMULAS = {
-    "None": lambda x: x,
-    "ReLU": lambda x: torch.where(x > 0, x, 0),
-    "LeakyReLU": lambda x: torch.where(x > 0, x, 0.01 * x),
-    "Exponential": torch.exp,
-    "Sine": torch.sin,
-    "Sigmoid": lambda x: 1 / (1 + torch.exp(-x)),
-    "Tanh": torch.tanh,
-    "SiLU": lambda x: x / (1 + torch.exp(-x)),
-    "Softplus": lambda x: torch.log(1 + torch.exp(10 * x)) / 10,
-    "Squareplus": lambda x: (10 * x + torch.sqrt(100 * x**2 + 4)) / 20,
-}
-
-
 def activation(name, dtype, device):
     """A network that is nothing but its output activation."""
     config = {"n_hidden_layers": 0, "output_activation": name}
@@ -69,10 +55,10 @@ def activation(name, dtype, device):
     return module
 
 
-@pytest.mark.parametrize("name", _mlp.ACTIVATIONS)
+@pytest.mark.parametrize("name", ACTIVATIONS)
 def test_activations_and_their_slopes(name, device):
     x = (torch.arange(-24, 25, dtype=torch.float64, device=device) / 8)[:, None].requires_grad_()
-    y, expected = activation(name, torch.float64, device)(x), FORMULAS[name](x)
+    y, expected = activation(name, torch.float64, device)(x), ACTIVATIONS[name](x)
     assert_close(y, expected, 1e-12)
     assert_close(grad(y.sum(), x), grad(expected.sum(), x), 1e-12)
 
@@ -114,7 +100,8 @@ def test_float16_gradients_of_a_large_mean_do_not_underflow(n_outputs, device):
     exact = gradients(torch.float32)
     for found, expected in zip(gradients(torch.float16), exact, strict=True):
         assert (found - expected).norm() < 0.05 * expected.norm()
-    assert (gradients(torch.float16, loss_scale=1)[1] - exact[1]).norm() > 0.3 * exact[1].norm()
+    if device == "cuda":  # Only a GPU keeps gradients in float16.
+        assert (gradients(torch.float16, loss_scale=1)[1] - exact[1]).norm() > 0.3 * exact[1].norm()
 
 
 def test_float16_gradients_of_a_large_sum_do_not_overflow(device):

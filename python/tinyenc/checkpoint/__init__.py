@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tinyenc._arrays import Array
     from tinyenc._encoding import Encoding
+    from tinyenc._model import Model
 
 __all__: list[str] = []  # `tinyenc` has the public names.
 
@@ -17,12 +18,12 @@ __all__: list[str] = []  # `tinyenc` has the public names.
 
 def save(
     path: str | os.PathLike[str],
-    encoding: Encoding,
+    encoding: Encoding | Model,
     params: Any = None,
     *,
     metadata: Mapping[str, Any] | None = None,
 ) -> None:
-    """Writes an encoding and its flat parameters, an array or a tensor, as a safetensors file.
+    """Writes an encoding or a model, with its flat array or tensor, as a safetensors file.
 
     The parameters keep their type. `metadata` is whatever JSON can hold. If writing fails, the file
     that was at `path` stays as it was.
@@ -30,7 +31,7 @@ def save(
     from tinyenc.checkpoint._contents import Contents
     from tinyenc.checkpoint._saving import save_contents
 
-    save_contents(path, Contents(encoding, params, metadata={} if metadata is None else metadata))
+    save_contents(path, Contents(encoding, params, {} if metadata is None else metadata))
 
 
 def load(
@@ -59,6 +60,27 @@ def load(
     return load_contents(
         path, config=config, n_input_dims=n_input_dims, n_output_dims=n_output_dims, key=key
     ).without_network()
+
+
+def load_model(
+    path: str | os.PathLike[str],
+    *,
+    config: Any = None,
+    n_input_dims: int | None = None,
+    n_output_dims: int | None = None,
+    key: str | None = None,
+) -> tuple[Model | Encoding, Array]:
+    """Reads a model and its flat parameters. A file with no network gives its `Encoding`.
+
+    The files, the arguments and the errors are those of `load`. Another program's file does not
+    record the network's outputs, so without `n_output_dims` the model has their padding too.
+    """
+    from tinyenc.checkpoint._loading import load_contents
+
+    contents = load_contents(
+        path, config=config, n_input_dims=n_input_dims, n_output_dims=n_output_dims, key=key
+    )
+    return contents.model, contents.params
 
 
 def read_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:

@@ -1,12 +1,13 @@
-"""An encoding with its parameters and perhaps a network: what a checkpoint holds."""
+"""What a checkpoint holds: an encoding or a whole model, with its parameters."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from tinyenc._encoding import Encoding
+from tinyenc._model import Model, with_network
 from tinyenc.checkpoint import _levels
 
 if TYPE_CHECKING:
@@ -15,20 +16,36 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Contents:
-    encoding: Encoding
+    model: Model | Encoding
     params: Any
-    """Flat: the network's matrices, then the table. NumPy or PyTorch to save; NumPy when loaded."""
-    network: dict[str, Any] | None = None
-    """A canonical network config."""
-    n_output_dims: int | None = None
-    """The network's outputs; with their padding, if a foreign file was read without being told."""
+    """The model's flat parameters: an array or a tensor to save, and an array when loaded."""
     metadata: Mapping[str, Any] = field(default_factory=dict)
     stored_dtype: str | None = None
     """The type in the file that this came from, such as "bfloat16". Saving goes by `params`."""
 
+    @property
+    def encoding(self) -> Encoding:
+        return self.model.encoding if isinstance(self.model, Model) else self.model
+
+    @property
+    def network(self) -> dict[str, Any] | None:
+        """The canonical network config."""
+        return self.model.hyperparams()["network"] if isinstance(self.model, Model) else None
+
+    @property
+    def n_output_dims(self) -> int | None:
+        """The network's outputs, padded if a foreign file was read without being told of them."""
+        return self.model.n_output_dims if isinstance(self.model, Model) else None
+
+    def with_encoding(self, encoding: Encoding) -> Contents:
+        """The same parameters and network, under another encoding of the same size."""
+        if self.network is None:
+            return replace(self, model=encoding)
+        return replace(self, model=with_network(encoding, self.network, self.model.n_output_dims))
+
     def without_network(self) -> tuple[Encoding, Array]:
         """The encoding and its table, without the padding that a network asks for."""
-        if self.network is None:
-            return self.encoding, self.params
+        if not isinstance(self.model, Model):
+            return self.model, self.params
         table = self.params[len(self.params) - self.encoding.n_params :]
         return _levels.realigned(self.encoding, 1), table

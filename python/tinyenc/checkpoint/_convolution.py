@@ -11,6 +11,7 @@ from tinyenc.checkpoint._container import Container
 from tinyenc.checkpoint._errors import CheckpointError, config_from_file, naming, parse
 from tinyenc.checkpoint._formats import opened
 from tinyenc.checkpoint._header import ConvolutionHeader
+from tinyenc.checkpoint._saving import checked_metadata
 from tinyenc.checkpoint._tensor import Tensor
 from tinyenc.config._convolution import Layout
 
@@ -21,13 +22,21 @@ class StoredConvolution(NamedTuple):
 
 
 def save_convolution(
-    path: str | os.PathLike[str], layout: Layout, parameters: Mapping[str, Any]
+    path: str | os.PathLike[str],
+    layout: Layout,
+    parameters: Mapping[str, Any],
+    metadata: Mapping[str, Any],
 ) -> None:
     tensors = {name: Tensor.of(name, values) for name, values in parameters.items()}
     shapes = {name: tensor.storage.shape for name, tensor in tensors.items()}
     if shapes != layout.shapes():
         raise ValueError(f"parameters: expected the shapes {layout.shapes()}, got {shapes}")
-    _container.write(path, {"kind": "convolution", **layout._asdict(), "metadata": {}}, tensors)
+    description = {
+        "kind": "convolution",
+        **layout._asdict(),
+        "metadata": checked_metadata(metadata),
+    }
+    _container.write(path, description, tensors)
 
 
 def holds_convolution(path: str | os.PathLike[str]) -> bool:

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tinyenc._encoding import Encoding, Level
+from tinyenc._encoding import Encoding
+from tinyenc._function import Level
 from tinyenc.checkpoint._errors import CheckpointError
 from tinyenc.config._diagnostics import ConfigError, warn
 from tinyenc.config._factory import build_silently

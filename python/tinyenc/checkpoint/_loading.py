@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from tinyenc._encoding import canonicalize
-from tinyenc._network import n_weights
+from tinyenc._encoding import Encoding, canonicalize
+from tinyenc._model import Model, with_network
 from tinyenc.checkpoint import _levels
 from tinyenc.checkpoint._container import Container
 from tinyenc.checkpoint._contents import Contents
@@ -36,13 +36,13 @@ def load_contents(
             return load_foreign(file, file_format, request)
         container = Container(file)
         try:
-            model = _load_own(container)
+            contents = _load_own(container)
         except CheckpointError:
             # Damage shows first as nonsense in the header. The checksum names the true cause.
             container.verify()
             raise
-        _check_against(model, request)
-        return model
+        _check_against(contents, request)
+        return contents
 
 
 def _load_own(container: Container) -> Contents:
@@ -53,33 +53,30 @@ def _load_own(container: Container) -> Contents:
     with config_from_file():
         computed = _levels.create_silently(header.n_input_dims, header.encoding, header.alignment)
         encoding = _levels.with_stored_levels(computed, header.levels)
-        network, n_output_dims, n_params = None, None, encoding.n_params
+        model: Encoding | Model = encoding
         if header.network is not None:
             network = _factory.canonicalize_network(header.network.config, strict=True)
-            n_output_dims = header.network.n_output_dims
-            n_params += n_weights(network, encoding.n_output_dims, n_output_dims)
-    params = container.read({"params": (n_params,)})["params"]
+            model = with_network(encoding, network, header.network.n_output_dims)
+    params = container.read({"params": (model.n_params,)})["params"]
     # Only now, since a damaged file must not be taken for one from another machine.
     _levels.warn_of_other_scales(computed, header.levels)
-    return Contents(
-        encoding, params.to_numpy(), network, n_output_dims, header.metadata, params.dtype
-    )
+    return Contents(model, params.to_numpy(), header.metadata, params.dtype)
 
 
-def _check_against(model: Contents, request: Request) -> None:
+def _check_against(contents: Contents, request: Request) -> None:
     """A file of ours needs no arguments, but one that contradicts it shows a mix-up."""
-    request.check("n_input_dims", model.encoding.n_input_dims)
-    request.check("n_output_dims", model.n_output_dims)
+    request.check("n_input_dims", contents.encoding.n_input_dims)
+    request.check("n_output_dims", contents.n_output_dims)
     request.check("key", "params")
     if request.encoding is None:
         return
-    expected = canonicalize(model.encoding.n_input_dims, request.encoding)
-    found = model.encoding.hyperparams()
+    expected = canonicalize(contents.encoding.n_input_dims, request.encoding)
+    found = contents.encoding.hyperparams()
     # Loading a foreign file may have added these to the very config that is given again here.
     for added in ("level_scales", "legacy_indexing"):
         if not request.mentions(added):
             for grid, _ in _levels.grids(found):
                 grid.pop(added, None)
     require_equal("encoding", expected, found)
-    if request.network is not None and model.network is not None:
-        require_equal("network", _factory.canonicalize_network(request.network), model.network)
+    if request.network is not None and contents.network is not None:
+        require_equal("network", _factory.canonicalize_network(request.network), contents.network)

@@ -32,7 +32,8 @@ class Request(NamedTuple):
         if isinstance(encoding, dict) and not encoding.keys().isdisjoint(("encoding", "network")):
             # A network alone reads its inputs as they are.
             network = encoding.get("network")
-            encoding = encoding.get("encoding", {"otype": "Identity"})
+            encoding = encoding.get("encoding")
+            encoding = {"otype": "Identity"} if encoding is None else encoding
         n_input_dims = _width("n_input_dims", n_input_dims)
         return Request(encoding, network, n_input_dims, _width("n_output_dims", n_output_dims), key)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tinyenc._encoding import Encoding
-from tinyenc._network import n_weights
+from tinyenc._model import Model
 from tinyenc.checkpoint import _container
 from tinyenc.checkpoint._contents import Contents
 from tinyenc.checkpoint._tensor import Tensor
@@ -19,21 +18,20 @@ from tinyenc.checkpoint._tensor import Tensor
 MAX_METADATA_DEPTH = 64
 
 
-def save_contents(path: str | os.PathLike[str], model: Contents) -> None:
-    encoding = model.encoding
-    if not isinstance(encoding, Encoding):
-        raise TypeError(f"encoding: expected a tinyenc.Encoding, got {type(encoding).__name__}")
-    if not isinstance(model.metadata, Mapping):
-        raise TypeError(f"metadata: expected a mapping, got {type(model.metadata).__name__}")
-    network = None
-    n_params = encoding.n_params
-    if model.network is not None:
-        assert model.n_output_dims is not None
-        network = {"config": model.network, "n_output_dims": operator.index(model.n_output_dims)}
-        n_params += n_weights(model.network, encoding.n_output_dims, model.n_output_dims)
-    params = Tensor.of("params", np.empty(0, np.float32) if model.params is None else model.params)
-    if params.storage.shape != (n_params,):
-        raise ValueError(f"params: expected the shape ({n_params},), got {params.storage.shape}")
+def save_contents(path: str | os.PathLike[str], contents: Contents) -> None:
+    model = contents.model
+    if not isinstance(model, Encoding | Model):
+        found = type(model).__name__
+        raise TypeError(f"encoding: expected a tinyenc.Encoding or a tinyenc.Model, got {found}")
+    values = np.empty(0, np.float32) if contents.params is None else contents.params
+    params = Tensor.of("params", values)
+    if params.storage.shape != (model.n_params,):
+        raise ValueError(
+            f"params: expected the shape ({model.n_params},), got {params.storage.shape}"
+        )
+    encoding, network = contents.encoding, None
+    if isinstance(model, Model):
+        network = {"config": contents.network, "n_output_dims": model.n_output_dims}
     description = {
         "kind": "encoding",
         "n_input_dims": encoding.n_input_dims,
@@ -41,9 +39,15 @@ def save_contents(path: str | os.PathLike[str], model: Contents) -> None:
         "encoding": encoding.hyperparams(),
         "levels": [{"scale": level.scale, "rows": level.rows} for level in encoding.levels],
         "network": network,
-        "metadata": _as_json(model.metadata, "metadata"),
+        "metadata": checked_metadata(contents.metadata),
     }
     _container.write(path, description, {"params": params})
+
+
+def checked_metadata(metadata: Any) -> Any:
+    if not isinstance(metadata, Mapping):
+        raise TypeError(f"metadata: expected a mapping, got {type(metadata).__name__}")
+    return _as_json(metadata, "metadata")
 
 
 def _as_json(value: Any, path: str, depth: int = 0) -> Any:

@@ -28,6 +28,7 @@ _COMMANDS = {
     "schema": "print the JSON Schema of configs",
     "convert": "turn another program's checkpoint into one of tinyenc's, or back",
     "encode": "run a checkpoint's encoding on the points of a .npy file",
+    "predict": "run a checkpoint's whole model on the points of a .npy file",
     "export": "write an encoding as a differentiable Slang module",
     "info": "print versions, and what this machine can compute on",
 }
@@ -58,7 +59,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(
-        prog="tinyenc", description="The input encodings of neural fields.", allow_abbrev=False
+        prog="tinyenc",
+        description="The input encodings and networks of neural fields.",
+        allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"tinyenc {_core.__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)

@@ -28,7 +28,7 @@ class CheckedFile(NamedTuple):
     sections: list[Section]
     diagnostics: list[Diagnostic]
     """Errors, warnings, and remarks with the severity "note"."""
-    model: Contents | None = None
+    contents: Contents | None = None
     """What was loaded, if the file is a checkpoint."""
 
     @property

@@ -15,11 +15,11 @@ def check_checkpoint(file: str, arguments: argparse.Namespace) -> CheckedFile:
     """Loads `file`. What is wrong with it is returned, not raised."""
     from tinyenc.checkpoint._loading import load_contents
 
-    model, errors = None, []
+    contents, errors = None, []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ConfigWarning)
         try:
-            model = load_contents(
+            contents = load_contents(
                 file,
                 config=arguments.config,
                 n_input_dims=arguments.n_input_dims,
@@ -37,13 +37,13 @@ def check_checkpoint(file: str, arguments: argparse.Namespace) -> CheckedFile:
         ]
         for message in messages
     ]
-    if model is None:
+    if contents is None:
         return CheckedFile(file, {}, [], diagnostics)
-    encoding = model.without_network()[0]
+    encoding = contents.without_network()[0]
     sections = [Section("encoding", "encoding", encoding.hyperparams(), encoding)]
-    if model.network is not None:
-        sections.append(Section("network", "network", model.network, None))
-    return CheckedFile(file, {}, sections, diagnostics, model)
+    if contents.network is not None:
+        sections.append(Section("network", "network", contents.network, None))
+    return CheckedFile(file, {}, sections, diagnostics, contents)
 
 
 def check_convolution(file: str, arguments: argparse.Namespace) -> CheckedFile | None:

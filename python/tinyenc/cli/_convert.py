@@ -31,25 +31,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     refuse_to_overwrite(arguments.output, arguments.input, arguments.config)
     checked = check_checkpoint(arguments.input, arguments)
-    if not checked.report() or (model := checked.model) is None:
+    if not checked.report() or (contents := checked.contents) is None:
         return 1
     if arguments.to == "tinyenc":
-        params = Tensor.from_widened(model.params, model.stored_dtype)
-        save_contents(arguments.output, replace(model, params=params))
+        params = Tensor.from_widened(contents.params, contents.stored_dtype)
+        save_contents(arguments.output, replace(contents, params=params))
     else:
-        _warn_of_losses(model)
-        is_half = arguments.to == "tcnn" and model.stored_dtype == "float16"
+        _warn_of_losses(contents)
+        is_half = arguments.to == "tcnn" and contents.stored_dtype == "float16"
         write = _trainer_file.write if arguments.to == "tcnn" else _state_dict.write
-        write(arguments.output, model.params.astype("<f2" if is_half else "<f4", copy=False))
-    contents = "an encoding alone" if model.network is None else "a network and its encoding"
-    print(f"{arguments.output}: {contents}, {len(model.params):,} parameters")
+        write(arguments.output, contents.params.astype("<f2" if is_half else "<f4", copy=False))
+    what = "an encoding alone" if contents.network is None else "a network and its encoding"
+    print(f"{arguments.output}: {what}, {len(contents.params):,} parameters")
     return 0
 
 
-def _warn_of_losses(model: Contents) -> None:
-    if model.stored_dtype == "float64":
+def _warn_of_losses(contents: Contents) -> None:
+    if contents.stored_dtype == "float64":
         report("warning: tiny-cuda-nn has no float64, so the parameters are rounded to float32")
-    keys = {key for grid, _ in _levels.grids(model.encoding.hyperparams()) for key in grid}
+    network = contents.network or {}
+    if network.get("use_bias"):
+        report("warning: tiny-cuda-nn has no biases, so it cannot read this network")
+    if isinstance(network.get("n_neurons"), list):
+        report("warning: tiny-cuda-nn has one width for all hidden layers, and this has a list")
+    keys = {key for grid, _ in _levels.grids(contents.encoding.hyperparams()) for key in grid}
     if "level_scales" in keys:
         report("warning: tiny-cuda-nn has no level_scales, and may compute other levels")
     if "legacy_indexing" in keys:

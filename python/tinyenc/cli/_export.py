@@ -24,9 +24,9 @@ def run(arguments: argparse.Namespace) -> int:
     checked = check_file(arguments.file, arguments)
     if not checked.report():
         return 1
-    if checked.model:
-        encoding, params = checked.model.without_network()
-        if checked.model.network is not None:
+    if checked.contents:
+        encoding, params = checked.contents.without_network()
+        if checked.contents.network is not None:
             report(f"{checked.name}: note: the network is left out")
     else:
         encodings = [(each.path, each.encoding) for each in checked.sections if each.encoding]

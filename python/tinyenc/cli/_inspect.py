@@ -28,12 +28,14 @@ def run(arguments: argparse.Namespace) -> int:
     checked = check_file(arguments.file, arguments)
     if not checked.report():
         return 1
-    if checked.model:
-        _print_checkpoint(checked.model)
+    if checked.contents:
+        _print_checkpoint(checked.contents)
     for i, (_, path, canonical, encoding) in enumerate(checked.sections):
         print("\n" * (i > 0) + f"{path}: {canonical['otype']}")
         if encoding:
-            print_encoding(encoding, **(_value_columns(checked.model) if checked.model else {}))
+            print_encoding(
+                encoding, **(_value_columns(checked.contents) if checked.contents else {})
+            )
         else:
             print_facts({key: value for key, value in canonical.items() if key != "otype"})
     if arguments.plot:
@@ -42,22 +44,22 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _print_checkpoint(model: Contents) -> None:
-    facts: dict[str, object] = {"values": f"{len(model.params):,} in {model.stored_dtype}"}
-    if model.network is not None:
-        facts["network outputs"] = model.n_output_dims
-    if model.metadata:
-        facts["metadata"] = json.dumps(model.metadata)
+def _print_checkpoint(contents: Contents) -> None:
+    facts: dict[str, object] = {"values": f"{len(contents.params):,} in {contents.stored_dtype}"}
+    if contents.network is not None:
+        facts["network outputs"] = contents.n_output_dims
+    if contents.metadata:
+        facts["metadata"] = json.dumps(contents.metadata)
     print("checkpoint")
     print_facts(facts)
     print()
 
 
-def _value_columns(model: Contents) -> dict[str, list[str]]:
+def _value_columns(contents: Contents) -> dict[str, list[str]]:
     """For each level, the range of its finite values and the count of the others."""
     import numpy as np
 
-    encoding, table = model.without_network()
+    encoding, table = contents.without_network()
     columns: dict[str, list[str]] = {"min": [], "max": [], "non-finite": []}
     for level in encoding.levels:
         values = table[level.offset : level.offset + level.rows * level.n_features]

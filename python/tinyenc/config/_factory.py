@@ -33,12 +33,12 @@ def build(
     strict: bool = False,
     alignment: int = 1,
     path: str = "encoding",
-) -> _core.Encoding:
+) -> _core.Model:
     count, multiple = to_plain(n_input_dims, "n_input_dims"), to_plain(alignment, "alignment")
     return accept(_core.build_encoding(count, to_plain(config, path), multiple, strict, path))
 
 
-def build_silently(n_input_dims: int, config: Any, *, alignment: int = 1) -> _core.Encoding:
+def build_silently(n_input_dims: int, config: Any, *, alignment: int = 1) -> _core.Model:
     """Builds from a config or from its JSON text, with no warnings."""
     if isinstance(config, str):
         verdict = _core.parse_encoding(n_input_dims, config, alignment)
@@ -46,6 +46,16 @@ def build_silently(n_input_dims: int, config: Any, *, alignment: int = 1) -> _co
         count, multiple = to_plain(n_input_dims, "n_input_dims"), to_plain(alignment, "alignment")
         verdict = _core.build_encoding(count, to_plain(config), multiple, False, "encoding")
     return accept(verdict, silently=True)
+
+
+def build_model(n_input_dims: int, n_output_dims: int, config: Any, *, strict: bool) -> _core.Model:
+    sizes = to_plain(n_input_dims, "n_input_dims"), to_plain(n_output_dims, "n_output_dims")
+    return accept(_core.build_model(*sizes, to_plain(config, ""), strict))
+
+
+def parse_model(n_input_dims: int, n_output_dims: int, text: str) -> _core.Model:
+    """Builds from the JSON text of a whole config, with no warnings."""
+    return accept(_core.parse_model(n_input_dims, n_output_dims, text), silently=True)
 
 
 def canonicalize_network(

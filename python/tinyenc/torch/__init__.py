@@ -6,7 +6,7 @@ from typing import Any
 
 from torch.types import Device
 
-from tinyenc.torch import _old_pickles
+from tinyenc.torch import _old_operators, _old_pickles
 from tinyenc.torch._convolution.functions import (
     continuous_conv,
     continuous_conv_transpose,
@@ -30,6 +30,7 @@ __all__ = [
     "supports_jit_fusion",
 ]
 
+_old_operators.register()
 _old_pickles.register()
 
 
@@ -62,5 +63,5 @@ def free_temporary_memory() -> None:
 
 
 def supports_jit_fusion() -> bool:
-    """False: an encoding and its network are never fused into one kernel."""
+    """False: tinyenc chooses its kernels itself, so `jit_fusion` has nothing to switch."""
     return False

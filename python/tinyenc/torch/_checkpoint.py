@@ -11,10 +11,8 @@ from pydantic import BaseModel, Field
 from tinyenc._encoding import canonicalize
 from tinyenc.checkpoint._errors import naming, parse
 from tinyenc.checkpoint._loading import load_contents
-from tinyenc.torch._mlp import Mlp
 from tinyenc.torch._modules import (
     DEFAULT_SEED,
-    IDENTITY,
     METADATA_KEY,
     Encoding,
     Module,
@@ -36,32 +34,29 @@ class _Attributes(BaseModel):
 
 
 def load(path: str | os.PathLike[str], device: Device, **request: Any) -> Module:
-    model = load_contents(path, **request)
+    contents = load_contents(path, **request)
     with naming(path):
         attributes = parse(
-            _Attributes, model.metadata.get(METADATA_KEY, {}), f"metadata.{METADATA_KEY}"
+            _Attributes, contents.metadata.get(METADATA_KEY, {}), f"metadata.{METADATA_KEY}"
         )
-    params = torch.from_numpy(model.params)
+    params = torch.from_numpy(contents.params)
     if (
-        METADATA_KEY in model.metadata and model.stored_dtype == "bfloat16"
+        METADATA_KEY in contents.metadata and contents.stored_dtype == "bfloat16"
     ):  # NumPy has no such type.
         params = params.bfloat16()
 
-    config = model.encoding.hyperparams()
+    config = contents.encoding.hyperparams()
     kind: type[Module] = Encoding
-    mlp = None
-    if model.network is not None:
-        assert model.n_output_dims is not None
-        mlp = Mlp(model.network, model.encoding.n_output_dims, model.n_output_dims)
-        is_bare = config == canonicalize(1, IDENTITY)
+    if contents.network is not None:
+        is_bare = config == canonicalize(1, {"otype": "Identity"})
         kind = Network if is_bare else NetworkWithInputEncoding
 
     # Not through the constructor, which would draw values and give the config's warnings again.
     module = kind.__new__(kind)
     dtype = getattr(torch, attributes.dtype) if attributes.dtype else None
-    Module.__init__(module, model.encoding, mlp, attributes.seed, dtype, device, params)
+    Module.__init__(module, contents.model, attributes.seed, dtype, device, params)
     module.encoding_config = None if kind is Network else config
-    module.network_config = model.network
+    module.network_config = contents.network
     module.max_level = attributes.max_level
     module._loss_scale = attributes.loss_scale
     return module

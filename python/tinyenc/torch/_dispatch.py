@@ -1,60 +1,49 @@
-"""Two routes to one kernel and one set of derivative rules.
+"""How a native kernel and its derivative rules become part of PyTorch.
 
 Plain eager code calls the kernel directly, under a single autograd node if it needs one. Whatever
 traces or transforms a program gets a library operator, whose autograd kernel is that same node.
 """
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch._C import _are_functorch_transforms_active, _is_tracing, is_grad_enabled
-from torch._functorch.utils import enable_single_level_autograd_function
-from torch.autograd import forward_ad
-from torch.compiler import is_dynamo_compiling
+from torch import Tensor, is_grad_enabled
 
-_library = torch.library.Library("tinyenc", "FRAGMENT")  # type: ignore[no-untyped-call]
+from tinyenc.torch import _internals
+from tinyenc.torch._internals import (
+    is_compiling,
+    is_in_forward_mode,
+    is_in_torch_func,
+    is_intercepted,
+    is_tracing,
+    will_run,
+)
+
+library: Any = torch.library.Library("tinyenc", "FRAGMENT")  # type: ignore[no-untyped-call]
 
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
-# True of a wrapped, batched, sparse or meta tensor, and of any tensor under a dispatch mode.
-_is_intercepted: Callable[[Tensor], bool] = torch._C._dispatch_isTensorSubclassLike
-
-
-def is_transformed() -> bool:
-    """Whether `torch.func` or forward-mode differentiation is at work."""
-    return _are_functorch_transforms_active() or forward_ad._current_level >= 0
-
 
 def is_plain(*tensors: Any) -> bool:
-    """Whether a kernel may read the tensors' memory. They are on the device of the first."""
-    if is_dynamo_compiling() or is_transformed() or _is_tracing():
+    """Whether nothing traces or transforms this call, so a kernel may read the tensors' memory."""
+    if is_compiling() or is_in_torch_func() or is_in_forward_mode() or is_tracing():
         return False
     for tensor in tensors:
         if tensor is not None and (
-            type(tensor) not in _PLAIN_TYPES or _is_intercepted(tensor) or tensor.is_neg()
+            type(tensor) not in _PLAIN_TYPES or is_intercepted(tensor) or tensor.is_neg()
         ):
             return False
-    return tensors[0].is_cuda or tensors[0].is_cpu  # type: ignore[no-any-return]
-
-
-def is_plain_gradient(dy: Tensor) -> bool:
-    """Whether a node whose inputs were plain may give `dy` to a kernel."""
-    return not (is_dynamo_compiling() or is_transformed() or _is_intercepted(dy) or dy.is_neg())
-
-
-def direct_apply(function: type[torch.autograd.Function]) -> Callable[..., Tensor]:
-    """`function.apply`, less its detour for torch.func."""
-    return super(torch.autograd.Function, function).apply  # type: ignore[misc,no-any-return]
+    return True
 
 
 def needed(ctx: Any) -> tuple[bool, ...]:
-    """`ctx.needs_input_grad`, less the inputs whose gradients this backward pass would drop.
+    """Which of a node's tensors get a gradient that this backward pass uses.
 
-    `autograd.grad(y, x)` tells a Function that the parameters need their gradient too.
+    `ctx.needs_input_grad` says too much: under `autograd.grad(y, x)` it names the parameters too.
     """
-    needs: tuple[bool, ...] = ctx.needs_input_grad
+    needs: tuple[bool, ...] = ctx.needs_input_grad[2:]
     if needs.count(True) < 2:
         return needs
     nodes = [node for node, _ in ctx.next_functions if node is not None]
@@ -63,33 +52,65 @@ def needed(ctx: Any) -> tuple[bool, ...]:
     # graph, else the parameters.
     likeliest = 0 if is_grad_enabled() else 1
     last = nodes.pop(likeliest)
-    will_run = list(map(_will_run, nodes))
-    will_run.insert(likeliest, True not in will_run or _will_run(last))
-    answers = iter(will_run)
+    are_used = list(map(will_run, nodes))
+    are_used.insert(likeliest, True not in are_used or will_run(last))
+    answers = iter(are_used)
     return tuple([need and next(answers) for need in needs])
 
 
-def _will_run(node: Any) -> bool:
-    try:
-        return bool(torch._C._will_engine_execute_node(node))
-    except RuntimeError:  # Its answer for a leaf that `autograd.grad` was asked for.
-        return True
+class Rules(_internals.Node):  # type: ignore[misc]
+    """An autograd node around `run(*tensors, *options)`. Subclasses add `backward` and `jvp`.
 
-
-class Rules(torch.autograd.Function):
-    """Subclasses give an operator's `backward` and `jvp`. Absent gradients arrive as None."""
+    Absent gradients arrive as None. A rule reads `ctx.saved_tensors` only once, which is all that
+    activation checkpointing allows.
+    """
 
     @staticmethod
     def forward(ctx: Any, run: Callable[..., Any], options: Any, *tensors: Tensor | None) -> Any:
-        ctx.options = options
-        ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*tensors)
-        ctx.save_for_forward(*tensors)
+        _remember(ctx, options, tensors)
         return run(*tensors, *options)
 
 
+def _remember(ctx: Any, options: Any, tensors: Sequence[Tensor | None]) -> None:
+    ctx.options = options
+    ctx.set_materialize_grads(False)
+    ctx.save_for_backward(*tensors)
+    if is_in_forward_mode():
+        ctx.save_for_forward(*tensors)
+
+
+def define(schema: str) -> Any:
+    """Declares `tinyenc::<schema>`, and gives the operator."""
+    tag = getattr(torch.Tag, "pt2_compliant_tag", None)  # It came with PyTorch 2.2.
+    library.define(schema, **({} if tag is None else {"tags": tag}))
+    return getattr(torch.ops.tinyenc, schema.partition("(")[0]).default
+
+
+def implement(
+    overload: Any, n_tensors: int, kernel: Callable[..., Any], fake: Callable[..., Any]
+) -> None:
+    """`fake` gives results of the right shape and type without computing them."""
+
+    def run_checked(*args: Any) -> Any:
+        devices = {tensor.device for tensor in args[:n_tensors] if tensor is not None}
+        if len(devices) > 1 or not (args[0].is_cuda or args[0].is_cpu):
+            found = " and ".join(sorted(map(str, devices)))
+            raise ValueError(f"expected tensors on the CPU or on one CUDA device, got {found}")
+        return kernel(*args)
+
+    library.impl(overload, run_checked, "CompositeExplicitAutograd")
+    if hasattr(torch.library, "register_fake"):  # It came with PyTorch 2.4.
+        torch.library.register_fake(overload, fake, lib=library)
+    else:
+        library.impl(overload, fake, "Meta")
+
+
 class Operator:
-    """Registers `tinyenc::<schema>`, whose arguments are `n_tensors` tensors and then options."""
+    """A differentiable `tinyenc::<schema>`, which takes `n_tensors` tensors and then options.
+
+    `batch` is its rule for `vmap`, as `torch.library.register_vmap` takes one but with this object
+    as a first argument.
+    """
 
     def __init__(
         self,
@@ -98,49 +119,70 @@ class Operator:
         kernel: Callable[..., Any],
         fake: Callable[..., Any],
         rules: type[Rules],
+        batch: Callable[..., Any] | None = None,
     ) -> None:
-        name = _library.define(schema, tags=torch.Tag.pt2_compliant_tag)  # type: ignore[no-untyped-call]
-        self.overload = getattr(torch.ops.tinyenc, name).default
+        self.overload = define(schema)
         self._n_tensors = n_tensors
         self._kernel = kernel
-        self._record = direct_apply(rules)  # The dispatcher serves torch.func for us.
-        _library.impl(name, self._run_checked, "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
-        _library.impl(name, self._differentiate, "Autograd")  # type: ignore[no-untyped-call]
-        torch.library.register_fake(self.overload, fake, lib=_library)
+        self._rules = rules
+        self._batch = batch and functools.partial(batch, self)
+        implement(self.overload, n_tensors, kernel, fake)
+        library.impl(self.overload, self._autograd_kernel, "Autograd")
+        if self._batch and hasattr(torch.library, "register_vmap"):
+            torch.library.register_vmap(self.overload, self._batch, lib=library)
+        self._public_function = self._as_public_function()
 
-    def __call__(self, options: tuple[Any, ...], *tensors: Tensor | None) -> Any:
-        """The tensors must be on one device."""
-        if not is_plain(*tensors):
-            return self.overload(*tensors, *options)
+    def __call__(self, options: Sequence[Any], *tensors: Any) -> Any:
+        """Takes the shortest way that is open. The tensors must be on one device."""
+        if not (is_plain(*tensors) and (tensors[0].is_cuda or tensors[0].is_cpu)):
+            return self.dispatch(options, *tensors)
         if is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors):
-            return self._record(self._kernel, options, *tensors)
+            return self._rules.apply(self._kernel, options, *tensors)
         return self._kernel(*tensors, *options)
 
-    def register_vmap(self, rule: Callable[..., Any]) -> None:
-        torch.library.register_vmap(self.overload, rule, lib=_library)
+    def dispatch(self, options: Sequence[Any], *tensors: Tensor | None) -> Any:
+        """Goes through PyTorch's dispatcher, where tracers and transforms see the call."""
+        if _internals.OPERATORS_SERVE_TORCH_FUNC or is_compiling() or not is_in_torch_func():
+            return self.overload(*tensors, *options)
+        return self._transform_publicly(options, tensors)
 
-    def _run_checked(self, *args: Any) -> Any:
-        devices = {tensor.device for tensor in args[: self._n_tensors] if tensor is not None}
-        if len(devices) > 1 or not (args[0].is_cuda or args[0].is_cpu):
-            found = " and ".join(sorted(map(str, devices)))
-            raise ValueError(f"expected tensors on the CPU or on one CUDA device, got {found}")
-        return self._kernel(*args)
+    def _transform_publicly(self, options: Sequence[Any], tensors: Sequence[Any]) -> Any:
+        # A closure hides the options from `torch.func`, which would look for tensors in them.
+        return self._public_function.apply(None, lambda: options, *tensors)
 
-    def _differentiate(self, *args: Any) -> Any:
+    def _autograd_kernel(self, *args: Any) -> Any:
         # Like a built-in operator's, this kernel runs once for each level of torch.func.
         tensors, options = args[: self._n_tensors], args[self._n_tensors :]
-        requires_grad = any(tensor is not None and tensor.requires_grad for tensor in tensors)
-        if is_transformed() or (requires_grad and is_grad_enabled()):
-            with enable_single_level_autograd_function():
-                return self._record(self._run_outer_levels, options, *tensors)
-        with torch._C._AutoDispatchBelowAutograd():
-            return self.overload(*args)
+        if is_in_torch_func() or is_in_forward_mode():
+            return self._record_transformed(options, tensors)
+        if is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors):
+            return self._record(options, tensors)
+        return _internals.call_below_autograd(self.overload, *args)
 
-    def _run_outer_levels(self, *args: Any) -> Any:
-        # A Function switches both modes off, and outer transforms would then see a constant.
-        with (
-            torch.enable_grad(),
-            forward_ad._set_fwd_grad_enabled(True),
-            torch._C._AutoDispatchBelowAutograd(),
-        ):
-            return self.overload(*args)
+    def _record(self, options: Sequence[Any], tensors: Sequence[Any]) -> Any:
+        run = functools.partial(_internals.call_below_autograd, self.overload)
+        return self._rules.apply(run, options, *tensors)
+
+    def _record_transformed(self, options: Sequence[Any], tensors: Sequence[Any]) -> Any:
+        run = functools.partial(_internals.call_for_outer_transforms, self.overload)
+        return _internals.record_in_autograd_kernel(self._rules.apply, run, options, *tensors)
+
+    def _as_public_function(self) -> Any:
+        """The same rules, in the form that `torch.func` takes without help from the dispatcher."""
+
+        def forward(_run: None, options: Callable[[], Any], *tensors: Any) -> Any:
+            return self.overload(*tensors, *options())
+
+        def setup_context(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
+            _remember(ctx, inputs[1](), inputs[2:])
+
+        def vmap(info: Any, dims: Any, _run: None, options: Any, *tensors: Any) -> Any:
+            if self._batch is None:
+                raise NotImplementedError(
+                    f"vmap of {self.overload.name()} needs PyTorch 2.5, got {torch.__version__}"
+                )
+            return self._batch(info, dims[2:], *tensors, *options())
+
+        methods: list[Any] = [forward, setup_context, vmap, self._rules.backward, self._rules.jvp]
+        members = {method.__name__: staticmethod(method) for method in methods}
+        return type(self._rules.__name__, (torch.autograd.Function,), members)

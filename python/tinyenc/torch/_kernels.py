@@ -1,158 +1,212 @@
-"""An encoding's native calls on tensors, with no autograd.
+"""A model's calls into the core, on plain tensors and with no autograd.
 
-An encoding is named by its canonical config and alignment, so a traced graph is self-contained.
+The host's time bounds a small batch, so whatever does not depend on the batch is worked out once.
 """
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from tinyenc import _core
-from tinyenc.config import _factory
-from tinyenc.torch import _tensors
-from tinyenc.torch._tensors import empty, flat, view
+from tinyenc.torch._description import model_of
+from tinyenc.torch._internals import current_stream, is_deterministic
+from tinyenc.torch._tensors import TYPES, empty, empty_on_cpu, flat, level_tensor, view
 
 if TYPE_CHECKING:
-    from tinyenc._core import _Call
+    from tinyenc._core import _Call, _View
 
 
-class _Encoding(NamedTuple):
-    """With the native properties that every call reads, which are slow to fetch."""
+class Settings(NamedTuple):
+    """What an operator is told of a module."""
 
-    native: _core.Encoding
-    width: int
-    has_reductions: bool
+    model: str
+    dtype: torch.dtype
+    max_level: Tensor | None
+    loss_scale: float
 
-    def prepare(
-        self, operation: int, x: Tensor, max_level: Tensor | None, wants_dparams: bool = False
-    ) -> tuple[_Call, Tensor | None]:
-        """The call's options, and the workspace to hold during it."""
-        call = _tensors.call(x, None if max_level is None else max_level.item())
-        if not self.has_reductions and not (wants_dparams and call[5]):
-            return call, None
-        dtype = _tensors.TYPES[x.dtype]
-        size = self.native.workspace_size(operation, x.shape[0], dtype, wants_dparams, call)
-        workspace = empty(x, torch.uint8, size)
-        return _tensors.with_workspace(call, workspace), workspace
+
+class Kernels:
+    """A model, bound to one device, one set of types and one set of settings.
+
+    `x` is [points, inputs] of the type `real`, which its gradient and that of `params` share. The
+    tape is what `forward` keeps for the derivatives at the same point, and is always optional.
+    """
+
+    def __init__(
+        self,
+        description: str,
+        dtype: torch.dtype,
+        max_level: float | None,
+        loss_scale: float,
+        device: torch.device,
+        real: torch.dtype,
+        params_dtype: torch.dtype,
+    ) -> None:
+        self.settings = Settings(description, dtype, level_tensor(max_level), loss_scale)
+        self.device, self.real, self.params_dtype = device, real, params_dtype
+        self._native = model_of(description)._native
+        self._n_outputs = self._native.n_output_dims
+        self._dtype, self._type = dtype, TYPES[dtype]
+        self._max_level, self._loss_scale = max_level, loss_scale
+        self._index = _core.CPU if device.type == "cpu" else device.index
+        self._empty = empty_on_cpu if device.type == "cpu" else Tensor.new_empty
+        self._tape_dtype, self._tape_width = tape_layout(description, device, real, dtype)
+        self._one_hots: dict[int, Tensor] = {}
+
+    def __deepcopy__(self, memo: Any) -> Kernels:
+        return self
+
+    def new_tape(self, x: Tensor) -> Tensor | None:
+        if not self._tape_width:
+            return None
+        return self._empty(x, x.shape[0], self._tape_width, dtype=self._tape_dtype)
+
+    def usable(self, tape: Tensor | None, x: Tensor) -> Tensor | None:
+        """A tape that has come through an operator, unless its layout is not this device's."""
+        if tape is None or not self._tape_width or tape.dtype is not self._tape_dtype:
+            return None
+        is_dense = tape.shape == (x.shape[0], self._tape_width) and tape.is_contiguous()
+        return tape if is_dense and tape.data_ptr() % 16 == 0 else None
+
+    def one_hot(self, output: int, n_points: int) -> Tensor:
+        """The upstream gradient that picks one output. All its points share a single row."""
+        dy = self._one_hots.get(output)
+        if dy is None or dy.shape[0] != n_points:
+            with torch.inference_mode(False):
+                row = _one_hot_row(output, self._n_outputs, self._dtype, self.device)
+                dy = self._one_hots[output] = row.expand(n_points, -1)
+        return dy
+
+    def forward(self, x: Tensor, params: Tensor, tape: Tensor | None) -> Tensor:
+        x_view, width = view(x), self._n_outputs
+        params = params.contiguous()
+        y = self._empty(x, x_view[2], width, dtype=self._dtype)
+        y_view = y.data_ptr(), self._type, x_view[2], width, width, 1
+        tape_view = None if tape is None else view(tape)
+        self._native.forward(x_view, flat(params), y_view, tape_view, self._call(), self._allocate)
+        return y
+
+    def backward(
+        self, x: Tensor, params: Tensor, dy: Tensor, tape: Tensor | None, wanted: Sequence[bool]
+    ) -> tuple[Tensor | None, Tensor | None]:
+        """The gradient of sum(dy * y) with respect to (x, params)."""
+        x_view = view(x)
+        params = params.contiguous()
+        params_view = flat(params)
+        dx, dx_view = self._new_dx(x, x_view) if wanted[0] else (None, None)
+        dparams = self._empty(x, params_view[2], dtype=self.real) if wanted[1] else None
+        address = dparams.data_ptr() if dparams is not None and params_view[2] else 0
+        if dx_view or address:
+            self._native.backward(
+                x_view,
+                params_view,
+                view(dy),
+                dx_view,
+                address,
+                False,
+                None if tape is None else view(tape),
+                self._call(),
+                self._allocate,
+            )
+        return dx, dparams
+
+    def double_backward(
+        self,
+        x: Tensor,
+        params: Tensor,
+        dy: Tensor | None,
+        along_x: Tensor | None,
+        along_params: Tensor | None,
+        along_dy: Tensor | None,
+        tape: Tensor | None,
+        wanted: Sequence[bool],
+    ) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
+        """The Hessian of sum(dy * y) in (x, params, dy), times a direction. None is zero.
+
+        With no `dy`, only the last result may be wanted: it is the output's tangent.
+        """
+        x_view = view(x)
+        params = params.contiguous()
+        params_view = flat(params)
+        x_direction, params_direction = None, 0
+        if along_x is not None:
+            along_x = along_x if along_x.dtype is self.real else along_x.to(self.real)
+            x_direction = view(along_x)
+        if along_params is not None:
+            along_params = along_params.to(params.dtype).reshape(params.shape).contiguous()
+            params_direction = along_params.data_ptr()
+        dx, dx_view = self._new_dx(x, x_view) if wanted[0] else (None, None)
+        dparams = self._empty(x, params_view[2], dtype=self.real) if wanted[1] else None
+        ddy = self._empty(x, x_view[2], self._n_outputs, dtype=self._dtype) if wanted[2] else None
+        last = None if tape is None else view(tape), self._call(), self._allocate
+
+        if dy is None:
+            if ddy is None or dx is not None or dparams is not None:
+                raise ValueError(f"wanted: expected only the tangent, as dy is None, got {wanted}")
+            self._native.jvp(x_view, params_view, x_direction, params_direction, view(ddy), *last)
+            return None, None, ddy
+
+        self._native.double_backward(
+            x_view,
+            params_view,
+            view(dy),
+            x_direction,
+            params_direction,
+            None if along_dy is None else view(along_dy),
+            dx_view,
+            0 if dparams is None else dparams.data_ptr(),
+            False,
+            None if ddy is None else view(ddy),
+            *last,
+        )
+        return dx, dparams, ddy
+
+    def _new_dx(self, x: Tensor, x_view: _View) -> tuple[Tensor, _View]:
+        _, dtype, n_points, width, _, _ = x_view
+        dx = self._empty(x, n_points, width, dtype=self.real)
+        return dx, (dx.data_ptr(), dtype, n_points, width, width, 1)
+
+    def _call(self) -> _Call:
+        """A call with PyTorch's current stream, threads and determinism."""
+        index = self._index
+        stream, threads = (0, torch.get_num_threads()) if index < 0 else (current_stream(index), 0)
+        level, scale = self._max_level, self._loss_scale
+        return index, stream, level, is_deterministic(), threads, self._type, scale
+
+    def _allocate(self, n_bytes: int) -> tuple[int, object]:
+        """The core drops a workspace once its work is queued; the allocator orders its reuse."""
+        workspace = empty(self.device, torch.uint8, n_bytes)
+        return workspace.data_ptr(), workspace
+
+
+bind = functools.lru_cache(maxsize=256)(Kernels)
+
+
+def for_operator(settings: Sequence[Any], x: Tensor, params: Tensor) -> Kernels:
+    description, dtype, max_level, loss_scale = settings
+    ratio = None if max_level is None else max_level.item()
+    return bind(description, dtype, ratio, loss_scale, x.device, x.dtype, params.dtype)
 
 
 @functools.lru_cache(maxsize=1024)
-def _find(n_input_dims: int, config: str, alignment: int) -> _Encoding:
-    native = _factory.build_silently(n_input_dims, config, alignment=alignment)
-    return _Encoding(native, native.n_output_dims, native.has_reductions)
+def tape_layout(
+    description: str, device: torch.device, real: torch.dtype, dtype: torch.dtype
+) -> tuple[torch.dtype, int]:
+    """The type and the width of the [points, width] tape. A width of 0 needs none."""
+    index = _core.CPU if device.type == "cpu" else device.index
+    call = index, 0, None, False, 0, TYPES[dtype], 1.0
+    code, width = model_of(description)._native.tape_layout(TYPES[real], call)
+    return next(each for each in TYPES if TYPES[each] == code), width
 
 
-def output_width(n_input_dims: int, config: str, alignment: int) -> int:
-    return _find(n_input_dims, config, alignment).width
-
-
-def encode(
-    x: Tensor,
-    params: Tensor,
-    config: str,
-    alignment: int,
-    dtype: torch.dtype,
-    max_level: Tensor | None,
-) -> Tensor:
-    x_view = view(x)
-    encoding = _find(x_view[3], config, alignment)
-    params = params.contiguous()
-    y = empty(x, dtype, x_view[2], encoding.width)
-    call, _workspace = encoding.prepare(_core.FORWARD, x, max_level)
-    encoding.native.forward(x_view, flat(params), view(y), call)
-    return y
-
-
-def backward(
-    x: Tensor,
-    params: Tensor,
-    dy: Tensor,
-    config: str,
-    alignment: int,
-    dtype: torch.dtype,
-    max_level: Tensor | None,
-    wanted: Sequence[bool],
-    dparams: Tensor | None = None,
-) -> tuple[Tensor | None, Tensor | None]:
-    """The gradient of sum(dy * y) with respect to (x, params). It fills `dparams`, if given."""
-    x_view = view(x)
-    params = params.contiguous()
-    params_view = flat(params)
-    dx = empty(x, x.dtype, x_view[2], x_view[3]) if wanted[0] else None
-    if dparams is None and wanted[1]:
-        dparams = empty(x, x.dtype, params_view[2])
-    dparams_address = dparams.data_ptr() if dparams is not None and params_view[2] else 0
-    if dx is not None or dparams_address:
-        encoding = _find(x_view[3], config, alignment)
-        call, _workspace = encoding.prepare(_core.BACKWARD, x, max_level, wanted[1])
-        dx_view = None if dx is None else view(dx)
-        encoding.native.backward(
-            x_view, params_view, view(dy), dx_view, dparams_address, False, call
-        )
-    return dx, dparams
-
-
-def double_backward(
-    x: Tensor,
-    params: Tensor,
-    dy: Tensor | None,
-    along_x: Tensor | None,
-    along_params: Tensor | None,
-    along_dy: Tensor | None,
-    config: str,
-    alignment: int,
-    dtype: torch.dtype,
-    max_level: Tensor | None,
-    wanted: Sequence[bool],
-) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
-    """The Hessian of sum(dy * y) in (x, params, dy), times a direction. None is zero.
-
-    The direction has a part in x or in the parameters. With no `dy`, only the last result may be
-    wanted: it is the output's tangent.
-    """
-    x_view = view(x)
-    encoding = _find(x_view[3], config, alignment)
-    params = params.contiguous()
-    x_direction = None
-    if along_x is not None:
-        along_x = along_x if along_x.dtype is x.dtype else along_x.to(x.dtype)
-        x_direction = view(along_x)
-    params_direction = 0
-    if along_params is not None:
-        along_params = along_params.to(params.dtype).reshape(params.shape).contiguous()
-        params_direction = along_params.data_ptr()
-    dx = empty(x, x.dtype, x_view[2], x_view[3]) if wanted[0] else None
-    dparams = empty(x, x.dtype, params.numel()) if wanted[1] else None
-    ddy = empty(x, dtype, x_view[2], encoding.width) if wanted[2] else None
-
-    if dy is None:
-        if ddy is None or dx is not None or dparams is not None:
-            raise ValueError(f"wanted: expected only the tangent, as dy is None, got {wanted}")
-        call, _workspace = encoding.prepare(_core.JVP, x, max_level)
-        encoding.native.jvp(x_view, flat(params), x_direction, params_direction, view(ddy), call)
-        return None, None, ddy
-
-    call, _workspace = encoding.prepare(_core.DOUBLE_BACKWARD, x, max_level, wanted[1])
-    encoding.native.double_backward(
-        x_view,
-        flat(params),
-        view(dy),
-        x_direction,
-        params_direction,
-        None if dx is None else view(dx),
-        0 if dparams is None else dparams.data_ptr(),
-        False,
-        None if ddy is None else view(ddy),
-        call,
-    )
-    if along_dy is not None:
-        terms = backward(x, params, along_dy, config, alignment, dtype, max_level, wanted)
-        for total, term in zip((dx, dparams), terms, strict=True):
-            if total is not None and term is not None:
-                total += term
-    return dx, dparams, ddy
+@functools.cache
+def _one_hot_row(output: int, width: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """A row is never freed, since a captured CUDA graph may still read it."""
+    row = torch.zeros(1, width, dtype=dtype, device="cpu")
+    row[0, output] = 1
+    return row.to(device)  # This copy has ended when it returns, so any stream may read the row.

@@ -6,24 +6,25 @@ import numbers
 import operator
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
-from tinyenc import _encoding, _network
-from tinyenc._encoding import Level
-from tinyenc.config import _factory
-from tinyenc.torch import _eager, _perceptron
-from tinyenc.torch._mlp import Mlp
-from tinyenc.torch._tensors import TYPES, or_default, real_type
+from tinyenc import _encoding
+from tinyenc._function import Level
+from tinyenc._model import Model, create_model
+from tinyenc.torch import _kernels, _old_pickles, _operators
+from tinyenc.torch._description import describe
+from tinyenc.torch._dispatch import is_plain
+from tinyenc.torch._kernels import Settings
+from tinyenc.torch._tensors import TYPES, level_tensor, or_default, real_type
 
 if TYPE_CHECKING:
     from torch.types import Device
 
 DEFAULT_SEED = 1337
-IDENTITY = {"otype": "Identity"}
 METADATA_KEY = "tinyenc.torch"
 
 
@@ -31,8 +32,10 @@ class Module(torch.nn.Module):
     """What `Encoding`, `Network` and `NetworkWithInputEncoding` have in common.
 
     A module maps [..., n_input_dims] to [..., n_output_dims]. Its whole state is the flat `params`:
-    a network's matrices, then the encoding's tables.
+    a network's matrices and biases, then the encoding's tables.
     """
+
+    __module__ = "tinyenc.torch"
 
     encoding_config: Any = None
     network_config: Any = None
@@ -41,56 +44,85 @@ class Module(torch.nn.Module):
 
     def __init__(
         self,
-        encoding: _encoding.Encoding,
-        mlp: Mlp | None,
+        model: _encoding.Encoding | Model,
         seed: int,
         dtype: torch.dtype | None,
         device: Device,
         params: Tensor | None = None,
     ) -> None:
         super().__init__()
-        self.n_input_dims = encoding.n_input_dims
-        self.n_output_dims = mlp.n_outputs if mlp else encoding.n_output_dims
+        self.n_input_dims = model.n_input_dims
+        self.n_output_dims = model.n_output_dims
         self.seed = seed
         self.dtype = dtype
         self.max_level = None
         self._loss_scale: float | None = None
-        self._encoding = encoding
-        # As plain values, which a compiler can read.
-        self._encoding_key = encoding._native.hyperparams, encoding.alignment
-        self._mlp = mlp
-        self._sizes = [*(mlp.sizes if mlp else ()), encoding.n_params]
-        if params is None:
-            params = self._initial_params(seed)
-        self.params = torch.nn.Parameter(params.to(or_default(device)))
+        self._model = model
+        self._description = describe(model)
+        self._kernels: _kernels.Kernels | None = None
+        device = or_default(device)
+        params = self._initial_params(seed, device) if params is None else params.to(device)
+        self.params = torch.nn.Parameter(params)
 
     def forward(self, x: Tensor) -> Tensor:
+        """Maps [..., n_input_dims] of any float type to [..., n_output_dims] of `self.dtype`."""
+        route, points, params = self._prepare(x)
+        y: Tensor = _operators.evaluate(route, points, params)
+        return y if points is x or x.dim() == 2 else y.view(*x.shape[:-1], self.n_output_dims)
+
+    def value_and_gradient(self, x: Tensor, output: int = 0) -> tuple[Tensor, Tensor]:
+        """`y = self(x)`, and the gradient of `y[..., output]` with respect to `x`.
+
+        The gradient has the shape of `x`, and is float32 unless the module is float64. Both results
+        are differentiable, and `x` need not require a gradient. This is the fast way to normals:
+
+            distance, normal = module.value_and_gradient(x)
+            eikonal_loss = (normal.norm(dim=-1) - 1).square().mean()
+        """
+        if type(output) is not int or not 0 <= output < self.n_output_dims:
+            width = self.n_output_dims
+            output = _integer("output", output, -width, width - 1) % width
+        route, points, params = self._prepare(x)
+        y, gradient = _operators.value_and_gradient(route, points, params, output)
+        if points is x or x.dim() == 2:
+            return y, gradient
+        return y.view(*x.shape[:-1], self.n_output_dims), gradient.view(x.shape)
+
+    def _prepare(self, x: Tensor) -> tuple[_operators.Route, Tensor, Tensor]:
+        """The route of a call, its input as [points, inputs] of the real type, and `params`."""
         # `self.params` takes a slow `__getattr__`, which only replicas and parametrizations need.
         params = self._parameters.get("params")
         if params is None:
             params = self.params
-        given = x
-        shape = x.shape if isinstance(x, Tensor) else ()
-        if not (
-            shape
+        is_direct = x is not None and is_plain(x, params)
+        if (
+            is_direct
+            and (kernels := self._kernels) is not None
+            and x.dtype is kernels.real
+            and params.dtype is kernels.params_dtype
+            and x.device == params.device == kernels.device
+            and len(shape := x.shape) > 0
             and shape[-1] == self.n_input_dims
-            and x.dtype in TYPES
-            and x.device == params.device
         ):
-            x = self._admit(x)
+            return kernels, x if len(shape) == 2 else x.reshape(-1, shape[-1]), params
+
+        x = self._admit(x, params)
         dtype = self._dtype or _default_dtype(params)
-        if len(shape) == 2:
-            return self._evaluate(x, params, dtype, given)
-        y = self._evaluate(x.reshape(-1, self.n_input_dims), params, dtype, given)
-        return y.view(*shape[:-1], self.n_output_dims)
+        real = real_type(params, dtype)
+        points = x if x.dim() == 2 else x.reshape(-1, self.n_input_dims)
+        points = points if points.dtype == real else points.to(real)
+        scale = self._loss_scale or _default_loss_scale(dtype)
+        if not (is_direct and (params.is_cuda or params.is_cpu)):
+            return Settings(self._description, dtype, self._level_tensor, scale), points, params
+        kernels = _kernels.bind(
+            self._description, dtype, self._max_level, scale, params.device, real, params.dtype
+        )
+        if kernels is not self._kernels:  # Setting an attribute of a module is slow.
+            self._kernels = kernels
+        return kernels, points, params
 
-    def _evaluate(self, x: Tensor, params: Tensor, dtype: torch.dtype, given: Tensor) -> Tensor:
-        """The output for [points, inputs]. `given` is `x` as the caller passed it."""
-        options = (*self._encoding_key, dtype, self._level_tensor)
-        return _eager.evaluate(_as_real(x, params, dtype), params, options)
-
-    def _admit(self, x: Any) -> Tensor:
-        """Explains an input that `forward` cannot take as it is, or moves it to the GPU."""
+    def _admit(self, x: Any, params: Tensor) -> Tensor:
+        """Explains what is wrong with an input, or gives it on the device of the parameters."""
         if not isinstance(x, Tensor) or not x.is_floating_point():
             found = x.dtype if isinstance(x, Tensor) else type(x).__name__
             raise TypeError(f"x: expected a floating-point tensor, got {found}")
@@ -98,14 +130,16 @@ class Module(torch.nn.Module):
             raise ValueError(
                 f"x: expected the shape [..., {self.n_input_dims}], got {list(x.shape)}"
             )
-        device = self.params.device
-        if x.device != device:
-            problem = f"x: expected a tensor on {device}, as the module is, got one on {x.device}"
-            if not (x.is_cpu and self.params.is_cuda):
-                raise ValueError(problem)
-            # Programs written for tiny-cuda-nn rely on this copy.
-            warnings.warn(f"{problem}; copying it on every call is slow", stacklevel=5)
-        return x.to(device)
+        if x.device == params.device:
+            return x
+        problem = (
+            f"x: expected a tensor on {params.device}, as the module is, got one on {x.device}"
+        )
+        if not (x.is_cpu and params.is_cuda):
+            raise ValueError(problem)
+        # Programs written for tiny-cuda-nn rely on this copy.
+        warnings.warn(f"{problem}; copying it on every call is slow", stacklevel=6)
+        return x.to(params.device)
 
     @property
     def dtype(self) -> torch.dtype:
@@ -117,17 +151,19 @@ class Module(torch.nn.Module):
         if dtype is not None and dtype not in TYPES:
             raise ValueError(f"dtype: expected one of {', '.join(map(str, TYPES))}, got {dtype!r}")
         self._dtype = dtype
+        self._kernels = None
 
     @property
     def loss_scale(self) -> float:
-        """What a float16 network multiplies gradients by, inside itself, against underflow."""
-        return self._loss_scale or (128.0 if self.dtype == torch.float16 else 1.0)
+        """What a GPU multiplies gradients by inside a float16 network, against underflow."""
+        return self._loss_scale or _default_loss_scale(self.dtype)
 
     @loss_scale.setter
     def loss_scale(self, scale: float) -> None:
         if not 0 < scale < float("inf"):
             raise ValueError(f"loss_scale: expected a finite number above 0, got {scale!r}")
         self._loss_scale = float(scale)
+        self._kernels = None
 
     @property
     def max_level(self) -> float | None:
@@ -141,17 +177,13 @@ class Module(torch.nn.Module):
         if ratio is not None and not isinstance(ratio, numbers.Real):
             raise TypeError(f"max_level: expected a number or None, got {ratio!r}")
         self._max_level = None if ratio is None else float(ratio)
-        # A compiler takes a tensor as an input, and would compile again for each new number.
-        self._level_tensor = None
-        if ratio is not None:
-            with torch.inference_mode(False):
-                self._level_tensor = torch.tensor(float(ratio), dtype=torch.float32, device="cpu")
+        self._level_tensor = level_tensor(self._max_level)
+        self._kernels = None
 
     @property
     def levels(self) -> tuple[Level, ...]:
         """The levels of every table inside, with their offsets into `params`."""
-        start = sum(self._sizes[:-1])
-        return tuple(level._replace(offset=start + level.offset) for level in self._encoding.levels)
+        return self._model.levels
 
     def level(self, index: int) -> Tensor:
         """One level as a [rows, features] view of `params`. Write to it under `torch.no_grad()`."""
@@ -162,8 +194,21 @@ class Module(torch.nn.Module):
         values = self.params.narrow(0, level.offset, level.rows * level.n_features)
         return values.view(level.rows, level.n_features)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a checkpoint from which `tinyenc.torch.load` makes this module again."""
+    def hyperparams(self) -> dict[str, Any]:
+        """The canonical config: the encoding's, or one with an "encoding" and a "network"."""
+        return self._model.hyperparams()
+
+    def reset_parameters(self) -> None:
+        """Gives `params` the initial values of `seed` again, as is needed after `to_empty`."""
+        device = self.params.device if self.params.is_meta else torch.device("cpu")
+        with torch.no_grad():
+            self.params.copy_(self._initial_params(self.seed, device))
+
+    def save(self, path: str | os.PathLike[str], metadata: Mapping[str, Any] | None = None) -> None:
+        """Writes a checkpoint from which `tinyenc.torch.load` makes this module again.
+
+        `metadata` is whatever JSON can hold, and `tinyenc.read_metadata` gives it back.
+        """
         from tinyenc.checkpoint._contents import Contents
         from tinyenc.checkpoint._saving import save_contents
 
@@ -173,11 +218,10 @@ class Module(torch.nn.Module):
             "loss_scale": self._loss_scale,
             "max_level": self.max_level,
         }
-        network, width = (self._mlp.config, self._mlp.n_outputs) if self._mlp else (None, None)
-        metadata = {METADATA_KEY: attributes}
-        save_contents(
-            path, Contents(self._encoding, self.params.detach(), network, width, metadata)
-        )
+        if not isinstance(metadata, Mapping | None):
+            raise TypeError(f"metadata: expected a mapping, got {type(metadata).__name__}")
+        metadata = {**(metadata or {}), METADATA_KEY: attributes}
+        save_contents(path, Contents(self._model, self.params.detach(), metadata))
 
     @property
     def native_tcnn_module(self) -> _NativeFacts:
@@ -187,24 +231,16 @@ class Module(torch.nn.Module):
     def extra_repr(self) -> str:
         return (
             f"n_input_dims={self.n_input_dims}, n_output_dims={self.n_output_dims}, "
-            f"seed={self.seed}, dtype={self.dtype}, hyperparams={self._hyperparams()}"
+            f"seed={self.seed}, dtype={self.dtype}, hyperparams={self.hyperparams()}"
         )
 
-    def _hyperparams(self) -> dict[str, Any]:
-        encoding = self._encoding.hyperparams()
-        if self._mlp is None:
-            return encoding
-        network = dict(self._mlp.config)
-        return {"otype": "NetworkWithInputEncoding", "encoding": encoding, "network": network}
-
-    def _initial_params(self, seed: int) -> Tensor:
+    def _initial_params(self, seed: int, device: torch.device) -> Tensor:
         seed = _integer("seed", seed, 0, 2**64 - 1)
-        params = torch.empty(sum(self._sizes), dtype=torch.float32, device="cpu")
-        n_weights = sum(self._sizes[:-1])
-        if self._mlp:
-            self._mlp.initialize(params[:n_weights], seed)
-        self._encoding._native.init_params(params[n_weights:].data_ptr(), seed, n_weights)
-        return params
+        if device.type == "meta":
+            return torch.empty(self._model.n_params, dtype=torch.float32, device=device)
+        params = torch.empty(self._model.n_params, dtype=torch.float32, device="cpu")
+        self._model._native.init_params(params.data_ptr(), seed)
+        return params.to(device)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Module:
         before = self.params.dtype
@@ -213,9 +249,14 @@ class Module(torch.nn.Module):
             self.dtype = self.params.dtype
         return self
 
+    def __getstate__(self) -> dict[str, Any]:
+        derived = ("_description", "_kernels", "_level_tensor", "_compiled_call_impl")
+        return {name: value for name, value in vars(self).items() if name not in derived}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)  # type: ignore[no-untyped-call]
-        self.max_level = self._max_level  # `map_location` may have moved its tensor.
+        super().__setstate__(_old_pickles.upgraded(state))  # type: ignore[no-untyped-call]
+        self._description = describe(self._model)
+        self.max_level = self._max_level
 
 
 class Encoding(Module):
@@ -224,6 +265,8 @@ class Encoding(Module):
     `dtype` is the output's type, by default float16 on a GPU and float32 on the CPU. `device` is
     by default the current GPU, if there is one. `strict` makes a config's warnings errors.
     """
+
+    __module__ = "tinyenc.torch"
 
     def __init__(
         self,
@@ -236,28 +279,14 @@ class Encoding(Module):
         strict: bool = False,
     ) -> None:
         encoding = _encoding.create(n_input_dims, encoding_config, strict=strict)
-        super().__init__(encoding, None, seed, dtype, device)
+        super().__init__(encoding, seed, dtype, device)
         self.encoding_config = encoding_config
 
 
-class _Perceptron(Module):
-    _mlp: Mlp
-
-    def _evaluate(self, x: Tensor, params: Tensor, dtype: torch.dtype, given: Tensor) -> Tensor:
-        if params.shape != (sum(self._sizes),):
-            raise ValueError(
-                f"params: expected the shape [{sum(self._sizes)}], got {list(params.shape)}"
-            )
-        encoding = None
-        if not isinstance(self, Network):
-            x = _as_real(x, params, dtype)
-            encoding = (*self._encoding_key, dtype, self._level_tensor)
-        scale = self.loss_scale if dtype == torch.float16 else 1.0
-        return _perceptron.evaluate(x, params, self._mlp, encoding, dtype, scale, given)
-
-
-class NetworkWithInputEncoding(_Perceptron):
+class NetworkWithInputEncoding(Module):
     """An input encoding and then a multilayer perceptron. The options are those of `Encoding`."""
+
+    __module__ = "tinyenc.torch"
 
     def __init__(
         self,
@@ -271,14 +300,17 @@ class NetworkWithInputEncoding(_Perceptron):
         device: Device = None,
         strict: bool = False,
     ) -> None:
-        parts = _build(n_input_dims, n_output_dims, encoding_config, network_config, strict)
-        super().__init__(*parts, seed, dtype, device)
+        config = {"encoding": encoding_config, "network": network_config}
+        model = create_model(n_input_dims, n_output_dims, config, strict=strict)
+        super().__init__(model, seed, dtype, device)
         self.encoding_config = encoding_config
         self.network_config = network_config
 
 
-class Network(_Perceptron):
-    """A multilayer perceptron with no biases. The options are those of `Encoding`."""
+class Network(Module):
+    """A multilayer perceptron. The options are those of `Encoding`."""
+
+    __module__ = "tinyenc.torch"
 
     def __init__(
         self,
@@ -291,8 +323,9 @@ class Network(_Perceptron):
         device: Device = None,
         strict: bool = False,
     ) -> None:
-        parts = _build(n_input_dims, n_output_dims, IDENTITY, network_config, strict)
-        super().__init__(*parts, seed, dtype, device)
+        config = {"encoding": None, "network": network_config}
+        model = create_model(n_input_dims, n_output_dims, config, strict=strict)
+        super().__init__(model, seed, dtype, device)
         self.network_config = network_config
 
 
@@ -305,34 +338,21 @@ class _NativeFacts:
 
     def n_output_dims(self) -> int:
         """A network's includes its padding."""
-        width = self._module.n_output_dims
-        return _network.padded(width) if self._module._mlp else width
+        layers = self._module._model._native.layers
+        return layers[-1][0] if layers else self._module.n_output_dims
 
     def n_params(self) -> int:
-        return sum(self._module._sizes)
+        return self._module._model.n_params
 
     def hyperparams(self) -> dict[str, Any]:
-        return self._module._hyperparams()
+        return self._module.hyperparams()
 
     def initial_params(self, seed: int) -> Tensor:
-        return self._module._initial_params(seed).to(self._module.params.device)
+        return self._module._initial_params(seed, self._module.params.device)
 
 
-def _build(
-    n_input_dims: int, n_output_dims: int, encoding_config: Any, network_config: Any, strict: bool
-) -> tuple[_encoding.Encoding, Mlp]:
-    n_output_dims = _integer("n_output_dims", n_output_dims, 1, 2**32 - 1)
-    encoding = _encoding.create(
-        n_input_dims, encoding_config, strict=strict, alignment=_network.PADDING
-    )
-    network = _factory.canonicalize_network(network_config, strict=strict)
-    return encoding, Mlp(network, encoding.n_output_dims, n_output_dims)
-
-
-def _as_real(x: Tensor, params: Tensor, dtype: torch.dtype) -> Tensor:
-    """`x` in the type that the encoding computes in."""
-    real = real_type(params, dtype)
-    return x if x.dtype == real else x.to(real)
+def _default_loss_scale(dtype: torch.dtype) -> float:
+    return 128.0 if dtype == torch.float16 else 1.0
 
 
 def _default_dtype(params: Tensor) -> torch.dtype:

@@ -6,8 +6,27 @@ these are looked up.
 
 import sys
 from types import ModuleType
+from typing import Any
 
+from tinyenc._model import with_network
 from tinyenc.config._convolution import Layout
+
+
+class _Mlp:
+    """Receives the attributes of a network, from the time when a module kept it apart."""
+
+    config: dict[str, Any]
+    n_outputs: int
+
+
+def upgraded(state: dict[str, Any]) -> dict[str, Any]:
+    """A module's pickled attributes, with its encoding and its network joined in one model."""
+    if "_encoding" not in state:
+        return state
+    encoding, mlp = state["_encoding"], state["_mlp"]
+    dropped = ("_encoding", "_encoding_key", "_mlp", "_sizes")
+    model = encoding if mlp is None else with_network(encoding, mlp.config, mlp.n_outputs)
+    return {name: value for name, value in state.items() if name not in dropped} | {"_model": model}
 
 
 def _provide(module_name: str, **classes: type) -> None:
@@ -17,3 +36,4 @@ def _provide(module_name: str, **classes: type) -> None:
 
 def register() -> None:
     _provide("tinyenc._convolution", Layout=Layout)
+    _provide("tinyenc.torch._mlp", Mlp=_Mlp)

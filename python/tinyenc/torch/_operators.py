@@ -1,96 +1,222 @@
-"""The encoding's three operators, and how each is differentiated and batched.
+"""A model's derivative rules, and the operators that carry them through PyTorch's dispatcher.
 
-With S(x, params, dy) = sum(dy * y), `encode` and `backward` are parts of the gradient of S, and
-`double_backward` is its Hessian times a direction. The Hessian is symmetric, so that one product
-is both the forward-mode and the reverse-mode derivative of the gradient.
+With S(x, params, dy) = sum(dy * y), the output and `gradient` are parts of the gradient of S, and
+`hessian_times` is its Hessian times a direction. Derivatives are symmetric in their directions, so
+one function gives both the forward-mode and the reverse-mode derivative of each.
+
+The rules serve eager and traced code alike. A `Route` says which of the two they are in.
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, is_grad_enabled
 
-from tinyenc.torch import _kernels
-from tinyenc.torch._dispatch import Operator, Rules, needed
+from tinyenc._model import Model
+from tinyenc.torch import _batching, _higher_orders, _internals, _kernels
+from tinyenc.torch._description import describe, model_of
+from tinyenc.torch._dispatch import Operator, Rules, define, implement, is_plain, needed
+from tinyenc.torch._higher_orders import Triple
+from tinyenc.torch._kernels import Kernels, Settings
 
-Options = tuple[str, int, torch.dtype, Tensor | None]
-"""The canonical config, the alignment, the output's type, and `max_level` as a CPU scalar."""
+Route = Kernels | Settings
+"""The kernels themselves if x and the parameters are plain tensors, else what an operator takes."""
 
-_OPTIONS = "str config, int alignment, ScalarType dtype, Tensor? max_level"
-_TANGENT = (False, False, True)
-
-_Triple = Sequence[Tensor | None]
-"""One tensor each for x, the parameters and dy. None is zero."""
+_SETTINGS = "str model, ScalarType dtype, Tensor? max_level, float loss_scale"
+_NOTHING = (None, None, None)
 
 
-def hessian_times(options: Any, at: _Triple, direction: _Triple, wanted: Sequence[bool]) -> Any:
+def evaluate(route: Route, x: Tensor, params: Tensor) -> Any:
+    if not isinstance(route, Kernels):
+        return forward_operator.dispatch(route, x, params)
+    if is_grad_enabled() and (params.requires_grad or x.requires_grad):
+        return Forward.apply(_run_forward, (route,), x, params, route.new_tape(x))
+    return route.forward(x, params, None)
+
+
+def value_and_gradient(route: Route, x: Tensor, params: Tensor, output: int) -> Any:
+    if isinstance(route, Kernels):
+        tensors = x, params, route.one_hot(output, x.shape[0]), route.new_tape(x)
+        if is_grad_enabled() and (params.requires_grad or x.requires_grad):
+            return ValueAndGradient.apply(_run_value_and_gradient, (route,), *tensors)
+        return _run_value_and_gradient(*tensors, route)
+    y = evaluate(route, x, params)
+    dy = (torch.arange(y.shape[1], device=y.device) == output).to(y.dtype).expand(y.shape)
+    return y, backward_operator.dispatch((*route, (True, False)), x, params, dy, None)[0]
+
+
+def gradient(
+    route: Route, x: Tensor, params: Tensor, dy: Tensor, tape: Tensor | None, wanted: Sequence[bool]
+) -> Any:
+    if not (isinstance(route, Kernels) and is_plain(dy)):
+        return backward_operator.dispatch((*_settings(route), wanted), x, params, dy, tape)
+    if is_grad_enabled():
+        return Gradient.apply(_run_backward, (route, wanted), x, params, dy, tape)
+    return route.backward(x, params, dy, tape, wanted)
+
+
+def hessian_times(
+    route: Route, at: Sequence[Any], direction: Triple, tape: Tensor | None, wanted: Sequence[bool]
+) -> Any:
     along_x, along_params, along_dy = direction
-    if any(wanted) and (along_x is not None or along_params is not None):
-        return double_backward((*options[:4], wanted), *at, *direction)
-    if any(wanted[:2]) and along_dy is not None:  # S is linear in dy.
-        return *backward((*options[:4], wanted[:2]), *at[:2], along_dy), None
-    return None, None, None
+    if along_x is None and along_params is None:  # S is linear in dy.
+        if along_dy is None or not (wanted[0] or wanted[1]):
+            return _NOTHING
+        return *gradient(route, at[0], at[1], along_dy, tape, wanted[:2]), None
+    if True not in wanted:
+        return _NOTHING
+    tensors: Any = (*at, along_x, along_params, along_dy, tape)
+    if isinstance(route, Kernels) and not is_grad_enabled() and is_plain(*direction):
+        return route.double_backward(*tensors, wanted=wanted)  # type: ignore[misc]
+    return double_backward_operator.dispatch((*_settings(route), wanted), *tensors)
 
 
-class Encode(Rules):
+def _third_derivative_times(
+    route: Route, at: Sequence[Any], first: Triple, second: Triple, wanted: Sequence[bool]
+) -> Any:
+    """`first` has a part in x or in the parameters. A `dy` of None in `at` is zero."""
+    if True not in wanted:
+        return _NOTHING
+    if second[0] is None and second[1] is None:  # S is linear in dy, so this is of second order.
+        if second[2] is None:
+            return _NOTHING
+        point = (at[0], at[1], second[2])
+        return hessian_times(route, point, (*first[:2], None), None, (*wanted[:2], False))
+    settings = _settings(route)
+    model = model_of(settings.model)
+    if not isinstance(model, Model):
+        raise NotImplementedError(
+            "an encoding has derivatives up to the second order, of which at most one is in "
+            "forward mode; for the second order use torch.func.hessian, or jacfwd of jacrev"
+        )
+    x, params, dy = at
+    if dy is None:
+        dy = x.new_zeros((x.shape[0], model.n_output_dims), dtype=settings.dtype)
+    function = functools.partial(_composed, model, settings)
+    return _higher_orders.third_derivative(function, (x, params, dy), (first, second), wanted)
+
+
+def _composed(model: Model, settings: Settings, x: Tensor, params: Tensor) -> Tensor:
+    of_encoding = settings._replace(model=describe(model.encoding), dtype=x.dtype)
+    return _higher_orders.composed(
+        model, lambda *point: evaluate(of_encoding, *point).double(), x, params
+    )
+
+
+class Forward(Rules):
+    """Its tensors are x, the parameters and perhaps a tape."""
+
     @staticmethod
     def backward(ctx: Any, dy: Tensor | None) -> Any:
         if dy is None:
-            return None, None, None, None
-        return None, None, *backward((*ctx.options, needed(ctx)[2:]), *ctx.saved_tensors, dy)
+            return None, None, *_NOTHING
+        x, params, *kept = ctx.saved_tensors
+        tape = kept[0] if kept else None
+        return None, None, *gradient(_route(ctx), x, params, dy, tape, needed(ctx)[:2]), None
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
-        at = (*ctx.saved_tensors, None)
-        return hessian_times(ctx.options, at, (*tangents[2:], None), _TANGENT)[2]
+        at, direction = (*ctx.saved_tensors[:2], None), (*tangents[2:4], None)
+        return hessian_times(_route(ctx), at, direction, None, (False, False, True))[2]
 
 
-class EncodeGradient(Rules):
+class Gradient(Rules):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> Any:
-        wanted = needed(ctx)[2:]
-        return None, None, *hessian_times(ctx.options, ctx.saved_tensors, (*grads, None), wanted)
+        *at, tape = ctx.saved_tensors
+        found = hessian_times(_route(ctx), at, (*grads, None), tape, needed(ctx)[:3])
+        return None, None, *found, None
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
-        wanted = (*ctx.options[4], False)
-        return hessian_times(ctx.options, ctx.saved_tensors, tangents[2:], wanted)[:2]
+        *at, tape = ctx.saved_tensors
+        return hessian_times(_route(ctx), at, tangents[2:5], tape, (*ctx.options[-1], False))[:2]
 
 
-class EncodeHessian(Rules):
+class ValueAndGradient(Rules):
+    """The two results are the gradient of S in dy and in x, at a one-hot dy."""
+
+    @staticmethod
+    def backward(ctx: Any, along_dy: Tensor | None, along_x: Tensor | None) -> Any:
+        *at, tape = ctx.saved_tensors
+        found = hessian_times(_route(ctx), at, (along_x, None, along_dy), tape, needed(ctx)[:3])
+        return None, None, *found, None
+
+
+class HessianProduct(Rules):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> Any:
-        x, params, dy, along_x, along_params, _ = ctx.saved_tensors
-        wanted = needed(ctx)[2:]
-        if any(wanted[:3]) and (grads[0] is not None or grads[1] is not None):
-            raise NotImplementedError(
-                "an encoding has derivatives up to the second order, and this is the third"
-            )
-        of_point = (None, None, None)
-        if grads[2] is not None:
-            at, direction = (x, params, grads[2]), (along_x, along_params, None)
-            of_point = hessian_times(ctx.options, at, direction, (*wanted[:2], False))
-        of_direction = hessian_times(ctx.options, (x, params, dy), grads, wanted[3:])
-        return None, None, *of_point, *of_direction
+        saved, route, wanted = ctx.saved_tensors, _route(ctx), needed(ctx)
+        of_point = _third_derivative_times(route, saved[:3], saved[3:6], grads, wanted[:3])
+        of_direction = hessian_times(route, saved[:3], grads, saved[6], wanted[3:6])
+        return None, None, *of_point, *of_direction, None
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
-        if any(tangent is not None for tangent in tangents[2:5]):
-            raise NotImplementedError(
-                "an encoding has no forward-mode derivative of a forward-mode or of a second "
-                "derivative; for the second order use torch.func.hessian, or jacfwd of jacrev"
-            )
-        at, wanted = ctx.saved_tensors[:3], ctx.options[4]
-        dx, dparams, ddy = hessian_times(ctx.options, at, tangents[5:], wanted)
-        return dx, dparams, torch.zeros_like(at[2]) if wanted[2] and ddy is None else ddy
+        saved, route, wanted = ctx.saved_tensors, _route(ctx), ctx.options[-1]
+        terms = zip(
+            _third_derivative_times(route, saved[:3], saved[3:6], tangents[2:5], wanted),
+            hessian_times(route, saved[:3], tangents[5:8], saved[6], wanted),
+            strict=True,
+        )
+        dx, dparams, ddy = (b if a is None else a if b is None else a + b for a, b in terms)
+        return dx, dparams, torch.zeros_like(saved[2]) if wanted[2] and ddy is None else ddy
 
 
-def _fake_encode(x: Tensor, params: Tensor, *options: Any) -> Tensor:
-    config, alignment, dtype = options[:3]
-    width = _kernels.output_width(int(x.shape[1]), config, alignment)
-    return x.new_empty((x.shape[0], width), dtype=dtype)
+def _route(ctx: Any) -> Route:
+    first = ctx.options[0]
+    return first if isinstance(first, Kernels) else Settings(*ctx.options[:4])
+
+
+def _settings(route: Route) -> Settings:
+    return route.settings if isinstance(route, Kernels) else route
+
+
+def _run_forward(x: Tensor, params: Tensor, tape: Tensor | None, kernels: Kernels) -> Tensor:
+    return kernels.forward(x, params, tape)
+
+
+def _run_backward(
+    x: Tensor, params: Tensor, dy: Tensor, tape: Tensor | None, kernels: Kernels, wanted: Any
+) -> Any:
+    return kernels.backward(x, params, dy, tape, wanted)
+
+
+def _run_value_and_gradient(
+    x: Tensor, params: Tensor, dy: Tensor, tape: Tensor | None, kernels: Kernels
+) -> Any:
+    y = kernels.forward(x, params, tape)
+    return y, kernels.backward(x, params, dy, tape, (True, False))[0]
+
+
+def _forward_kernel(x: Tensor, params: Tensor, *settings: Any) -> Tensor:
+    return _kernels.for_operator(settings, x, params).forward(x, params, None)
+
+
+def _taped_kernel(x: Tensor, params: Tensor, *options: Any) -> tuple[Tensor, Tensor]:
+    kernels = _kernels.for_operator(options[:4], x, params)
+    tape = x.new_empty((x.shape[0], options[5]), dtype=options[4])
+    return kernels.forward(x, params, kernels.usable(tape, x)), tape
+
+
+def _derivative_kernel(method: Callable[..., Any]) -> Callable[..., Any]:
+    def kernel(x: Tensor, params: Tensor, *rest: Any) -> Any:
+        *tensors, tape = rest[:-5]
+        kernels = _kernels.for_operator(rest[-5:-1], x, params)
+        return method(kernels, x, params, *tensors, kernels.usable(tape, x), rest[-1])
+
+    return kernel
+
+
+def _fake_forward(x: Tensor, params: Tensor, model: str, dtype: torch.dtype, *rest: Any) -> Tensor:
+    return x.new_empty((x.shape[0], model_of(model).n_output_dims), dtype=dtype)
+
+
+def _fake_taped(x: Tensor, params: Tensor, *options: Any) -> tuple[Tensor, Tensor]:
+    tape = x.new_empty((x.shape[0], options[5]), dtype=options[4])
+    return _fake_forward(x, params, *options), tape
 
 
 def _fake_backward(x: Tensor, params: Tensor, *rest: Any) -> Any:
@@ -100,63 +226,71 @@ def _fake_backward(x: Tensor, params: Tensor, *rest: Any) -> Any:
 
 
 def _fake_double_backward(x: Tensor, params: Tensor, *rest: Any) -> Any:
-    ddy = _fake_encode(x, params, *rest[4:]) if rest[-1][2] else None
+    ddy = _fake_forward(x, params, *rest[-5:]) if rest[-1][2] else None
     return *_fake_backward(x, params, *rest), ddy
 
 
-def _vmap(
-    operator: Operator, takes: str, gives: str, info: Any, dims: Sequence[Any], *args: Any
-) -> Any:
-    """`takes` and `gives` have a letter a tensor: x if it has a row a point, p for parameters."""
-    size, options = info.batch_size, args[len(takes) :]
-    tensors: list[Any] = [
-        t if t is None else t.expand(size, *t.shape) if dim is None else t.movedim(dim, 0)
-        for t, dim in zip(args[: len(takes)], dims, strict=False)
-    ]
+class _ForwardOperator(Operator):
+    """It keeps a tape in training, and gives way to matrix products past the core's orders."""
 
-    def run(inputs: Sequence[Tensor | None]) -> Any:
-        results = operator.overload(*inputs, *options)
-        return results if len(gives) > 1 else (results,)
+    def _record(self, options: Sequence[Any], tensors: Sequence[Any]) -> Any:
+        (x, params), settings = tensors, Settings(*options)
+        if x.is_cpu or x.is_cuda:
+            layout = _kernels.tape_layout(settings.model, x.device, x.dtype, settings.dtype)
+            if layout[1]:
+                with torch.no_grad():
+                    y, tape = _internals.call_below_autograd(_taped, x, params, *options, *layout)
+                return Forward.apply(lambda *_: y, options, x, params, tape)
+        return super()._record(options, tensors)
 
-    has_many_tables = any(k == "p" and d is not None for k, d in zip(takes, dims, strict=False))
-    if has_many_tables or ("p" in gives and options[-1][1]):
-        runs = [run([t if t is None else t[i] for t in tensors]) for i in range(size)]
-        results = [None if r[0] is None else torch.stack(r) for r in zip(*runs, strict=True)]
-    else:  # One table, and no sum over points: the batch is just more points.
-        joined = [
-            arg if kind == "p" or t is None else t.flatten(0, 1)
-            for kind, arg, t in zip(takes, args, tensors, strict=False)
-        ]
-        results = [r if r is None else r.unflatten(0, tensors[0].shape[:2]) for r in run(joined)]
-    if len(gives) == 1:
-        return results[0], 0
-    return tuple(results), tuple(None if result is None else 0 for result in results)
+    def _record_transformed(self, options: Sequence[Any], tensors: Sequence[Any]) -> Any:
+        return self._natively_or_composed(super()._record_transformed, options, tensors)
+
+    def _transform_publicly(self, options: Sequence[Any], tensors: Sequence[Any]) -> Any:
+        return self._natively_or_composed(super()._transform_publicly, options, tensors)
+
+    @staticmethod
+    def _natively_or_composed(
+        natively: Callable[..., Any], options: Sequence[Any], tensors: Sequence[Any]
+    ) -> Any:
+        # A forward-mode rule is hidden from outer forward-mode transforms, so nested transforms
+        # cannot leave the choice to the rules as plain autograd does.
+        settings = Settings(*options)
+        model = model_of(settings.model)
+        if isinstance(model, Model) and _internals.may_exceed_second_order():
+            return _composed(model, settings, *tensors).to(settings.dtype)
+        return natively(options, tensors)
 
 
-encode = Operator(
-    f"encode(Tensor x, Tensor params, {_OPTIONS}) -> Tensor",
+forward_operator = _ForwardOperator(
+    f"model(Tensor x, Tensor params, {_SETTINGS}) -> Tensor",
     2,
-    _kernels.encode,
-    _fake_encode,
-    Encode,
+    _forward_kernel,
+    _fake_forward,
+    Forward,
+    _batching.rule("xp", "x"),
 )
-backward = Operator(
-    f"encode_backward(Tensor x, Tensor params, Tensor dy, {_OPTIONS}, bool[2] wanted)"
+_taped = define(
+    f"model_with_tape(Tensor x, Tensor params, {_SETTINGS}, ScalarType tape_dtype, int tape_width)"
+    " -> (Tensor, Tensor)"
+)
+implement(_taped, 2, _taped_kernel, _fake_taped)
+backward_operator = Operator(
+    f"model_backward(Tensor x, Tensor params, Tensor dy, Tensor? tape, {_SETTINGS}, bool[2] wanted)"
     " -> (Tensor, Tensor)",
-    3,
-    _kernels.backward,
+    4,
+    _derivative_kernel(Kernels.backward),
     _fake_backward,
-    EncodeGradient,
+    Gradient,
+    _batching.rule("xpxt", "xp"),
 )
-double_backward = Operator(
-    "encode_double_backward(Tensor x, Tensor params, Tensor? dy, Tensor? along_x,"
-    f" Tensor? along_params, Tensor? along_dy, {_OPTIONS}, bool[3] wanted)"
+double_backward_operator = Operator(
+    "model_double_backward(Tensor x, Tensor params, Tensor? dy, Tensor? along_x,"
+    f" Tensor? along_params, Tensor? along_dy, Tensor? tape, {_SETTINGS}, bool[3] wanted)"
     " -> (Tensor, Tensor, Tensor)",
-    6,
-    _kernels.double_backward,
+    7,
+    _derivative_kernel(Kernels.double_backward),
     _fake_double_backward,
-    EncodeHessian,
+    HessianProduct,
+    _batching.rule("xpxxpxt", "xpx"),
 )
-encode.register_vmap(functools.partial(_vmap, encode, "xp", "x"))
-backward.register_vmap(functools.partial(_vmap, backward, "xpx", "xp"))
-double_backward.register_vmap(functools.partial(_vmap, double_backward, "xpxxpx", "xpx"))

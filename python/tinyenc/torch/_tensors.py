@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from tinyenc import _core
+from tinyenc.torch._internals import current_stream, is_deterministic
 
 if TYPE_CHECKING:
     from torch.types import Device
@@ -25,14 +26,25 @@ _HUGE_PAGE_THRESHOLD = 4 << 20
 
 
 def real_type(params: Tensor, dtype: torch.dtype) -> torch.dtype:
-    """The type that an encoding computes in, and that gradients are summed in."""
+    """The type that inputs are read in, and that gradients are summed in."""
     is_double = dtype is torch.float64 or params.dtype is torch.float64
     return torch.float64 if is_double else torch.float32
 
 
-def or_default(device: Device) -> Device:
-    """Modules go on the current GPU, if there is one."""
-    return ("cuda" if torch.cuda.is_available() else "cpu") if device is None else device
+def or_default(device: Device) -> torch.device:
+    """A module goes on PyTorch's default device if that is not the CPU, or else on a GPU."""
+    if device is not None:
+        return torch.device(device)
+    default = torch.empty(0).device
+    return torch.device("cuda") if default.type == "cpu" and torch.cuda.is_available() else default
+
+
+def level_tensor(max_level: float | None) -> Tensor | None:
+    """A compiler takes a tensor as an input, and would compile again for each new number."""
+    if max_level is None:
+        return None
+    with torch.inference_mode(False):
+        return torch.tensor(max_level, dtype=torch.float32, device="cpu")
 
 
 def view(matrix: Tensor) -> _View:
@@ -46,24 +58,23 @@ def flat(contiguous: Tensor) -> _Params:
     return contiguous.data_ptr(), TYPES[contiguous.dtype], contiguous.numel()
 
 
-def empty(like: Tensor, dtype: torch.dtype, *shape: int) -> Tensor:
-    """Memory for the core to fill, on the device of `like`."""
-    tensor = like.new_empty(*shape, dtype=dtype)  # PyTorch parses a tuple more slowly.
+def empty(device: torch.device, dtype: torch.dtype, *shape: int) -> Tensor:
+    """Memory for the core to fill."""
+    # PyTorch parses separate sizes faster than a tuple.
+    tensor = torch.empty(*shape, dtype=dtype, device=device)
     if tensor.is_cpu and tensor.nbytes >= _HUGE_PAGE_THRESHOLD:
         # Faulting in fresh small pages can cost as much as the kernel that writes them.
         _core.advise_huge_pages(tensor.data_ptr(), tensor.nbytes)
     return tensor
 
 
-def call(like: Tensor, max_level: float | None = None) -> _Call:
-    """A call on the device of `like`, with PyTorch's current stream, threads and determinism."""
-    deterministic = torch._C._get_deterministic_algorithms()
-    if like.is_cpu:
-        return _core.CPU, 0, 0, 0, max_level, deterministic, torch.get_num_threads()
-    device = like.get_device()
-    return device, torch._C._cuda_getCurrentRawStream(device), 0, 0, max_level, deterministic, 0
+def empty_on_cpu(like: Tensor, *shape: int, dtype: torch.dtype) -> Tensor:
+    """`empty`, with the signature of `Tensor.new_empty`, which is all that a GPU needs."""
+    return empty(like.device, dtype, *shape)
 
 
-def with_workspace(call: _Call, workspace: Tensor) -> _Call:
-    """The caller holds `workspace` until the call is queued; the allocator orders its reuse."""
-    return call[0], call[1], workspace.data_ptr(), workspace.nbytes, call[4], call[5], call[6]
+def call(like: Tensor) -> _Call:
+    """A call with no network, on the device of `like` and with PyTorch's current settings."""
+    index = _core.CPU if like.is_cpu else like.get_device()
+    stream, threads = (0, torch.get_num_threads()) if like.is_cpu else (current_stream(index), 0)
+    return index, stream, None, is_deterministic(), threads, _core.FLOAT32, 1.0

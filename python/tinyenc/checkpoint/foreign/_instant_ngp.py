@@ -11,12 +11,12 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from tinyenc._encoding import Encoding, create
-from tinyenc._network import PADDING, n_weights, padded
 from tinyenc.checkpoint._contents import Contents
 from tinyenc.checkpoint._errors import CheckpointError, config_from_file, parse
 from tinyenc.checkpoint._levels import create_silently
 from tinyenc.checkpoint._request import Request
 from tinyenc.checkpoint.foreign import _matching
+from tinyenc.checkpoint.foreign._other_paddings import OLD_PADDING, PADDING, n_weights, padded
 from tinyenc.checkpoint.foreign._vector import Vector
 from tinyenc.config import _factory
 from tinyenc.config._diagnostics import ConfigError
@@ -141,7 +141,7 @@ def _nerf_weights(snapshot: _Snapshot, encoding: Encoding, n_extra_dims: int) ->
     colour = _network(snapshot.rgb_network or {}, "rgb_network")
     n_density_outputs = parse(_DensityOutputs, snapshot.network, "network").n_output_dims
     is_fused = density["otype"] == "FullyFusedMLP"
-    n_features = padded(encoding.n_output_dims, PADDING if is_fused else _matching.OLD_PADDING)
+    n_features = padded(encoding.n_output_dims, PADDING if is_fused else OLD_PADDING)
 
     directions = [create_silently(3 + n_extra_dims, snapshot.dir_encoding or {})]
     # Nothing records whether the data set had light directions.
@@ -150,7 +150,7 @@ def _nerf_weights(snapshot: _Snapshot, encoding: Encoding, n_extra_dims: int) ->
     if directions[0].n_params:
         raise CheckpointError("dir_encoding: expected an encoding without parameters")
 
-    paddings = (PADDING, _matching.OLD_PADDING)
+    paddings = (PADDING, OLD_PADDING)
     sizes = []
     for direction, first, second in itertools.product(directions, paddings, paddings):
         n_between = padded(n_density_outputs, first)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tinyenc._encoding import create
@@ -26,24 +25,24 @@ if TYPE_CHECKING:
 
 
 def load_foreign(file: BufferedReader, file_format: Format, request: Request) -> Contents:
-    model = None
+    contents = None
     if file_format in (Format.SAFETENSORS, Format.TORCH_ZIP, Format.TORCH_PICKLE):
         state = _state_dict.read(file, file_format, request.key)
         vector = state.vector
         if request.encoding is None:
-            model = _nerfstudio.load_field(state, request)
+            contents = _nerfstudio.load_field(state, request)
     else:
         document = _trainer_file.read_document(file, file_format)
         vector = _trainer_file.find_vector(document, request.key)
         if _instant_ngp.is_snapshot(document):
             if _instant_ngp.predates_modes(document):
                 vector = vector._replace(known_old=True)
-            model = _instant_ngp.load_snapshot(document, vector, request)
-    model = model or _load_as_told(vector, request)
+            contents = _instant_ngp.load_snapshot(document, vector, request)
+    contents = contents or _load_as_told(vector, request)
     if request.mentions("legacy_indexing"):
-        return model
-    encoding = _levels.with_indexing_of_its_age(model.encoding, vector.known_old)
-    return replace(model, encoding=encoding)
+        return contents
+    encoding = _levels.with_indexing_of_its_age(contents.encoding, vector.known_old)
+    return contents.with_encoding(encoding)
 
 
 def _load_as_told(vector: Vector, request: Request) -> Contents:

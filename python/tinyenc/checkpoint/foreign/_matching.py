@@ -8,17 +8,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinyenc._encoding import Encoding
-from tinyenc._network import PADDING, matrix_shapes, n_weights, padded
+from tinyenc._model import with_network
 from tinyenc.checkpoint import _levels
 from tinyenc.checkpoint._contents import Contents
 from tinyenc.checkpoint._errors import CheckpointError
+from tinyenc.checkpoint.foreign._other_paddings import (
+    OLD_PADDING,
+    PADDING,
+    matrix_shapes,
+    n_weights,
+    padded,
+)
 from tinyenc.checkpoint.foreign._vector import Vector
 from tinyenc.config._diagnostics import warn
 
 if TYPE_CHECKING:
     from tinyenc._arrays import Array
 
-OLD_PADDING = 8
 MAX_GUESSED_OUTPUTS = 1024
 """With no limit, a wide enough last matrix would make up for almost any wrong table."""
 
@@ -50,10 +56,13 @@ def whole_module(
 ) -> Contents:
     """The network's matrices, padded as they are today, and then the table."""
     layouts: dict[int, tuple[int, int]] = {}
-    for padding in (PADDING, OLD_PADDING):
+    for padding in (PADDING,) if network.get("use_bias") else (PADDING, OLD_PADDING):
         guesses = range(padding, MAX_GUESSED_OUTPUTS + 1, padding)
         for outputs in guesses if n_output_dims is None else [n_output_dims]:
-            start = n_weights(network, encoding.n_output_dims, outputs, padding)
+            if padding == PADDING:
+                start = table_start(encoding, network, outputs)
+            else:
+                start = n_weights(network, encoding.n_output_dims, outputs, padding)
             layouts.setdefault(start, (outputs, padding))
     fitted = _fit(encoding, len(vector.values), layouts)
     if fitted is None:
@@ -65,7 +74,7 @@ def whole_module(
             f"the count fits only if the network has {outputs - padding + 1} to {outputs} outputs; "
             "if so, confirm it with n_output_dims=, and if not, the config is not the file's"
         )
-    aligned = _levels.realigned(fitted, PADDING)
+    model = with_network(fitted, network, outputs)
     params = _float32(vector.values)
     if padding != PADDING:
         if not vector.known_old:
@@ -73,8 +82,13 @@ def whole_module(
                 f"the count fits only if the network is padded to {padding}, as before September "
                 "2022; if the file is newer, the config is not the file's"
             )
-        params = _repadded(params, aligned, network, outputs)
-    return Contents(aligned, params, network, outputs, stored_dtype=vector.dtype)
+        params = _repadded(params, model.encoding, network, outputs)
+    return Contents(model, params, stored_dtype=vector.dtype)
+
+
+def table_start(encoding: Encoding, network: dict[str, Any], n_output_dims: int) -> int:
+    """How many of a model's parameters come before its encoding's."""
+    return with_network(encoding, network, n_output_dims).n_params - encoding.n_params
 
 
 def _fit(encoding: Encoding, n_values: int, starts: Collection[int]) -> Encoding | None:
@@ -122,7 +136,7 @@ def _repadded(params: Array, encoding: Encoding, network: dict[str, Any], output
     if extra := encoding.n_output_dims - old_encoding.n_output_dims:
         place = _place_of_padding(old_encoding, encoding, params)
         matrices[0] = np.insert(matrices[0], [place] * extra, 0, axis=1)
-    matrices[-1] = np.pad(matrices[-1], ((0, padded(outputs) - len(matrices[-1])), (0, 0)))
+    matrices[-1] = np.pad(matrices[-1], ((0, padded(outputs, PADDING) - len(matrices[-1])), (0, 0)))
     return np.concatenate([*(matrix.ravel() for matrix in matrices), params])
 
 

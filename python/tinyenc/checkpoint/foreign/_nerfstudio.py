@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from tinyenc._encoding import create
-from tinyenc._network import n_weights
 from tinyenc.checkpoint._contents import Contents
 from tinyenc.checkpoint._errors import CheckpointError, config_from_file
 from tinyenc.checkpoint._request import Request
@@ -39,7 +38,7 @@ def load_field(state: StateDict, request: Request) -> Contents | None:
         with config_from_file():
             encoding = create(3, {"otype": "HashGrid", **config})
         networks = [{"n_neurons": width, "n_hidden_layers": 1} for width in _NETWORK_WIDTHS]
-        starts = [n_weights(network, encoding.n_output_dims, 1) for network in networks]
+        starts = [_matching.table_start(encoding, network, 1) for network in networks]
         try:
             return _matching.table_after(
                 state.vector, encoding, starts if has_network else [0], "the network"

@@ -56,7 +56,7 @@ def convolve(filters: Tensor, features: Tensor, *arguments: Any) -> Tensor:
         graph = graph.with_normalizers(options.transposed)
     n_rows, matrix = len(graph.out_positions), filters.flatten(0, 3)
     buffer = _patch_buffer(filters, n_rows, len(matrix), options)
-    y = _tensors.empty(filters, filters.dtype, n_rows, filters.shape[4])
+    y = _tensors.empty(filters.device, filters.dtype, n_rows, filters.shape[4])
     with products.precision(filters, options.allow_tf32):
         for rows, patches in _chunks(filters, features, graph, options, buffer):
             products.multiply(patches, matrix, y[rows], options.workspace is None)
@@ -77,7 +77,7 @@ def backward(
         # The other operator's patches of dy give both gradients, so one pass is enough.
         graph = graph.reversed(options.transposed, options.normalize)
         options = options._replace(transposed=not options.transposed)
-        dfeatures = _tensors.empty(filters, filters.dtype, *features.shape)
+        dfeatures = _tensors.empty(filters.device, filters.dtype, *features.shape)
         filters, features, dy = filters.transpose(3, 4), dy, features
 
     matrix = filters.flatten(0, 3)
@@ -112,7 +112,7 @@ def _patch_buffer(
         if filters.is_cpu:  # The products take some of the budget.
             share = max(_BYTES_PER_THREAD, _ROWS_PER_THREAD * row_bytes)
             budget = min(budget // 2, share * torch.get_num_threads())
-        memory = _tensors.empty(filters, torch.uint8, max(minimum, min(budget, maximum)))
+        memory = _tensors.empty(filters.device, torch.uint8, max(minimum, min(budget, maximum)))
     else:
         checks.check_device("workspace", options.workspace, filters)
         if not options.workspace.is_contiguous():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
@@ -13,10 +13,11 @@ from torch import Tensor
 from tinyenc.config._convolution import Layout
 from tinyenc.config._diagnostics import error_at
 from tinyenc.config._plain import to_plain
+from tinyenc.torch._activations import ACTIVATIONS
 from tinyenc.torch._convolution import checks, functions, search
 from tinyenc.torch._convolution.functions import Extents
 from tinyenc.torch._convolution.graph import splits_of
-from tinyenc.torch._mlp import ACTIVATIONS
+from tinyenc.torch._internals import is_traced
 from tinyenc.torch._tensors import or_default
 
 if TYPE_CHECKING:
@@ -110,7 +111,7 @@ class _Layer(torch.nn.Module):
         if neighbors_importance is None and window_function is not None:
             graph = functions.graph_of(call, self.kernel)
             checks.check_graph(self.kernel, graph, self._transposed)
-            if not torch.compiler.is_compiling():
+            if not is_traced():
                 checks.check_values(graph)
             metric = config["radius_search_metric"]
             distances = search.normalized_distances(graph, self._transposed, metric)
@@ -181,14 +182,34 @@ class _Layer(torch.nn.Module):
         """The canonical config."""
         return copy.deepcopy(self._layout.config)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a checkpoint from which `tinyenc.torch.load` makes this module again."""
+    def reset_parameters(self) -> None:
+        """Draws the initial values again, as is needed after `to_empty`."""
+        torch.nn.init.uniform_(self.kernel, -0.05, 0.05)
+        if self.bias is not None:
+            torch.nn.init.zeros_(self.bias)
+        if self.dense is not None:
+            self.dense.reset_parameters()
+
+    def save(self, path: str | os.PathLike[str], metadata: Mapping[str, Any] | None = None) -> None:
+        """Writes a checkpoint from which `tinyenc.torch.load` makes this module again.
+
+        `metadata` is whatever JSON can hold, and `tinyenc.read_metadata` gives it back.
+        """
         from tinyenc.checkpoint._convolution import save_convolution
 
-        save_convolution(path, self._layout, self.state_dict())
+        save_convolution(
+            path, self._layout, self.state_dict(), {} if metadata is None else metadata
+        )
 
     def extra_repr(self) -> str:
         return f"{self.in_channels}, {self.out_channels}, {self._layout.config}"
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in vars(self).items() if name != "_compiled_call_impl"}
+        return state | {"_layout": tuple(self._layout)}  # A pickle names only public classes.
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state | {"_layout": Layout(*state["_layout"])})  # type: ignore[no-untyped-call]
 
 
 class ContinuousConv(_Layer):
@@ -198,12 +219,14 @@ class ContinuousConv(_Layer):
     errors. The initial `kernel` is uniform in ±0.05, from PyTorch's generator.
     """
 
+    __module__ = "tinyenc.torch"
     _transposed = False
 
 
 class ContinuousConvTranspose(_Layer):
     """`ContinuousConv` for `continuous_conv_transpose`: extents belong to the input points."""
 
+    __module__ = "tinyenc.torch"
     _transposed = True
 
 

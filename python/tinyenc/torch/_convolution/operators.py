@@ -37,7 +37,7 @@ def _refuse_graph_derivatives(asked: Sequence[bool]) -> None:
 
 
 def _wanted(ctx: Any) -> tuple[bool, ...]:
-    wanted = needed(ctx)[2:]
+    wanted = needed(ctx)
     _refuse_graph_derivatives(wanted[-_N_GRAPH:])
     return wanted[:-_N_GRAPH]
 
@@ -51,8 +51,8 @@ def _add(a: Tensor | None, b: Tensor | None) -> Tensor | None:
     return b if a is None else a if b is None else a + b
 
 
-def _output_along(ctx: Any, direction: _Pair) -> Tensor | None:
-    saved, options = ctx.saved_tensors, ctx.options[: len(kernels.Options._fields)]
+def _output_along(ctx: Any, saved: Any, direction: _Pair) -> Tensor | None:
+    options = ctx.options[: len(kernels.Options._fields)]
     terms = [
         None if any(t is None for t in pair) else convolve(options, *pair, *saved[-_N_GRAPH:])
         for pair in ((direction[0], saved[1]), (saved[0], direction[1]))
@@ -60,9 +60,9 @@ def _output_along(ctx: Any, direction: _Pair) -> Tensor | None:
     return _add(*terms)
 
 
-def _gradients(ctx: Any, at: _Pair, dy: Tensor | None, wanted: Sequence[bool]) -> Any:
+def _gradients(ctx: Any, saved: Any, at: _Pair, dy: Tensor | None, wanted: Sequence[bool]) -> Any:
     """Each gradient depends only on the other one of `at`."""
-    saved, options = ctx.saved_tensors, ctx.options[: len(kernels.Options._fields)]
+    options = ctx.options[: len(kernels.Options._fields)]
     wanted = wanted[0] and at[1] is not None, wanted[1] and at[0] is not None
     if dy is None or not any(wanted):
         return None, None
@@ -73,26 +73,27 @@ def _gradients(ctx: Any, at: _Pair, dy: Tensor | None, wanted: Sequence[bool]) -
 class ContinuousConvolution(Rules):
     @staticmethod
     def backward(ctx: Any, dy: Tensor | None) -> Any:
-        return None, None, *_gradients(ctx, ctx.saved_tensors[:2], dy, _wanted(ctx)), *_NO_GRADIENTS
+        saved = ctx.saved_tensors
+        return None, None, *_gradients(ctx, saved, saved[:2], dy, _wanted(ctx)), *_NO_GRADIENTS
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
-        return _output_along(ctx, _direction(tangents))
+        return _output_along(ctx, ctx.saved_tensors, _direction(tangents))
 
 
 class ContinuousConvolutionGradient(Rules):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> Any:
-        wanted = _wanted(ctx)
-        ddy = _output_along(ctx, grads) if wanted[2] else None
-        pair = _gradients(ctx, grads, ctx.saved_tensors[2], wanted)
+        saved, wanted = ctx.saved_tensors, _wanted(ctx)
+        ddy = _output_along(ctx, saved, grads) if wanted[2] else None
+        pair = _gradients(ctx, saved, grads, saved[2], wanted)
         return None, None, *pair, ddy, *_NO_GRADIENTS
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
         saved, direction, wanted = ctx.saved_tensors, _direction(tangents), ctx.options[-1]
-        along_pair = _gradients(ctx, direction[:2], saved[2], wanted)
-        along_dy = _gradients(ctx, saved[:2], direction[2], wanted)
+        along_pair = _gradients(ctx, saved, direction[:2], saved[2], wanted)
+        along_dy = _gradients(ctx, saved, saved[:2], direction[2], wanted)
         return tuple(
             like.new_zeros(like.shape) if is_wanted and total is None else total
             for like, is_wanted, total in zip(

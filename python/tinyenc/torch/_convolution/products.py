@@ -9,10 +9,11 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Iterator
-from typing import Any
 
 import torch
 from torch import Tensor
+
+from tinyenc.torch._internals import has_onednn_product, onednn_product
 
 # oneDNN generates code for each new shape, which a smaller product would not repay.
 _MIN_ONEDNN_VALUES = 1 << 20
@@ -22,7 +23,7 @@ _precision_lock = threading.RLock()
 
 def multiply(patches: Tensor, matrix: Tensor, out: Tensor, may_allocate: bool) -> None:
     if may_allocate and _suits_onednn(patches, out.shape[1]):
-        out.copy_(_onednn_product(patches, matrix))
+        out.copy_(onednn_product(patches, matrix))
     else:
         torch.mm(patches, matrix, out=out)
 
@@ -30,7 +31,7 @@ def multiply(patches: Tensor, matrix: Tensor, out: Tensor, may_allocate: bool) -
 def accumulate(patches: Tensor, dy: Tensor, total: Tensor, may_allocate: bool) -> None:
     """Adds the transpose of `patches` times `dy`."""
     if may_allocate and _suits_onednn(patches, dy.shape[1]):
-        total += _onednn_product(dy.T, patches).T
+        total += onednn_product(dy.T, patches).T
     else:
         total.addmm_(patches.T, dy)
 
@@ -40,14 +41,8 @@ def _suits_onednn(patches: Tensor, width: int) -> bool:
         patches.is_cpu
         and patches.dtype == torch.float32
         and patches.numel() >= max(_MIN_ONEDNN_VALUES, 4 * width * sum(patches.shape))
-        and torch._C._has_mkldnn
-        and torch._C._get_mkldnn_enabled()
+        and has_onednn_product()
     )
-
-
-def _onednn_product(a: Tensor, b: Tensor) -> Any:
-    with torch.no_grad():
-        return torch.ops.mkldnn._linear_pointwise(a, b.contiguous().T, None, "none", [], "")
 
 
 @contextlib.contextmanager

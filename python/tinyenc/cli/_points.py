@@ -1,0 +1,88 @@
+"""What `encode` and `predict` share: running a checkpoint on a .npy file, chunk by chunk."""
+
+from __future__ import annotations
+
+import argparse
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+from tqdm import tqdm
+
+from tinyenc._atomic import replacing
+from tinyenc.cli._any_file import add_config_options
+from tinyenc.cli._checkpoint_file import check_checkpoint
+from tinyenc.cli._common import refuse_to_overwrite
+
+if TYPE_CHECKING:
+    from tinyenc._arrays import Array
+    from tinyenc._function import Function
+    from tinyenc.checkpoint._contents import Contents
+
+CHUNK_VALUES = 1 << 22
+"""The inputs and outputs of one chunk of points, together."""
+_TYPES = ("float16", "float32", "float64")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("checkpoint", metavar="CHECKPOINT")
+    parser.add_argument("points", metavar="POINTS.npy", help="an array of [..., inputs]")
+    parser.add_argument("output", metavar="OUT.npy", help="becomes an array of [..., outputs]")
+    parser.add_argument(
+        "--dtype",
+        choices=_TYPES,
+        help="the output's type (default: float64 if either file has it, else float32)",
+    )
+    add_config_options(parser)
+
+
+def load_checkpoint(arguments: argparse.Namespace) -> Contents | None:
+    """Reports what is wrong with the checkpoint, and gives None if it cannot be used."""
+    refuse_to_overwrite(arguments.output, arguments.checkpoint, arguments.points, arguments.config)
+    checked = check_checkpoint(arguments.checkpoint, arguments)
+    return checked.contents if checked.report() else None
+
+
+def evaluate(function: Function, params: Array, arguments: argparse.Namespace) -> None:
+    shape = _mapped(arguments.points).shape
+    if shape[-1:] != (function.n_input_dims,):
+        raise ValueError(
+            f"{arguments.points}: expected the shape [..., {function.n_input_dims}], "
+            f"got {list(shape)}"
+        )
+    n_points = math.prod(shape[:-1])
+    chunk = max(1, CHUNK_VALUES // (function.n_input_dims + function.n_output_dims))
+    dtype = function.forward(_read(arguments.points, 0, 0), params, dtype=arguments.dtype).dtype
+    header = {"descr": dtype.str, "fortran_order": False}
+    with (
+        replacing(arguments.output) as temporary,
+        temporary.open("wb") as file,
+        tqdm(total=n_points, unit=" points", unit_scale=True, disable=None) as progress,
+    ):
+        output_shape = (*shape[:-1], function.n_output_dims)
+        np.lib.format.write_array_header_1_0(file, header | {"shape": output_shape})
+        for start in range(0, n_points, chunk):
+            points = _read(arguments.points, start, min(start + chunk, n_points))
+            file.write(function.forward(points, params, dtype=dtype).data)
+            progress.update(len(points))
+
+
+def _mapped(path: str) -> Array:
+    try:
+        with np.errstate(over="raise"):
+            points: Array = np.lib.format.open_memmap(path, mode="r")
+    except OSError:
+        raise
+    except Exception as error:  # NumPy raises half a dozen types for a bad header.
+        raise ValueError(f"{path}: not a whole .npy file of numbers: {error}") from error
+    if points.dtype.name not in _TYPES:
+        raise ValueError(f"{path}: expected one of {', '.join(_TYPES)}, got {points.dtype}")
+    return points
+
+
+def _read(path: str, start: int, stop: int) -> Array:
+    """Maps the file anew, since every page that a mapping has touched counts as memory in use."""
+    points = _mapped(path)
+    if points.ndim <= 2 or points.flags.c_contiguous:
+        return points.reshape(-1, points.shape[-1])[start:stop]
+    return points[np.unravel_index(np.arange(start, stop), points.shape[:-1])]

@@ -1,0 +1,174 @@
+"""Every private interface of PyTorch that tinyenc uses, and what differs between its versions.
+
+Each private interface comes with the reason for using it, and with a fallback made of public ones
+that takes over if a version of PyTorch lacks it. A fallback is slower but gives the same results.
+"""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+
+def _private(name: str, fallback: Any = None) -> Any:
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError):
+        return fallback
+
+
+# What every call asks. The public forms are Python wrappers, which cost more than they compute.
+
+is_deterministic: Callable[[], bool] = _private(
+    "torch._C:_get_deterministic_algorithms", torch.are_deterministic_algorithms_enabled
+)
+is_tracing: Callable[[], bool] = _private("torch._C:_is_tracing", torch.jit.is_tracing)  # type: ignore[attr-defined]
+current_stream: Callable[[int], int] = _private(
+    "torch._C:_cuda_getCurrentRawStream",
+    lambda device: torch.cuda.current_stream(device).cuda_stream,
+)
+
+# Whether `torch.compile` is reading the calling code. The public form came with PyTorch 2.3.
+is_compiling: Callable[[], bool] = getattr(torch.compiler, "is_dynamo_compiling", None) or _private(
+    "torch._utils:is_compiling", lambda: False
+)
+# The same, but also under `torch.export`.
+is_traced: Callable[[], bool] = getattr(torch.compiler, "is_compiling", is_compiling)
+
+# Whether the dispatcher must see a tensor: a wrapped, batched, sparse or meta one, or any tensor
+# under a dispatch mode. Nothing public says so, and the fallback sends every call that way.
+is_intercepted: Callable[[Tensor], bool] = _private(
+    "torch._C:_dispatch_isTensorSubclassLike", lambda tensor: True
+)
+
+
+# Transforms. PyTorch's public interfaces reveal one only by refusing to do something.
+
+
+class _RefusedByTorchFunc(torch.autograd.Function):
+    """`torch.func` refuses a Function that has no `setup_context`."""
+
+    @staticmethod
+    def forward(ctx: Any) -> None:
+        return None
+
+
+def _raises(action: Callable[[], object]) -> bool:
+    try:
+        action()
+    except RuntimeError:
+        return True
+    return False
+
+
+is_in_torch_func: Callable[[], bool] = _private(
+    "torch._C:_are_functorch_transforms_active", lambda: _raises(_RefusedByTorchFunc.apply)
+)
+
+if _private("torch.autograd.forward_ad:_current_level") is not None:
+
+    def is_in_forward_mode() -> bool:
+        return forward_ad._current_level >= 0
+
+else:
+
+    def is_in_forward_mode() -> bool:
+        zero = torch.zeros((), device="cpu")
+        return not _raises(lambda: forward_ad.make_dual(zero, zero))  # type: ignore[no-untyped-call]
+
+
+_transforms = _private("torch._C._functorch:get_interpreter_stack")
+
+
+def may_exceed_second_order() -> bool:
+    """Whether the transforms at work take three derivatives, or two in forward mode.
+
+    The fallback suspects every use of `torch.func`.
+    """
+    if not is_in_torch_func():
+        return False
+    if _transforms is None:
+        return True
+    kinds = [transform.key().name for transform in _transforms() or ()]
+    n_forward = kinds.count("Jvp") or int(is_in_forward_mode())
+    return n_forward > 1 or n_forward + kinds.count("Grad") > 2
+
+
+# Autograd nodes.
+
+_will_engine_execute = _private("torch._C:_will_engine_execute_node", lambda node: True)
+
+
+def will_run(node: Any) -> bool:
+    """Whether this backward pass uses the gradient that `node` receives.
+
+    Without it, the normals of a field would also pay for the gradient of its whole table.
+    """
+    try:
+        return bool(_will_engine_execute(node))
+    except RuntimeError:  # This is its answer for a leaf that `autograd.grad` was asked for.
+        return True
+
+
+# The base of `autograd.Function`, which lacks that class's detour for `torch.func`. The detour
+# costs microseconds, and an operator's autograd kernel must not take it, since the dispatcher
+# already runs that kernel once for each transform.
+_SingleLevelFunction = _private("torch.autograd.function:_SingleLevelFunction")
+_allow_single_level = _private("torch._functorch.utils:enable_single_level_autograd_function")
+_set_forward_mode = _private("torch.autograd.forward_ad:_set_fwd_grad_enabled")
+# This passes a call on from an autograd kernel to the rest of the dispatcher.
+_BelowAutograd = _private("torch._C:_AutoDispatchBelowAutograd")
+
+Node: Any = _SingleLevelFunction or torch.autograd.Function
+
+OPERATORS_SERVE_TORCH_FUNC = hasattr(torch.library, "register_vmap") and all(
+    (_SingleLevelFunction, _allow_single_level, _set_forward_mode, _BelowAutograd)
+)
+"""If not, as before PyTorch 2.5, a public `autograd.Function` stands in front of each operator."""
+
+
+def call_below_autograd(operator: Callable[..., Any], *args: Any) -> Any:
+    if _BelowAutograd is not None:
+        with _BelowAutograd():
+            return operator(*args)
+    # Inference mode skips autograd kernels too, but its results must be copied to be of use.
+    with torch.inference_mode():
+        results = operator(*args)
+    if isinstance(results, Tensor):
+        return results.clone()
+    return tuple(None if result is None else result.clone() for result in results)
+
+
+def record_in_autograd_kernel(record: Callable[..., Any], *args: Any) -> Any:
+    """Applies a `Node` for the innermost transform alone."""
+    if _allow_single_level is None:
+        return record(*args)
+    with _allow_single_level():
+        return record(*args)
+
+
+def call_for_outer_transforms(operator: Callable[..., Any], *args: Any) -> Any:
+    """A node switches both modes of autograd off, and outer transforms would see a constant."""
+    if _set_forward_mode is None:
+        return call_below_autograd(operator, *args)
+    with torch.enable_grad(), _set_forward_mode(True):
+        return call_below_autograd(operator, *args)
+
+
+# oneDNN's matrix product, which on an AMD processor is over twice as fast as that of `torch.mm`.
+_onednn_linear = _private("torch:ops.mkldnn._linear_pointwise")
+
+
+def has_onednn_product() -> bool:
+    onednn: Any = torch.backends.mkldnn
+    return _onednn_linear is not None and onednn.is_available() and onednn.enabled
+
+
+def onednn_product(a: Tensor, b: Tensor) -> Any:
+    with torch.no_grad():
+        return _onednn_linear(a, b.contiguous().T, None, "none", [], "")

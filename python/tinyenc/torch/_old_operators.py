@@ -1,0 +1,51 @@
+"""The operators that programs exported by earlier releases call. Each forwards to a model's."""
+
+import functools
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tinyenc._encoding import Encoding
+from tinyenc.config import _factory
+from tinyenc.torch import _operators
+from tinyenc.torch._description import describe
+from tinyenc.torch._dispatch import define, library
+
+_OPTIONS = "str config, int alignment, ScalarType dtype, Tensor? max_level"
+
+
+@functools.lru_cache(maxsize=1024)
+def _description(n_input_dims: int, config: str, alignment: int) -> str:
+    return describe(Encoding(_factory.build_silently(n_input_dims, config, alignment=alignment)))
+
+
+def _settings(
+    x: Tensor, config: str, alignment: int, dtype: torch.dtype, max_level: Tensor | None
+) -> tuple[Any, ...]:
+    return _description(int(x.shape[1]), config, alignment), dtype, max_level, 1.0
+
+
+def _encode(x: Tensor, params: Tensor, *options: Any) -> Any:
+    return _operators.forward_operator.overload(x, params, *_settings(x, *options))
+
+
+def _derivative(operator: Any, x: Tensor, *rest: Any) -> Any:
+    return operator.overload(x, *rest[:-5], None, *_settings(x, *rest[-5:-1]), rest[-1])
+
+
+def register() -> None:
+    kernels: dict[str, Any] = {
+        f"encode(Tensor x, Tensor params, {_OPTIONS}) -> Tensor": _encode,
+        f"encode_backward(Tensor x, Tensor params, Tensor dy, {_OPTIONS}, bool[2] wanted)"
+        " -> (Tensor, Tensor)": functools.partial(_derivative, _operators.backward_operator),
+        "encode_double_backward(Tensor x, Tensor params, Tensor? dy, Tensor? along_x,"
+        f" Tensor? along_params, Tensor? along_dy, {_OPTIONS}, bool[3] wanted)"
+        " -> (Tensor, Tensor, Tensor)": functools.partial(
+            _derivative, _operators.double_backward_operator
+        ),
+    }
+    for schema, kernel in kernels.items():
+        overload = define(schema)
+        library.impl(overload, kernel, "CompositeImplicitAutograd")
+        library.impl(overload, kernel, "FuncTorchBatched")
