@@ -11,7 +11,6 @@ levels in as training goes on, and an eikonal loss keeps the gradient at unit le
 import argparse
 import os
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -24,10 +23,9 @@ from tqdm import trange
 
 import tinyenc.torch as tcnn
 
-Field = Callable[[Tensor], Tensor]
-
 SIZE = 1.0  # Shapes are centred on the origin, with this as their longest side.
 BOUND = 0.65  # The field is fitted in the cube from -BOUND to BOUND.
+UNIT = 0.1 * SIZE  # The distance that an output of 1 stands for.
 N_ANYWHERE = 1024  # Points a step that are spread over that cube.
 
 LATTICE = {
@@ -58,9 +56,14 @@ class DistanceField(torch.nn.Module):
             4, 1, ENCODING, NETWORK, dtype=torch.float32, device=device
         )
 
-    def forward(self, points: Tensor, detail: float = 1.0) -> Tensor:
+    def forward(self, points: Tensor, detail: float = 1.0) -> tuple[Tensor, Tensor]:
+        """The distance and its gradient, both of which can be trained on."""
         inputs = torch.nn.functional.pad(points, (0, 1), value=detail)
-        return 0.1 * SIZE * self.network(inputs)[..., 0]
+        value, gradient = self.network.value_and_gradient(inputs)
+        return UNIT * value[..., 0], UNIT * gradient[..., :3]
+
+    def distance(self, points: Tensor) -> Tensor:
+        return UNIT * self.network(torch.nn.functional.pad(points, (0, 1), value=1.0))[..., 0]
 
 
 def plate(points: Tensor) -> Tensor:
@@ -74,14 +77,6 @@ def plate(points: Tensor) -> Tensor:
     return corner(torch.stack([outline, height.abs() - 0.15 * SIZE], -1))
 
 
-def with_gradient(
-    field: Field, points: Tensor, *, create_graph: bool = False
-) -> tuple[Tensor, ...]:
-    points = points.detach().requires_grad_()
-    distance = field(points)
-    return distance, *torch.autograd.grad(distance.sum(), points, create_graph=create_graph)
-
-
 def uniform(count: int, device: torch.device) -> Tensor:
     return (2 * torch.rand(count, 3, device=device) - 1) * BOUND
 
@@ -92,9 +87,10 @@ def near_plate(n_tries: int, reach: float, device: torch.device) -> Tensor:
 
 
 def sample_plate(device: torch.device) -> tuple[Tensor, Tensor]:
-    points = near_plate(2_000_000, 0.01 * SIZE, device)
-    distance, normals = with_gradient(plate, points)
-    return points - distance.detach()[:, None] * normals, normals
+    points = near_plate(2_000_000, 0.01 * SIZE, device).requires_grad_()
+    distance = plate(points)
+    (normals,) = torch.autograd.grad(distance.sum(), points)
+    return (points - distance[:, None] * normals).detach(), normals
 
 
 def read_cloud(path: Path, device: torch.device) -> tuple[Tensor, Tensor]:
@@ -142,9 +138,7 @@ def train(
         anywhere = uniform(N_ANYWHERE, cloud.device)
         points = torch.cat([surface, near, anywhere])
 
-        distance, gradient = with_gradient(
-            lambda p, detail=detail: model(p, detail), points, create_graph=True
-        )
+        distance, gradient = model(points, detail)
         on_surface = distance[:batch].abs().mean()
         along_normals = (gradient[:batch] - normals[chosen]).norm(dim=1).mean()
         eikonal = (gradient.norm(dim=1) - 1).square().mean()
@@ -159,7 +153,8 @@ def train(
         schedule.step()
 
 
-def draw(field: Field, side: int, device: torch.device) -> Image.Image:
+@torch.no_grad()
+def draw(field: DistanceField, side: int, device: torch.device) -> Image.Image:
     """Sphere-traces the surface, and colours it by its normals."""
     forward = normalize(torch.tensor([-0.45, 0.6, -0.66], device=device), dim=0)
     right = normalize(torch.linalg.cross(forward, forward.new_tensor([0, 0, 1])), dim=0)
@@ -171,14 +166,13 @@ def draw(field: Field, side: int, device: torch.device) -> Image.Image:
     planes = torch.stack([(-BOUND - points) / forward, (BOUND - points) / forward])
     depth, last = planes.amin(0).amax(1), planes.amax(0).amin(1)
     hit = torch.zeros_like(depth, dtype=torch.bool)
-    with torch.no_grad():
-        for _ in range(128):
-            (rays,) = torch.where(~hit & (depth < last))
-            distance = field(points[rays] + depth[rays, None] * forward)
-            hit[rays] = distance < 1e-3 * SIZE
-            depth[rays] += distance.clamp(max=0.05 * SIZE)
+    for _ in range(128):
+        (rays,) = torch.where(~hit & (depth < last))
+        distance = field.distance(points[rays] + depth[rays, None] * forward)
+        hit[rays] = distance < 1e-3 * SIZE
+        depth[rays] += distance.clamp(max=0.05 * SIZE)
 
-    normals = normalize(with_gradient(field, points[hit] + depth[hit, None] * forward)[1], dim=1)
+    normals = normalize(field(points[hit] + depth[hit, None] * forward)[1], dim=1)
     colours = torch.ones_like(points)
     colours[hit] = (0.55 + 0.4 * normals) * (0.55 + 0.45 * (normals @ -forward)[:, None])
     return Image.fromarray((255 * colours).byte().view(side, side, 3).cpu().numpy())
@@ -238,10 +232,11 @@ def main() -> None:
     print(f"wrote {args.output}")
     with torch.no_grad():
         if args.cloud:
-            where, errors = "of the cloud's points", field(cloud)
+            where, errors = "of the cloud's points", field.distance(cloud)
         else:
             unseen = near_plate(500_000, 0.05 * SIZE, device)
-            where, errors = "on unseen points near the surface", field(unseen) - plate(unseen)
+            where = "on unseen points near the surface"
+            errors = field.distance(unseen) - plate(unseen)
     print(f"mean distance error {where}: {errors.abs().mean() / SIZE:.3%} of the shape's size")
 
 

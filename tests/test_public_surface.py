@@ -15,17 +15,18 @@ import torch
 
 import tinyenc
 import tinyenc.torch
-from tinyenc import _encoding, cli
+from tinyenc import _function, _model, cli
 from tinyenc.config import _diagnostics
 
 # Programs get these from calls, and read their fields.
 RESULTS = [
     _diagnostics.Diagnostic,
-    _encoding.Gradients,
-    _encoding.Level,
-    _encoding.SecondGradients,
+    _function.Gradients,
+    _model.Layer,
+    _function.Level,
+    _function.SecondGradients,
 ]
-MADE_ONLY_BY_US = (tinyenc.Encoding, tinyenc.torch.Module)
+MADE_ONLY_BY_US = (tinyenc.Encoding, tinyenc.Model, tinyenc.torch.Module)
 
 
 def signature_of(function):

@@ -72,6 +72,8 @@ def load(path: Path, contents: bytes, **request: object) -> None:
         else:
             encoding, params = tinyenc.load(path, **request)
             assert params.shape == (encoding.n_params,)
+            model, params = tinyenc.load_model(path, **request)
+            assert params.shape == (model.n_params,)
 
 
 def config_reader() -> tuple[Reader, dict[int, list[bytes]]]:

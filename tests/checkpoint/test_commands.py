@@ -164,7 +164,7 @@ def test_a_stopped_encode_leaves_the_old_output(run, path, monkeypatch, error, s
     def stop(*_):
         raise error
 
-    monkeypatch.setattr(_encode.tqdm, "update", stop)
+    monkeypatch.setattr(_points.tqdm, "update", stop)
     save_small(path)
     np.save("points.npy", np.zeros((5, 2)))
     path.with_name("out.npy").write_text("old")
@@ -202,3 +202,37 @@ def test_inspect_shows_each_levels_values_and_the_metadata(run, path):
     rows = [line.split()[-3:] for line in output.splitlines()[-3:]]
     assert rows == [["min", "max", "non-finite"], ["-", "-", "16"], ["-0.25", "3", "2"]]
     assert '{"scene": "lego\\u001b"}' in output
+
+
+@pytest.mark.parametrize("name", RECORDED_FILES)
+def test_predict_gives_what_tiny_cuda_nn_gave(run, name):
+    with np.load(RECORDED / "expected.npz") as expected:
+        np.save("x.npy", expected["x"])
+        run("predict", RECORDED / name, "x.npy", "y.npy", *DESCRIBED, "--n-output-dims", 1)
+        np.testing.assert_allclose(np.load("y.npy"), expected["y"], rtol=0, atol=5e-3)
+
+
+def test_encode_and_predict_say_when_the_network_is_not_run(run):
+    model = tinyenc.create_model(2, 3, {"encoding": SMALL, "network": {"n_neurons": 16}})
+    tinyenc.save("whole", model, model.init_params())
+    tinyenc.save("table", *tinyenc.load("whole"))
+    np.save("x.npy", np.zeros((4, 2)))
+    assert "the network is left out" in run("encode", "whole", "x.npy", "a.npy").err
+    assert "no network was read" in run("predict", "table", "x.npy", "b.npy").err
+    assert not run("encode", "table", "x.npy", "c.npy").err
+    assert np.array_equal(np.load("a.npy"), np.load("b.npy"))
+    assert tinyenc.load_model("table")[0] == tinyenc.create(2, SMALL)
+
+
+@pytest.mark.parametrize(
+    ("network", "warning"),
+    [({"use_bias": True}, "has no biases"), ({"n_neurons": [16, 32]}, "has one width")],
+)
+def test_convert_warns_of_a_network_that_tiny_cuda_nn_lacks(run, network, warning):
+    config = {"encoding": SMALL, "network": network}
+    model = tinyenc.create_model(2, 3, config)
+    tinyenc.save("ours", model, model.init_params())
+    assert warning in run("convert", "--to", "tcnn", "ours", "theirs").err
+    loaded, params = tinyenc.load_model("theirs", config=config, n_input_dims=2, n_output_dims=3)
+    assert loaded == model
+    assert np.array_equal(params, model.init_params())

@@ -41,7 +41,9 @@ def test_only_allow_tf32_rounds_the_products(global_precision):
         torch.set_float32_matmul_precision("highest")
     assert_close(exact, expected)
     assert_close(rounded, expected, 3e-3)
-    if torch.cuda.get_device_capability() >= (8, 0):
+    if global_precision == "highest":
+        assert_close(rounded, expected)
+    elif torch.cuda.get_device_capability() >= (8, 0):
         assert not all(map(torch.equal, exact, rounded))
 
 

@@ -37,6 +37,11 @@ def network(device, dtype=torch.float32):
     return filled(tcnn.Network(3, 2, MLP, dtype=dtype, device=device))
 
 
+def biased(device, dtype=torch.float32):
+    config = {"activation": "SiLU", "n_neurons": [24, 8], "use_bias": True}
+    return filled(tcnn.NetworkWithInputEncoding(3, 2, SMOOTH, config, dtype=dtype, device=device))
+
+
 every_kind = pytest.mark.parametrize("make", [encoding, network, model])
 
 
@@ -96,6 +101,23 @@ def native_calls():
         for name in recorded:
             patch.setattr(_core.Model, name, spy(name, getattr(_core.Model, name)))
         yield calls
+
+
+def eikonal_step(module, x):
+    """The output, its normals by autograd, and the gradients of a loss on both."""
+    x = x.detach().requires_grad_()
+    y = module(x)
+    (normals,) = torch.autograd.grad(y[..., 0].sum(), x, create_graph=True)
+    loss = y.float().square().mean() + normals.square().mean()
+    return y, normals, *torch.autograd.grad(loss, (x, module.params))
+
+
+def gradient_scaler(device, **options):
+    if hasattr(torch.amp, "GradScaler"):
+        return torch.amp.GradScaler(device, **options)
+    if device == "cpu":
+        pytest.skip("needs PyTorch 2.3")
+    return torch.cuda.amp.GradScaler(**options)
 
 
 def without_tapes(calls):

@@ -4,11 +4,12 @@ import json
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import samples
 import tinyenc.torch as tcnn
 from pytorch import common
-from pytorch.common import assert_close, points, step
+from pytorch.common import assert_close, needs_torch, points, step
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +29,21 @@ def operator_calls(device):
     ops = torch.ops.tinyenc
     # The second derivative has no gradient for its point, which would be the third.
     point = x.detach(), params.detach(), dy.detach()
+    model = common.model(device)
+    settings = model._description, torch.float32, torch.tensor(0.6), 1.0
+    weights, upstream = model.params, points(5, 2, device=device).requires_grad_()
+    fixed = x.detach(), weights.detach(), upstream.detach()
     return {
+        "model": (ops.model, (x, weights, *settings)),
+        "model's tape": (ops.model_with_tape, (*fixed[:2], *settings, torch.float32, 0)),
+        "model's backward": (
+            ops.model_backward,
+            (x, weights, upstream, None, *settings, [True] * 2),
+        ),
+        "model's double backward": (
+            ops.model_double_backward,
+            (*fixed, v, weights, upstream, None, *settings, [True] * 3),
+        ),
         "encode": (ops.encode, (x, params, *options)),
         "backward": (ops.encode_backward, (x, params, dy, *options, [True, True])),
         "backward for x": (ops.encode_backward, (x, params, dy, *options, [True, False])),
@@ -43,12 +58,28 @@ def operator_calls(device):
     }
 
 
-@pytest.mark.parametrize(
-    "name", ["encode", "backward", "backward for x", "double backward", "tangent"]
-)
+@needs_torch("2.4")
+@pytest.mark.parametrize("name", operator_calls("cpu"))
 def test_opcheck(name, device):
     operator, args = operator_calls(device)[name]
     torch.library.opcheck(operator.default, args)
+
+
+def test_the_released_operators_are_batched_and_differentiated(device):
+    operator, (x, params, *options) = operator_calls(device)["encode"]
+
+    def normals(function):
+        return torch.func.vmap(torch.func.grad(lambda x: function(x).sin().sum()))(x.view(5, 1, 3))
+
+    module = common.encoding(device)
+    module.max_level = 0.6
+    assert_close(normals(lambda x: operator(x, params, *options)), normals(module))
+
+
+def test_an_operator_ignores_a_tape_of_another_layout(device):
+    operator, (x, params, dy, _, *rest) = operator_calls(device)["model's backward"]
+    tape = torch.ones(2, 3, device=device)
+    assert_close(operator(x, params, dy, tape, *rest), operator(x, params, dy, None, *rest))
 
 
 def test_an_operator_refuses_what_would_read_out_of_bounds():
@@ -82,6 +113,22 @@ def test_one_graph_serves_every_batch_size_and_max_level(make, dtype, device):
     assert counter.frame_count == 1
 
 
+@common.every_kind
+def test_value_and_gradient_compiles(make, device):
+    module, x = make(device), points(2, 7, 3, device=device)
+
+    def trained(function):
+        y, normals = function(x, 1)
+        return y, normals, *torch.autograd.grad(y.sum() + normals.square().sum(), module.params)
+
+    def function(x, output):
+        return module.value_and_gradient(x, output)
+
+    compiled = torch.compile(function, fullgraph=True, backend="aot_eager")
+    assert_close(trained(compiled), trained(function), 1e-4)
+
+
+@needs_torch("2.5")
 def test_a_transform_compiles(device):
     module, x = common.model(device), points(7, 3, device=device)
     normals = torch.func.vmap(torch.func.grad(lambda point: module(point).sum()))
@@ -94,6 +141,7 @@ def test_a_transform_compiles(device):
     assert_close(eikonal(compiled), eikonal(normals), 1e-4)
 
 
+@needs_torch("2.6")
 @pytest.mark.parametrize("strict", [False, True])
 @pytest.mark.parametrize("make", [common.encoding, common.model])
 def test_an_exported_program_is_saved_loaded_and_trained(make, strict, device):
@@ -112,8 +160,9 @@ def test_an_exported_program_is_saved_loaded_and_trained(make, strict, device):
 
 
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
-def test_tracers_see_the_operator(device):
-    module, x = common.encoding(device), points(9, 3, device=device)
+@common.every_kind
+def test_tracers_see_the_operator(make, device):
+    module, x = make(device), points(9, 3, device=device)
     example = torch.zeros_like(x)
     assert_close(torch.jit.trace(module, example)(x), module(x))
-    assert_close(torch.fx.experimental.proxy_tensor.make_fx(module)(example)(x), module(x))
+    assert_close(make_fx(module)(example)(x), module(x))

@@ -89,6 +89,26 @@ def test_a_cuda_graph_captures_a_whole_training_step(make):
     assert_close(captured.params - start, eager.params - start, 1e-2)
 
 
+def test_a_cuda_graph_captures_value_and_gradient():
+    module, batches = common.model("cuda", None), points(2, 256, 3, device="cuda")
+
+    def run(x):
+        y, normals = module.value_and_gradient(x)
+        loss = y.float().square().mean() + normals.square().mean()
+        return y.detach(), normals.detach(), *torch.autograd.grad(loss, module.params)
+
+    static, stream, graph = batches[0].clone(), torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        run(static)
+    with torch.cuda.graph(graph, stream=stream):
+        found = run(static)
+    static.copy_(batches[1])
+    graph.replay()
+    torch.cuda.synchronize()
+    assert_close(found, run(batches[1]), 1e-3)
+
+
 def test_a_step_allocates_only_its_results():
     module = tcnn.Encoding(3, {"otype": "HashGrid", "per_level_scale": 1.4})
     x, dy = points(2**16, 3, device="cuda"), torch.ones(2**16, 32, device="cuda").half()

@@ -184,6 +184,64 @@ def test_a_network_has_every_order(name, dtype, tolerance, device):
     assert_close(found, HIGHER_ORDERS[name](exact, points(3, dtype=torch.float64)), tolerance)
 
 
+def trained_hessian(f, x, params):
+    hessian = func.vmap(func.hessian(of_x(f, params.requires_grad_())))(x)
+    return grad(hessian.square().sum(), params)
+
+
+def fourth_in_everything(f, x, params):
+    inputs = x.requires_grad_(), params.requires_grad_()
+    results = [f(*inputs)]
+    for _ in range(4):
+        results = grad(sum(r.sin().mean() for r in results), inputs, create_graph=True)
+    return results
+
+
+def dual_of_second(f, x, params):
+    with forward_ad.dual_level():
+        x = forward_ad.make_dual(x.requires_grad_(), x.detach().cos())
+        (first,) = grad(f(x, params).square().sum(), x, create_graph=True)
+        (second,) = grad(first.square().sum(), x)
+        return forward_ad.unpack_dual(second).tangent
+
+
+def jvp_thrice(f, x, params):
+    return push(push(push(f)))(x, params)
+
+
+@pytest.mark.parametrize(
+    "derive", [trained_hessian, fourth_in_everything, dual_of_second, jvp_thrice]
+)
+def test_a_network_has_higher_orders_in_its_parameters_too(derive, device):
+    config = {**common.MLP, "n_neurons": [8, 5], "n_hidden_layers": 2, "use_bias": True}
+    module = common.filled(tcnn.Network(3, 2, config, device=device).double())
+    x, params = points(4, 3, dtype=torch.float64), module.params.detach()
+    found = derive(common.functional(module), x.clone().to(device), params.clone())
+    assert_close(found, derive(common.plain(module), x, params.cpu()), 1e-9)
+
+
+def test_the_third_order_passes_an_encoding_that_it_does_not_differentiate(device):
+    module = tcnn.NetworkWithInputEncoding(3, 2, {"otype": "OneBlob"}, common.MLP, device=device)
+    x, params = points(4, 3, dtype=torch.float64), common.filled(module.double()).params.detach()
+    found = third_by_autograd(lambda p: common.functional(module)(x.to(device), p), params.clone())
+    expected = third_by_autograd(lambda p: common.plain(module)(x, p), params.cpu())
+    assert_close(found, expected, 1e-9)
+
+
+def test_the_third_order_through_a_table_raises():
+    with pytest.raises(NotImplementedError, match="second"):
+        third_by_autograd(common.model("cpu"), points(3))
+
+
+@pytest.mark.parametrize("name", ["hessian", "grad of jvp", "jacrev of jacrev"])
+def test_the_second_order_of_a_network_stays_in_the_core(name, monkeypatch):
+    monkeypatch.delattr("tinyenc.torch._higher_orders.composed")
+    module = common.network("cpu")
+    with native_calls() as calls:
+        TRANSFORMS[name](common.functional(module), points(2, 3), module.params.detach())
+    assert any(call.startswith("double_backward") for call in calls)
+
+
 @pytest.mark.parametrize("is_leaf", [True, False])
 def test_an_eikonal_step_computes_only_what_was_asked_for(is_leaf, device):
     module = common.encoding(device)

@@ -43,7 +43,14 @@ def test_the_numpy_api_and_modules_read_each_other(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::tinyenc.ConfigWarning")
-@pytest.mark.parametrize("name", ["state_dict.pt", "trainer.json", "trainer.msgpack"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param("state_dict.pt", marks=common.needs_torch("2.6")),
+        "trainer.json",
+        "trainer.msgpack",
+    ],
+)
 def test_files_of_tiny_cuda_nn_load_as_whole_modules(name, device):
     config = json.loads((RECORDED / "config.json").read_text())
     module = tcnn.load(
@@ -54,6 +61,31 @@ def test_files_of_tiny_cuda_nn_load_as_whole_modules(name, device):
     with np.load(RECORDED / "expected.npz") as expected:
         x, y = torch.from_numpy(expected["x"]), torch.from_numpy(expected["y"])
     assert_close(module(x.to(device)), y, 5e-3)
+
+
+@pytest.mark.skipif(torch.__version__ >= "2.6", reason="only an older PyTorch is unsafe")
+def test_an_old_pytorch_refuses_the_pickles_of_other_programs():
+    with pytest.raises(tinyenc.CheckpointError, match=r"safely needs PyTorch 2\.6"):
+        tcnn.load(RECORDED / "state_dict.pt")
+
+
+@pytest.mark.parametrize("make", [common.model, lambda device: tcnn.ContinuousConv(1, 2)])
+def test_a_module_is_saved_with_metadata(make, tmp_path):
+    module, path = make("cpu"), tmp_path / "file.safetensors"
+    module.save(path, metadata={"step": 7})
+    assert tinyenc.read_metadata(path)["step"] == 7
+    assert tcnn.load(path).hyperparams() == module.hyperparams()
+    with pytest.raises(TypeError, match="metadata: expected a mapping, got list"):
+        module.save(path, metadata=[7])
+
+
+def test_a_whole_model_passes_between_numpy_and_pytorch(tmp_path):
+    module, x, path = common.biased("cpu"), points(9, 3), tmp_path / "file.safetensors"
+    module.save(path)
+    model, params = tinyenc.load_model(path)
+    assert np.array_equal(model.forward(x.numpy(), params), module(x).detach())
+    tinyenc.save(path, model, params)
+    assert torch.equal(tcnn.load(path, device="cpu")(x), module(x))
 
 
 def test_bad_attributes_are_the_fault_of_the_file(tmp_path):

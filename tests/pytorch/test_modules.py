@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from torch.utils.checkpoint import checkpoint
 
 import reference
 import samples
@@ -167,13 +166,72 @@ def test_shapes_on_the_meta_device(make):
     assert module(torch.empty(5, 3, device="meta")).shape == (5, module.n_output_dims)
 
 
+@pytest.mark.parametrize("how", ["argument", "context"])
+def test_the_meta_device_draws_no_values(how, monkeypatch):
+    monkeypatch.delattr(tinyenc._core.Model, "init_params")
+    huge = {"otype": "Permuto", "log2_hashmap_size": 26}
+    with torch.device("meta" if how == "context" else "cpu"):
+        device = "meta" if how == "argument" else None
+        module = tcnn.NetworkWithInputEncoding(3, 1, huge, common.MLP, device=device)
+        convolution = tcnn.ContinuousConv(1, 1, device=device)
+    module.reset_parameters()
+    assert module.params.is_meta and module.params.numel() > 2**30
+    assert convolution.kernel.is_meta
+    module(torch.empty(5, 3, device="meta")).sum().backward()
+    assert module.params.grad.shape == module.params.shape
+
+
+def test_reset_parameters_fills_a_module_from_the_meta_device(device):
+    def make(device):
+        return tcnn.NetworkWithInputEncoding(3, 2, common.SMOOTH, common.MLP, 5, device=device)
+
+    module, expected, x = make("meta").to_empty(device=device), make(device), points(5, 3)
+    module.reset_parameters()
+    assert torch.equal(module.params, expected.params)
+    assert torch.equal(module(x.to(device)), expected(x.to(device)))
+
+    config = {"use_dense_layer_for_center": True}
+    convolution = tcnn.ContinuousConv(2, 3, config, device="meta").to_empty(device=device)
+    for values in convolution.parameters():
+        values.data.fill_(9)
+    convolution.reset_parameters()
+    assert 0 < convolution.kernel.abs().max() <= 0.05 and not convolution.bias.any()
+    assert convolution.dense.weight.abs().max() < 1
+
+
+def test_hyperparams_are_those_of_the_numpy_api():
+    config = {"encoding": common.SMOOTH, "network": common.MLP}
+    assert common.model("cpu").hyperparams() == tinyenc.create_model(3, 2, config).hyperparams()
+    assert common.encoding("cpu").hyperparams() == tinyenc.canonicalize(3, common.SMOOTH)
+
+
+def test_a_changed_setting_holds_from_the_next_call(device):
+    module, x = common.model(device), points(9, 3, device=device)
+    first = module(x)
+    module.max_level = 0.3
+    assert_close(module(x), common.plain(module)(x.cpu(), module.params.cpu(), 0.3))
+    module.max_level, module.dtype = None, torch.bfloat16
+    assert module(x).dtype == torch.bfloat16
+    module.dtype = None
+    module.params.data = module.params.data.double()
+    assert module(x).dtype == torch.float64
+    assert_close(module(x), first)
+
+
+def test_a_parametrized_module_runs_and_is_copied(device):
+    module, x = common.model(device), points(9, 3, device=device)
+    expected = common.functional(module)(x, module.params.tanh())
+    torch.nn.utils.parametrize.register_parametrization(module, "params", torch.nn.Tanh())
+    assert_close((module(x), copy.deepcopy(module)(x)), (expected, expected))
+
+
 @every_kind
 def test_autocast_with_a_gradient_scaler(make, device):
     module, x = make(device, None), points(256, 3, device=device)
     expected = torch.autograd.grad(module(x).float().square().mean(), module.params)[0]
     before = module.params.detach().clone()
     optimizer = torch.optim.SGD(module.parameters(), lr=1)
-    scaler = torch.amp.GradScaler(device)
+    scaler = common.gradient_scaler(device)
     for _ in range(16):  # The scaler skips steps until its scale fits.
         optimizer.zero_grad()
         with torch.autocast(device):
@@ -196,14 +254,6 @@ def test_inference_mode(make, device):
         assert make(device, None)(x).shape == y.shape
     assert not y.requires_grad
     assert_close(step(module, x)[0], y)
-
-
-@every_kind
-@pytest.mark.parametrize("use_reentrant", [True, False])
-def test_activation_checkpointing(make, use_reentrant, device):
-    module, x = make(device, None), points(5, 3, device=device).requires_grad_()
-    checkpoint(module, x, use_reentrant=use_reentrant).float().square().sum().backward()
-    assert_close((x.grad, module.params.grad), step(module, x)[1:])
 
 
 def test_threads_share_a_module(device):

@@ -123,6 +123,36 @@ def test_the_loss_scale_cancels_at_the_second_order(make, dtype, tolerance, devi
     assert_close(derivatives(make(device, dtype)), derivatives(make(device)), tolerance)
 
 
+@pytest.mark.parametrize("order", [1, 2])
+def test_a_float16_overflow_reaches_the_gradient_scaler(order, device):
+    module, x = common.model(device, torch.float16), points(64, 3, device=device)
+    before = module.params.detach().clone()
+    optimizer = torch.optim.SGD(module.parameters(), lr=1)
+    scaler = common.gradient_scaler(device, init_scale=2.0**40)
+    y = module(x) if order == 1 else module.value_and_gradient(x)[0]
+    scaler.scale(y.float().sum()).backward()
+    assert not module.params.grad.isfinite().all()
+    scaler.step(optimizer)
+    scaler.update()
+    assert torch.equal(module.params, before)
+    assert scaler.get_scale() == 2.0**39
+
+
+@pytest.mark.cuda
+def test_an_overflow_inside_a_float16_network_is_not_hidden():
+    module, x = common.model("cuda", torch.float16), points(64, 3, device="cuda")
+    y = module(x)
+    (found,) = grad(
+        y, module.params, torch.full_like(y, 6e4)
+    )  # Times the loss scale, it overflows.
+    assert not found.isfinite().all()
+
+
+def test_a_network_past_the_parameter_limit_is_refused():
+    with pytest.raises(tinyenc.ConfigError, match=r"4294967295|4,294,967,295|2\^32"):
+        tcnn.Network(3, 2**25, {}, device="cpu")
+
+
 def test_a_network_config_is_checked():
     with pytest.raises(tinyenc.ConfigError, match=r"network\.n_neurons"):
         tcnn.Network(3, 1, {"n_neurons": 0})

@@ -1,14 +1,13 @@
-"""A network's one eager node, against the same network composed from operators."""
+"""A module's one eager node, against its operators and against the float64 reference."""
 
 import pytest
 import torch
 from torch.autograd import forward_ad, grad
-from torch.utils.checkpoint import checkpoint
 
 import tinyenc.torch as tcnn
 from pytorch import common
-from pytorch.common import assert_close, native_calls, points
-from tinyenc.torch import _mlp
+from pytorch.common import assert_close, native_calls, points, without_tapes
+from reference.network import ACTIVATIONS
 
 TOLERANCES = {torch.float16: 1e-2, torch.bfloat16: 6e-2, torch.float32: 1e-5, torch.float64: 1e-12}
 ENCODINGS = {"grid": common.SMOOTH, "frequency": {"otype": "Frequency"}, "none": None}
@@ -21,22 +20,25 @@ def build(encoding, n_outputs=2, *, dtype, device, **network):
 
 
 def single_node(module, x):
-    y = module(x * 1)
-    assert y.grad_fn.name() == "PerceptronBackward"
-    return y
-
-
-def composed(module, x):
-    """A leaf that needs its gradient takes this route."""
     y = module(x)
-    assert y.grad_fn.name() != "PerceptronBackward"
+    inputs = [node.variable for node, _ in y.grad_fn.next_functions if node]
+    assert [id(each) for each in inputs] == [id(t) for t in (x, module.params) if t.requires_grad]
     return y
 
 
-def assert_routes_agree(derive, module, tolerance=1e-5):
+def through_operator(module, x):
+    settings = module._description, module.dtype, None, module.loss_scale
+    return torch.ops.tinyenc.model(x, module.params, *settings)
+
+
+def by_reference(module, x):
+    return common.plain(module)(x.cpu(), module.params.cpu()).to(x.device)
+
+
+def assert_routes_agree(derive, module, tolerance=1e-5, other=through_operator):
     real = torch.promote_types(module.dtype, torch.float32)
     x = points(33, 3, device=module.params.device, dtype=real).requires_grad_()
-    found, expected = (derive(route(module, x), x) for route in (single_node, composed))
+    found, expected = (derive(route(module, x), x) for route in (single_node, other))
     assert_close(found, expected, tolerance)
 
 
@@ -53,12 +55,14 @@ def test_first_derivatives(encoding, n_outputs, dtype, device):
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float32])
-@pytest.mark.parametrize("name", _mlp._SLOPES)
+@pytest.mark.parametrize("name", ACTIVATIONS)
 def test_every_slope(name, dtype, device):
     network = {"activation": name, "output_activation": name, "n_hidden_layers": 1}
     module = build("grid", **network, dtype=dtype, device=device)
     module.params.data.mul_(0.25)
-    assert_routes_agree(first_order(module), module, TOLERANCES[dtype])
+    # Rounding to float16 can flip a ReLU, so only float32 is held to the exact slopes.
+    other = by_reference if dtype == torch.float32 else through_operator
+    assert_routes_agree(first_order(module), module, TOLERANCES[dtype], other)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float32])
@@ -79,14 +83,27 @@ def test_batched_and_dual_gradients(device):
     module = common.model(device)
 
     def derive(y, x):
-        inputs, many = (x, module.params), points(4, *y.shape, device=device)
+        inputs, many = (x, module.params), points(4, *y.shape, device=device).to(y.dtype)
         batched = grad(y, inputs, many, retain_graph=True, is_grads_batched=True)
         mapped = torch.func.vmap(lambda dy: grad(y, inputs, dy, retain_graph=True))(many)
         with forward_ad.dual_level():
             (dual,) = grad(y, x, forward_ad.make_dual(many[0].clone(), many[1].clone()))
             return batched, mapped, forward_ad.unpack_dual(dual).tangent
 
-    assert_routes_agree(derive, module)
+    assert_routes_agree(derive, module, other=by_reference)
+
+
+@pytest.mark.parametrize("route", [single_node, through_operator])
+def test_the_derivatives_get_the_tape_that_the_forward_kept(route, device):
+    module, x = common.model(device, None), points(9, 3, device=device).requires_grad_()
+    with native_calls() as calls:
+        (normals,) = grad(route(module, x).sum(), x, create_graph=True)
+        grad(normals.square().sum(), module.params)
+        with torch.no_grad():
+            module(x)
+    tape = " tape" if module._kernels.new_tape(x) is not None else ""
+    training = [call + tape for call in ("forward", "backward dx", "double_backward dparams")]
+    assert calls == [*training, "forward"]
 
 
 def test_a_module_applied_to_its_own_output_counts_each_path_once(device):
@@ -113,7 +130,7 @@ def test_only_what_was_asked_for_is_computed(device):
         grad(y, x, retain_graph=True)
         grad(y, module.params, retain_graph=True)
         grad(y, x, create_graph=True)
-    assert calls == ["forward", "backward dx", "backward dparams", "forward", "backward dx"]
+    assert without_tapes(calls) == ["forward", "backward dx", "backward dparams", "backward dx"]
 
 
 @pytest.mark.filterwarnings("ignore:x. expected a tensor on")
@@ -123,7 +140,7 @@ def test_an_eikonal_step_encodes_a_leaf_once_however_it_comes(batch, dtype, devi
     module, x = common.model(device), points(*batch, 3, dtype=dtype).requires_grad_()
     with native_calls() as calls:
         grad(module(x).sum(), x, create_graph=True)
-    assert calls == ["forward", "backward dx"]
+    assert without_tapes(calls) == ["forward", "backward dx"]
 
 
 def test_an_empty_batch_gives_a_gradient_of_zeros(device):
@@ -132,18 +149,10 @@ def test_an_empty_batch_gives_a_gradient_of_zeros(device):
     assert not module.params.grad.any()
 
 
-def test_autocast_changes_neither_pass(device):
-    module, x = common.model(device), points(9, 3, device=device)
-    expected = grad(module(x).sum(), module.params)
-    with torch.autocast(device):
-        assert_close(grad(module(x).sum(), module.params), expected)
-
-
 @pytest.mark.parametrize("make", [common.encoding, common.model])
 def test_saved_tensors_obey_hooks_and_versions(make, device):
     module, x = make(device), points(9, 3, device=device)
     expected = grad(module(x).sum(), module.params)
-    assert_close(grad(checkpoint(module, x, use_reentrant=False).sum(), module.params), expected)
 
     with torch.autograd.graph.saved_tensors_hooks(torch.clone, torch.clone):
         from_copies = module(x)

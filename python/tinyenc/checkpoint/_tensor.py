@@ -31,9 +31,9 @@ class Tensor(NamedTuple):
             raise TypeError(f"{name}: expected one of {', '.join(STORAGE)}, got {dtype}")
         if torch is not None and isinstance(values, torch.Tensor):
             values = values.detach().resolve_neg()
-            bits = values.view(torch.uint16) if dtype == "bfloat16" else values
+            bits = values.view(torch.int16) if dtype == "bfloat16" else values
             values = bits.numpy(force=True)
-        elif dtype == "bfloat16":  # as JAX makes them
+        if dtype == "bfloat16":  # PyTorch's bits, or an array as JAX makes them
             values = values.view(np.uint16)
         return Tensor(dtype, np.asarray(values, STORAGE[dtype], order="C"))
 

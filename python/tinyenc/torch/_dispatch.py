@@ -79,6 +79,19 @@ def _remember(ctx: Any, options: Any, tensors: Sequence[Tensor | None]) -> None:
         ctx.save_for_forward(*tensors)
 
 
+def _with_stand_ins(results: Any) -> Any:
+    """In PyTorch 2.1, forward mode fails on a result of None, but skips a boolean tensor."""
+    if isinstance(results, Tensor):
+        return results
+    return tuple(torch.empty(0, dtype=torch.bool) if each is None else each for each in results)
+
+
+def _without_stand_ins(results: Any) -> Any:
+    if isinstance(results, Tensor):
+        return results
+    return tuple(None if each.dtype == torch.bool else each for each in results)
+
+
 def define(schema: str) -> Any:
     """Declares `tinyenc::<schema>`, and gives the operator."""
     tag = getattr(torch.Tag, "pt2_compliant_tag", None)  # It came with PyTorch 2.2.
@@ -148,7 +161,7 @@ class Operator:
 
     def _transform_publicly(self, options: Sequence[Any], tensors: Sequence[Any]) -> Any:
         # A closure hides the options from `torch.func`, which would look for tensors in them.
-        return self._public_function.apply(None, lambda: options, *tensors)
+        return _without_stand_ins(self._public_function.apply(None, lambda: options, *tensors))
 
     def _autograd_kernel(self, *args: Any) -> Any:
         # Like a built-in operator's, this kernel runs once for each level of torch.func.
@@ -164,14 +177,17 @@ class Operator:
         return self._rules.apply(run, options, *tensors)
 
     def _record_transformed(self, options: Sequence[Any], tensors: Sequence[Any]) -> Any:
-        run = functools.partial(_internals.call_for_outer_transforms, self.overload)
-        return _internals.record_in_autograd_kernel(self._rules.apply, run, options, *tensors)
+        def run(*args: Any) -> Any:
+            return _with_stand_ins(_internals.call_for_outer_transforms(self.overload, *args))
+
+        results = _internals.record_in_autograd_kernel(self._rules.apply, run, options, *tensors)
+        return _without_stand_ins(results)
 
     def _as_public_function(self) -> Any:
         """The same rules, in the form that `torch.func` takes without help from the dispatcher."""
 
         def forward(_run: None, options: Callable[[], Any], *tensors: Any) -> Any:
-            return self.overload(*tensors, *options())
+            return _with_stand_ins(self.overload(*tensors, *options()))
 
         def setup_context(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
             _remember(ctx, inputs[1](), inputs[2:])
@@ -181,7 +197,8 @@ class Operator:
                 raise NotImplementedError(
                     f"vmap of {self.overload.name()} needs PyTorch 2.5, got {torch.__version__}"
                 )
-            return self._batch(info, dims[2:], *tensors, *options())
+            results, result_dims = self._batch(info, dims[2:], *tensors, *options())
+            return _with_stand_ins(results), result_dims
 
         methods: list[Any] = [forward, setup_context, vmap, self._rules.backward, self._rules.jvp]
         members = {method.__name__: staticmethod(method) for method in methods}

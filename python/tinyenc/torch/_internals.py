@@ -1,7 +1,7 @@
 """Every private interface of PyTorch that tinyenc uses, and what differs between its versions.
 
 Each private interface comes with the reason for using it, and with a fallback made of public ones
-that takes over if a version of PyTorch lacks it. A fallback is slower but gives the same results.
+that takes over if a version of PyTorch lacks it. A fallback is slower, but its values are the same.
 """
 
 from __future__ import annotations
@@ -107,7 +107,8 @@ _will_engine_execute = _private("torch._C:_will_engine_execute_node", lambda nod
 def will_run(node: Any) -> bool:
     """Whether this backward pass uses the gradient that `node` receives.
 
-    Without it, the normals of a field would also pay for the gradient of its whole table.
+    The fallback says yes. Normals then pay for the gradient of a whole table, and an encoding
+    refuses `torch.autograd.functional.hvp`, whose unused gradients are of the third order.
     """
     try:
         return bool(_will_engine_execute(node))

@@ -15,7 +15,7 @@ from torch import Tensor
 from tinyenc import _core
 from tinyenc.torch._description import model_of
 from tinyenc.torch._internals import current_stream, is_deterministic
-from tinyenc.torch._tensors import TYPES, empty, empty_on_cpu, flat, level_tensor, view
+from tinyenc.torch._tensors import TYPES, empty, flat, level_tensor, view
 
 if TYPE_CHECKING:
     from tinyenc._core import _Call, _View
@@ -54,8 +54,9 @@ class Kernels:
         self._dtype, self._type = dtype, TYPES[dtype]
         self._max_level, self._loss_scale = max_level, loss_scale
         self._index = _core.CPU if device.type == "cpu" else device.index
-        self._empty = empty_on_cpu if device.type == "cpu" else Tensor.new_empty
+        self._empty = empty if device.type == "cpu" else Tensor.new_empty
         self._tape_dtype, self._tape_width = tape_layout(description, device, real, dtype)
+        self._on_device = torch.empty(0, device=device)
         self._one_hots: dict[int, Tensor] = {}
 
     def __deepcopy__(self, memo: Any) -> Kernels:
@@ -83,12 +84,18 @@ class Kernels:
         return dy
 
     def forward(self, x: Tensor, params: Tensor, tape: Tensor | None) -> Tensor:
-        x_view, width = view(x), self._n_outputs
-        params = params.contiguous()
-        y = self._empty(x, x_view[2], width, dtype=self._dtype)
-        y_view = y.data_ptr(), self._type, x_view[2], width, width, 1
-        tape_view = None if tape is None else view(tape)
-        self._native.forward(x_view, flat(params), y_view, tape_view, self._call(), self._allocate)
+        # This is all the work of an inference, so it spells out `view` and `flat`.
+        (n_points, n_inputs), (point_stride, input_stride) = x.shape, x.stride()
+        params, width = params.contiguous(), self._n_outputs
+        y = self._empty(x, n_points, width, dtype=self._dtype)
+        self._native.forward(
+            (x.data_ptr(), TYPES[x.dtype], n_points, n_inputs, point_stride, input_stride),
+            (params.data_ptr(), TYPES[params.dtype], params.numel()),
+            (y.data_ptr(), self._type, n_points, width, width, 1),
+            None if tape is None else view(tape),
+            self._call(),
+            self._allocate,
+        )
         return y
 
     def backward(
@@ -180,7 +187,7 @@ class Kernels:
 
     def _allocate(self, n_bytes: int) -> tuple[int, object]:
         """The core drops a workspace once its work is queued; the allocator orders its reuse."""
-        workspace = empty(self.device, torch.uint8, n_bytes)
+        workspace = self._empty(self._on_device, n_bytes, dtype=torch.uint8)
         return workspace.data_ptr(), workspace
 
 

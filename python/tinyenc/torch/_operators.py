@@ -67,10 +67,11 @@ def hessian_times(
         return *gradient(route, at[0], at[1], along_dy, tape, wanted[:2]), None
     if True not in wanted:
         return _NOTHING
-    tensors: Any = (*at, along_x, along_params, along_dy, tape)
     if isinstance(route, Kernels) and not is_grad_enabled() and is_plain(*direction):
-        return route.double_backward(*tensors, wanted=wanted)  # type: ignore[misc]
-    return double_backward_operator.dispatch((*_settings(route), wanted), *tensors)
+        return route.double_backward(
+            at[0], at[1], at[2], along_x, along_params, along_dy, tape, wanted
+        )
+    return double_backward_operator.dispatch((*_settings(route), wanted), *at, *direction, tape)
 
 
 def _third_derivative_times(

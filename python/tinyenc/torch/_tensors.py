@@ -58,19 +58,13 @@ def flat(contiguous: Tensor) -> _Params:
     return contiguous.data_ptr(), TYPES[contiguous.dtype], contiguous.numel()
 
 
-def empty(device: torch.device, dtype: torch.dtype, *shape: int) -> Tensor:
-    """Memory for the core to fill."""
-    # PyTorch parses separate sizes faster than a tuple.
-    tensor = torch.empty(*shape, dtype=dtype, device=device)
-    if tensor.is_cpu and tensor.nbytes >= _HUGE_PAGE_THRESHOLD:
+def empty(like: Tensor, *shape: int, dtype: torch.dtype) -> Tensor:
+    """Memory for the core to fill, on the device of `like`."""
+    tensor = like.new_empty(*shape, dtype=dtype)  # PyTorch parses a tuple more slowly.
+    if tensor.nbytes >= _HUGE_PAGE_THRESHOLD and tensor.is_cpu:
         # Faulting in fresh small pages can cost as much as the kernel that writes them.
         _core.advise_huge_pages(tensor.data_ptr(), tensor.nbytes)
     return tensor
-
-
-def empty_on_cpu(like: Tensor, *shape: int, dtype: torch.dtype) -> Tensor:
-    """`empty`, with the signature of `Tensor.new_empty`, which is all that a GPU needs."""
-    return empty(like.device, dtype, *shape)
 
 
 def call(like: Tensor) -> _Call:

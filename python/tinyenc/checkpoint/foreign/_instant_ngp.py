@@ -94,7 +94,7 @@ def load_snapshot(document: dict[str, Any], vector: Vector, request: Request) ->
             starts = _nerf_weights(snapshot, encoding, nerf.dataset.n_extra_learnable_dims)
             return _matching.table_after(vector, encoding, starts, "the two networks")
         network = _network(snapshot.network, "network")
-    return _matching.whole_module(vector, encoding, network, n_outputs or request.n_output_dims)
+        return _matching.whole_module(vector, encoding, network, n_outputs or request.n_output_dims)
 
 
 def predates_modes(document: dict[str, Any]) -> bool:

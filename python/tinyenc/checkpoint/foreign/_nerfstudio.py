@@ -37,8 +37,8 @@ def load_field(state: StateDict, request: Request) -> Contents | None:
             del config["finest_resolution"]
         with config_from_file():
             encoding = create(3, {"otype": "HashGrid", **config})
-        networks = [{"n_neurons": width, "n_hidden_layers": 1} for width in _NETWORK_WIDTHS]
-        starts = [_matching.table_start(encoding, network, 1) for network in networks]
+            networks = [{"n_neurons": width, "n_hidden_layers": 1} for width in _NETWORK_WIDTHS]
+            starts = [_matching.table_start(encoding, network, 1) for network in networks]
         try:
             return _matching.table_after(
                 state.vector, encoding, starts if has_network else [0], "the network"

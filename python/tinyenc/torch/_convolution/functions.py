@@ -56,7 +56,7 @@ def continuous_conv(
         normalize: Divides by the sum of an output's `neighbors_importance`, or its count of edges.
         interpolation: "linear", "linear_border" or "nearest_neighbor".
         max_temp_mem_MB: The most scratch memory to take, in MiB, unless 32 points need more.
-        allow_tf32: Lets a GPU's matrix products round their factors to 10 bits.
+        allow_tf32: Lets a GPU's products round their factors to 10 bits, if PyTorch's TF32 is on.
         workspace: Scratch memory to use instead, here and in the backward pass. See
             `continuous_conv_workspace_size`.
 

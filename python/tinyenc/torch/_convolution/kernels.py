@@ -11,8 +11,9 @@ from torch.utils.dlpack import from_dlpack
 
 from tinyenc import _core
 from tinyenc.torch import _tensors
-from tinyenc.torch._convolution import checks, products
+from tinyenc.torch._convolution import checks
 from tinyenc.torch._convolution.graph import Graph
+from tinyenc.torch._convolution.products import Products
 
 # In the order of the enums in tinyenc/math/filter.h.
 MAPPINGS = ("ball_to_cube_radial", "ball_to_cube_volume_preserving", "identity")
@@ -56,10 +57,10 @@ def convolve(filters: Tensor, features: Tensor, *arguments: Any) -> Tensor:
         graph = graph.with_normalizers(options.transposed)
     n_rows, matrix = len(graph.out_positions), filters.flatten(0, 3)
     buffer = _patch_buffer(filters, n_rows, len(matrix), options)
-    y = _tensors.empty(filters.device, filters.dtype, n_rows, filters.shape[4])
-    with products.precision(filters, options.allow_tf32):
-        for rows, patches in _chunks(filters, features, graph, options, buffer):
-            products.multiply(patches, matrix, y[rows], options.workspace is None)
+    y = _tensors.empty(filters, n_rows, filters.shape[4], dtype=filters.dtype)
+    products = Products(options.workspace is None, options.allow_tf32)
+    for rows, patches in _chunks(filters, features, graph, options, buffer):
+        products.multiply(patches, matrix, y[rows])
     return y
 
 
@@ -77,19 +78,19 @@ def backward(
         # The other operator's patches of dy give both gradients, so one pass is enough.
         graph = graph.reversed(options.transposed, options.normalize)
         options = options._replace(transposed=not options.transposed)
-        dfeatures = _tensors.empty(filters.device, filters.dtype, *features.shape)
+        dfeatures = _tensors.empty(filters, *features.shape, dtype=filters.dtype)
         filters, features, dy = filters.transpose(3, 4), dy, features
 
     matrix = filters.flatten(0, 3)
     total = matrix.new_zeros(matrix.shape) if wants_filters else None
     copies = 2 * filters.nbytes if wants_features else 0
     buffer = _patch_buffer(filters, len(dy), len(matrix), options, copies, may_replace=True)
-    with products.precision(filters, options.allow_tf32):
-        for rows, patches in _chunks(filters, features, graph, options, buffer):
-            if dfeatures is not None:
-                products.multiply(patches, matrix, dfeatures[rows], options.workspace is None)
-            if total is not None:
-                products.accumulate(patches, dy[rows], total, options.workspace is None)
+    products = Products(options.workspace is None, options.allow_tf32)
+    for rows, patches in _chunks(filters, features, graph, options, buffer):
+        if dfeatures is not None:
+            products.multiply(patches, matrix, dfeatures[rows])
+        if total is not None:
+            products.accumulate(patches, dy[rows], total)
     if total is None:
         return None, dfeatures
     dfilters = total.view(filters.shape)
@@ -112,7 +113,7 @@ def _patch_buffer(
         if filters.is_cpu:  # The products take some of the budget.
             share = max(_BYTES_PER_THREAD, _ROWS_PER_THREAD * row_bytes)
             budget = min(budget // 2, share * torch.get_num_threads())
-        memory = _tensors.empty(filters.device, torch.uint8, max(minimum, min(budget, maximum)))
+        memory = _tensors.empty(filters, max(minimum, min(budget, maximum)), dtype=torch.uint8)
     else:
         checks.check_device("workspace", options.workspace, filters)
         if not options.workspace.is_contiguous():

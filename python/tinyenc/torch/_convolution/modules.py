@@ -130,7 +130,8 @@ class _Layer(torch.nn.Module):
             **{key: config[key] for key in _OPERATOR_KEYS},
         )
         if self.dense is not None:
-            y = y + self.dense(inp_features.to(y.dtype))
+            # Neither autocast nor TF32 touches a float64 product, and this one is small.
+            y = y + (inp_features.double() @ self.dense.weight.double().T).to(y.dtype)
         return ACTIVATIONS[config["activation"]](y if self.bias is None else y + self.bias)
 
     def find_neighbors(
@@ -239,7 +240,9 @@ def load(
     is_forward = layout.config["otype"] == "ContinuousConv"
     module = (ContinuousConv if is_forward else ContinuousConvTranspose)(*layout, device="meta")
     state = {
-        name: torch.from_numpy(storage).view(getattr(torch, dtype)).to(or_default(device))
+        name: torch.from_numpy(storage.view(f"<i{storage.itemsize}"))
+        .view(getattr(torch, dtype))
+        .to(or_default(device))
         for name, (dtype, storage) in tensors.items()
     }
     module.load_state_dict(state, assign=True)

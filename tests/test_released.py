@@ -1,0 +1,77 @@
+"""Every release must load what the earlier ones stored. Add folders, but never change one."""
+
+import pickle
+import pickletools
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import tinyenc
+import tinyenc.torch as tcnn
+from pytorch import common
+from pytorch.common import assert_close
+
+FOLDER = Path(__file__).parent / "released"
+
+
+def every(pattern):
+    paths = sorted(FOLDER.glob(f"*/{pattern}"))
+    return pytest.mark.parametrize(
+        "path", paths, ids=lambda path: f"{path.parent.name}/{path.name}"
+    )
+
+
+def assert_gives_its_output(function, path):
+    with np.load(path.with_name("expected.npz")) as expected:
+        x, y = torch.from_numpy(expected["x"]), torch.from_numpy(expected[path.stem])
+    assert_close(function(x, x) if path.stem == "convolution" else function(x), y)
+
+
+def of_tensors(model, params):
+    return lambda x: torch.from_numpy(model.forward(x.numpy(), params))
+
+
+@every("*.safetensors")
+def test_a_checkpoint_loads_and_is_saved_as_it_was(path, tmp_path):
+    module = tcnn.load(path, device="cpu")
+    assert_gives_its_output(module, path)
+    if path.stem != "convolution":
+        assert_gives_its_output(of_tensors(*tinyenc.load_model(path)), path)
+    module.save(tmp_path / "again")
+    assert (tmp_path / "again").read_bytes() == path.read_bytes()
+
+
+@every("*.pt")
+def test_a_pickled_module_loads_and_is_pickled_again(path):
+    module = torch.load(path, weights_only=False)
+    assert_gives_its_output(module, path)
+    assert_gives_its_output(pickle.loads(pickle.dumps(module)), path)
+
+
+@every("*.pickle")
+def test_a_pickled_encoding_loads(path):
+    assert_gives_its_output(of_tensors(*pickle.loads(path.read_bytes())), path)
+
+
+@common.needs_torch("2.11")  # PyTorch changes the format of the archive.
+@every("*.pt2")
+def test_an_exported_program_loads(path):
+    assert_gives_its_output(torch.export.load(path).module(), path)
+
+
+def test_a_new_pickle_names_only_public_things(tmp_path):
+    modules = [make("cpu") for make in (common.encoding, common.network, common.model)]
+    for module in modules:
+        module(common.points(2, 3))
+    model = tinyenc.create_model(3, 1, {"encoding": common.SMOOTH, "network": common.MLP})
+    convolutions = tcnn.ContinuousConv(1, 1), tcnn.ContinuousConvTranspose(1, 1)
+    torch.save([*modules, *convolutions, model, model.encoding], tmp_path / "all.pt")
+    with zipfile.ZipFile(tmp_path / "all.pt") as archive:
+        operations = pickletools.genops(archive.read("all/data.pkl"))
+    names = {name.replace(" ", ".") for code, name, _ in operations if code.name == "GLOBAL"}
+    ours = {name for name in names if name.startswith("tinyenc")}
+    public = {f"{each.__name__}.{name}" for each in (tinyenc, tcnn) for name in each.__all__}
+    assert len(ours) == 7 and ours <= public
