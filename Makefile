@@ -1,7 +1,8 @@
-# make demo       fits a photograph; IMAGE=path picks another
-# make test       runs all the tests
-# make lint       checks style and types
-# make sanitize   runs the core's tests under sanitizers, on Linux with GCC
+# make demo            fits a photograph; IMAGE=path picks another
+# make test            runs all the tests
+# make test-versions   runs PyTorch's tests on its oldest and newest releases; needs micromamba
+# make lint            checks style and types
+# make sanitize        runs the core's tests under sanitizers, on Linux with GCC
 #
 # Each installs what it needs into $(VENV), and changes no other environment.
 
@@ -21,15 +22,44 @@ sanitized_tests := $(addprefix tests/,checkpoint cli config convolution cuda/tes
     encodings/test_deterministic.py::test_the_cpu_gives_the_same_bits \
     encodings/test_level_of_detail.py::test_boundaries) \
   -k 'not test_many_points or 3d-f2-rays or permuto-3d'
+oldest_torch := 2.1.2
+newest_torch := 2.14.1
+# Training an example and starting processes take long, and depend little on the version.
+version_tests := tests/pytorch tests/test_released.py tests/convolution/test_derivatives.py \
+  tests/convolution/test_files.py \
+  $(addprefix --ignore=tests/pytorch/,test_distributed.py test_fit_sdf.py)
+version_packages := hypothesis msgpack pydantic pytest pytest-xdist pyyaml safetensors scipy tqdm
 native_sources := $(shell find CMakeLists.txt cmake include src)
 
-.PHONY: demo test lint sanitize
+.PHONY: demo test test-versions lint sanitize
 
 demo: $(VENV)/has-examples
 	@$(python) examples/fit_image.py $${IMAGE:+"$$IMAGE"}
 
 test: $(VENV)/has-examples $(VENV)/has-test $(VENV)/has-nvrtc
 	$(python) -m pytest --numprocesses=auto --maxprocesses=8
+
+# The core does not link to PyTorch, so a copy of the package serves every release of it.
+test-versions: $(VENV)/has-tinyenc $(VENV)/has-torch-$(oldest_torch) $(VENV)/has-torch-$(newest_torch)
+	rm -rf $(VENV)/copy && mkdir $(VENV)/copy && cp -R python/tinyenc $(VENV)/copy
+	cp "$$($(python) -c 'import tinyenc; print(tinyenc._core.__file__)')" $(VENV)/copy/tinyenc
+	for version in $(oldest_torch) $(newest_torch); do \
+	  PYTHONPATH=$(abspath $(VENV))/copy $(VENV)/torch-$$version/bin/python -m pytest \
+	    --numprocesses=auto --maxprocesses=8 -m 'not cuda' $(version_tests) || exit; \
+	done
+
+$(VENV)/has-torch-$(oldest_torch): | $(VENV)/has-tinyenc
+	micromamba create --yes --quiet --prefix $(abspath $(VENV))/torch-$(oldest_torch) \
+	  --channel conda-forge 'pytorch=$(oldest_torch)=cpu_generic*' 'numpy<2' pip 'setuptools<80' \
+	  python=$$($(python) -c 'import sysconfig; print(sysconfig.get_python_version())')
+	$(VENV)/torch-$(oldest_torch)/bin/python -m pip install --quiet 'numpy<2' $(version_packages)
+	@touch $@
+
+$(VENV)/has-torch-$(newest_torch): | $(VENV)/has-tinyenc
+	$(python) -m venv $(VENV)/torch-$(newest_torch)
+	$(VENV)/torch-$(newest_torch)/bin/python -m pip install --disable-pip-version-check --quiet \
+	  torch==$(newest_torch) $(version_packages)
+	@touch $@
 
 lint: $(VENV)/has-lint
 	$(python) -m ruff check

@@ -128,7 +128,8 @@ def rough_distance(points: Tensor, surface: Tensor, normals: Tensor) -> Tensor:
 def train(
     model: torch.nn.Module, cloud: Tensor, normals: Tensor, steps: int, batch: int, quiet: bool
 ) -> None:
-    optimizer = torch.optim.Adam(model.parameters(), 5e-3, (0.9, 0.99), eps=1e-15, fused=True)
+    fused = cloud.is_cuda or torch.__version__ >= "2.4"
+    optimizer = torch.optim.Adam(model.parameters(), 5e-3, (0.9, 0.99), eps=1e-15, fused=fused)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
     for step in trange(steps, disable=quiet or None):
         detail = min(1.0, 0.2 + 1.2 * step / steps)

@@ -29,7 +29,7 @@ def test_transforms_and_the_compiler_agree_with_autograd(transposed):
 
     expected = torch.autograd.grad(loss(*leaves), leaves)
     torch.testing.assert_close(torch.func.grad(loss, (0, 1))(*leaves), expected)
-    compiled = torch.compile(loss, fullgraph=True, backend="aot_eager")
+    compiled = torch.compile(loss, fullgraph=torch.__version__ >= "2.6", backend="aot_eager")
     torch.testing.assert_close(torch.autograd.grad(compiled(*leaves), leaves), expected)
 
 

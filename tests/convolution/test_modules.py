@@ -168,6 +168,6 @@ def test_copies_and_the_compiled_module_agree(kind):
     module = kind(2, 3, {"extent": 1, "window_function": "Poly6"}, device="cpu")
     call = torch.rand(20, 2), torch.rand(20, 3)
     expected, edges = module(*call), module.find_neighbors(call[1])
-    compiled = torch.compile(module, fullgraph=True, backend="aot_eager")
+    compiled = torch.compile(module, fullgraph=torch.__version__ >= "2.6", backend="aot_eager")
     for other in (copy.deepcopy(module), pickle.loads(pickle.dumps(module)), compiled):
         torch.testing.assert_close(other(*call, **edges), expected)

@@ -32,6 +32,10 @@ def test_the_minimum_serves_at_any_address_and_nothing_around_it_is_touched(star
     assert (memory != 255).any()
 
 
+def start_of(event):
+    return event.start_ns() if hasattr(event, "start_ns") else event.start_us()
+
+
 def test_storage_that_is_itself_unaligned():
     call, dy = random_call(0, False, shape=SHAPE)
     memory = bytearray(tcnn.continuous_conv_workspace_size(**call)[0] + 1)
@@ -57,7 +61,7 @@ def scratch_bytes(run):
     """The peak of PyTorch's memory on the CPU, less what `run` returns."""
     with torch.autograd.profiler.profile(profile_memory=True) as profile:
         _kept = run()
-    events = sorted(profile.kineto_results.events(), key=lambda event: event.start_ns())
+    events = sorted(profile.kineto_results.events(), key=start_of)
     held = list(itertools.accumulate(e.nbytes() for e in events if e.name() == "[memory]"))
     return max(held) - held[-1]
 

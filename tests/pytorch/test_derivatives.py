@@ -233,6 +233,7 @@ def test_the_third_order_through_a_table_raises():
         third_by_autograd(common.model("cpu"), points(3))
 
 
+@common.needs_torch("2.4")
 @pytest.mark.parametrize("name", ["hessian", "grad of jvp", "jacrev of jacrev"])
 def test_the_second_order_of_a_network_stays_in_the_core(name, monkeypatch):
     monkeypatch.delattr("tinyenc.torch._higher_orders.composed")

@@ -85,10 +85,10 @@ def changed(read, write, value):
         write(before)
 
 
-def product_flag(name, value):
+def product_flag(name, value, since):
     matmul = torch.backends.cuda.matmul
-    if not hasattr(matmul, name):
-        pytest.skip(f"this PyTorch has no {name}")
+    if torch.__version__ < since:
+        pytest.skip(f"needs PyTorch {since}")
     return changed(lambda: getattr(matmul, name), lambda to: setattr(matmul, name, to), value)
 
 
@@ -96,7 +96,7 @@ SETTINGS = {
     "precision": lambda: changed(
         torch.get_float32_matmul_precision, torch.set_float32_matmul_precision, "medium"
     ),
-    "float16 sums": lambda: product_flag("allow_fp16_accumulation", True),
+    "float16 sums": lambda: product_flag("allow_fp16_accumulation", True, since="2.7"),
     "default type": lambda: changed(torch.get_default_dtype, torch.set_default_dtype, torch.half),
     "default device": lambda: torch.device("meta"),
 }

@@ -88,7 +88,7 @@ _transforms = _private("torch._C._functorch:get_interpreter_stack")
 def may_exceed_second_order() -> bool:
     """Whether the transforms at work take three derivatives, or two in forward mode.
 
-    The fallback suspects every use of `torch.func`.
+    The fallback, which PyTorch 2.1 needs, suspects every use of `torch.func`.
     """
     if not is_in_torch_func():
         return False

@@ -68,7 +68,7 @@ class Module(torch.nn.Module):
         """Maps [..., n_input_dims] of any float type to [..., n_output_dims] of `self.dtype`."""
         route, points, params = self._prepare(x)
         y: Tensor = _operators.evaluate(route, points, params)
-        return y if points is x or x.dim() == 2 else y.view(*x.shape[:-1], self.n_output_dims)
+        return y if x.dim() == 2 else y.view(*x.shape[:-1], self.n_output_dims)
 
     def value_and_gradient(self, x: Tensor, output: int = 0) -> tuple[Tensor, Tensor]:
         """`y = self(x)`, and the gradient of `y[..., output]` with respect to `x`.
@@ -84,7 +84,7 @@ class Module(torch.nn.Module):
             output = _integer("output", output, -width, width - 1) % width
         route, points, params = self._prepare(x)
         y, gradient = _operators.value_and_gradient(route, points, params, output)
-        if points is x or x.dim() == 2:
+        if x.dim() == 2:
             return y, gradient
         return y.view(*x.shape[:-1], self.n_output_dims), gradient.view(x.shape)
 
