@@ -69,10 +69,6 @@ def make_step(kind: str, module: Any, points: torch.Tensor) -> Step:
 
 
 def build(library: ModuleType, workload: Workload, dtype: torch.dtype) -> Any:
-    if workload.network:
-        return library.NetworkWithInputEncoding(
-            workload.n_input_dims, workload.n_output_dims, workload.config, workload.network
-        )
     return library.Encoding(workload.n_input_dims, workload.config, dtype=dtype)
 
 

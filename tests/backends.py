@@ -8,6 +8,7 @@ import itertools
 import math
 import os
 
+import pytest
 import torch
 
 from tinyenc import _core
@@ -161,3 +162,24 @@ class Backend:
             results = (views.get("ddx"), address.get("ddparams", 0), accumulate, views.get("ddy"))
             call(native.double_backward, dy, v, w, views.get("u"), *results)
         assert all((guard.cpu() == 255).all() for guard in guards), "wrote outside the workspace"
+
+
+CPU_PATHS = _core.cpu_info()["paths"]
+
+
+@pytest.fixture(autouse=True, scope="package")
+def one_torch_thread():
+    """The reference works on tiny tensors, where PyTorch's threads only get in the way."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.fixture(params=[*CPU_PATHS, pytest.param("cuda", marks=pytest.mark.cuda)])
+def backend(request):
+    before = _core.cpu_info()["path"]
+    if request.param in CPU_PATHS:
+        _core.set_cpu_path(request.param)
+    yield Backend(request.param)
+    _core.set_cpu_path(before)

@@ -71,6 +71,7 @@ struct FixedLeaf {
   MathId math;
   Words settings;
   int group_inputs;
+  int n_steps;
   int group_width;
   int n_groups;
   std::int64_t first_input = 0;
@@ -81,6 +82,7 @@ struct FixedLeaf {
       : math(id_of(maths)),
         settings(to_words(std::span(&maths, 1))),
         group_inputs(Math::n_inputs),
+        n_steps(maths.n_steps()),
         group_width(maths.n_steps() * maths.step_width()),
         n_groups(groups) {}
 

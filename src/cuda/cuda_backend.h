@@ -6,8 +6,7 @@
 
 namespace tinyenc::cuda {
 
-/// Chooses a kernel and a launch shape for each loop. Tables are in table_launches.cpp, and the
-/// rest in fixed_launches.cpp.
+/// Chooses a kernel and a launch shape for each loop. Its members are in launch/.
 class CudaBackend final : public Backend {
  public:
   CudaBackend(Launcher& launcher, bool deterministic)
@@ -35,6 +34,9 @@ inline Matrix matrix_of(ConstView view) {
   return {const_cast<void*>(view.data), view.point_stride, view.feature_stride};
 }
 
+/// The constant by which a kernel knows the type of an array that may be left out.
+inline int type_or_none(ConstView view) { return view.data ? static_cast<int>(view.dtype) : -1; }
+
 /// The most features, a power of two of 16 bytes at most, that every row can move at once.
 inline int vector_width(ConstView view) {
   if (view.feature_stride != 1) return 1;
@@ -42,6 +44,11 @@ inline int vector_width(ConstView view) {
   const std::uint64_t bits =
       reinterpret_cast<std::uintptr_t>(view.data) | view.point_stride * size | 16;
   return static_cast<int>((bits & -bits) / size);
+}
+
+inline Array array_of(ConstView view) {
+  const int widest = view.dtype == DType::Float64 ? 2 : 4;
+  return {matrix_of(view), vector_width(view) >= widest && view.n_features % 4 == 0};
 }
 
 }  // namespace tinyenc::cuda

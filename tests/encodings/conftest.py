@@ -1,30 +1,11 @@
 import pytest
 import torch
 
-from backends import Backend
+from backends import backend, one_torch_thread
 from cases import Case
 from samples import SAMPLES
-from tinyenc import _core
 
-CPU_PATHS = _core.cpu_info()["paths"]
-
-
-@pytest.fixture(autouse=True, scope="package")
-def one_torch_thread():
-    """The reference works on tiny tensors, where PyTorch's threads only get in the way."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(before)
-
-
-@pytest.fixture(params=[*CPU_PATHS, pytest.param("cuda", marks=pytest.mark.cuda)])
-def backend(request):
-    before = _core.cpu_info()["path"]
-    if request.param in CPU_PATHS:
-        _core.set_cpu_path(request.param)
-    yield Backend(request.param)
-    _core.set_cpu_path(before)
+__all__ = ["backend", "one_torch_thread"]
 
 
 @pytest.fixture(params=SAMPLES)

@@ -16,10 +16,15 @@ struct OneBlob {
   TINYENC_FN void values(const Real* x, int bin, Emit emit) const {
     using Scalar = ScalarOf<Real>;
     const Real centre = x[0] * Scalar(n_bins);
-    const auto mass = [&](int edge) TINYENC_LAMBDA {
-      return kernel_integral(Scalar(edge + 1) - centre) - kernel_integral(Scalar(edge) - centre);
+    const auto mass = [&](PlainOf<Real> edge) TINYENC_LAMBDA {
+      return kernel_integral(edge + Scalar(1) - centre) - kernel_integral(edge - centre);
     };
-    emit(0, mass(bin - n_bins) + mass(bin) + mass(bin + n_bins));
+    const PlainOf<Real> edge = Scalar(bin), period = Scalar(n_bins);
+    if (n_bins < 4) return emit(0, mass(edge - period) + mass(edge) + mass(edge + period));
+    // The kernel covers three bins at most, so only the nearest copy of this one can have mass.
+    const Scalar reach = Scalar(n_bins / 2);
+    emit(0, mass(select(primal(centre) < edge - reach, edge - period,
+                        select(primal(centre) > edge + reach, edge + period, edge))));
   }
 
  private:

@@ -1,5 +1,8 @@
 #include "cuda/jit/kernel.h"
 
+#include <array>
+#include <bit>
+
 namespace tinyenc::cuda {
 
 std::string Kernel::name() const {
@@ -10,12 +13,15 @@ std::string Kernel::name() const {
 
 std::string Kernel::key() const {
   std::string bytes;
-  bytes.reserve(256);
+  bytes.reserve(768);
   const auto add = [&](std::int64_t value) {
     bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
   };
   bytes.append(entry).push_back('\0');
   add(block_size);
+  add(resident_blocks);
+  add(layers.size());
+  bytes.append(reinterpret_cast<const char*>(layers.data()), layers.size() * sizeof(FusedLayer));
   for (const Constant& constant : constants) add(constant.value);
   for (const Leaf& leaf : leaves) {
     for (auto value :
@@ -34,18 +40,32 @@ std::string Kernel::source() const {
   for (const auto& [constant, value] : constants) {
     text += std::string("  static constexpr int ") + constant + " = " + to_string(value) + ";\n";
   }
+  if (!layers.empty()) {
+    text += "  static constexpr FusedLayer layers[] = {";
+    for (const FusedLayer& layer : layers) {
+      text += "{";
+      for (const int value : std::bit_cast<std::array<int, sizeof layer / sizeof(int)>>(layer)) {
+        text.append(to_string(value)).append(", ");
+      }
+      text += "}, ";
+    }
+    text += "};\n";
+  }
   text += "  using Leaves = List<";
   for (const Leaf& leaf : leaves) {
     text += std::string(&leaf == leaves.data() ? "" : ", ") + "Leaf<math::" + name_of(leaf.math);
-    for (const auto value : {leaf.first_input, leaf.first_output, leaf.n_groups}) {
+    for (const auto value :
+         {leaf.first_input, leaf.first_output, leaf.n_groups, leaf.n_steps, leaf.step_width}) {
       text.append(", ").append(to_string(value));
     }
     for (const std::uint32_t word : leaf.settings)
       text.append(", ").append(to_string(word)).append("u");
     text += ">";
   }
-  text += ">;\n};\nextern \"C\" __global__ void __launch_bounds__(Constants::block_size) " + name();
-  text += "(\n    const __grid_constant__ Arguments<Constants> arguments) {\n  ";
+  text += ">;\n};\nextern \"C\" __global__ void __launch_bounds__(Constants::block_size";
+  if (resident_blocks > 0) text.append(", ").append(to_string(resident_blocks));
+  text += ") " + name() + "(\n    const __grid_constant__ decltype(argument_of(";
+  text += std::string(entry) + "<Constants>)) arguments) {\n  ";
   return text + entry + "<Constants>(arguments);\n}\n";
 }
 

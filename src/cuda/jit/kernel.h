@@ -4,10 +4,11 @@
 #include <vector>
 
 #include "core/plan.h"
+#include "cuda/kernels/arguments.h"
 
 namespace tinyenc::cuda {
 
-/// One instantiation of a template in kernels/: `entry<Constants>(Arguments<Constants>)`.
+/// One instantiation of a template in kernels/: `entry<Constants>(arguments)`.
 /// It holds only numbers and our own names, so no text of a user's can reach the compiler.
 struct Kernel {
   struct Constant {
@@ -23,6 +24,7 @@ struct Kernel {
     MathId math;
     const Words& settings;
     std::int64_t first_input = 0, first_output = 0, n_groups = 1;
+    std::int64_t n_steps = 0, step_width = 0;  ///< of a leaf without parameters
   };
 
   const char* header;
@@ -30,6 +32,14 @@ struct Kernel {
   int block_size;
   std::vector<Constant> constants;
   std::vector<Leaf> leaves = {};
+  std::vector<FusedLayer> layers = {};
+  int resident_blocks =
+      0;  ///< if not 0, the compiler leaves registers for this many blocks at once
+
+  void add_leaf(const FixedLeaf& leaf, std::int64_t first_output) {
+    leaves.push_back({leaf.math, leaf.settings, leaf.first_input, first_output, leaf.n_groups,
+                      leaf.n_steps, leaf.group_width / leaf.n_steps});
+  }
 
   /// What profilers, logs and the cache call it.
   std::string name() const;

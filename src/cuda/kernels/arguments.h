@@ -20,15 +20,16 @@ struct FixedPoint {
 
 struct TableArguments {
   Matrix x, direction, y, dx;  ///< y is the output or its gradient
-  void* table;                 ///< the parameters or their gradient
+  Matrix y_direction;
+  void* table;  ///< the parameters or their gradient
   const void* table_direction;
   FixedPoint fixed_point;
   long long n_points;
   int first_level, n_levels;  ///< of this launch
   int total_levels;
   int group_size;
-  int crowded_rows;  ///< those of the leading levels that are summed in shared memory
-  int y_vector_width;
+  int crowded_rows;    ///< those of the leading levels that are summed in shared memory
+  int y_vector_width;  ///< of y and of its direction
 };
 
 template <class Math>
@@ -40,6 +41,58 @@ struct LevelArguments {
 struct FixedArguments {
   Matrix x, direction, y, dx;
   long long n_points;
+};
+
+/// An array of the caller's, which may have any layout.
+struct Array : Matrix {
+  bool moves_by_four;  ///< whether its rows consist of aligned runs of four values
+};
+
+/// Where a kernel adds the gradient of its layers. Each block, or each share of the points, has a
+/// part of its own if `part_stride` is not 0.
+struct GradientTarget {
+  void *matrices, *biases;
+  long long part_stride;
+};
+
+/// Each pair is an array and its tangent. Gradients are those before an activation.
+struct NetworkArguments {
+  Matrix input[2], kept[2], output_gradient[2], input_gradient[2];
+  Array y, dy[2];
+  GradientTarget gradient;
+  const unsigned* largest_tangent;  ///< null if tangents are not scaled
+  long long n_points;
+  float loss_scale;
+};
+
+struct FusedArguments : NetworkArguments {
+  void *matrices, *biases;  ///< those of the kernel's first layer
+  Matrix x, dx;             ///< of a fused encoding
+};
+
+/// The constants of one layer of a fused kernel.
+struct FusedLayer {
+  int n_inputs, n_outputs, activation;
+  int matrix_offset, bias_offset;  ///< from those of the kernel's first layer
+  int weights_tile, input_tile;    ///< bytes into shared memory
+  int kept_column, slopes_column;  ///< where forward writes the output to `kept`, or -1
+  int row_warps, column_warps;     ///< how backward divides the matrix's gradient
+};
+
+/// One step of a general product takes this many bytes of each row or column along the sum.
+inline constexpr int product_depth_bytes = 64;
+
+/// The product of `input` and `factor`. Here `kept` and `slopes` start at the layer's own columns.
+struct ProductArguments : NetworkArguments {
+  Matrix factor[2] = {}, slopes[2] = {}, bias[2] = {};
+  long long n_rows = 0, n_columns = 0, n_terms = 0;
+};
+
+struct ConvertArguments {
+  Array from;
+  Matrix to;
+  unsigned* largest_tangent;
+  long long n_rows, n_columns;
 };
 
 struct ReduceArguments {

@@ -16,15 +16,20 @@ inline constexpr u32 whole_warp = ~0u;
 TINYENC_FN constexpr int smaller(int a, int b) { return a < b ? a : b; }
 TINYENC_FN int lane_index() { return threadIdx.x % warp_size; }
 
+/// What a kernel's entry function takes.
+template <class Argument>
+Argument argument_of(void (*entry)(const Argument&));
+
 template <class... Items>
 struct List {};
 
 /// An encoding's maths with its settings, as the words of the struct, and its place in a launch.
-template <class Math_, int first_input_, int first_output_, int n_groups_, u32... words>
+template <class Math_, int first_input_, int first_output_, int n_groups_, int n_steps_,
+          int step_width_, u32... words>
 struct Leaf {
   using Math = Math_;
   static constexpr int first_input = first_input_, first_output = first_output_,
-                       n_groups = n_groups_;
+                       n_groups = n_groups_, n_steps = n_steps_, step_width = step_width_;
 
   struct alignas(Math) Words {
     u32 at[sizeof...(words)];
@@ -91,6 +96,23 @@ template <class T>
 TINYENC_FN T* element(const Matrix& matrix, i64 point, i64 column) {
   return static_cast<T*>(matrix.data) + point * matrix.point_stride +
          column * matrix.feature_stride;
+}
+
+/// Adds to global memory, in one request where the GPU can.
+template <int count, bool aligned, class Real>
+TINYENC_FN void add_atomically(Real* to, const Real* values) {
+#if __CUDA_ARCH__ >= 900
+  if constexpr (aligned && sizeof(Real) == 4 && count == 2) {
+    asm volatile("red.global.add.v2.f32 [%0], {%1, %2};" ::"l"(to), "f"(values[0]), "f"(values[1]));
+    return;
+  } else if constexpr (aligned && sizeof(Real) == 4 && count == 4) {
+    asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(to), "f"(values[0]),
+                 "f"(values[1]), "f"(values[2]), "f"(values[3]));
+    return;
+  }
+#endif
+  TINYENC_UNROLL
+  for (int i = 0; i < count; ++i) atomicAdd(to + i, values[i]);
 }
 
 /// The types of a kernel with the constants C.

@@ -6,9 +6,6 @@
 
 namespace tinyenc::cuda {
 
-template <class C>
-using Arguments = FixedArguments;
-
 /// A window of columns of the rows of one warp.
 template <class C>
 struct Tile {

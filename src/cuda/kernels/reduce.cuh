@@ -6,9 +6,6 @@
 namespace tinyenc::cuda {
 
 template <class C>
-using Arguments = ReduceArguments;
-
-template <class C>
 TINYENC_FN void reduce(const ReduceArguments& arguments) {
   using Real = typename Types<C>::Real;
   using Output = typename Types<C>::Output;

@@ -5,23 +5,6 @@
 
 namespace tinyenc::cuda {
 
-/// Adds to global memory, in one request where the GPU can.
-template <int count, bool aligned, class Real>
-TINYENC_FN void add_atomically(Real* to, const Real* values) {
-#if __CUDA_ARCH__ >= 900
-  if constexpr (aligned && sizeof(Real) == 4 && count == 2) {
-    asm volatile("red.global.add.v2.f32 [%0], {%1, %2};" ::"l"(to), "f"(values[0]), "f"(values[1]));
-    return;
-  } else if constexpr (aligned && sizeof(Real) == 4 && count == 4) {
-    asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(to), "f"(values[0]),
-                 "f"(values[1]), "f"(values[2]), "f"(values[3]));
-    return;
-  }
-#endif
-  TINYENC_UNROLL
-  for (int i = 0; i < count; ++i) atomicAdd(to + i, values[i]);
-}
-
 /// Where consecutive points have the same row, as along a ray, sums their values into the first.
 /// Returns whether this lane is left with something to add.
 template <int lanes, class Values>
@@ -48,10 +31,18 @@ TINYENC_FN void for_each_term(const TableThread<C>& thread, int level, Add add) 
   const bool active = thread.has_point && thread.level_weight(level) > 0;
   if (!__any_sync(whole_warp, active)) return;
   const auto dy = thread.upstream(level);
+  auto dy_direction = dy;
+  if constexpr (C::y_direction_type >= 0) {
+    dy_direction =
+        thread.template upstream<TypeOf<C::y_direction_type>>(level, thread.arguments.y_direction);
+  }
   thread.corners(level, [&](int, u32 row, typename Thread::Number weight) {
     auto term = dy;
     TINYENC_UNROLL
-    for (auto& value : term.at) value *= math::highest_order(weight);
+    for (int f = 0; f < Thread::n_values; ++f) {
+      term.at[f] *= math::highest_order(weight);
+      if (C::y_direction_type >= 0) term.at[f] += dy_direction.at[f] * math::primal(weight);
+    }
     if (merge_runs<Thread::lanes>(active, row, term)) add(row, term.at);
   });
 }

@@ -6,10 +6,11 @@
 
 namespace tinyenc::cuda {
 
-template <class Only>
-Only only_item(List<Only>);
+template <class First, class... Rest>
+First first_item(List<First, Rest...>);
+/// A kernel's table is the first of its leaves.
 template <class C>
-using LeafOf = decltype(only_item(typename C::Leaves{}));
+using LeafOf = decltype(first_item(typename C::Leaves{}));
 
 template <class C>
 struct Arguments : TableArguments {
@@ -43,10 +44,17 @@ struct TableThread : Types<C> {
   Number x[D];
   Real ratio;
 
-  /// A lane past the end repeats the last point, since shuffles need the whole warp.
+  struct Point {
+    i64 index;
+  };
+
+  /// For a block that takes one tile of points.
   TINYENC_FN explicit TableThread(const Arguments<C>& arguments_, i64 tile = blockIdx.x)
-      : arguments(arguments_) {
-    point = tile * tile_size + threadIdx.x / lanes;
+      : TableThread(arguments_, Point{tile * tile_size + threadIdx.x / lanes}) {}
+
+  /// A lane past the end repeats the last point, since shuffles need the whole warp.
+  TINYENC_FN TableThread(const Arguments<C>& arguments_, Point own)
+      : arguments(arguments_), point(own.index) {
     has_point = point < arguments.n_points;
     if (!has_point) point = arguments.n_points - 1;
     TINYENC_UNROLL
@@ -92,12 +100,15 @@ struct TableThread : Types<C> {
   }
 
   /// dy, times the level's weight.
-  TINYENC_FN Values upstream(int level) const {
-    constexpr int widest = smaller(n_values, 16 / sizeof(Output));
-    const Output* dy = element<Output>(arguments.y, point, column_of(level));
+  TINYENC_FN Values upstream(int level) const { return upstream<Output>(level, arguments.y); }
+
+  template <class T>
+  TINYENC_FN Values upstream(int level, const Matrix& matrix) const {
+    constexpr int widest = smaller(n_values, 16 / sizeof(T));
+    const T* dy = element<T>(matrix, point, column_of(level));
     Values values = arguments.y_vector_width >= widest && widest > 1
                         ? read<widest>(dy, 1)
-                        : read<1>(dy, arguments.y.feature_stride);
+                        : read<1>(dy, matrix.feature_stride);
     TINYENC_UNROLL
     for (Real& value : values.at) value *= level_weight(level);
     return values;

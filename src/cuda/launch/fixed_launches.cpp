@@ -18,7 +18,7 @@ void launch_leaves(Launcher& launcher, const char* entry, std::span<const FixedL
     std::int64_t width = 0;
     for (std::size_t i = begin; i < std::min(leaves.size(), begin + max_leaves_per_launch); ++i) {
       const FixedLeaf& leaf = leaves[i];
-      kernel.leaves.push_back({leaf.math, leaf.settings, leaf.first_input, width, leaf.n_groups});
+      kernel.add_leaf(leaf, width);
       width += leaf.width();
     }
     const ConstView own_y = columns(y, leaves[begin].first_output - leaves[0].first_output, width);

@@ -48,6 +48,9 @@ void* loaded_kernel(const DeviceScope& device, const Kernel& kernel, bool has_dy
 DeviceLimits StreamLauncher::limits() const {
   DeviceLimits limits = device_.limits();
   limits.architecture = architecture_for(limits);
+  // A GPU that stands in for one before sm_80 gets no more shared memory than sm_75 has.
+  if (limits.architecture < std::min(80, device_.limits().architecture))
+    limits.shared_bytes = 64 << 10;
   return limits;
 }
 

@@ -1,6 +1,215 @@
-#include "cuda/cuda_backend.h"
+// The order of a network's stages, and the small kernels around them.
+#include <algorithm>
+#include <cstdlib>
+
+#include "core/integers.h"
+#include "cuda/launch/network_pass.h"
+
 namespace tinyenc::cuda {
-TapeLayout CudaBackend::kept_layout(const Network&, DType real, DType) const { return {real, 0}; }
-bool CudaBackend::fuses(const NetworkJob&) const { return false; }
-void CudaBackend::run_network(const NetworkJob&, Scratch&) {}
+namespace {
+
+/// Every leaf is inlined into the kernel, so this bounds the time to compile it.
+constexpr std::size_t max_fused_leaves = 6;
+
+/// A fused kernel reads all of a table's levels at once, where a pass of its own takes a few at a
+/// time. That costs nothing if they stay in L2 together, or if few points read them.
+bool gains_by_fusing(const TableLeaf& table, const NetworkJob& job, const DeviceLimits& limits) {
+  if (table.n_levels() > max_levels_per_launch || table.n_inputs > 4) return false;
+  if (const char* tune = std::getenv("TUNE_TABLE")) return tune[0] == '1';  // TUNING
+  const std::uint64_t table_bytes = table.n_params() * size_of(job.params_dtype);
+  return table_bytes <= std::uint64_t(limits.l2_bytes / 4) || job.n_points <= 1 << 14;
+}
+
+/// Whether each input belongs to exactly one leaf, which can then overwrite its gradient.
+bool divides_inputs(std::span<const FixedLeaf> leaves, std::int64_t n_inputs) {
+  std::int64_t next = 0;
+  for (const FixedLeaf& leaf : leaves) {
+    if (leaf.group_inputs > 0 && leaf.first_input != next) return false;
+    next += leaf.n_groups * leaf.group_inputs;
+  }
+  return next == n_inputs;
+}
+
+DType network_dtype(DType real, DType asked, const DeviceLimits& limits) {
+  const bool has_tensor_cores = (asked == DType::Float16 && limits.architecture >= 75) ||
+                                (asked == DType::BFloat16 && limits.architecture >= 80);
+  return real == DType::Float32 && has_tensor_cores ? asked : real;
+}
+
+}  // namespace
+
+TapeLayout CudaBackend::kept_layout(const Network& network, DType real, DType asked) const {
+  const DeviceLimits limits = launcher_.limits();
+  const DType dtype = network_dtype(real, asked, limits);
+  return {dtype, NetworkStages(network, size_of(dtype) == 2, false, true, limits).kept_width};
+}
+
+bool CudaBackend::fuses(const NetworkJob& job) const {
+  if (std::getenv("TUNE_NO_FUSION")) return false;  // TUNING
+  const Plan& plan = *job.fused.plan;
+  if (plan.tables.size() > 1 || plan.fixed.size() > max_fused_leaves) return false;
+  if (!plan.tables.empty() && !gains_by_fusing(plan.tables[0], job, launcher_.limits()))
+    return false;
+  if (job.fused.dx.data && !divides_inputs(plan.fixed, job.fused.dx.n_features)) return false;
+  Scratch unused = Scratch::measuring();
+  return NetworkPass(job, launcher_, deterministic_, unused).has_room_for_encoding();
+}
+
+void CudaBackend::run_network(const NetworkJob& job, Scratch& scratch) {
+  NetworkPass(job, launcher_, deterministic_, scratch).run();
+}
+
+// The fused kernels have no room for a second copy of the weights, to hold their direction.
+NetworkPass::NetworkPass(const NetworkJob& job, Launcher& launcher, bool deterministic,
+                         Scratch& scratch)
+    : job_(job),
+      network_(job.network),
+      launcher_(launcher),
+      limits_(launcher.limits()),
+      deterministic_(deterministic),
+      scratch_(scratch),
+      stages_(network_, size_of(job.dtype) == 2 && !job.params_direction, job.is_directed(),
+              job.is_backward() || job.kept.data, limits_) {}
+
+bool NetworkPass::has_room_for_encoding() const {
+  return shape_of(stages_.forward[0], false) &&
+         (!job_.is_backward() || shape_of(stages_.backward[0], true));
+}
+
+void NetworkPass::run() {
+  features_ = job_.features;
+  if (job_.is_directed() && size_of(job_.dtype) == 2) {
+    if (job_.dtype == DType::Float16) scale_tangents();
+    features_.tangent = converted(features_.tangent, true);
+  }
+  kept_ = job_.kept.data ? Pair{job_.kept} : take_pair(stages_.kept_width);
+
+  // The last backward stage computes its own activations, and the tape holds those before it.
+  const int n_forward = !job_.is_backward() ? network_.n_layers()
+                        : job_.kept.data    ? 0
+                                            : stages_.backward.back().begin;
+  for (const Stage& stage : stages_.forward) {
+    if (stage.begin < n_forward)
+      forward({stage.begin, std::min(stage.end, n_forward), stage.is_fused});
+  }
+  if (!job_.is_backward()) return;
+
+  std::int64_t widest = 0;
+  for (const Stage& stage : std::span(stages_.backward).subspan(1)) {
+    widest = std::max(widest, network_.layers[stage.begin].n_inputs);
+  }
+  Pair later = take_pair(stages_.backward.size() > 2 ? widest : 0), earlier = take_pair(widest);
+  for (auto stage = stages_.backward.rbegin(); stage != stages_.backward.rend(); ++stage) {
+    backward(*stage, later,
+             stage->begin > 0 ? earlier : Pair{job_.dfeatures.value, job_.dfeatures.tangent});
+    std::swap(later, earlier);
+  }
+}
+
+void NetworkPass::scale_tangents() {
+  largest_tangent_ = static_cast<unsigned*>(scratch_.take(sizeof(unsigned)));
+  clear(largest_tangent_, sizeof(unsigned));
+  const ConstView params_direction{job_.params_direction, job_.params_dtype, 1,
+                                   static_cast<std::int64_t>(network_.n_params)};
+  for (const ConstView& tangent : {job_.features.tangent, job_.dy.tangent, params_direction}) {
+    if (tangent.data) launch_helper("find_largest", tangent, {}, largest_tangent_);
+  }
+}
+
+void NetworkPass::forward(Stage stage) {
+  const Scratch::Scope scope(scratch_);
+  stage.is_fused ? fused_forward(stage, shape_of(stage, false).value())
+                 : layer_forward(stage.begin);
+}
+
+void NetworkPass::backward(Stage stage, const Pair& output_gradient, const Pair& input_gradient) {
+  const Scratch::Scope scope(scratch_);
+  if (!stage.is_fused) return layer_backward(stage.begin, output_gradient, input_gradient);
+  fused_backward(stage, shape_of(stage, true).value(), output_gradient, input_gradient);
+}
+
+NetworkArguments NetworkPass::common_arguments() const {
+  NetworkArguments arguments = {};
+  arguments.y = array_of(job_.y);
+  arguments.dy[0] = array_of(job_.dy.value);
+  arguments.dy[1] = array_of(job_.dy.tangent);
+  arguments.largest_tangent = largest_tangent_;
+  arguments.n_points = job_.n_points;
+  arguments.loss_scale = job_.loss_scale;
+  return arguments;
+}
+
+std::vector<Kernel::Constant> NetworkPass::common_constants(bool ends_network) const {
+  const auto type_of = [&](ConstView view) { return ends_network ? type_or_none(view) : -1; };
+  std::vector<Kernel::Constant> constants;
+  constants.reserve(40);
+  constants = {{"network_type", job_.dtype},
+               {"params_type", job_.params_dtype},
+               {"has_biases", network_.layers[0].bias_offset.has_value()},
+               {"ends_network", ends_network},
+               {"y_type", type_of(job_.y)},
+               {"dy_type", std::max(0, type_of(job_.dy.value))},
+               {"dy_direction_type", type_of(job_.dy.tangent)}};
+  return constants;
+}
+
+NetworkPass::Pair NetworkPass::take_pair(std::int64_t width) {
+  const auto take = [&] { return scratch_.take(job_.dtype, job_.n_points, round_up(width, 16)); };
+  return {take(), job_.is_directed() ? take() : View{}};
+}
+
+NetworkPass::Pair NetworkPass::kept_at(int column, std::int64_t width) const {
+  if (column < 0) return {};
+  return {columns(kept_.value, column, width), columns(kept_.tangent, column, width)};
+}
+
+NetworkPass::Pair NetworkPass::input_of(int l) const {
+  return l == 0 ? features_ : kept_at(stages_.columns[l - 1].output, network_.layers[l].n_inputs);
+}
+
+View NetworkPass::converted(ConstView from, bool is_tangent) {
+  const View to = scratch_.take(job_.dtype, from.n_points, round_up(from.n_features, 16));
+  launch_helper("convert", from, to, is_tangent ? largest_tangent_ : nullptr);
+  return columns(to, 0, from.n_features);
+}
+
+void NetworkPass::launch_helper(const char* entry, ConstView from, View to,
+                                unsigned* largest_tangent) {
+  if (scratch_.is_measuring()) return;
+  const Kernel kernel{
+      "network_helpers.cuh", entry, 256, {{"from_type", from.dtype}, {"to_type", to.dtype}}};
+  const ConvertArguments arguments{array_of(from), matrix_of(to), largest_tangent, from.n_points,
+                                   from.n_features};
+  const std::int64_t n_blocks = std::min<std::int64_t>(
+      divide_up(from.n_points * divide_up(from.n_features, 4), kernel.block_size),
+      16 * limits_.n_multiprocessors);
+  launcher_.launch(kernel, {{static_cast<unsigned>(n_blocks), 1, 1}}, &arguments);
+}
+
+void NetworkPass::clear(void* memory, std::size_t n_bytes) {
+  if (!scratch_.is_measuring()) launcher_.clear(memory, n_bytes);
+}
+
+NetworkPass::GradientParts::GradientParts(NetworkPass& pass, View matrices, View biases,
+                                          std::int64_t n_parts)
+    : pass_(pass), matrices_(matrices), biases_(biases) {
+  if (!pass.deterministic_ || !matrices.data || n_parts == 1) return;
+  parts_ = pass.scratch_.take(matrices.dtype, n_parts, matrices.n_features + biases.n_features);
+  pass.clear(parts_.data, n_parts * parts_.n_features * size_of(parts_.dtype));
+}
+
+GradientTarget NetworkPass::GradientParts::target() const {
+  if (!parts_.data) return {matrices_.data, biases_.data, 0};
+  return {parts_.data, offset_by(parts_.data, matrices_.n_features, parts_.dtype),
+          parts_.n_features};
+}
+
+void NetworkPass::GradientParts::finish() const {
+  if (!parts_.data) return;
+  pass_.launch_helper("add_parts", columns(parts_, 0, matrices_.n_features), matrices_, nullptr);
+  if (!biases_.data) return;
+  pass_.launch_helper("add_parts", columns(parts_, matrices_.n_features, biases_.n_features),
+                      biases_, nullptr);
+}
+
 }  // namespace tinyenc::cuda

@@ -1,0 +1,297 @@
+// A run of layers backward, with or without tangents, in one kernel. It computes the activations
+// again, and keeps each matrix's gradient in float32 registers until the block has no points left.
+#pragma once
+
+#include "cuda/kernels/fused_layers.cuh"
+
+namespace tinyenc::cuda {
+
+/// A warp's share of the gradient of layer l, and then of the later layers. The warps divide the
+/// matrix's rows and columns between them, and those that are left over divide the points.
+template <class C, int l = 0>
+struct LayerSums {
+  static constexpr FusedLayer layer = C::layers[l];
+  static constexpr int row_warps = layer.row_warps, column_warps = layer.column_warps;
+  static constexpr int point_warps = C::block_size / warp_size / (row_warps * column_warps);
+  static constexpr int all_rows = blocks_in(layer.n_outputs),
+                       all_columns = blocks_in(layer.n_inputs);
+  static constexpr int n_rows = (all_rows + row_warps - 1) / row_warps;
+  static constexpr int n_columns = (all_columns + column_warps - 1) / column_warps;
+
+  /// A bias is one more block of columns, whose inputs are ones.
+  Block<float> at[n_rows][n_columns + C::has_biases] = {};
+  LayerSums<C, l + 1> later;
+
+  static TINYENC_FN int share() { return threadIdx.x / warp_size % (row_warps * column_warps); }
+  static TINYENC_FN int point_share() {
+    return threadIdx.x / warp_size / (row_warps * column_warps);
+  }
+  /// A share that reaches past the matrix reads its last block again, and writes nothing there.
+  static TINYENC_FN int row(int i) { return (share() / column_warps * n_rows + i) * block_side; }
+  static TINYENC_FN int column(int j) {
+    return (share() % column_warps * n_columns + j) * block_side;
+  }
+  static TINYENC_FN int row_to_read(int i) {
+    return all_rows % row_warps == 0 ? row(i) : min(row(i), (all_rows - 1) * block_side);
+  }
+  static TINYENC_FN int column_to_read(int j) {
+    return all_columns % column_warps == 0 ? column(j)
+                                           : min(column(j), (all_columns - 1) * block_side);
+  }
+};
+
+template <class C, int l>
+  requires(l == C::n_layers)
+struct LayerSums<C, l> {};
+
+template <class C>
+struct FusedBackward : FusedLayers<C> {
+  using Layers = FusedLayers<C>;
+  using Layers::fused;
+  using Layers::Layers;
+  using Layers::n_orders;
+  using Layers::n_warps;
+  using Layers::warp;
+  using Layers::warp_points;
+  using typename Layers::Number;
+  using typename Layers::T;
+  template <int width>
+  using Rows = typename Layers::template Rows<width>;
+  template <int l>
+  using Inputs = Rows<Layers::template in_width<l>>;
+  template <int l>
+  using Outputs = Rows<Layers::template out_width<l>>;
+
+  TINYENC_FN void run() {
+    LayerSums<C> sums;
+    this->template for_each_tile<C::warps_share_points>([&] {
+      prefetch_upstream();
+      // The other warps may still be reading the last tile's inputs.
+      if (C::encodes) wait_for_tiles();
+      Inputs<0> input = this->first_input([](const auto&) {}), slopes;
+      if constexpr (C::input_slopes_column >= 0) {
+        slopes = this->template read_rows<Layers::template in_width<0>>(fused.kept, true,
+                                                                        C::input_slopes_column);
+      }
+      if (!C::encodes) wait_for_tiles();
+      pull_back_from<0>(input, slopes, sums);
+    });
+    if constexpr (C::wants_gradient) add_sums(sums);
+  }
+
+ private:
+  static constexpr int last = C::n_layers - 1, n_outputs = C::layers[last].n_outputs;
+
+  static TINYENC_FN void wait_for_tiles() {
+    C::warps_share_points ? __syncthreads() : __syncwarp();
+  }
+
+  /// The gradient before layer l's activation. Two tiles take turns, so one barrier a layer is
+  /// enough.
+  template <int l>
+  static TINYENC_FN auto gradient_tile(int order = 0) {
+    constexpr bool is_odd = l & 1;
+    const SharedTile<T, is_odd ? C::odd_tile_width : C::even_tile_width> tile{
+        Layers::template shared_at<T>(is_odd ? C::odd_tile : C::even_tile)};
+    return tile.from_row(order * n_warps * warp_points);
+  }
+
+  template <int width, class TileOf>
+  TINYENC_FN void store_rows(Rows<width>& rows, TileOf tile_of) const {
+    rows.for_each([&](int order, int m, int n, Fragment& fragment) {
+      tile_of(order).store(warp * warp_points + m * block_side, n * block_side, fragment);
+    });
+  }
+
+  TINYENC_FN void prefetch_upstream() const {
+    if constexpr (C::ends_network) {
+      this->prefetch_next(fused.dy[0], sizeof(TypeOf<C::dy_type>), n_outputs);
+    } else {
+      this->prefetch_next(fused.output_gradient[0], 2, n_outputs);
+    }
+  }
+
+  TINYENC_FN Outputs<last> upstream(const Inputs<last>& input) const {
+    constexpr int width = Layers::template out_width<last>;
+    if constexpr (!C::ends_network) {
+      return this->template read_rows<width>(fused.output_gradient, false);
+    } else {
+      constexpr Activation kind = Layers::template activation<last>;
+      Outputs<last> gradient;
+      const auto finish = [&](int m, int n, const Block<Number>& z) {
+        const Place place = this->place(m, n);
+        gradient.set(m, n,
+                     this->template output_gradient<kind>(place, n_outputs, z,
+                                                          this->read_upstream(place, n_outputs)));
+      };
+      if constexpr (kind != Activation::None || C::y_type >= 0) {
+        this->template multiply<last, false>(input, finish);
+      } else {
+        gradient.for_each([&](int order, int m, int n, Fragment&) {
+          if (order == 0) finish(m, n, {});
+        });
+      }
+      return gradient;
+    }
+  }
+
+  /// Goes up from layer l to the last and back down. Returns the gradient before the activation
+  /// that made `input`, whose `slopes` count only if it is curved.
+  template <int l>
+  TINYENC_FN Inputs<l> pull_back_from(Inputs<l>& input, const Inputs<l>& slopes,
+                                      LayerSums<C, l>& sums) const {
+    const auto input_tile = [](int order) { return Layers::template input_tile<l>(order); };
+    if constexpr (C::wants_gradient && !(l == 0 && C::encodes)) store_rows(input, input_tile);
+    Outputs<l> gradient;
+    if constexpr (l == last) {
+      gradient = upstream(input);
+    } else {
+      Outputs<l> own_slopes, output = this->template apply<l>(input, own_slopes);
+      gradient = pull_back_from<l + 1>(output, own_slopes, sums.later);
+    }
+    if constexpr (C::wants_gradient)
+      store_rows(gradient, [](int order) { return gradient_tile<l>(order); });
+
+    Inputs<l> earlier;
+    if constexpr (l > 0 || C::wants_input_gradient) {
+      this->template multiply<l, true>(gradient, [&](int m, int n, const Block<Number>& product) {
+        if constexpr (l == 0 && C::starts_network && !C::encodes) {
+          this->write_dfeatures(this->place(m, n), Layers::template in_width<0>, product);
+        } else {
+          // Reading the input back from its tile leaves its registers to the sums.
+          const Fragment kept =
+              C::wants_gradient
+                  ? input_tile(0).load(warp * warp_points + m * block_side, n * block_side)
+                  : input.at[0][m][n];
+          constexpr auto kind =
+              Activation(l == 0 ? C::input_activation : C::layers[l > 0 ? l - 1 : 0].activation);
+          pull_back_activation<kind>(product, kept, slopes, m, n, earlier);
+        }
+      });
+    }
+    if constexpr (C::wants_gradient) {
+      wait_for_tiles();
+      accumulate(sums);
+    }
+    if constexpr (l == 0 && C::wants_input_gradient) write_input_gradient(earlier);
+    return earlier;
+  }
+
+  template <Activation kind, int width>
+  static TINYENC_FN void pull_back_activation(const Block<Number>& gradient, const Fragment& output,
+                                              const Rows<width>& slopes, int m, int n,
+                                              Rows<width>& result) {
+    if constexpr (kind == Activation::ReLU) {
+      result.set(m, n, gradient);
+      TINYENC_UNROLL
+      for (int order = 0; order < n_orders; ++order)
+        keep_where_nonzero(result.at[order][m][n], output);
+    } else if constexpr (math::is_curved(kind)) {
+      result.set(m, n, Layers::template pull_back<kind>(gradient, slopes.get(m, n)));
+    } else {
+      const Block<float> values = widened<T>(output);
+      result.set(m, n, Layers::template pull_back<kind>(gradient, Layers::joined(values, values)));
+    }
+  }
+
+  TINYENC_FN void write_input_gradient(Inputs<0>& gradient) const {
+    if constexpr (C::encodes) {
+      store_rows(gradient, [](int) { return gradient_tile<-1>(); });
+      __syncwarp();
+      this->own_features(gradient_tile<-1>())
+          .pull_back(fused.x, fused.dx, this->gradient_unit(), typename C::Leaves{});
+    } else if constexpr (!C::starts_network) {
+      this->write_rows(fused.input_gradient, gradient);
+    }
+  }
+
+  template <int l>
+  static TINYENC_FN void accumulate(LayerSums<C, l>& sums) {
+    using Sums = LayerSums<C, l>;
+    constexpr int n_points = n_warps * warp_points / Sums::point_warps;
+    constexpr u32 two_ones = is_half<T> ? 0x3c003c00 : 0x3f803f80;
+    // The tangent of a product has a term for the tangent of each factor.
+    TINYENC_UNROLL
+    for (int order = 0; order < n_orders; ++order) {
+      TINYENC_UNROLL_BY((Sums::n_rows * Sums::n_columns > 4 ? 2 : 4))
+      for (int k = 0; k < n_points; k += block_side) {
+        const int point = Sums::point_share() * n_points + k;
+        Factor inputs[Sums::n_columns];
+        TINYENC_UNROLL
+        for (int j = 0; j < Sums::n_columns; ++j) {
+          inputs[j] =
+              Layers::template input_tile<l>(order).right_over_rows(point, Sums::column_to_read(j));
+        }
+        TINYENC_UNROLL
+        for (int i = 0; i < Sums::n_rows; ++i) {
+          const Fragment gradient =
+              gradient_tile<l>(n_orders - 1 - order).left_over_rows(point, Sums::row_to_read(i));
+          TINYENC_UNROLL
+          for (int j = 0; j < Sums::n_columns; ++j)
+            multiply_add<T>(sums.at[i][j], gradient, inputs[j]);
+          if constexpr (C::has_biases) {
+            if (order == 0)
+              multiply_add<T>(sums.at[i][Sums::n_columns], gradient,
+                              {{{two_ones, two_ones}, {two_ones, two_ones}}});
+          }
+        }
+      }
+    }
+  }
+
+  /// The warps that divided the points hand their sums to the first of them, in a fixed order.
+  template <int l>
+  static TINYENC_FN void gather_point_shares(LayerSums<C, l>& sums) {
+    using Sums = LayerSums<C, l>;
+    constexpr int n_columns = Sums::n_columns + C::has_biases, count = Sums::n_rows * n_columns * 8;
+    float* mailbox =
+        Layers::template shared_at<float>(0) + Sums::share() * count * warp_size + lane_index();
+    const auto for_each_sum = [&](auto visit) {
+      TINYENC_UNROLL
+      for (int i = 0; i < count; ++i) {
+        visit(sums.at[i / 8 / n_columns][i / 8 % n_columns].at[i / 4 % 2][i % 4],
+              mailbox[i * warp_size]);
+      }
+    };
+    TINYENC_UNROLL_BY(1)
+    for (int turn = 1; turn < Sums::point_warps; ++turn) {
+      __syncthreads();
+      if (Sums::point_share() == turn) for_each_sum([](float own, float& shared) { shared = own; });
+      __syncthreads();
+      if (Sums::point_share() == 0) for_each_sum([](float& own, float shared) { own += shared; });
+    }
+  }
+
+  template <int l>
+  TINYENC_FN void add_sums(LayerSums<C, l>& sums) const {
+    using Sums = LayerSums<C, l>;
+    constexpr FusedLayer layer = C::layers[l];
+    gather_point_shares(sums);
+    const GradientTarget& target = fused.gradient;
+    float* matrix = static_cast<float*>(target.matrices) + blockIdx.x * target.part_stride +
+                    layer.matrix_offset;
+    float* bias =
+        static_cast<float*>(target.biases) + blockIdx.x * target.part_stride + layer.bias_offset;
+    TINYENC_UNROLL
+    for (int i = 0; i < Sums::n_rows; ++i) {
+      if (Sums::point_share() != 0) continue;
+      TINYENC_UNROLL
+      for (int j = 0; j < Sums::n_columns; ++j) {
+        this->add_gradient(matrix, layer.n_outputs, layer.n_inputs, Sums::row(i), Sums::column(j),
+                           sums.at[i][j]);
+      }
+      if constexpr (C::has_biases) {
+        this->add_gradient(bias, layer.n_outputs, 1, Sums::row(i), Sums::column(0),
+                           sums.at[i][Sums::n_columns]);
+      }
+    }
+    if constexpr (l < last) add_sums(sums.later);
+  }
+};
+
+template <class C>
+TINYENC_FN void fused_backward(const FusedArguments& arguments) {
+  FusedBackward<C>(arguments).run();
+}
+
+}  // namespace tinyenc::cuda

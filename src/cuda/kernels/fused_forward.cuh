@@ -1,0 +1,67 @@
+// A run of layers forward, with or without tangents, in one kernel.
+#pragma once
+
+#include "cuda/kernels/fused_layers.cuh"
+
+namespace tinyenc::cuda {
+
+template <class C>
+struct FusedForward : FusedLayers<C> {
+  using Layers = FusedLayers<C>;
+  using Layers::fused;
+  using Layers::Layers;
+  using typename Layers::Number;
+  template <int width>
+  using Rows = typename Layers::template Rows<width>;
+
+  template <class FillTable>
+  TINYENC_FN void run(FillTable fill_table) {
+    this->template for_each_tile<false>([&] {
+      auto input = this->first_input(fill_table);
+      if constexpr (C::keeps_features) this->write_rows(fused.input, input);
+      run_from<0>(input);
+    });
+  }
+
+ private:
+  template <int l>
+  TINYENC_FN void run_from(const Rows<Layers::template in_width<l>>& input) const {
+    constexpr FusedLayer layer = C::layers[l];
+    if constexpr (C::ends_network && l + 1 == C::n_layers) {
+      constexpr int n_outputs = layer.n_outputs;
+      this->template multiply<l, false>(input, [&](int m, int n, const Block<Number>& z) {
+        const auto activate = [](Number x) {
+          return math::activate<Layers::template activation<l>>(x).value;
+        };
+        this->write_output(this->place(m, n), n_outputs, each(activate, z));
+      });
+    } else {
+      Rows<Layers::template out_width<l>> slopes, output = this->template apply<l>(input, slopes);
+      if constexpr (layer.kept_column >= 0) this->write_rows(fused.kept, output, layer.kept_column);
+      if constexpr (layer.slopes_column >= 0)
+        this->write_rows(fused.kept, slopes, layer.slopes_column);
+      if constexpr (l + 1 < C::n_layers) run_from<l + 1>(output);
+    }
+  }
+};
+
+template <class C>
+TINYENC_FN void fused_forward(const FusedArguments& arguments) {
+  FusedForward<C>(arguments).run([](const auto&) {});
+}
+
+template <class C>
+struct FusedTableArguments {
+  FusedArguments fused;
+  Arguments<C> table;
+};
+
+template <class C>
+TINYENC_FN void fused_forward_from_table(const FusedTableArguments<C>& arguments) {
+  static_assert(sizeof arguments <= max_argument_bytes);
+  FusedForward<C>(arguments.fused).run([&](const auto& features) {
+    features.fill(arguments.table);
+  });
+}
+
+}  // namespace tinyenc::cuda

@@ -1,0 +1,114 @@
+// What the fused and the general kernels of a network share: the scales, and the two ends.
+#pragma once
+
+#include "cuda/kernels/tensor_cores.cuh"
+
+namespace tinyenc::cuda {
+
+/// The power of two, 1 or more, that brings the largest tangent near 1. A second derivative of a
+/// mean over a large batch would otherwise underflow in float16.
+TINYENC_FN float tangent_scale(const u32* largest_tangent) {
+  if (!largest_tangent) return 1;
+  return math::power_of_two(min(max(127 - int(*largest_tangent >> 23), 0), 60));
+}
+
+/// The types of a network's kernel, and its reads and writes in the caller's units.
+template <class C>
+struct NetworkEnds {
+  using T = TypeOf<C::network_type>;
+  using Real = TypeOf<sizeof(T) == 8 ? 3 : 2>;
+  using Along = math::Along<Real, C::directed != 0>;
+  using Number = typename Along::Number;
+  static constexpr int n_orders = 1 + C::directed;
+
+  const NetworkArguments& arguments;
+  const Real direction_scale = C::directed ? tangent_scale(arguments.largest_tangent) : 1;
+
+  /// What turns a gradient of that order back into the caller's units.
+  TINYENC_FN Real gradient_unit(int order = C::directed) const {
+    return math::reciprocal(order == 0 ? Real(arguments.loss_scale)
+                                       : arguments.loss_scale * direction_scale);
+  }
+
+  static TINYENC_FN Block<Number> joined(const Block<Real>& value, const Block<Real>& tangent) {
+    return each([](Real a, Real b) { return Along::make(a, b); }, value, tangent);
+  }
+
+  TINYENC_FN void write_output(const Place& place, int n_outputs, const Block<Number>& y) const {
+    if constexpr (C::y_type >= 0) {
+      const Real unit = C::directed ? math::reciprocal(direction_scale) : 1;
+      place.write<TypeOf<C::y_type>>(
+          arguments.y, n_outputs, each([&](Number x) { return math::highest_order(x) * unit; }, y));
+    }
+  }
+
+  TINYENC_FN Block<Number> read_upstream(const Place& place, int n_outputs) const {
+    const auto dy = place.read<TypeOf<C::dy_type>, Real>(arguments.dy[0], n_outputs);
+    Block<Real> moved = {};
+    if constexpr (C::dy_direction_type >= 0) {
+      moved = place.read<TypeOf<C::dy_direction_type>, Real>(arguments.dy[1], n_outputs);
+    }
+    const Real scale = arguments.loss_scale;
+    return each([&](Real a, Real b) { return Along::make(a * scale, b * direction_scale * scale); },
+                dy, moved);
+  }
+
+  /// The gradient before the last activation, whose input is z. It also writes the output if that
+  /// is wanted.
+  template <Activation kind>
+  TINYENC_FN Block<Number> output_gradient(const Place& place, int n_outputs,
+                                           const Block<Number>& z, const Block<Number>& dy) const {
+    const auto activated = each([](Number x) { return math::activate<kind>(x); }, z);
+    write_output(place, n_outputs, each([](auto x) { return x.value; }, activated));
+    if constexpr (kind == Activation::None) return dy;
+    return each([](Number d, auto x) { return d * x.slope; }, dy, activated);
+  }
+
+  /// The gradient before an activation. `kept` has its slopes if it is curved, else its outputs.
+  template <Activation kind>
+  static TINYENC_FN Block<Number> pull_back(const Block<Number>& gradient,
+                                            const Block<Number>& kept) {
+    return each(
+        [](Number d, Number at) {
+          if constexpr (math::is_curved(kind)) {
+            return d * at;
+          } else {
+            return math::times_straight_slope<kind>(math::primal(at), d);
+          }
+        },
+        gradient, kept);
+  }
+
+  TINYENC_FN void write_dfeatures(const Place& place, int width, const Block<Number>& d) const {
+    TINYENC_UNROLL
+    for (int order = 0; order < n_orders; ++order) {
+      const Real unit = gradient_unit(order);
+      const Array to{arguments.input_gradient[order], true};
+      place.write<Real>(to, width, each([&](Real x) { return x * unit; }, part_of(d, order)));
+    }
+  }
+
+  /// Adds a block of sums over points, whose columns are not shuffled, to a row-major matrix.
+  TINYENC_FN void add_gradient(Real* matrix, int n_rows, int n_columns, int first_row,
+                               int first_column, const Block<Real>& sums) const {
+    const Real unit = gradient_unit();
+    const bool moves_pairs = n_columns % 2 == 0 && reinterpret_cast<u64>(matrix) % 8 == 0;
+    TINYENC_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const int row = first_row + lane_index() / 4 + i / 2 * 8;
+      const int column = first_column + lane_index() % 4 * 2 + i % 2 * 8;
+      if (row >= n_rows || column >= n_columns) continue;
+      const Real* own = &sums.at[i / 2][i % 2 * 2];
+      const Real pair[] = {own[0] * unit, own[1] * unit};
+      Real* to = matrix + i64(row) * n_columns + column;
+      if (moves_pairs) {
+        add_atomically<2, true>(to, pair);
+      } else {
+        atomicAdd(to, pair[0]);
+        if (column + 1 < n_columns) atomicAdd(to + 1, pair[1]);
+      }
+    }
+  }
+};
+
+}  // namespace tinyenc::cuda

@@ -1,0 +1,123 @@
+// The matrix instructions of sm_75 and later, and the tiles in shared memory that feed them.
+#pragma once
+
+#include "cuda/kernels/blocks.cuh"
+
+namespace tinyenc::cuda {
+
+/// The right factor of a product: for each half of the columns, the two halves of the sum.
+struct Factor {
+  u32 at[2][2];
+};
+
+/// sums += a b, in float32.
+template <class T>
+TINYENC_FN void multiply_add(Block<float>& sums, const Fragment& a, const Factor& b) {
+  TINYENC_UNROLL
+  for (int j = 0; j < 2; ++j) {
+    float *upper = &sums.at[0][2 * j], *lower = &sums.at[1][2 * j];
+#if __CUDA_ARCH__ >= 800
+#define TINYENC_MMA(type)                                                                    \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                                 \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                 \
+      : "+f"(upper[0]), "+f"(upper[1]), "+f"(lower[0]), "+f"(lower[1])                       \
+      : "r"(a.at[0][0]), "r"(a.at[1][0]), "r"(a.at[0][1]), "r"(a.at[1][1]), "r"(b.at[j][0]), \
+        "r"(b.at[j][1]))
+    if constexpr (is_half<T>) {
+      TINYENC_MMA("f16");
+    } else {
+      TINYENC_MMA("bf16");
+    }
+#undef TINYENC_MMA
+#else
+    TINYENC_UNROLL
+    for (int k = 0; k < 2; ++k) {
+      asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
+          "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+          : "+f"(upper[0]), "+f"(upper[1]), "+f"(lower[0]), "+f"(lower[1])
+          : "r"(a.at[0][k]), "r"(a.at[1][k]), "r"(b.at[j][k]));
+    }
+#endif
+  }
+}
+
+/// Rows of `width` values in shared memory. They are an odd number of 16-byte words apart, which
+/// keeps any eight in a row in different banks.
+template <class T, int width>
+struct SharedTile {
+  static constexpr int stride = width + 16 / sizeof(T);
+
+  T* values;
+
+  TINYENC_FN T* at(int row, int column) const { return values + row * stride + column; }
+  TINYENC_FN SharedTile from_row(int row) const { return {at(row, 0)}; }
+
+  // Each of the rest moves the block that starts at (row, column).
+
+  TINYENC_FN void store(int row, int column, const Fragment& fragment) const {
+    TINYENC_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      *four_at(row, column, half) = {fragment.at[half][0], fragment.at[half][1]};
+    }
+  }
+
+  TINYENC_FN Fragment load(int row, int column) const {
+    const uint2 upper = *four_at(row, column, 0), lower = *four_at(row, column, 1);
+    return {{{upper.x, upper.y}, {lower.x, lower.y}}};
+  }
+
+  /// The left factor, from a tile whose rows are points and whose columns are summed over.
+  TINYENC_FN Fragment left(int row, int column) const {
+    const int lane = lane_index();
+    const uint4 r = load_quarters<false>(at(row + point_of_row(lane % 16), column + lane / 16 * 8));
+    return {{{r.x, r.z}, {r.y, r.w}}};
+  }
+
+  /// The left factor, from a tile whose rows are summed over.
+  TINYENC_FN Fragment left_over_rows(int row, int column) const {
+    const uint4 r = load_quarters<true>(across_then_down(row, column));
+    return {{{r.x, r.z}, {r.y, r.w}}};
+  }
+
+  /// The right factor, from a tile whose columns are summed over.
+  TINYENC_FN Factor right(int row, int column) const {
+    const uint4 r = load_quarters<false>(across_then_down(row, column));
+    return {{{r.x, r.y}, {r.z, r.w}}};
+  }
+
+  /// The right factor, from a tile whose rows are summed over.
+  TINYENC_FN Factor right_over_rows(int row, int column) const {
+    const int lane = lane_index();
+    const uint4 r = load_quarters<true>(at(row + lane % 16, column + lane / 16 * 8));
+    return {{{r.x, r.y}, {r.z, r.w}}};
+  }
+
+ private:
+  TINYENC_FN uint2* four_at(int row, int column, int half) const {
+    return reinterpret_cast<uint2*>(at(row + own_point(half), column + own_feature()));
+  }
+
+  TINYENC_FN T* across_then_down(int row, int column) const {
+    const int lane = lane_index();
+    return at(row + lane % 8 + lane / 16 * 8, column + (lane & 8));
+  }
+
+  /// Each lane names one row of one of the block's four 8 x 8 quarters.
+  template <bool transposes>
+  static TINYENC_FN uint4 load_quarters(const T* own_row) {
+    const u32 address = __cvta_generic_to_shared(own_row);
+    uint4 r;
+    if constexpr (transposes) {
+      asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(r.x), "=r"(r.y), "=r"(r.z), "=r"(r.w)
+                   : "r"(address));
+    } else {
+      asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(r.x), "=r"(r.y), "=r"(r.z), "=r"(r.w)
+                   : "r"(address));
+    }
+    return r;
+  }
+};
+
+}  // namespace tinyenc::cuda

@@ -1,0 +1,150 @@
+// The kernels that take a run of layers at once.
+#include "cuda/launch/network_pass.h"
+#include "cuda/launch/table_launch.h"
+
+namespace tinyenc::cuda {
+namespace {
+
+bool is_dense(ConstView view) {
+  return !view.data || (view.point_stride == view.n_features && view.feature_stride == 1);
+}
+
+/// The values from the start of one array to the end of a later one, as one row.
+View span_of(View first, View last) {
+  if (!first.data) return {};
+  const auto n_bytes =
+      reinterpret_cast<std::intptr_t>(last.data) - reinterpret_cast<std::intptr_t>(first.data);
+  return {first.data, first.dtype, 1,
+          n_bytes / std::int64_t(size_of(first.dtype)) + last.n_points * last.n_features};
+}
+
+LaunchShape launch_shape(std::int64_t n_blocks, const FusedShape& shape) {
+  return {{static_cast<unsigned>(n_blocks), 1, 1}, static_cast<unsigned>(shape.shared_bytes)};
+}
+
+}  // namespace
+
+std::optional<FusedShape> NetworkPass::shape_of(Stage stage, bool is_backward) const {
+  if (!stage.is_fused) return {};
+  const bool encodes = job_.fused.plan && stage.begin == 0;
+  FusedTask task{.is_backward = is_backward,
+                 .is_directed = job_.is_directed(),
+                 .wants_gradient = is_backward && job_.gradient,
+                 .encodes = encodes,
+                 .reads_table = encodes && !job_.fused.plan->tables.empty(),
+                 .pulls_back_encoding = encodes && is_backward && job_.fused.dx.data,
+                 .is_small_batch = job_.n_points <= 256 * limits_.n_multiprocessors};
+  auto shape = fused_shape(network_, stage, task, limits_);
+  if (shape || !is_backward || task.wants_gradient) return shape;
+  // The stages were cut for a pass with gradients, so its shape is sure to do.
+  task.wants_gradient = true;
+  return fused_shape(network_, stage, task, limits_);
+}
+
+std::int64_t NetworkPass::n_fused_blocks(const FusedShape& shape) const {
+  // Blocks stay for many tiles, since each pays for loading the weights and for adding its sums.
+  const std::int64_t n_tiles = divide_up(job_.n_points, shape.block_points());
+  return std::min<std::int64_t>(n_tiles, shape.resident_blocks * limits_.n_multiprocessors);
+}
+
+Kernel NetworkPass::fused_kernel(const char* header, const char* entry, Stage stage,
+                                 const FusedShape& shape) const {
+  Kernel kernel{header, entry, 32 * shape.n_warps, common_constants(is_last(stage))};
+  kernel.layers.assign(shape.layers.begin(), shape.layers.begin() + (stage.end - stage.begin));
+  kernel.resident_blocks = shape.resident_blocks;
+  const FusedEncoding& fused = job_.fused;
+  const bool encodes = fused.plan && stage.begin == 0;
+  const bool has_dense_inputs = encodes && is_dense(fused.operands.x) && is_dense(fused.dx);
+  const auto matrices = reinterpret_cast<std::uintptr_t>(
+      job_.matrix(stage.begin, job_.params, job_.params_dtype).data);
+  kernel.constants.insert(kernel.constants.end(),
+                          {{"n_layers", stage.end - stage.begin},
+                           {"row_blocks", shape.row_blocks},
+                           {"params_are_aligned", matrices % 16 == 0},
+                           {"encodes", encodes},
+                           {"dense_inputs", has_dense_inputs ? fused.operands.x.n_features : 0}});
+  return kernel;
+}
+
+FusedArguments NetworkPass::fused_arguments(Stage stage) const {
+  FusedArguments arguments{common_arguments(),
+                           job_.matrix(stage.begin, job_.params, job_.params_dtype).data,
+                           job_.bias(stage.begin, job_.params, job_.params_dtype).data,
+                           matrix_of(job_.fused.operands.x), matrix_of(job_.fused.dx)};
+  set_pair(arguments.input,
+           job_.fused.plan && stage.begin == 0 ? Pair{job_.fused.features} : input_of(stage.begin));
+  set_pair(arguments.kept, kept_);
+  return arguments;
+}
+
+void NetworkPass::fused_forward(Stage stage, const FusedShape& shape) {
+  if (scratch_.is_measuring()) return;
+  Kernel kernel = fused_kernel("fused_forward.cuh", "fused_forward", stage, shape);
+  for (int l = stage.begin; l < stage.end; ++l) {
+    kernel.layers[l - stage.begin].kept_column = stages_.columns[l].output;
+    kernel.layers[l - stage.begin].slopes_column = stages_.columns[l].slopes;
+  }
+  const FusedEncoding fused = stage.begin == 0 ? job_.fused : FusedEncoding{};
+  kernel.constants.push_back({"keeps_features", fused.features.data != nullptr});
+
+  struct {
+    FusedArguments fused;
+    TablePacket table;
+  } arguments;
+  arguments.fused = fused_arguments(stage);
+  if (fused.plan && !fused.plan->tables.empty()) {
+    const TableLeaf& table = fused.plan->tables[0];
+    Operands operands = fused.operands;
+    operands.x = columns(operands.x, table.first_input, table.n_inputs);
+    const View features{nullptr, job_.dtype, job_.n_points, table.width()};
+    kernel.entry = "fused_forward_from_table";
+    arguments.table =
+        reading_launch(launcher_, table, operands, features).join(kernel, fused.n_active_levels);
+  } else {
+    kernel.constants.push_back({"directed", job_.is_directed()});
+  }
+  if (fused.plan) {
+    for (const FixedLeaf& leaf : fused.plan->fixed) kernel.add_leaf(leaf, leaf.first_output);
+  }
+  launcher_.launch(kernel, launch_shape(n_fused_blocks(shape), shape), &arguments);
+}
+
+void NetworkPass::fused_backward(Stage stage, const FusedShape& shape, const Pair& output_gradient,
+                                 const Pair& input_gradient) {
+  const std::int64_t n_blocks = n_fused_blocks(shape);
+  const auto all_of = [&](auto part) {
+    return span_of((job_.*part)(stage.begin, job_.gradient, job_.real),
+                   (job_.*part)(stage.end - 1, job_.gradient, job_.real));
+  };
+  const GradientParts gradient(*this, all_of(&NetworkJob::matrix), all_of(&NetworkJob::bias),
+                               n_blocks);
+  if (scratch_.is_measuring()) return;
+
+  const bool is_first = stage.begin == 0;
+  Kernel kernel = fused_kernel("fused_backward.cuh", "fused_backward", stage, shape);
+  kernel.constants.insert(
+      kernel.constants.end(),
+      {{"directed", job_.is_directed()},
+       {"starts_network", is_first},
+       {"wants_gradient", job_.gradient != nullptr},
+       {"wants_input_gradient", !is_first || job_.wants_input_gradient()},
+       {"input_activation",
+        is_first ? Activation::None : network_.layers[stage.begin - 1].activation},
+       {"input_slopes_column", is_first ? -1 : stages_.columns[stage.begin - 1].slopes},
+       {"warps_share_points", shape.warps_share_points},
+       {"even_tile", shape.gradient_tiles[0]},
+       {"odd_tile", shape.gradient_tiles[1]},
+       {"even_tile_width", shape.gradient_widths[0]},
+       {"odd_tile_width", shape.gradient_widths[1]}});
+  if (is_first && job_.fused.plan) {
+    for (const FixedLeaf& leaf : job_.fused.plan->fixed) kernel.add_leaf(leaf, leaf.first_output);
+  }
+  FusedArguments arguments = fused_arguments(stage);
+  set_pair(arguments.output_gradient, output_gradient);
+  set_pair(arguments.input_gradient, input_gradient);
+  arguments.gradient = gradient.target();
+  launcher_.launch(kernel, launch_shape(n_blocks, shape), &arguments);
+  gradient.finish();
+}
+
+}  // namespace tinyenc::cuda

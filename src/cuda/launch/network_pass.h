@@ -1,0 +1,88 @@
+#pragma once
+
+#include "cuda/cuda_backend.h"
+#include "cuda/jit/kernel.h"
+#include "cuda/launch/network_stages.h"
+
+namespace tinyenc::cuda {
+
+/// Runs a network's job as a kernel or a few for each stage. The order of the stages is in
+/// network_launches.cpp, and their kernels are in fused_launches.cpp and product_launches.cpp.
+class NetworkPass {
+ public:
+  using Pair = WithTangent<ConstView>;
+
+  NetworkPass(const NetworkJob& job, Launcher& launcher, bool deterministic, Scratch& scratch);
+
+  /// Whether the stages that read the features can evaluate the job's encoding themselves.
+  bool has_room_for_encoding() const;
+  void run();
+
+ private:
+  /// Collects the gradient of a run of layers. In the deterministic mode each of `n_parts` blocks
+  /// adds to a part of its own, and `finish` sums the parts in order.
+  class GradientParts {
+   public:
+    GradientParts(NetworkPass& pass, View matrices, View biases, std::int64_t n_parts);
+    GradientTarget target() const;
+    void finish() const;
+
+   private:
+    NetworkPass& pass_;
+    View matrices_, biases_, parts_ = {};
+  };
+
+  void scale_tangents();
+  void forward(Stage stage);
+  void backward(Stage stage, const Pair& output_gradient, const Pair& input_gradient);
+
+  std::optional<FusedShape> shape_of(Stage stage, bool is_backward) const;
+  Kernel fused_kernel(const char* header, const char* entry, Stage stage,
+                      const FusedShape& shape) const;
+  FusedArguments fused_arguments(Stage stage) const;
+  std::int64_t n_fused_blocks(const FusedShape& shape) const;
+  void fused_forward(Stage stage, const FusedShape& shape);
+  void fused_backward(Stage stage, const FusedShape& shape, const Pair& output_gradient,
+                      const Pair& input_gradient);
+
+  void layer_forward(int l);
+  void layer_backward(int l, Pair output_gradient, const Pair& input_gradient);
+  Pair last_layer_gradient();
+  void matrix_gradient(const Pair& output_gradient, const Pair& input, View gradient);
+  /// Launches `entry` of product.cuh for each tile of the product of a layer's `input` and
+  /// `factor`.
+  void launch_layer_product(const char* entry, int l, Activation activation,
+                            ProductArguments arguments, const Pair& input, const Pair& factor,
+                            bool ends_network);
+  Pair packed(int l, bool transposes);
+
+  /// A copy in the network's type, whose rows are padded with zeros to a multiple of 16.
+  View converted(ConstView from, bool is_tangent);
+  void launch_helper(const char* entry, ConstView from, View to, unsigned* largest_tangent);
+  void clear(void* memory, std::size_t n_bytes);
+
+  NetworkArguments common_arguments() const;
+  /// The constants of `NetworkEnds`. Only a kernel that `ends_network` touches y and dy.
+  std::vector<Kernel::Constant> common_constants(bool ends_network) const;
+  Pair take_pair(std::int64_t width);
+  Pair kept_at(int column, std::int64_t width) const;
+  Pair input_of(int l) const;
+  bool is_last(Stage stage) const { return stage.end == network_.n_layers(); }
+
+  const NetworkJob& job_;
+  const Network& network_;
+  Launcher& launcher_;
+  const DeviceLimits limits_;
+  const bool deterministic_;
+  Scratch& scratch_;
+  const NetworkStages stages_;
+  Pair features_ = {}, kept_ = {};
+  unsigned* largest_tangent_ = nullptr;
+};
+
+inline void set_pair(Matrix (&matrices)[2], const NetworkPass::Pair& pair) {
+  matrices[0] = matrix_of(pair.value);
+  matrices[1] = matrix_of(pair.tangent);
+}
+
+}  // namespace tinyenc::cuda

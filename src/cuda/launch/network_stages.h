@@ -1,0 +1,65 @@
+// How a network is cut into kernels. A stage is a run of layers that one fused kernel can hold, or
+// a single layer that takes the general product. Only what lies between stages goes to memory.
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "core/network.h"
+#include "cuda/driver.h"
+#include "cuda/kernels/arguments.h"
+
+namespace tinyenc::cuda {
+
+inline constexpr int max_stage_layers = 12;
+
+struct Stage {
+  int begin, end;
+  bool is_fused;
+};
+
+/// What a fused kernel has to do, as far as that takes registers or shared memory.
+struct FusedTask {
+  bool is_backward = false;
+  bool is_directed = false;
+  bool wants_gradient = false;
+  bool encodes = false;
+  bool reads_table = false;
+  bool pulls_back_encoding = false;
+  bool is_small_batch = false;
+};
+
+/// A fused kernel's launch shape and the layout of its shared memory.
+struct FusedShape {
+  int n_warps = 0;
+  int row_blocks = 0;  ///< a warp takes 16 times this many points at once
+  int resident_blocks = 0;
+  int shared_bytes = 0;
+  bool warps_share_points = false;
+  /// The two tiles that gradients alternate between, for even and for odd layers.
+  std::array<int, 2> gradient_tiles = {}, gradient_widths = {};
+  std::array<FusedLayer, max_stage_layers> layers = {};
+
+  int block_points() const { return n_warps * row_blocks * 16; }
+};
+
+/// The best shape for a stage, if any fits the GPU.
+std::optional<FusedShape> fused_shape(const Network& network, Stage stage, const FusedTask& task,
+                                      const DeviceLimits& limits);
+
+/// The stages of a pass, and the columns of the one array that holds what lies between them.
+struct NetworkStages {
+  struct Columns {
+    int output = -1, slopes = -1;
+  };
+
+  std::vector<Stage> forward, backward;
+  std::vector<Columns> columns;  ///< for each layer
+  std::int64_t kept_width = 0;
+
+  /// Without `has_backward` there are no backward stages, and nothing is kept for them.
+  NetworkStages(const Network& network, bool may_fuse, bool is_directed, bool has_backward,
+                const DeviceLimits& limits);
+};
+
+}  // namespace tinyenc::cuda

@@ -1,0 +1,169 @@
+// The general path: a layer of any size and type, as matrix products through memory.
+#include <algorithm>
+#include <bit>
+
+#include "core/integers.h"
+#include "cuda/launch/network_pass.h"
+
+namespace tinyenc::cuda {
+namespace {
+
+constexpr int n_warps = 4, n_stages = 3;
+
+/// A warp's share of a tile, in blocks of 16 x 16. Its sums take half of its registers at most.
+struct WarpTile {
+  int row_blocks, column_blocks;
+};
+
+/// For values of 2, 4 and 8 bytes, without and with tangents.
+constexpr WarpTile largest_tiles[3][2] = {{{4, 4}, {2, 2}}, {{4, 2}, {2, 2}}, {{2, 2}, {1, 2}}};
+
+struct ProductShape {
+  int column_warps;
+  WarpTile own;
+
+  ProductShape(const NetworkJob& job, std::int64_t n_rows, std::int64_t n_columns) {
+    const WarpTile largest =
+        largest_tiles[std::countr_zero(size_of(job.dtype)) - 1][job.is_directed()];
+    const auto enough = [](std::int64_t count, int n_shares, int most) {
+      return int(std::bit_ceil(
+          std::uint64_t(std::min<std::int64_t>(divide_up(count, 16 * n_shares), most))));
+    };
+    column_warps = n_columns > 16 ? 2 : 1;
+    own = {
+        enough(n_rows, n_warps / column_warps, std::max(1, largest.row_blocks * column_warps / 2)),
+        enough(n_columns, column_warps, largest.column_blocks)};
+  }
+
+  int n_rows() const { return n_warps / column_warps * own.row_blocks * 16; }
+  int n_columns() const { return column_warps * own.column_blocks * 16; }
+  unsigned n_tiles(const ProductArguments& arguments) const {
+    return unsigned(divide_up(arguments.n_rows, n_rows()) *
+                    divide_up(arguments.n_columns, n_columns()));
+  }
+
+  /// Rows in shared memory are padded by 16 bytes, whichever way they run.
+  unsigned shared_bytes(const NetworkJob& job, bool b_moves, bool over_points) const {
+    const int depth = product_depth_bytes / int(size_of(job.dtype));
+    const auto slab = [&](int side) {
+      return side * product_depth_bytes + 16 * (over_points ? depth : side);
+    };
+    return n_stages *
+           ((1 + job.is_directed()) * slab(n_rows()) + (1 + b_moves) * slab(n_columns()));
+  }
+
+  Kernel kernel(const char* entry, std::vector<Kernel::Constant> constants, const NetworkJob& job,
+                bool b_moves) const {
+    constants.insert(constants.end(), {{"directed", job.is_directed()},
+                                       {"b_moves", b_moves},
+                                       {"n_stages", n_stages},
+                                       {"column_warps", column_warps},
+                                       {"row_blocks", own.row_blocks},
+                                       {"column_blocks", own.column_blocks}});
+    return {.header = "product.cuh",
+            .entry = entry,
+            .block_size = 32 * n_warps,
+            .constants = std::move(constants),
+            .resident_blocks = 2};
+  }
+};
+
+}  // namespace
+
+NetworkPass::Pair NetworkPass::packed(int l, bool transposes) {
+  const auto pack = [&](const void* params, bool is_tangent) {
+    const View matrix = job_.matrix(l, params, job_.params_dtype);
+    return params ? converted(transposes ? transposed(matrix) : matrix, is_tangent) : View{};
+  };
+  return {pack(job_.params, false), pack(job_.params_direction, true)};
+}
+
+void NetworkPass::launch_layer_product(const char* entry, int l, Activation activation,
+                                       ProductArguments arguments, const Pair& input,
+                                       const Pair& factor, bool ends_network) {
+  if (scratch_.is_measuring()) return;
+  set_pair(arguments.input, input);
+  set_pair(arguments.factor, factor);
+  set_pair(arguments.bias, {job_.bias(l, job_.params, job_.params_dtype),
+                            job_.bias(l, job_.params_direction, job_.params_dtype)});
+  arguments.n_rows = job_.n_points;
+  arguments.n_columns = factor.value.n_points;
+  arguments.n_terms = factor.value.data ? round_up(factor.value.n_features, 16) : 0;
+  // The batch's size has no say in the shape, so that changing it compiles nothing.
+  const ProductShape shape(job_, 1 << 20, arguments.n_columns);
+  const bool b_moves = job_.params_direction;
+  Kernel kernel = shape.kernel(entry, common_constants(ends_network), job_, b_moves);
+  kernel.constants.insert(kernel.constants.end(),
+                          {{"activation", activation},
+                           {"keeps_slopes", arguments.slopes[0].data != nullptr},
+                           {"starts_network", l == 0}});
+  launcher_.launch(kernel,
+                   {{shape.n_tiles(arguments), 1, 1}, shape.shared_bytes(job_, b_moves, false)},
+                   &arguments);
+}
+
+void NetworkPass::layer_forward(int l) {
+  ProductArguments arguments{common_arguments()};
+  set_pair(arguments.kept, kept_at(stages_.columns[l].output, network_.width_of(l)));
+  set_pair(arguments.slopes, kept_at(stages_.columns[l].slopes, network_.width_of(l)));
+  launch_layer_product("layer_forward", l, network_.layers[l].activation, arguments, input_of(l),
+                       packed(l, false), l + 1 == network_.n_layers());
+}
+
+NetworkPass::Pair NetworkPass::last_layer_gradient() {
+  const int l = network_.n_layers() - 1;
+  const Activation activation = network_.layers[l].activation;
+  const Pair gradient = take_pair(network_.n_outputs);
+  ProductArguments arguments{common_arguments()};
+  set_pair(arguments.output_gradient, gradient);
+  const bool needs_product = activation != Activation::None || job_.y.data;
+  const Pair factor = needs_product ? packed(l, false) : Pair{job_.matrix(l, nullptr, job_.dtype)};
+  launch_layer_product("last_layer_gradient", l, activation, arguments, input_of(l), factor, true);
+  return gradient;
+}
+
+void NetworkPass::layer_backward(int l, Pair output_gradient, const Pair& input_gradient) {
+  if (l + 1 == network_.n_layers()) output_gradient = last_layer_gradient();
+  if (job_.gradient) {
+    matrix_gradient(output_gradient, input_of(l), job_.matrix(l, job_.gradient, job_.real));
+    if (const View bias = job_.bias(l, job_.gradient, job_.real); bias.data) {
+      const View ones = converted({nullptr, job_.dtype, 1, 1}, false);
+      matrix_gradient(output_gradient, {repeated(ones, job_.n_points)}, transposed(bias));
+    }
+  }
+  if (!input_gradient.value.data) return;
+  ProductArguments arguments{common_arguments()};
+  set_pair(arguments.input_gradient, input_gradient);
+  set_pair(arguments.kept, input_of(l));
+  if (l > 0)
+    set_pair(arguments.slopes, kept_at(stages_.columns[l - 1].slopes, network_.width_of(l - 1)));
+  launch_layer_product("layer_backward", l,
+                       l > 0 ? network_.layers[l - 1].activation : Activation::None, arguments,
+                       output_gradient, packed(l, true), false);
+}
+
+void NetworkPass::matrix_gradient(const Pair& output_gradient, const Pair& input, View gradient) {
+  const Scratch::Scope scope(scratch_);
+  ProductArguments arguments{common_arguments()};
+  set_pair(arguments.input, output_gradient);
+  set_pair(arguments.factor, input);
+  arguments.n_rows = gradient.n_points;
+  arguments.n_columns = gradient.n_features;
+  const ProductShape shape(job_, arguments.n_rows, arguments.n_columns);
+  const unsigned n_tiles = shape.n_tiles(arguments);
+  const std::int64_t most_shares =
+      std::max<std::int64_t>(1, 2 * limits_.n_multiprocessors / n_tiles);
+  arguments.n_terms = round_up(divide_up(job_.n_points, most_shares), 32);
+  const auto n_shares = static_cast<unsigned>(divide_up(job_.n_points, arguments.n_terms));
+
+  const View flat{gradient.data, gradient.dtype, 1, gradient.n_points * gradient.n_features};
+  const GradientParts parts(*this, flat, {}, n_shares);
+  if (scratch_.is_measuring()) return;
+  arguments.gradient = parts.target();
+  const bool b_moves = input.tangent.data;
+  launcher_.launch(shape.kernel("matrix_gradient", common_constants(false), job_, b_moves),
+                   {{n_tiles, n_shares, 1}, shape.shared_bytes(job_, b_moves, true)}, &arguments);
+  parts.finish();
+}
+
+}  // namespace tinyenc::cuda

@@ -1,0 +1,152 @@
+// The constants and the arguments of any kernel that reads or writes a table.
+#pragma once
+
+#include <algorithm>
+
+#include "core/integers.h"
+#include "cuda/cuda_backend.h"
+
+namespace tinyenc::cuda {
+
+struct Levels {
+  int begin, end;
+};
+
+/// The arguments of a launch, followed by its levels as `LevelArguments`.
+struct TablePacket {
+  TableArguments table;
+  std::uint32_t levels[max_argument_bytes / sizeof(std::uint32_t)];
+};
+
+/// One table's part of a call.
+class TableLaunch {
+ public:
+  static constexpr int default_block_size = 128;
+
+  TableArguments& arguments = packet_.table;
+
+  /// `table` is what the kernel indexes by row: the parameters or their gradient.
+  TableLaunch(Launcher& launcher, const TableLeaf& leaf, const Operands& operands, ConstView y,
+              const void* table, DType table_dtype, int feature_lanes)
+      : launcher_(launcher),
+        leaf_(leaf),
+        table_dtype_(table_dtype),
+        lanes_(feature_lanes * (leaf.has_corner_pairs ? 2 : 1)) {
+    arguments = {};
+    arguments.x = matrix_of(operands.x);
+    arguments.direction = matrix_of(operands.x_direction);
+    arguments.y = matrix_of(y);
+    const ConstView y_direction = operands.dy_direction;
+    arguments.y_direction = matrix_of(y_direction);
+    arguments.y_vector_width =
+        std::min(vector_width(y), vector_width(y_direction.data ? y_direction : y));
+    arguments.table = const_cast<void*>(table);
+    arguments.table_direction = operands.params_direction;
+    arguments.n_points = y.n_points;
+    arguments.total_levels = leaf.n_levels();
+
+    const auto addresses = reinterpret_cast<std::uintptr_t>(table) |
+                           reinterpret_cast<std::uintptr_t>(operands.params_direction) |
+                           leaf.levels.front().offset * size_of(table_dtype);
+    kernel_.leaves.push_back({leaf.math, leaf.settings});
+    kernel_.constants = {
+        {"input_type", operands.x.dtype},
+        {"output_type", y.dtype},
+        {"y_direction_type", type_or_none(y_direction)},
+        {"table_type", table_dtype},
+        {"n_inputs", leaf.n_inputs},
+        {"has_corner_pairs", leaf.has_corner_pairs},
+        {"n_features", leaf.n_features},
+        {"feature_lanes", feature_lanes},
+        {"lod", leaf.lod},
+        {"directed", operands.x_direction.data != nullptr},
+        {"has_table_direction", operands.params_direction != nullptr},
+        {"rows_are_aligned", addresses % std::min<std::size_t>(16, row_bytes()) == 0},
+        {"group_size", 1}};
+  }
+
+  std::size_t row_bytes() const { return leaf_.n_features * size_of(table_dtype_); }
+
+  /// How many levels stay in L2 together, which may be none. Each half of a large GPU's L2 keeps
+  /// its own copy, and the points pass through it too.
+  int levels_in_cache() const {
+    const std::uint64_t largest =
+        std::ranges::max(leaf_.levels, {}, &Level::rows).rows * row_bytes();
+    return static_cast<int>(
+        std::min<std::uint64_t>(launcher_.limits().l2_bytes / 3 / largest, max_levels_per_launch));
+  }
+
+  /// For a kernel that holds a whole group's results in registers.
+  void fix_group_size(int group_size) { kernel_.constants.back().value = group_size; }
+
+  /// A block takes a tile of points through a group of levels. Blocks start in order, so all
+  /// points are done with one group before the next.
+  void run_groups(const char* header, const char* entry, Levels levels, int group_size) {
+    arguments.group_size = group_size;
+    run(header, entry, levels, default_block_size,
+        divide_up(arguments.n_points * lanes_, default_block_size), group_size);
+  }
+
+  /// Launches `n_blocks` blocks for each group of levels.
+  void run(const char* header, const char* entry, Levels levels, int block_size,
+           std::int64_t n_blocks, int group_size, std::size_t shared_bytes = 0) {
+    kernel_.header = header;
+    kernel_.entry = entry;
+    kernel_.block_size = block_size;
+    for (int first = levels.begin; first < levels.end; first += max_levels_per_launch) {
+      pack_levels(first, std::min(max_levels_per_launch, levels.end - first));
+      const auto n_groups = static_cast<unsigned>(divide_up(arguments.n_levels, group_size));
+      launcher_.launch(
+          kernel_,
+          {{static_cast<unsigned>(n_blocks), n_groups, 1}, static_cast<unsigned>(shared_bytes)},
+          &packet_);
+    }
+  }
+
+  /// Makes the first `n_active` levels a part of another kernel, and gives the arguments for them.
+  const TablePacket& join(Kernel& other, int n_active) {
+    other.constants.insert(other.constants.end(), kernel_.constants.begin(),
+                           kernel_.constants.end());
+    other.leaves.push_back({leaf_.math, leaf_.settings, leaf_.first_input, leaf_.first_output});
+    pack_levels(0, n_active);
+    return packet_;
+  }
+
+ private:
+  void pack_levels(int first, int count) {
+    arguments.first_level = first;
+    arguments.n_levels = count;
+    const std::size_t n_words = leaf_.words_per_level();
+    std::uint32_t* word = packet_.levels;
+    for (int level = first; level < first + count; ++level) {
+      *word++ = static_cast<std::uint32_t>(leaf_.levels[level].offset);
+      *word++ = static_cast<std::uint32_t>(leaf_.levels[level].rows);
+      word = std::copy_n(&leaf_.level_constants[level * n_words], n_words, word);
+    }
+  }
+
+  Launcher& launcher_;
+  const TableLeaf& leaf_;
+  DType table_dtype_;
+  int lanes_;
+  Kernel kernel_{};
+  TablePacket packet_;
+};
+
+/// A lane moves 16 bytes at most, so wider rows are shared.
+inline int lanes_to_read(const TableLeaf& leaf, DType dtype) {
+  return std::max<int>(1, leaf.n_features * size_of(dtype) / 16);
+}
+
+inline TableLaunch reading_launch(Launcher& launcher, const TableLeaf& leaf,
+                                  const Operands& operands, ConstView y) {
+  return {launcher,
+          leaf,
+          operands,
+          y,
+          operands.params,
+          operands.params_dtype,
+          lanes_to_read(leaf, operands.params_dtype)};
+}
+
+}  // namespace tinyenc::cuda
