@@ -68,6 +68,9 @@ def random_value(rng, field, depth):
         case "integer":
             value = rng.choice([1, 2, 2, 4, 4, 8, field["minimum"], field["maximum"]])
             return rng.choice([value, float(value)])
+        case "widths":
+            widths = [rng.choice([1, 16, 24.0, 4096, 4097]) for _ in range(rng.randint(0, 3))]
+            return rng.choice([widths, 64, field["minimum"], float(field["maximum"])])
         case "real":
             return rng.choice([1, 0.5, 1.3, 2.0, 30])
         case "reals":
@@ -146,7 +149,10 @@ def test_network_models_and_schema_agree_with_the_factory():
             canonical = _factory.canonicalize_network(config)
         model = model_or_none(NETWORKS, config)
         assert (model and _factory.canonicalize_network(model)) == canonical, config
-        assert validator("network").is_valid(config) == bool(canonical), config
+        # That a list of widths fits `n_hidden_layers` is a rule between keys, which a schema lacks.
+        is_between_keys = isinstance(config.get("n_neurons"), list) and "n_hidden_layers" in config
+        if canonical or not is_between_keys:
+            assert validator("network").is_valid(config) == bool(canonical), config
         if canonical:
             n_valid += 1
             assert schemas.parse(canonical).model_dump() == canonical
