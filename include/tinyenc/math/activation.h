@@ -42,7 +42,7 @@ struct Logistic {
 template <class Real>
 TINYENC_FN Logistic<Real> logistic(Real z) {
   const auto is_negative = primal(z) < ScalarOf<Real>(0);
-  const Real decay = exp(select(is_negative, z, -z));
+  const Real decay = exp(-absolute(z));
   const Real larger = reciprocal(decay + ScalarOf<Real>(1)), smaller = decay * larger;
   return {decay, select(is_negative, smaller, larger), select(is_negative, larger, smaller)};
 }
@@ -65,7 +65,7 @@ TINYENC_FN Activated<Real> activate(Real z) {
     const Logistic<Real> s = logistic(z);
     return {s.value, s.value * s.complement};
   } else if constexpr (kind == Activation::Tanh) {
-    const Real m = exp_minus_one(select(is_negative, z, -z) * Scalar(2));
+    const Real m = exp_minus_one(absolute(z) * Scalar(-2));
     const Real below_zero = m * reciprocal(m + Scalar(2));
     return {select(is_negative, below_zero, -below_zero), one - below_zero * below_zero};
   } else if constexpr (kind == Activation::SiLU) {
@@ -74,11 +74,11 @@ TINYENC_FN Activated<Real> activate(Real z) {
     return {value, s.value + value * s.complement};
   } else if constexpr (kind == Activation::Softplus) {
     const Logistic<Real> s = logistic(z * Scalar(10));
-    const Real excess = log_one_plus(s.decay) * Scalar(0.1);
-    return {select(is_negative, excess, z + excess), s.value};
+    const Real ramp = select(is_negative, Real(Scalar(0)), z);
+    return {fma(log_one_plus(s.decay), PlainOf<Real>(Scalar(0.1)), ramp), s.value};
   } else {
     static_assert(kind == Activation::Squareplus);
-    const Real half = clamp(select(is_negative, -z, z) * Scalar(0.5), 0, Scalar(1e18));
+    const Real half = clamp(absolute(z) * Scalar(0.5), 0, Scalar(1e18));
     const Real root = sqrt(half * half + Scalar(0.01));
     const Real excess = reciprocal(root + half) * Scalar(0.01);
     const Real left_slope = excess * reciprocal(root + root);

@@ -37,6 +37,9 @@ struct Dual {
   friend TINYENC_FN Dual fma(Dual a, Plain b, Plain c) {
     return {fma(a.value, b, c), a.tangent * b};
   }
+  friend TINYENC_FN Dual fma(Dual a, Dual b, Plain c) {
+    return {fma(a.value, b.value, c), a.tangent * b.value + a.value * b.tangent};
+  }
   friend TINYENC_FN Dual fma(Dual a, Plain b, Dual c) {
     return {fma(a.value, b, c.value), fma(a.tangent, b, c.tangent)};
   }

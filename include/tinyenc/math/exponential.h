@@ -6,28 +6,35 @@
 namespace tinyenc::math {
 
 #ifdef __CUDACC_RTC__
-TINYENC_FN float exp(float x) { return __expf(x); }
+// Each of a GPU's own approximations is one instruction, and good to about 2^-22.
+#define TINYENC_APPROXIMATION(name, instruction)          \
+  TINYENC_FN float name(float x) {                        \
+    asm(instruction ".approx.ftz.f32 %0, %0;" : "+f"(x)); \
+    return x;                                             \
+  }
+TINYENC_APPROXIMATION(exp2, "ex2")
+TINYENC_APPROXIMATION(log2, "lg2")
+TINYENC_APPROXIMATION(reciprocal, "rcp")
+#undef TINYENC_APPROXIMATION
+
+TINYENC_FN float exp(float x) { return exp2(x * 1.44269504f); }
 TINYENC_FN double exp(double x) { return ::exp(x); }
-TINYENC_FN float exp_minus_one(float x) { return ::expm1f(x); }
+/// For x of at most 0.
+TINYENC_FN float exp_minus_one(float x) {
+  return x > -0x1p-5f ? x * fma(fma(x, 1.f / 6, 0.5f), x, 1.f) : exp(x) - 1;
+}
 TINYENC_FN double exp_minus_one(double x) { return ::expm1(x); }
 TINYENC_FN double log_one_plus(double x) { return ::log1p(x); }
-TINYENC_FN float reciprocal(float x) { return __fdividef(1, x); }
+/// For x in [0, 1]. Near 0, where the sum would round x away, it takes the start of the series.
+TINYENC_FN float log_one_plus(float x) {
+  return x < 0x1p-7f ? x * fma(x, -0.5f, 1.f) : log2(1 + x) * 0.693147181f;
+}
 #else
 TINYENC_FN double exp(double x) { return __builtin_exp(x); }
 TINYENC_FN double exp_minus_one(double x) { return __builtin_expm1(x); }
 TINYENC_FN double log_one_plus(double x) { return __builtin_log1p(x); }
 #endif
 TINYENC_FN double reciprocal(double x) { return 1 / x; }
-
-/// log(1 + x) in float32 for x in [0, 1], as the series of 2 atanh(x / (2 + x)).
-template <class Real>
-TINYENC_FN Real log_one_plus(Real x) {
-  const Real s = x * reciprocal(x + 2.f), square = s * s;
-  Real sum(2.f / 15);
-  TINYENC_UNROLL
-  for (int power = 13; power > 0; power -= 2) sum = fma(sum, square, Real(2.f / power));
-  return sum * s;
-}
 
 template <class T>
 TINYENC_FN Dual<T> exp(Dual<T> x) {

@@ -117,6 +117,24 @@ TINYENC_FN u32 apply_to_scalars(const u32* values, int /*count*/, Function funct
   return function(values);
 }
 
+/// At 0, a dual number takes the slope on the right.
+template <class Real>
+TINYENC_FN Real absolute(Real x) {
+  return select(primal(x) < ScalarOf<Real>(0), -x, x);
+}
+
+#ifdef __CUDACC_RTC__
+TINYENC_FN float absolute(float x) { return ::fabsf(x); }
+#endif
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+TINYENC_FN float clamp(float x, float low, float high) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(low));
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(high));
+  return x;
+}
+#endif
+
 /// NaN stays NaN.
 template <class Real>
 TINYENC_FN Real clamp(Real x, ScalarOf<Real> low, ScalarOf<Real> high) {

@@ -14,26 +14,37 @@ struct OneBlob {
 
   template <class Real, class Emit>
   TINYENC_FN void values(const Real* x, int bin, Emit emit) const {
-    using Scalar = ScalarOf<Real>;
-    const Real centre = x[0] * Scalar(n_bins);
-    const auto mass = [&](PlainOf<Real> edge) TINYENC_LAMBDA {
-      return kernel_integral(edge + Scalar(1) - centre) - kernel_integral(edge - centre);
-    };
-    const PlainOf<Real> edge = Scalar(bin), period = Scalar(n_bins);
-    if (n_bins < 4) return emit(0, mass(edge - period) + mass(edge) + mass(edge + period));
-    // The kernel covers three bins at most, so only the nearest copy of this one can have mass.
-    const Scalar reach = Scalar(n_bins / 2);
-    emit(0, mass(select(primal(centre) < edge - reach, edge - period,
-                        select(primal(centre) > edge + reach, edge + period, edge))));
+    const Real centre = x[0] * ScalarOf<Real>(n_bins);
+    emit(0, mass_below(bin + 1, centre) - mass_below(bin, centre));
   }
 
  private:
-  /// The integral of (15/16)(1 - u^2)^2 from 0.
+  /// The integral up to an edge of the kernel and of its copies one period to either side. Adjacent
+  /// bins share an edge, which a GPU's compiler then evaluates once.
   template <class Real>
-  static TINYENC_FN Real kernel_integral(Real distance) {
+  TINYENC_FN Real mass_below(int edge, Real centre) const {
     using Scalar = ScalarOf<Real>;
-    const Real u = clamp(distance, -1, 1), square = u * u;
-    return u * ((square * Scalar(3. / 16) - Scalar(10. / 16)) * square + Scalar(15. / 16));
+    using Plain = PlainOf<Real>;
+    const Plain zero(Scalar(0)), one(Scalar(1)), at = Scalar(edge), period = Scalar(n_bins);
+    if (n_bins == 1) {
+      return kernel_integral(at - period - centre, zero) + kernel_integral(at - centre, zero) +
+             kernel_integral(at + period - centre, zero);
+    }
+    // The copies do not overlap, so the edge cuts only the nearest. The others count whole or not.
+    const Scalar reach = Scalar(n_bins / 2);
+    const Plain turns =
+        select(primal(centre) < at - reach, one, select(primal(centre) > at + reach, -one, zero));
+    return kernel_integral(fma(turns, -period, at) - centre, turns);
+  }
+
+  /// `start` plus the integral of (15/16)(1 - u^2)^2 from 0.
+  template <class Real>
+  static TINYENC_FN Real kernel_integral(Real distance, PlainOf<Real> start) {
+    using Scalar = ScalarOf<Real>;
+    using Plain = PlainOf<Real>;
+    const Real u = clamp(distance, Scalar(-1), Scalar(1)), square = u * u;
+    const Real inner = fma(square, Plain(Scalar(3. / 16)), Plain(Scalar(-10. / 16)));
+    return fma(fma(inner, square, Plain(Scalar(15. / 16))), u, start);
   }
 };
 

@@ -18,7 +18,7 @@ struct TriangleWave {
     // Whole periods go first, or rounding would swallow the phase of a high frequency.
     const Real phase = fraction(x[0] * Scalar(power_of_two(k - 1))) + Scalar(k % 4) / 4;
     const Real centred = fraction(phase) - Scalar(0.5);
-    emit(0, select(primal(centred) < Scalar(0), -centred, centred) * Scalar(4) - Scalar(1));
+    emit(0, fma(absolute(centred), PlainOf<Real>(Scalar(4)), PlainOf<Real>(Scalar(-1))));
   }
 
  private:

@@ -45,6 +45,14 @@ TINYENC_FN Real exp_minus_one(Real x) {
 
 TINYENC_FN Real reciprocal(Real x) { return Real(1.f) / x; }
 
+/// For x in [0, 1], as the series of 2 atanh(x / (2 + x)).
+TINYENC_FN Real log_one_plus(Real x) {
+  const Real s = x / (x + 2.f), square = s * s;
+  Real sum(2.f / 15);
+  for (int power = 13; power > 0; power -= 2) sum = multiply_add(sum, square, 2.f / power);
+  return sum * s;
+}
+
 }  // namespace tinyenc::cpu::TINYENC_CPU_PATH
 
 #endif

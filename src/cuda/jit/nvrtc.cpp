@@ -111,8 +111,10 @@ Target choose_target(int architecture, int driver, int nvrtc, const std::vector<
 }
 
 std::vector<std::string> compile_options(const Target& target) {
+  // The suffix adds the instructions that Hopper alone has.
+  const char* suffix = target.architecture == 90 && !target.is_ptx ? "a" : "";
   // With no contraction, a point falls in the same cell as on the CPU.
-  return {"--gpu-architecture=" + target.name(), "--std=c++20", "--fmad=false",
+  return {"--gpu-architecture=" + target.name() + suffix, "--std=c++20", "--fmad=false",
           "--device-as-default-execution-space"};
 }
 

@@ -16,6 +16,9 @@ inline constexpr u32 whole_warp = ~0u;
 TINYENC_FN constexpr int smaller(int a, int b) { return a < b ? a : b; }
 TINYENC_FN int lane_index() { return threadIdx.x % warp_size; }
 
+/// The shuffle tells the compiler that all lanes agree.
+TINYENC_FN int warp_index() { return __shfl_sync(whole_warp, threadIdx.x / warp_size, 0); }
+
 /// What a kernel's entry function takes.
 template <class Argument>
 Argument argument_of(void (*entry)(const Argument&));

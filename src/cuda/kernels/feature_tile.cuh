@@ -2,13 +2,17 @@
 // their gradient back from one. The features then never pass through global memory.
 #pragma once
 
-#include "cuda/kernels/gather.cuh"
+#include "cuda/kernels/table.cuh"
 #include "cuda/kernels/tensor_cores.cuh"
 
 namespace tinyenc::cuda {
 
 TINYENC_FN constexpr int common_divisor(int a, int b) {
   return b == 0 ? a : common_divisor(b, a % b);
+}
+
+TINYENC_FN constexpr int floor_power_of_two(int n) {
+  return n < 2 ? 1 : 2 * floor_power_of_two(n / 2);
 }
 
 /// Rounds `count` adjacent values and stores them in one access.
@@ -33,22 +37,13 @@ struct FeatureTile {
 
   TINYENC_FN void fill(const Arguments<C>& table) const {
     using Thread = TableThread<C>;
-    using Leaf = LeafOf<C>;
     TINYENC_UNROLL_BY(1)
     for (int row = lane_index() / Thread::lanes; row < round_to_warp(Thread::lanes);
          row += warp_size / Thread::lanes) {
       const Thread thread(table, typename Thread::Point{first_point + row});
       TINYENC_UNROLL_BY(1)
-      for (int level = 0; level < table.total_levels; ++level) {
-        auto sums = blend_level(thread, level);
-        TINYENC_UNROLL
-        for (float& sum : sums.at) {
-          if (Thread::corner_lanes == 2) sum += __shfl_xor_sync(whole_warp, sum, C::feature_lanes);
-        }
-        if (thread.share.first != 0 || row >= n_rows) continue;
-        store_rounded<Thread::n_values>(tile.at(row, Leaf::first_output + thread.column_of(level)),
-                                        sums.at);
-      }
+      for (int level = 0; level < table.total_levels; level += levels_at_once())
+        fill_levels(thread, row, level);
     }
   }
 
@@ -64,6 +59,50 @@ struct FeatureTile {
   }
 
  private:
+  static TINYENC_FN constexpr int reads_per_level() {
+    return C::n_corners / TableThread<C>::corner_lanes;
+  }
+  static TINYENC_FN constexpr int levels_at_once() {
+    const int n_registers = reads_per_level() * TableThread<C>::n_values;
+    return n_registers > C::table_registers ? 1 : smaller(4, C::table_registers / n_registers);
+  }
+
+  /// Few warps fit beside a network's weights, so each has several levels' reads in flight.
+  template <class Thread>
+  TINYENC_FN void fill_levels(const Thread& thread, int row, int first_level) const {
+    const Arguments<C>& table = thread.arguments;
+    float weights[levels_at_once()][reads_per_level()];
+    typename Thread::Values values[levels_at_once()][reads_per_level()];
+    TINYENC_UNROLL
+    for (int i = 0; i < levels_at_once(); ++i) {
+      if (first_level + i >= table.n_levels) break;
+      int read = 0;
+      thread.corners(first_level + i, [&](int, u32 table_row, float weight) {
+        values[i][read] = thread.read_row(table.table, first_level + i, table_row);
+        weights[i][read++] = weight;
+      });
+    }
+    TINYENC_UNROLL
+    for (int i = 0; i < levels_at_once(); ++i) {
+      const int level = first_level + i;
+      if (level >= table.total_levels) break;
+      const float level_weight = level < table.n_levels ? thread.level_weight(level) : 0;
+      float sums[Thread::n_values] = {};
+      TINYENC_UNROLL
+      for (int f = 0; f < Thread::n_values; ++f) {
+        TINYENC_UNROLL
+        for (int read = 0; read < reads_per_level(); ++read)
+          sums[f] = math::fma(weights[i][read], values[i][read].at[f], sums[f]);
+        sums[f] = level_weight > 0 ? sums[f] * level_weight : 0;
+        if (Thread::corner_lanes == 2)
+          sums[f] += __shfl_xor_sync(whole_warp, sums[f], C::feature_lanes);
+      }
+      if (thread.share.first != 0 || row >= n_rows) continue;
+      store_rounded<Thread::n_values>(
+          tile.at(row, LeafOf<C>::first_output + thread.column_of(level)), sums);
+    }
+  }
+
   /// Shuffles need the whole warp, also where it has more lanes than the tile needs.
   static TINYENC_FN constexpr int round_to_warp(int lanes) {
     return n_rows * lanes < warp_size ? warp_size / lanes : n_rows;
@@ -78,35 +117,52 @@ struct FeatureTile {
            (row * C::dense_inputs + column);
   }
 
-  /// Calls visit(row, group, inputs). Adjacent lanes take adjacent groups, so that their reads
-  /// share sectors, and several reads are in flight before the first is used.
+  /// How many adjacent lanes take adjacent groups of one row, so that their reads share sectors:
+  /// the most that leave no more than an eighth of them idle.
+  static TINYENC_FN constexpr int lanes_for(int n_groups) {
+    int lanes = warp_size;
+    while (lanes * n_rows > warp_size &&
+           8 * ((n_groups + lanes - 1) / lanes * lanes) > 9 * n_groups)
+      lanes /= 2;
+    return lanes;
+  }
+
+  /// Calls visit(row, group, inputs), with several reads in flight before the first is used.
   template <class Leaf, class Visit>
   TINYENC_FN void for_each_group(const Matrix& x, Visit visit) const {
-    constexpr int n_inputs = Leaf::Math::n_inputs, n_items = n_rows * Leaf::n_groups;
-    constexpr int width = Leaf::n_steps * Leaf::step_width;
-    constexpr int n_turns = (n_items + warp_size - 1) / warp_size;
-    constexpr int most_at_once = width == 1 ? 16 : width <= 4 ? 6 : width <= 16 ? 3 : 1;
-    constexpr int n_batches = (n_turns + most_at_once - 1) / most_at_once;
-    constexpr int at_once = (n_turns + n_batches - 1) / n_batches;
+    constexpr int n_inputs = Leaf::Math::n_inputs, width = Leaf::n_steps * Leaf::step_width;
+    constexpr int lanes = lanes_for(Leaf::n_groups), row_step = warp_size / lanes;
+    constexpr int n_turns = (Leaf::n_groups + lanes - 1) / lanes, n_passes = n_rows / row_step;
+    constexpr int most_at_once = width == 1 ? 32 : width <= 16 ? 64 / width : 1;
+    constexpr int turns = smaller(n_turns, most_at_once);
+    constexpr int passes = common_divisor(n_passes, floor_power_of_two(most_at_once / turns));
     const int last = last_row();
+    const u32 own_row = lane_index() / u32(lanes), own_group = lane_index() % u32(lanes);
     TINYENC_UNROLL_BY(1)
-    for (u32 first = lane_index(); first < n_turns * warp_size; first += at_once * warp_size) {
-      float inputs[at_once][math::max_group_inputs];
-      TINYENC_UNROLL
-      for (int i = 0; i < at_once; ++i) {
-        const u32 item = first + i * warp_size;
-        TINYENC_UNROLL
-        for (int k = 0; k < n_inputs; ++k) {
-          const int column = Leaf::first_input + item % Leaf::n_groups * n_inputs + k;
-          inputs[i][k] = __ldg(input_at(x, min(int(item / Leaf::n_groups), last), column));
-        }
-      }
-      TINYENC_UNROLL
-      for (int i = 0; i < at_once; ++i) {
-        const u32 item = first + i * warp_size;
-        if (n_batches * at_once * warp_size == n_items || item < n_items) {
-          visit(item / Leaf::n_groups, item % Leaf::n_groups, inputs[i]);
-        }
+    for (int pass = 0; pass < n_passes; pass += passes) {
+      __builtin_assume(pass % passes == 0);
+      TINYENC_UNROLL_BY(1)
+      for (int turn = 0; turn < n_turns; turn += turns) {
+        const auto for_each_item = [&](auto step) {
+          TINYENC_UNROLL
+          for (int i = 0; i < passes * turns; ++i) {
+            const int row = (pass + i / turns) * row_step, group = (turn + i % turns) * lanes;
+            if (group + lanes <= Leaf::n_groups || group + own_group < Leaf::n_groups)
+              step(i, row, group);
+          }
+        };
+        float inputs[passes * turns][math::max_group_inputs];
+        for_each_item([&](int i, int row, int group) {
+          const int column = Leaf::first_input + own_group * n_inputs;
+          const float* first = input_at(x, min(row + int(own_row), last), column);
+          TINYENC_UNROLL
+          for (int k = 0; k < n_inputs; ++k) {
+            inputs[i][k] =
+                __ldg(first + (group * n_inputs + k) * (C::dense_inputs ? 1 : x.feature_stride));
+          }
+        });
+        for_each_item(
+            [&](int i, int row, int group) { visit(row + own_row, group + own_group, inputs[i]); });
       }
     }
   }
@@ -144,13 +200,13 @@ struct FeatureTile {
       const auto math = Leaf::math();
       const int last = last_row();
       for_each_group<Leaf>(x, [&](int row, int group, const float* inputs) {
-        const auto* dy =
-            tile.at(row, Leaf::first_output + group * Leaf::n_steps * Leaf::step_width);
+        const int first = Leaf::first_output + group * Leaf::n_steps * Leaf::step_width;
         float sums[math::max_group_inputs] = {};
         TINYENC_UNROLL_BY(4)
         for (int step = 0; step < Leaf::n_steps; ++step) {
           math::pull_back_step(
-              math, inputs, step, [&](int i) { return float(dy[step * Leaf::step_width + i]); },
+              math, inputs, step,
+              [&](int i) { return float(*tile.at(row, first + step * Leaf::step_width + i)); },
               sums);
         }
         TINYENC_UNROLL

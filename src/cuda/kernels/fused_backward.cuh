@@ -22,19 +22,27 @@ struct LayerSums {
   Block<float> at[n_rows][n_columns + C::has_biases] = {};
   LayerSums<C, l + 1> later;
 
-  static TINYENC_FN int share() { return threadIdx.x / warp_size % (row_warps * column_warps); }
-  static TINYENC_FN int point_share() {
-    return threadIdx.x / warp_size / (row_warps * column_warps);
+  /// Whether four warps have adjacent blocks of rows, as Hopper's instructions need.
+  static constexpr bool uses_warpgroups =
+      has_warpgroups && row_warps == 4 && all_rows % 4 == 0 && all_columns % column_warps == 0;
+
+  const u32 warp = warp_index();
+
+  TINYENC_FN int share() const { return warp % u32(row_warps * column_warps); }
+  TINYENC_FN int point_share() const {
+    return point_warps == 1 ? 0 : warp / u32(row_warps * column_warps);
   }
   /// A share that reaches past the matrix reads its last block again, and writes nothing there.
-  static TINYENC_FN int row(int i) { return (share() / column_warps * n_rows + i) * block_side; }
-  static TINYENC_FN int column(int j) {
-    return (share() % column_warps * n_columns + j) * block_side;
+  TINYENC_FN int row(int i) const {
+    return (i * row_warps + share() % u32(row_warps)) * block_side;
   }
-  static TINYENC_FN int row_to_read(int i) {
+  TINYENC_FN int column(int j) const {
+    return ((column_warps == 1 ? 0 : share() / u32(row_warps)) * n_columns + j) * block_side;
+  }
+  TINYENC_FN int row_to_read(int i) const {
     return all_rows % row_warps == 0 ? row(i) : min(row(i), (all_rows - 1) * block_side);
   }
-  static TINYENC_FN int column_to_read(int j) {
+  TINYENC_FN int column_to_read(int j) const {
     return all_columns % column_warps == 0 ? column(j)
                                            : min(column(j), (all_columns - 1) * block_side);
   }
@@ -64,7 +72,7 @@ struct FusedBackward : FusedLayers<C> {
 
   TINYENC_FN void run() {
     LayerSums<C> sums;
-    this->template for_each_tile<C::warps_share_points>([&] {
+    this->for_each_tile([&] {
       prefetch_upstream();
       // The other warps may still be reading the last tile's inputs.
       if (C::encodes) wait_for_tiles();
@@ -91,7 +99,7 @@ struct FusedBackward : FusedLayers<C> {
   template <int l>
   static TINYENC_FN auto gradient_tile(int order = 0) {
     constexpr bool is_odd = l & 1;
-    const SharedTile<T, is_odd ? C::odd_tile_width : C::even_tile_width> tile{
+    const typename Layers::template PointTile<is_odd ? C::odd_tile_width : C::even_tile_width> tile{
         Layers::template shared_at<T>(is_odd ? C::odd_tile : C::even_tile)};
     return tile.from_row(order * n_warps * warp_points);
   }
@@ -111,7 +119,7 @@ struct FusedBackward : FusedLayers<C> {
     }
   }
 
-  TINYENC_FN Outputs<last> upstream(const Inputs<last>& input) const {
+  TINYENC_FN Outputs<last> upstream(Inputs<last>& input) const {
     constexpr int width = Layers::template out_width<last>;
     if constexpr (!C::ends_network) {
       return this->template read_rows<width>(fused.output_gradient, false);
@@ -153,25 +161,38 @@ struct FusedBackward : FusedLayers<C> {
       store_rows(gradient, [](int order) { return gradient_tile<l>(order); });
 
     Inputs<l> earlier;
-    if constexpr (l > 0 || C::wants_input_gradient) {
-      this->template multiply<l, true>(gradient, [&](int m, int n, const Block<Number>& product) {
-        if constexpr (l == 0 && C::starts_network && !C::encodes) {
-          this->write_dfeatures(this->place(m, n), Layers::template in_width<0>, product);
-        } else {
-          // Reading the input back from its tile leaves its registers to the sums.
-          const Fragment kept =
-              C::wants_gradient
-                  ? input_tile(0).load(warp * warp_points + m * block_side, n * block_side)
-                  : input.at[0][m][n];
-          constexpr auto kind =
-              Activation(l == 0 ? C::input_activation : C::layers[l > 0 ? l - 1 : 0].activation);
-          pull_back_activation<kind>(product, kept, slopes, m, n, earlier);
-        }
-      });
+    const auto finish = [&](int m, int n, const Block<Number>& product) {
+      if constexpr (l == 0 && C::starts_network && !C::encodes) {
+        this->write_dfeatures(this->place(m, n), Layers::template in_width<0>, product);
+      } else {
+        // Reading the input back from its tile leaves its registers to the sums.
+        const int row = warp * warp_points + m * block_side;
+        const Fragment kept =
+            C::wants_gradient ? input_tile(0).load(row, n * block_side) : input.at[0][m][n];
+        constexpr auto kind =
+            Activation(l == 0 ? C::input_activation : C::layers[l > 0 ? l - 1 : 0].activation);
+        pull_back_activation<kind>(product, kept, slopes, m, n, earlier);
+      }
+    };
+    constexpr bool goes_on = l > 0 || C::wants_input_gradient;
+    if constexpr (C::wants_gradient && LayerSums<C, l>::uses_warpgroups) {
+      publish_tiles();
+      wait_for_tiles();
+      if constexpr (C::has_biases) accumulate<false>(sums);
+      const auto start = [&] { start_accumulating(sums); };
+      if constexpr (goes_on) this->template multiply<l, true>(gradient, finish, start);
+      if constexpr (!goes_on) start();
+      wait_for_products<0>();
+    } else {
+      if constexpr (goes_on) this->template multiply<l, true>(gradient, finish);
+      if constexpr (C::wants_gradient) {
+        wait_for_tiles();
+        accumulate<true>(sums);
+      }
     }
     if constexpr (C::wants_gradient) {
-      wait_for_tiles();
-      accumulate(sums);
+      TINYENC_UNROLL
+      for (auto& blocks : sums.at) pin(blocks);
     }
     if constexpr (l == 0 && C::wants_input_gradient) write_input_gradient(earlier);
     return earlier;
@@ -206,28 +227,50 @@ struct FusedBackward : FusedLayers<C> {
   }
 
   template <int l>
+  static TINYENC_FN void start_accumulating(LayerSums<C, l>& sums) {
+    using Sums = LayerSums<C, l>;
+    constexpr int n_points = n_warps * warp_points / Sums::point_warps;
+    const int first = sums.point_share() * n_points;
+    begin_products();
+    TINYENC_UNROLL
+    for (int order = 0; order < n_orders; ++order) {
+      const auto gradient = gradient_tile<l>(n_orders - 1 - order).from_row(first);
+      auto input = Layers::template input_tile<l>(order).from_row(first);
+      input.values = input.at(0, sums.column(0));
+      TINYENC_UNROLL
+      for (int i = 0; i < n_points / block_side * Sums::n_rows; ++i) {
+        start_product_over_rows<T, Sums::n_columns>(sums.at[i % Sums::n_rows], gradient, input,
+                                                    i / Sums::n_rows * block_side,
+                                                    i % Sums::n_rows * 4 * block_side, 0);
+      }
+    }
+    end_products();
+  }
+
+  /// Adds to the bias's gradient, if there is one, and perhaps to the matrix's.
+  template <bool with_matrix, int l>
   static TINYENC_FN void accumulate(LayerSums<C, l>& sums) {
     using Sums = LayerSums<C, l>;
     constexpr int n_points = n_warps * warp_points / Sums::point_warps;
     constexpr u32 two_ones = is_half<T> ? 0x3c003c00 : 0x3f803f80;
     // The tangent of a product has a term for the tangent of each factor.
     TINYENC_UNROLL
-    for (int order = 0; order < n_orders; ++order) {
+    for (int order = 0; order < (with_matrix ? n_orders : 1); ++order) {
       TINYENC_UNROLL_BY((Sums::n_rows * Sums::n_columns > 4 ? 2 : 4))
       for (int k = 0; k < n_points; k += block_side) {
-        const int point = Sums::point_share() * n_points + k;
+        const int point = sums.point_share() * n_points + k;
         Factor inputs[Sums::n_columns];
         TINYENC_UNROLL
-        for (int j = 0; j < Sums::n_columns; ++j) {
+        for (int j = 0; with_matrix && j < Sums::n_columns; ++j) {
           inputs[j] =
-              Layers::template input_tile<l>(order).right_over_rows(point, Sums::column_to_read(j));
+              Layers::template input_tile<l>(order).right_over_rows(point, sums.column_to_read(j));
         }
         TINYENC_UNROLL
         for (int i = 0; i < Sums::n_rows; ++i) {
           const Fragment gradient =
-              gradient_tile<l>(n_orders - 1 - order).left_over_rows(point, Sums::row_to_read(i));
+              gradient_tile<l>(n_orders - 1 - order).left_over_rows(point, sums.row_to_read(i));
           TINYENC_UNROLL
-          for (int j = 0; j < Sums::n_columns; ++j)
+          for (int j = 0; with_matrix && j < Sums::n_columns; ++j)
             multiply_add<T>(sums.at[i][j], gradient, inputs[j]);
           if constexpr (C::has_biases) {
             if (order == 0)
@@ -245,7 +288,7 @@ struct FusedBackward : FusedLayers<C> {
     using Sums = LayerSums<C, l>;
     constexpr int n_columns = Sums::n_columns + C::has_biases, count = Sums::n_rows * n_columns * 8;
     float* mailbox =
-        Layers::template shared_at<float>(0) + Sums::share() * count * warp_size + lane_index();
+        Layers::template shared_at<float>(0) + sums.share() * count * warp_size + lane_index();
     const auto for_each_sum = [&](auto visit) {
       TINYENC_UNROLL
       for (int i = 0; i < count; ++i) {
@@ -256,9 +299,9 @@ struct FusedBackward : FusedLayers<C> {
     TINYENC_UNROLL_BY(1)
     for (int turn = 1; turn < Sums::point_warps; ++turn) {
       __syncthreads();
-      if (Sums::point_share() == turn) for_each_sum([](float own, float& shared) { shared = own; });
+      if (sums.point_share() == turn) for_each_sum([](float own, float& shared) { shared = own; });
       __syncthreads();
-      if (Sums::point_share() == 0) for_each_sum([](float& own, float shared) { own += shared; });
+      if (sums.point_share() == 0) for_each_sum([](float& own, float shared) { own += shared; });
     }
   }
 
@@ -274,14 +317,14 @@ struct FusedBackward : FusedLayers<C> {
         static_cast<float*>(target.biases) + blockIdx.x * target.part_stride + layer.bias_offset;
     TINYENC_UNROLL
     for (int i = 0; i < Sums::n_rows; ++i) {
-      if (Sums::point_share() != 0) continue;
+      if (sums.point_share() != 0) continue;
       TINYENC_UNROLL
       for (int j = 0; j < Sums::n_columns; ++j) {
-        this->add_gradient(matrix, layer.n_outputs, layer.n_inputs, Sums::row(i), Sums::column(j),
+        this->add_gradient(matrix, layer.n_outputs, layer.n_inputs, sums.row(i), sums.column(j),
                            sums.at[i][j]);
       }
       if constexpr (C::has_biases) {
-        this->add_gradient(bias, layer.n_outputs, 1, Sums::row(i), Sums::column(0),
+        this->add_gradient(bias, layer.n_outputs, 1, sums.row(i), sums.column(0),
                            sums.at[i][Sums::n_columns]);
       }
     }

@@ -16,7 +16,7 @@ struct FusedForward : FusedLayers<C> {
 
   template <class FillTable>
   TINYENC_FN void run(FillTable fill_table) {
-    this->template for_each_tile<false>([&] {
+    this->for_each_tile([&] {
       auto input = this->first_input(fill_table);
       if constexpr (C::keeps_features) this->write_rows(fused.input, input);
       run_from<0>(input);
@@ -25,7 +25,7 @@ struct FusedForward : FusedLayers<C> {
 
  private:
   template <int l>
-  TINYENC_FN void run_from(const Rows<Layers::template in_width<l>>& input) const {
+  TINYENC_FN void run_from(Rows<Layers::template in_width<l>>& input) const {
     constexpr FusedLayer layer = C::layers[l];
     if constexpr (C::ends_network && l + 1 == C::n_layers) {
       constexpr int n_outputs = layer.n_outputs;

@@ -4,8 +4,15 @@
 
 #include "cuda/kernels/feature_tile.cuh"
 #include "cuda/kernels/network.cuh"
+#include "cuda/kernels/warpgroup.cuh"
 
 namespace tinyenc::cuda {
+
+struct Nothing {};
+template <class>
+inline constexpr bool is_nothing = false;
+template <>
+inline constexpr bool is_nothing<Nothing> = true;
 
 template <class C>
 struct FusedLayers : NetworkEnds<C> {
@@ -49,22 +56,24 @@ struct FusedLayers : NetworkEnds<C> {
   };
 
   const FusedArguments& fused;
-  const int warp = threadIdx.x / warp_size;
+  const int warp = warp_index();
   i64 first_point = 0;  ///< of this warp
 
   TINYENC_FN explicit FusedLayers(const FusedArguments& arguments)
       : Ends{arguments}, fused(arguments) {
     load_weights<0>();
+    publish_tiles();
     __syncthreads();
   }
 
   /// Calls visit() with `first_point` set to each of this warp's shares of the batch.
-  template <bool whole_block_stays, class Visit>
+  /// Warps past the end go on with the others, whose barriers and products they take part in.
+  template <class Visit>
   TINYENC_FN void for_each_tile(Visit visit) {
-    const int own = warp * warp_points;
     TINYENC_UNROLL_BY(1)
-    for (first_point = i64(blockIdx.x) * n_warps * warp_points + own;
-         first_point - (whole_block_stays ? own : 0) < fused.n_points; first_point += tile_step()) {
+    for (i64 first = i64(blockIdx.x) * n_warps * warp_points; first < fused.n_points;
+         first += tile_step()) {
+      first_point = first + warp * warp_points;
       visit();
     }
   }
@@ -79,11 +88,14 @@ struct FusedLayers : NetworkEnds<C> {
     return reinterpret_cast<Value*>(reinterpret_cast<char*>(shared_memory) + offset);
   }
 
+  template <int width>
+  using PointTile = SharedTile<T, InSquares<width, 8>>;
+
   /// The input of layer l for all the block's points.
   template <int l>
-  static TINYENC_FN SharedTile<T, in_width<l>> input_tile(int order = 0) {
+  static TINYENC_FN PointTile<in_width<l>> input_tile(int order = 0) {
     constexpr int offset = C::layers[l].input_tile;
-    const SharedTile<T, in_width<l>> tile{shared_at<T>(offset)};
+    const PointTile<in_width<l>> tile{shared_at<T>(offset)};
     return tile.from_row(order * n_warps * warp_points);
   }
 
@@ -94,15 +106,23 @@ struct FusedLayers : NetworkEnds<C> {
 
   /// Asks L2 for the rows that this warp will read next, which hides the trip to memory.
   TINYENC_FN void prefetch_next(const Matrix& matrix, int value_bytes, int width) const {
-    const int n_lines = (width * value_bytes + 127) / 128;
-    TINYENC_UNROLL
-    for (int i = 0; i < warp_points * n_lines; i += warp_size) {
-      const int row = (i + lane_index()) / n_lines, line = (i + lane_index()) % n_lines;
-      const i64 point = first_point + tile_step() + row;
-      if (row >= warp_points || point >= fused.n_points || matrix.feature_stride != 1) continue;
-      const char* start =
-          static_cast<char*>(matrix.data) + point * matrix.point_stride * value_bytes;
-      asm volatile("prefetch.global.L2 [%0];" ::"l"(start + line * 128));
+    const i64 first = first_point + tile_step();
+    if (!C::prefetches || first + warp_points > fused.n_points || matrix.feature_stride != 1)
+      return;
+    const char* start = static_cast<char*>(matrix.data) + first * matrix.point_stride * value_bytes;
+#if __CUDA_ARCH__ >= 900
+    if (matrix.point_stride == width && reinterpret_cast<u64>(start) % 16 == 0 && width > 0) {
+      if (lane_index() != 0) return;
+      asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start),
+                   "r"(warp_points * width * value_bytes));
+      return;
+    }
+#endif
+    const int n_pieces = (width * value_bytes + prefetch_bytes - 1) / prefetch_bytes;
+    TINYENC_UNROLL_BY(1)
+    for (u32 i = lane_index(); i < warp_points * n_pieces; i += warp_size) {
+      prefetch(start + i / n_pieces * matrix.point_stride * value_bytes +
+               i % n_pieces * prefetch_bytes);
     }
   }
 
@@ -129,7 +149,8 @@ struct FusedLayers : NetworkEnds<C> {
     if constexpr (!C::encodes) {
       TINYENC_UNROLL
       for (int order = 0; order < n_orders; ++order)
-        prefetch_next(fused.input[order], 2, in_width<0>);
+        prefetch_next(fused.input[order], order > 0 && C::starts_network ? 4 : 2, in_width<0>);
+      if constexpr (C::directed && C::starts_network) return scaled_features();
       return read_rows<in_width<0>>(fused.input, true);
     } else {
       prefetch_next(fused.x, 4, C::dense_inputs);
@@ -147,40 +168,56 @@ struct FusedLayers : NetworkEnds<C> {
   }
 
   /// Multiplies by layer l's matrix, or backward by its transpose, and calls
-  /// finish(row block, column block, sums) as each block of the product is done.
-  template <int l, bool is_backward, int width, class Finish>
-  TINYENC_FN void multiply(const Rows<width>& rows, Finish finish) const {
+  /// finish(row block, column block, sums) for each block of the product from `first` on.
+  /// `meanwhile` may start one more group of products, which runs while the last blocks finish.
+  template <int l, bool is_backward, int first = 0, int width, class Finish,
+            class Meanwhile = Nothing>
+  TINYENC_FN void multiply(Rows<width>& rows, Finish finish, Meanwhile meanwhile = {}) const {
+    constexpr int n_left = (is_backward ? in_width<l> : out_width<l>) / block_side - first;
+    constexpr int count = has_warpgroups ? smaller(n_left, C::blocks_at_once) : 1;
+    constexpr bool adds_bias = C::has_biases && !is_backward;
+    Block<float> sums[n_orders * C::row_blocks][count];
     TINYENC_UNROLL
-    for (int n = 0; n < (is_backward ? in_width<l> : out_width<l>) / block_side; ++n) {
-      Block<float> sums[n_orders][C::row_blocks] = {};
-      if constexpr (C::has_biases && !is_backward) {
-        const float4 bias =
-            *reinterpret_cast<float4*>(biases<l>() + n * block_side + own_feature());
-        TINYENC_UNROLL
-        for (auto& block : sums[0])
-          block = {{{bias.x, bias.y, bias.z, bias.w}, {bias.x, bias.y, bias.z, bias.w}}};
+    for (int i = 0; i < n_orders * C::row_blocks * count; ++i) {
+      Block<float>& block = sums[i / count][i % count];
+      if (adds_bias && i / count < C::row_blocks) {
+        const float4 b = *reinterpret_cast<float4*>(biases<l>() + (first + i % count) * block_side +
+                                                    own_feature());
+        block = {{{b.x, b.y, b.z, b.w}, {b.x, b.y, b.z, b.w}}};
+      } else if (adds_bias || !has_warpgroups) {
+        block = {};
       }
+    }
+    if constexpr (has_warpgroups) {
+      start_products<l, is_backward, adds_bias>(rows, first * block_side, sums);
+      constexpr bool overlaps = count == n_left && !is_nothing<Meanwhile>;
+      if constexpr (overlaps) meanwhile();
+      wait_for_products<overlaps>();
+      TINYENC_UNROLL
+      for (auto& blocks : sums) pin(blocks);
+    } else {
       TINYENC_UNROLL
       for (int k = 0; k < width / block_side; ++k) {
         const Factor factor = is_backward
-                                  ? weights<l>().right_over_rows(k * block_side, n * block_side)
-                                  : weights<l>().right(n * block_side, k * block_side);
+                                  ? weights<l>().right_over_rows(k * block_side, first * block_side)
+                                  : weights<l>().right(first * block_side, k * block_side);
         TINYENC_UNROLL
         for (int i = 0; i < n_orders * C::row_blocks; ++i) {
-          const int order = i / C::row_blocks, m = i % C::row_blocks;
-          multiply_add<T>(sums[order][m], rows.at[order][m][k], factor);
+          multiply_add<T>(sums[i][0], rows.at[i / C::row_blocks][i % C::row_blocks][k], factor);
         }
       }
-      TINYENC_UNROLL
-      for (int m = 0; m < C::row_blocks; ++m)
-        finish(m, n, Ends::joined(sums[0][m], sums[n_orders - 1][m]));
     }
+    TINYENC_UNROLL
+    for (int i = 0; i < C::row_blocks * count; ++i) {
+      const int m = i / count, n = i % count;
+      finish(m, first + n, Ends::joined(sums[m][n], sums[C::directed * C::row_blocks + m][n]));
+    }
+    if constexpr (count < n_left) multiply<l, is_backward, first + count>(rows, finish, meanwhile);
   }
 
   /// `slopes` is filled only for a curved activation, and costs nothing unless it is read.
   template <int l>
-  TINYENC_FN Rows<out_width<l>> apply(const Rows<in_width<l>>& input,
-                                      Rows<out_width<l>>& slopes) const {
+  TINYENC_FN Rows<out_width<l>> apply(Rows<in_width<l>>& input, Rows<out_width<l>>& slopes) const {
     Rows<out_width<l>> output;
     multiply<l, false>(input, [&](int m, int n, const Block<Number>& z) {
 #if __CUDA_ARCH__ >= 800
@@ -199,12 +236,48 @@ struct FusedLayers : NetworkEnds<C> {
   }
 
  private:
+  template <int l, bool is_backward, bool adds, int width, int count>
+  TINYENC_FN void start_products(Rows<width>& rows, int first,
+                                 Block<float> (&sums)[n_orders * C::row_blocks][count]) const {
+    rows.for_each([](int, int, int, Fragment& fragment) { pin(fragment); });
+    if constexpr (adds) {
+      TINYENC_UNROLL
+      for (auto& blocks : sums) pin(blocks);
+    }
+    begin_products();
+    rows.for_each([&](int order, int m, int k, const Fragment& fragment) {
+      const int row = is_backward ? k * block_side : first,
+                column = is_backward ? first : k * block_side;
+      Block<float>* own = sums[order * C::row_blocks + m];
+      if (k == 0)
+        start_product<T, count, is_backward, adds>(own, fragment, weights<l>(), row, column);
+      if (k > 0)
+        start_product<T, count, is_backward, true>(own, fragment, weights<l>(), row, column);
+    });
+    end_products();
+  }
+
+  /// The features' tangents come in float32, since their scale is not known before they are.
+  TINYENC_FN Rows<in_width<0>> scaled_features() const {
+    Rows<in_width<0>> rows;
+    rows.for_each([&](int order, int m, int n, Fragment& fragment) {
+      if (order == 0) {
+        fragment = place(m, n).read_fragment(fused.input[0], true);
+        return;
+      }
+      const auto tangents =
+          place(m, n).template read<float, float>({fused.input[1], true}, in_width<0>);
+      fragment = rounded<T>(each([&](float x) { return x * this->direction_scale; }, tangents));
+    });
+    return rows;
+  }
+
   static TINYENC_FN i64 tile_step() { return i64(gridDim.x) * n_warps * warp_points; }
 
   template <int l>
-  static TINYENC_FN SharedTile<T, in_width<l>> weights() {
+  static TINYENC_FN auto weights() {
     constexpr int offset = C::layers[l].weights_tile;
-    return {shared_at<T>(offset)};
+    return SharedTile<T, InSquares<in_width<l>, 0>>(shared_at<T>(offset));
   }
 
   template <int l>

@@ -12,6 +12,13 @@ TINYENC_FN float tangent_scale(const u32* largest_tangent) {
   return math::power_of_two(min(max(127 - int(*largest_tangent >> 23), 0), 60));
 }
 
+/// Memory delivers this much at a time.
+inline constexpr int prefetch_bytes = 64;
+
+TINYENC_FN void prefetch(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 /// The types of a network's kernel, and its reads and writes in the caller's units.
 template <class C>
 struct NetworkEnds {

@@ -9,6 +9,7 @@ template <class C, class Visit>
 TINYENC_FN void for_each_four(i64 n_rows, int n_columns, Visit visit) {
   const int fours_per_row = (n_columns + 3) / 4;
   const bool is_small = n_rows * fours_per_row < 1ll << 32;  // 64-bit divisions are slow.
+  TINYENC_UNROLL_BY(4)
   for (i64 i = i64(blockIdx.x) * C::block_size + threadIdx.x; i < n_rows * fours_per_row;
        i += i64(gridDim.x) * C::block_size) {
     const i64 row = is_small ? u32(i) / u32(fours_per_row) : i / fours_per_row;

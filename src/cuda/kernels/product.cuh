@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cuda/kernels/network.cuh"
+#include "cuda/kernels/warpgroup.cuh"
 
 namespace tinyenc::cuda {
 
@@ -29,6 +30,7 @@ TINYENC_FN void wait_for_copies() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.wait_group %0;" ::"n"(n_groups_in_flight) : "memory");
 #endif
+  publish_tiles();
   __syncthreads();
 }
 
@@ -47,11 +49,17 @@ struct Product : NetworkEnds<C> {
   static constexpr int depth = product_depth_bytes / sizeof(T), per_copy = 16 / sizeof(T);
   static constexpr int b_orders = 1 + C::b_moves;
 
-  /// One step's part of a factor that is `side` rows or columns of the tile wide.
-  template <int side>
-  using Slab = SharedTile<T, over_points ? side : depth>;
-  template <int side>
-  static constexpr int slab_size = (over_points ? depth : side) * Slab<side>::stride;
+  static constexpr bool uses_warpgroups = has_warpgroups && sizeof(T) == 2 && row_warps == 4;
+
+  /// One step's parts of the two factors.
+  static constexpr int a_rows = over_points ? depth : tile_rows,
+                       b_rows = over_points ? depth : tile_columns;
+  static constexpr int a_width = over_points ? tile_rows : depth,
+                       b_width = over_points ? tile_columns : depth;
+  using LeftSlab = SharedTile<T, InRows<T, a_width>>;
+  using RightSlab = SharedTile<T, typename Choose<uses_warpgroups, InRows<T, b_width>,
+                                                  InSquares<b_width, over_points ? 8 : 16>>::Type>;
+  static constexpr int a_size = LeftSlab::offset(a_rows, 0), b_size = RightSlab::offset(b_rows, 0);
 
   const ProductArguments& product;
   const u32 n_column_tiles = (product.n_columns + tile_columns - 1) / tile_columns;
@@ -74,33 +82,71 @@ struct Product : NetworkEnds<C> {
     TINYENC_UNROLL_BY(1)
     for (int step = 0; step < n_steps; ++step) {
       wait_for_copies<C::n_stages - 2>();
-      start_step(step + C::n_stages - 1);
       const int stage = step % C::n_stages;
+      // Hopper's products run while the next copies are issued.
+      if (!uses_warpgroups) start_step(step + C::n_stages - 1);
       // A sum over points needs only its highest order.
       if (!over_points || !C::directed) add(sums[0], a_slab(stage, 0), b_slab(stage, 0));
       if (C::directed) add(sums[n_orders - 1], a_slab(stage, 1), b_slab(stage, 0));
       if (C::b_moves) add(sums[n_orders - 1], a_slab(stage, 0), b_slab(stage, 1));
+      if constexpr (uses_warpgroups) {
+        start_step(step + C::n_stages - 1);
+        wait_for_products<0>();
+        TINYENC_UNROLL
+        for (int i = over_points * C::directed * C::row_blocks; i < n_orders * C::row_blocks; ++i)
+          pin(sums[i / C::row_blocks][i % C::row_blocks]);
+      }
     }
   }
 
-  /// Calls visit(place, sums) for each of this warp's blocks that has columns in the result.
+  /// Asks L2 for this block's tile of an array that the ending will read.
+  static TINYENC_FN void prefetch_tile(const ProductArguments& arguments, const Matrix& matrix) {
+    const u32 n_tiles = (arguments.n_columns + tile_columns - 1) / tile_columns;
+    constexpr int per_piece = prefetch_bytes / sizeof(T),
+                  n_pieces = (tile_columns + per_piece - 1) / per_piece;
+    for (int i = threadIdx.x; i < tile_rows * n_pieces; i += C::block_size) {
+      const i64 row = i64(blockIdx.x / n_tiles) * tile_rows + i / n_pieces;
+      const int column = blockIdx.x % n_tiles * tile_columns + i % n_pieces * per_piece;
+      if (row < arguments.n_rows && column < arguments.n_columns)
+        prefetch(element<T>(matrix, row, column));
+    }
+  }
+
+  /// Calls visit(place, sums, read(place)) for each of this warp's blocks that has columns in the
+  /// result. A row of blocks is read at once, so that its loads wait together.
+  template <class Read, class Visit>
+  TINYENC_FN void for_each_block(Read read, Visit visit) const {
+    TINYENC_UNROLL
+    for (int m = 0; m < C::row_blocks; ++m) {
+      const Place first{first_row + own_row + m * block_side, product.n_rows,
+                        first_column + own_column};
+      decltype(read(first)) operands[C::column_blocks];
+      TINYENC_UNROLL
+      for (int n = 0; n < C::column_blocks; ++n) operands[n] = read(first.shifted(n * block_side));
+      TINYENC_UNROLL
+      for (int n = 0; n < C::column_blocks; ++n) {
+        const Place place = first.shifted(n * block_side);
+        if (place.first_feature >= product.n_columns) continue;
+        visit(place, Ends::joined(sums[0][m][n], sums[n_orders - 1][m][n]), operands[n]);
+      }
+    }
+  }
+
   template <class Visit>
   TINYENC_FN void for_each_block(Visit visit) const {
-    TINYENC_UNROLL
-    for (int i = 0; i < C::row_blocks * C::column_blocks; ++i) {
-      const int m = i / C::column_blocks, n = i % C::column_blocks;
-      const Place place{first_row + own_row + m * block_side, product.n_rows,
-                        first_column + own_column + n * block_side};
-      if (place.first_feature < product.n_columns)
-        visit(place, Ends::joined(sums[0][m][n], sums[n_orders - 1][m][n]));
-    }
+    for_each_block([](const Place&) { return 0; },
+                   [&](const Place& place, const auto& block, int) { visit(place, block); });
   }
 
-  /// Our own arrays are padded to whole blocks.
-  TINYENC_FN Block<Number> read(const Matrix* matrices, const Place& place,
-                                bool with_tangent) const {
+  /// Our own arrays are padded to whole blocks. Past their ends this reads the last block again.
+  TINYENC_FN Block<Number> read(const Matrix* matrices, Place place, bool with_tangent) const {
+    place.first_feature = min(place.first_feature, padded(product.n_columns) - block_side);
     const auto part = [&](int order) {
-      return place.read<T, Real>({matrices[order], true}, padded(product.n_columns));
+      if constexpr (sizeof(T) == 2) {
+        return widened<T>(place.read_fragment(matrices[order], true));
+      } else {
+        return place.read<T, Real>({matrices[order], true}, padded(product.n_columns));
+      }
     };
     return Ends::joined(part(0), C::directed && with_tangent ? part(1) : Block<Real>{});
   }
@@ -129,55 +175,72 @@ struct Product : NetworkEnds<C> {
  private:
   static TINYENC_FN T* stage_start(int stage) {
     extern __shared__ uint4 shared_memory[];
-    return reinterpret_cast<T*>(shared_memory) +
-           stage * (n_orders * slab_size<tile_rows> + b_orders * slab_size<tile_columns>);
+    return reinterpret_cast<T*>(shared_memory) + stage * (n_orders * a_size + b_orders * b_size);
   }
-  static TINYENC_FN Slab<tile_rows> a_slab(int stage, int order) {
-    return {stage_start(stage) + order * slab_size<tile_rows>};
+  static TINYENC_FN LeftSlab a_slab(int stage, int order) {
+    return LeftSlab(stage_start(stage) + order * a_size);
   }
-  static TINYENC_FN Slab<tile_columns> b_slab(int stage, int order) {
-    return {stage_start(stage) + n_orders * slab_size<tile_rows> + order * slab_size<tile_columns>};
+  static TINYENC_FN RightSlab b_slab(int stage, int order) {
+    return RightSlab(stage_start(stage) + n_orders * a_size + order * b_size);
   }
 
-  /// `first` and `count` are along the tile's side; `begin` and `end` along the sum.
-  template <int side, bool shuffles>
-  static TINYENC_FN void load_slab(Slab<side> slab, const Matrix& from, i64 first, i64 count,
-                                   i64 begin, i64 end) {
-    constexpr int copies_per_row = (over_points ? side : depth) / per_copy;
-    constexpr int n_copies = side * depth / per_copy;
+  /// `first` and `count` are along the tile's side; `begin` and `end` along the sum. A thread keeps
+  /// to one column, so its copies differ only by constants and by whole rows.
+  template <int n_rows, int width, bool shuffles, class Slab>
+  static TINYENC_FN void load_slab(Slab slab, const Matrix& from, i64 first, i64 count, i64 begin,
+                                   i64 end) {
+    constexpr int copies_per_row = width / per_copy, row_step = C::block_size / copies_per_row;
+    static_assert(row_step > 0 && (!shuffles || row_step % block_side == 0));
+    const int row = threadIdx.x / copies_per_row, column = threadIdx.x % copies_per_row * per_copy;
+    const i64 from_row = (over_points ? begin : first) + row,
+              from_column = (over_points ? first : begin) + column;
+    const bool has_column = from_column < (over_points ? count : end);
+    const int rows_left = has_column ? min((over_points ? end : count) - from_row, i64(n_rows)) : 0;
+    const T* source = static_cast<T*>(from.data) + from_row * from.point_stride + from_column;
+    T* target = slab.at(shuffles ? shuffled(row) : row, column);
     TINYENC_UNROLL
-    for (int i = 0; i < n_copies; i += C::block_size) {
-      const u32 copy = i + threadIdx.x;
-      if (n_copies % C::block_size != 0 && copy >= n_copies) break;
-      const int row = copy / copies_per_row, column = copy % copies_per_row * per_copy;
-      T* to = slab.at(shuffles ? shuffled(row) : row, column);
-      const i64 from_row = (over_points ? begin : first) + row,
-                from_column = (over_points ? first : begin) + column;
-      const bool exists =
-          from_row < (over_points ? end : count) && from_column < (over_points ? count : end);
-      start_copy(
-          to,
-          static_cast<T*>(from.data) + (exists ? from_row * from.point_stride + from_column : 0),
-          exists);
+    for (int i = 0; i < n_rows; i += row_step) {
+      if (row_step > n_rows && row >= n_rows) break;
+      start_copy(row_step % 8 == 0 ? target + Slab::offset(i, 0) : slab.at(row + i, column),
+                 source + i * from.point_stride, i < rows_left);
     }
   }
 
   TINYENC_FN void load(int stage, i64 begin, i64 end) const {
     TINYENC_UNROLL
     for (int order = 0; order < n_orders; ++order) {
-      load_slab<tile_rows, false>(a_slab(stage, order), product.input[order], first_row,
-                                  product.n_rows, begin, end);
+      load_slab<a_rows, a_width, false>(a_slab(stage, order), product.input[order], first_row,
+                                        product.n_rows, begin, end);
     }
     TINYENC_UNROLL
     for (int order = 0; order < b_orders; ++order) {
-      load_slab<tile_columns, !over_points>(b_slab(stage, order), product.factor[order],
-                                            first_column, product.n_columns, begin, end);
+      load_slab<b_rows, b_width, !over_points>(b_slab(stage, order), product.factor[order],
+                                               first_column, product.n_columns, begin, end);
     }
   }
 
-  TINYENC_FN void add(Block<Real> (&to)[C::row_blocks][C::column_blocks], Slab<tile_rows> a,
-                      Slab<tile_columns> b) const {
-    if constexpr (sizeof(T) == 2) {
+  TINYENC_FN Fragment left_factor(LeftSlab a, int m, int k) const {
+    const int row = own_row + m * block_side;
+    return over_points ? a.left_over_rows(k, row) : a.left(row, k);
+  }
+
+  TINYENC_FN void add(Block<Real> (&to)[C::row_blocks][C::column_blocks], LeftSlab a,
+                      RightSlab b) const {
+    if constexpr (uses_warpgroups) {
+      Fragment left[C::row_blocks * depth / block_side];
+      TINYENC_UNROLL
+      for (int i = 0; i < C::row_blocks * depth / block_side; ++i) {
+        left[i] = left_factor(a, i % C::row_blocks, i / C::row_blocks * block_side);
+      }
+      begin_products();
+      TINYENC_UNROLL
+      for (int i = 0; i < C::row_blocks * depth / block_side; ++i) {
+        const int k = i / C::row_blocks * block_side;
+        start_product<T, C::column_blocks, over_points, true>(
+            to[i % C::row_blocks], left[i], b, over_points ? k : 0, over_points ? 0 : k);
+      }
+      end_products();
+    } else if constexpr (sizeof(T) == 2) {
       TINYENC_UNROLL
       for (int k = 0; k < depth; k += block_side) {
         Factor right[C::column_blocks];
@@ -188,8 +251,7 @@ struct Product : NetworkEnds<C> {
         }
         TINYENC_UNROLL
         for (int m = 0; m < C::row_blocks; ++m) {
-          const int row = own_row + m * block_side;
-          const Fragment left = over_points ? a.left_over_rows(k, row) : a.left(row, k);
+          const Fragment left = left_factor(a, m, k);
           TINYENC_UNROLL
           for (int n = 0; n < C::column_blocks; ++n) multiply_add<T>(to[m][n], left, right[n]);
         }
@@ -221,8 +283,10 @@ struct Product : NetworkEnds<C> {
 
   template <class AnySlab>
   static TINYENC_FN Pack<T, per_copy> terms_of(AnySlab slab, int index, int k) {
-    if (!over_points)
-      return math::bit_cast<Pack<T, per_copy>>(*reinterpret_cast<uint4*>(slab.at(index, k)));
+    if (!over_points) {
+      const uint4 word = *reinterpret_cast<uint4*>(slab.at(index, k));
+      return math::bit_cast<Pack<T, per_copy>>(word);
+    }
     Pack<T, per_copy> terms;
     TINYENC_UNROLL
     for (int i = 0; i < per_copy; ++i) terms.at[i] = *slab.at(k + i, index);
@@ -263,17 +327,21 @@ TINYENC_FN void last_layer_gradient(const ProductArguments& arguments) {
 template <class C>
 TINYENC_FN void layer_backward(const ProductArguments& arguments) {
   constexpr auto kind = Activation(C::activation);
+  constexpr bool is_curved = math::is_curved(kind);
+  const Matrix* kept = is_curved ? arguments.slopes : arguments.kept;
+  if (!C::starts_network) Product<C, false>::prefetch_tile(arguments, kept[0]);
   const Product<C, false> product(arguments, 0, arguments.n_terms);
-  product.for_each_block([&](const Place& place, const auto& sums) {
-    if constexpr (C::starts_network) {
+  if constexpr (C::starts_network) {
+    product.for_each_block([&](const Place& place, const auto& sums) {
       product.write_dfeatures(place, arguments.n_columns, sums);
-    } else {
-      const bool is_curved = math::is_curved(kind);
-      const auto kept =
-          product.read(is_curved ? arguments.slopes : arguments.kept, place, is_curved);
-      product.write(arguments.input_gradient, place, product.template pull_back<kind>(sums, kept));
-    }
-  });
+    });
+  } else {
+    product.for_each_block([&](const Place& place) { return product.read(kept, place, is_curved); },
+                           [&](const Place& place, const auto& sums, const auto& at) {
+                             product.write(arguments.input_gradient, place,
+                                           product.template pull_back<kind>(sums, at));
+                           });
+  }
 }
 
 /// For a grid of (tiles, shares of the points).

@@ -41,65 +41,82 @@ TINYENC_FN void multiply_add(Block<float>& sums, const Fragment& a, const Factor
   }
 }
 
-/// Rows of `width` values in shared memory. They are an odd number of 16-byte words apart, which
-/// keeps any eight in a row in different banks.
+/// Rows that are an odd number of 16-byte words apart, so that any eight lie in different banks.
 template <class T, int width>
-struct SharedTile {
+struct InRows {
   static constexpr int stride = width + 16 / sizeof(T);
+  static TINYENC_FN constexpr int offset(u32 row, u32 column) { return row * stride + column; }
+};
 
+/// Squares of 8 x 8 values, which Hopper's instructions can read too. A gap between the squares
+/// lets a warp write a block with no two lanes in one bank.
+template <int width, int gap>
+struct InSquares {
+  static constexpr int square_stride = 64 + gap, band_stride = width / 8 * square_stride;
+  static TINYENC_FN constexpr int offset(u32 row, u32 column) {
+    return row / 8 * band_stride + column / 8 * square_stride + row % 8 * 8 + column % 8;
+  }
+};
+
+template <class T, class Layout>
+struct SharedTile : Layout {
   T* values;
 
-  TINYENC_FN T* at(int row, int column) const { return values + row * stride + column; }
-  TINYENC_FN SharedTile from_row(int row) const { return {at(row, 0)}; }
+  TINYENC_FN explicit SharedTile(T* start) : values(start) {}
+
+  TINYENC_FN T* at(int row, int column) const { return values + Layout::offset(row, column); }
+  /// `row` is a multiple of 8.
+  TINYENC_FN SharedTile from_row(int row) const { return SharedTile(at(row, 0)); }
 
   // Each of the rest moves the block that starts at (row, column).
 
   TINYENC_FN void store(int row, int column, const Fragment& fragment) const {
     TINYENC_UNROLL
     for (int half = 0; half < 2; ++half) {
-      *four_at(row, column, half) = {fragment.at[half][0], fragment.at[half][1]};
+      *four_at(row + 8 * half, column) = {fragment.at[half][0], fragment.at[half][1]};
     }
   }
 
   TINYENC_FN Fragment load(int row, int column) const {
-    const uint2 upper = *four_at(row, column, 0), lower = *four_at(row, column, 1);
+    const uint2 upper = *four_at(row, column), lower = *four_at(row + 8, column);
     return {{{upper.x, upper.y}, {lower.x, lower.y}}};
   }
 
   /// The left factor, from a tile whose rows are points and whose columns are summed over.
   TINYENC_FN Fragment left(int row, int column) const {
     const int lane = lane_index();
-    const uint4 r = load_quarters<false>(at(row + point_of_row(lane % 16), column + lane / 16 * 8));
+    const uint4 r = load_quarters<false>(at(row, column) +
+                                         Layout::offset(point_of_row(lane % 16), lane / 16 * 8));
     return {{{r.x, r.z}, {r.y, r.w}}};
   }
 
   /// The left factor, from a tile whose rows are summed over.
   TINYENC_FN Fragment left_over_rows(int row, int column) const {
-    const uint4 r = load_quarters<true>(across_then_down(row, column));
+    const uint4 r = load_quarters<true>(at(row, column) + across_then_down());
     return {{{r.x, r.z}, {r.y, r.w}}};
   }
 
   /// The right factor, from a tile whose columns are summed over.
   TINYENC_FN Factor right(int row, int column) const {
-    const uint4 r = load_quarters<false>(across_then_down(row, column));
+    const uint4 r = load_quarters<false>(at(row, column) + across_then_down());
     return {{{r.x, r.y}, {r.z, r.w}}};
   }
 
   /// The right factor, from a tile whose rows are summed over.
   TINYENC_FN Factor right_over_rows(int row, int column) const {
     const int lane = lane_index();
-    const uint4 r = load_quarters<true>(at(row + lane % 16, column + lane / 16 * 8));
+    const uint4 r = load_quarters<true>(at(row, column) + Layout::offset(lane % 16, lane / 16 * 8));
     return {{{r.x, r.y}, {r.z, r.w}}};
   }
 
  private:
-  TINYENC_FN uint2* four_at(int row, int column, int half) const {
-    return reinterpret_cast<uint2*>(at(row + own_point(half), column + own_feature()));
+  TINYENC_FN uint2* four_at(int row, int column) const {
+    return reinterpret_cast<uint2*>(at(row, column) + Layout::offset(own_point(0), own_feature()));
   }
 
-  TINYENC_FN T* across_then_down(int row, int column) const {
+  static TINYENC_FN int across_then_down() {
     const int lane = lane_index();
-    return at(row + lane % 8 + lane / 16 * 8, column + (lane & 8));
+    return Layout::offset(lane % 8 + lane / 16 * 8, lane & 8);
   }
 
   /// Each lane names one row of one of the block's four 8 x 8 quarters.

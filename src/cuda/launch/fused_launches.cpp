@@ -27,13 +27,15 @@ LaunchShape launch_shape(std::int64_t n_blocks, const FusedShape& shape) {
 std::optional<FusedShape> NetworkPass::shape_of(Stage stage, bool is_backward) const {
   if (!stage.is_fused) return {};
   const bool encodes = job_.fused.plan && stage.begin == 0;
-  FusedTask task{.is_backward = is_backward,
-                 .is_directed = job_.is_directed(),
-                 .wants_gradient = is_backward && job_.gradient,
-                 .encodes = encodes,
-                 .reads_table = encodes && !job_.fused.plan->tables.empty(),
-                 .pulls_back_encoding = encodes && is_backward && job_.fused.dx.data,
-                 .is_small_batch = job_.n_points <= 256 * limits_.n_multiprocessors};
+  FusedTask task{
+      .is_backward = is_backward,
+      .is_directed = job_.is_directed(),
+      .wants_gradient = is_backward && job_.gradient,
+      .encodes = encodes,
+      .reads_table = encodes && !job_.fused.plan->tables.empty(),
+      .pulls_back_encoding = encodes && is_backward && job_.fused.dx.data,
+      .prefers_thin_tiles = job_.n_points <= 256 * limits_.n_multiprocessors ||
+                            (encodes && !is_backward && job_.fused.operands.x.n_features >= 24)};
   auto shape = fused_shape(network_, stage, task, limits_);
   if (shape || !is_backward || task.wants_gradient) return shape;
   // The stages were cut for a pass with gradients, so its shape is sure to do.
@@ -60,6 +62,10 @@ Kernel NetworkPass::fused_kernel(const char* header, const char* entry, Stage st
   kernel.constants.insert(kernel.constants.end(),
                           {{"n_layers", stage.end - stage.begin},
                            {"row_blocks", shape.row_blocks},
+                           {"blocks_at_once", shape.blocks_at_once},
+                           {"starts_network", stage.begin == 0},
+                           {"prefetches", !encodes || fused.plan->tables.empty()},
+                           {"table_registers", 16},
                            {"params_are_aligned", matrices % 16 == 0},
                            {"encodes", encodes},
                            {"dense_inputs", has_dense_inputs ? fused.operands.x.n_features : 0}});
@@ -71,8 +77,8 @@ FusedArguments NetworkPass::fused_arguments(Stage stage) const {
                            job_.matrix(stage.begin, job_.params, job_.params_dtype).data,
                            job_.bias(stage.begin, job_.params, job_.params_dtype).data,
                            matrix_of(job_.fused.operands.x), matrix_of(job_.fused.dx)};
-  set_pair(arguments.input,
-           job_.fused.plan && stage.begin == 0 ? Pair{job_.fused.features} : input_of(stage.begin));
+  const Pair features = job_.fused.plan ? Pair{job_.fused.features} : job_.features;
+  set_pair(arguments.input, stage.begin == 0 ? features : input_of(stage.begin));
   set_pair(arguments.kept, kept_);
   return arguments;
 }
@@ -125,7 +131,6 @@ void NetworkPass::fused_backward(Stage stage, const FusedShape& shape, const Pai
   kernel.constants.insert(
       kernel.constants.end(),
       {{"directed", job_.is_directed()},
-       {"starts_network", is_first},
        {"wants_gradient", job_.gradient != nullptr},
        {"wants_input_gradient", !is_first || job_.wants_input_gradient()},
        {"input_activation",

@@ -1,6 +1,5 @@
 // The order of a network's stages, and the small kernels around them.
 #include <algorithm>
-#include <cstdlib>
 
 #include "core/integers.h"
 #include "cuda/launch/network_pass.h"
@@ -15,7 +14,6 @@ constexpr std::size_t max_fused_leaves = 6;
 /// time. That costs nothing if they stay in L2 together, or if few points read them.
 bool gains_by_fusing(const TableLeaf& table, const NetworkJob& job, const DeviceLimits& limits) {
   if (table.n_levels() > max_levels_per_launch || table.n_inputs > 4) return false;
-  if (const char* tune = std::getenv("TUNE_TABLE")) return tune[0] == '1';  // TUNING
   const std::uint64_t table_bytes = table.n_params() * size_of(job.params_dtype);
   return table_bytes <= std::uint64_t(limits.l2_bytes / 4) || job.n_points <= 1 << 14;
 }
@@ -45,7 +43,6 @@ TapeLayout CudaBackend::kept_layout(const Network& network, DType real, DType as
 }
 
 bool CudaBackend::fuses(const NetworkJob& job) const {
-  if (std::getenv("TUNE_NO_FUSION")) return false;  // TUNING
   const Plan& plan = *job.fused.plan;
   if (plan.tables.size() > 1 || plan.fixed.size() > max_fused_leaves) return false;
   if (!plan.tables.empty() && !gains_by_fusing(plan.tables[0], job, launcher_.limits()))
@@ -77,9 +74,12 @@ bool NetworkPass::has_room_for_encoding() const {
 }
 
 void NetworkPass::run() {
+  if (job_.is_directed() && job_.dtype == DType::Float16) scale_tangents();
+  // A fused kernel rounds the features' tangents itself.
+  const bool has_general_start =
+      !stages_.forward[0].is_fused || (job_.is_backward() && !stages_.backward[0].is_fused);
   features_ = job_.features;
-  if (job_.is_directed() && size_of(job_.dtype) == 2) {
-    if (job_.dtype == DType::Float16) scale_tangents();
+  if (job_.is_directed() && size_of(job_.dtype) == 2 && has_general_start) {
     features_.tangent = converted(features_.tangent, true);
   }
   kept_ = job_.kept.data ? Pair{job_.kept} : take_pair(stages_.kept_width);

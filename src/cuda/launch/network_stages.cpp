@@ -1,8 +1,6 @@
 #include "cuda/launch/network_stages.h"
 
 #include <algorithm>
-#include <cstdio>
-#include <cstdlib>
 #include <span>
 #include <utility>
 
@@ -15,13 +13,21 @@ namespace {
 /// points a warp read the weights less often, and more warps hide more latency.
 struct Candidate {
   int n_warps, row_blocks, resident_warps;
+  int blocks_at_once = 1;
 };
 
 constexpr Candidate forward_shapes[] = {{4, 4, 12}, {4, 2, 12}, {8, 2, 8}, {8, 1, 8}, {4, 1, 4}};
 constexpr Candidate backward_shapes[] = {{4, 2, 12}, {4, 1, 16}, {8, 1, 16}, {4, 2, 8},
                                          {8, 2, 8},  {8, 1, 8},  {4, 1, 8},  {4, 1, 4}};
-/// For a table's reads, and for a batch that could not fill the GPU with larger tiles.
-constexpr Candidate thin_shapes[] = {{4, 1, 8}, {8, 1, 8}, {4, 1, 4}};
+/// Hopper's instructions read the weights once for four warps, so they need fewer points a warp.
+constexpr Candidate hopper_forward_shapes[] = {{4, 2, 16, 4},  {8, 2, 16, 4},  {8, 1, 16, 8},
+                                               {16, 1, 16, 8}, {12, 1, 12, 8}, {8, 1, 8, 8},
+                                               {8, 1, 8, 2},   {4, 1, 4, 2}};
+constexpr Candidate hopper_backward_shapes[] = {{4, 2, 16, 4}, {4, 1, 12, 4}, {8, 1, 16, 4},
+                                                {4, 1, 8, 4},  {8, 1, 8, 4},  {8, 1, 8, 2},
+                                                {4, 1, 8, 2},  {4, 1, 4, 2}};
+/// These come first where many warps matter most.
+constexpr Candidate thin_shapes[] = {{4, 1, 8, 4}, {8, 1, 8, 4}};
 
 constexpr int max_fused_width = 256;
 constexpr int max_registers = 255, registers_per_multiprocessor = 1 << 16;
@@ -29,12 +35,18 @@ constexpr int max_registers = 255, registers_per_multiprocessor = 1 << 16;
 constexpr int max_instructions = 7000;
 
 int blocks_in(std::int64_t count) { return static_cast<int>(divide_up(count, 16)); }
-int tile_bytes(int n_rows, int n_blocks) { return n_rows * (16 * n_blocks + 8) * 2; }
+int tile_bytes(int n_rows, int n_blocks) { return n_rows * n_blocks * 36; }
+bool is_hopper(const DeviceLimits& limits) { return limits.architecture == 90; }
 
 /// Divides a gradient between the warps, and gives the blocks of each. A share of 2 x 2 blocks
 /// reads as much as it multiplies, so smaller ones are avoided by dividing the points instead.
-int divide_gradient(FusedLayer& layer, int n_warps, bool has_bias) {
+int divide_gradient(FusedLayer& layer, int n_warps, bool has_bias, bool on_hopper) {
   int n_rows = blocks_in(layer.n_outputs), n_columns = blocks_in(layer.n_inputs);
+  if (on_hopper && n_rows % 4 == 0 && n_columns % (n_warps / 4) == 0) {
+    layer.row_warps = 4;
+    layer.column_warps = n_warps / 4;
+    return n_rows / 4 * (n_columns / layer.column_warps + has_bias);
+  }
   const int most_blocks = n_rows * n_columns > 2 * n_warps ? 4 : 2;
   layer.row_warps = layer.column_warps = 1;
   while (layer.row_warps * layer.column_warps < n_warps && n_rows * n_columns > most_blocks) {
@@ -53,6 +65,7 @@ std::optional<FusedShape> try_shape(const Network& network, Stage stage, const F
   const auto take = [&](int n_bytes) {
     return std::exchange(shape.shared_bytes, shape.shared_bytes + n_bytes);
   };
+  if (is_hopper(limits)) shape.blocks_at_once = candidate.blocks_at_once;
   const Layer& first = network.layers[stage.begin];
   const bool has_bias = first.bias_offset.has_value();
 
@@ -69,7 +82,7 @@ std::optional<FusedShape> try_shape(const Network& network, Stage stage, const F
            .activation = int(layer.activation),
            .matrix_offset = int(layer.matrix_offset - first.matrix_offset),
            .bias_offset = int(layer.bias_offset.value_or(0) - first.bias_offset.value_or(0)),
-           .weights_tile = take(tile_bytes(16 * n_out, n_in) + has_bias * 64 * n_out),
+           .weights_tile = take(512 * n_out * n_in + has_bias * 64 * n_out),
            .input_tile = 0,
            .kept_column = -1,
            .slopes_column = -1,
@@ -80,13 +93,17 @@ std::optional<FusedShape> try_shape(const Network& network, Stage stage, const F
     }
     const int per_value = math::is_curved(layer.activation) ? 20 : 1;
     instructions += copies * n_out * (8 * per_value + 2 * n_in * (task.is_backward ? 3 : 1));
-    in_flight = std::max(in_flight, 4 * copies * (n_in + n_out));
+    const auto product_registers = [&](int n_from, int n_to) {
+      return 4 * copies * (n_from + n_to + std::min(n_to, shape.blocks_at_once));
+    };
+    in_flight = std::max({in_flight, product_registers(n_in, n_out),
+                          task.is_backward ? product_registers(n_out, n_in) : 0});
     if (task.is_backward && l > 0) {
       const bool has_slopes = math::is_curved(network.layers[l - 1].activation);
       held += 4 * n_in * (has_slopes ? copies : task.wants_gradient ? 0 : shape.row_blocks);
     }
     if (task.wants_gradient) {
-      const int n_blocks = divide_gradient(own, shape.n_warps, has_bias);
+      const int n_blocks = divide_gradient(own, shape.n_warps, has_bias, is_hopper(limits));
       const int n_shares = own.row_warps * own.column_warps;
       sums += 8 * n_blocks;
       shape.warps_share_points |= n_shares > 1;
@@ -104,8 +121,8 @@ std::optional<FusedShape> try_shape(const Network& network, Stage stage, const F
   }
   shape.shared_bytes = std::max(shape.shared_bytes, mailbox_bytes);
 
-  const int for_addresses = task.is_backward ? 48 : 32;
-  int registers = int(round_up(sums + held + in_flight + 8 * copies + for_addresses, 8));
+  const int for_addresses = task.is_backward ? 44 : 32;
+  int registers = int(round_up(sums + held + in_flight + for_addresses, 8));
   if (registers > max_registers + 1 || instructions > max_instructions) return {};
   if (task.encodes) registers = std::max(registers, sums + (task.reads_table ? 64 : 80));
   // The driver reserves 1 KiB of a multiprocessor's shared memory for each block.
@@ -143,23 +160,16 @@ std::optional<FusedShape> fused_shape(const Network& network, Stage stage, const
   for (int l = stage.begin; l < stage.end; ++l) {
     if (std::max(network.layers[l].n_inputs, network.width_of(l)) > max_fused_width) return {};
   }
-  if (const char* tune = std::getenv(task.is_backward ? "TUNE_B" : "TUNE_F")) {  // TUNING
-    Candidate c{0, 0, 1};                                                        // TUNING
-    int resident = 0;                                                            // TUNING
-    std::sscanf(tune, "%d,%d,%d", &c.n_warps, &c.row_blocks, &resident);         // TUNING
-    if (auto shape = try_shape(network, stage, task, c, limits);
-        shape && shape->resident_blocks * c.n_warps >= 8) {  // TUNING
-      if (resident)
-        shape->resident_blocks = std::min(
-            resident, (limits.shared_bytes + 1024) / (shape->shared_bytes + 1024));  // TUNING
-      return shape;                                                                  // TUNING
-    }  // TUNING
-  }  // TUNING
   std::span<const Candidate> candidates = forward_shapes;
   if (task.wants_gradient) candidates = backward_shapes;
-  if (task.reads_table || task.is_small_batch) candidates = thin_shapes;
-  for (const Candidate candidate : candidates) {
-    if (auto shape = try_shape(network, stage, task, candidate, limits)) return shape;
+  if (is_hopper(limits)) candidates = hopper_forward_shapes;
+  if (is_hopper(limits) && task.wants_gradient) candidates = hopper_backward_shapes;
+  const std::size_t n_thin =
+      task.reads_table || task.prefers_thin_tiles ? std::size(thin_shapes) : 0;
+  for (const auto list : {std::span<const Candidate>(thin_shapes, n_thin), candidates}) {
+    for (const Candidate candidate : list) {
+      if (auto shape = try_shape(network, stage, task, candidate, limits)) return shape;
+    }
   }
   return {};
 }

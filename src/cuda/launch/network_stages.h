@@ -26,13 +26,15 @@ struct FusedTask {
   bool encodes = false;
   bool reads_table = false;
   bool pulls_back_encoding = false;
-  bool is_small_batch = false;
+  /// A small batch could not fill the GPU with larger tiles, and wide inputs wait on memory.
+  bool prefers_thin_tiles = false;
 };
 
 /// A fused kernel's launch shape and the layout of its shared memory.
 struct FusedShape {
   int n_warps = 0;
-  int row_blocks = 0;  ///< a warp takes 16 times this many points at once
+  int row_blocks = 0;      ///< a warp takes 16 times this many points at once
+  int blocks_at_once = 1;  ///< the 16 x 16 blocks of a row whose sums are in registers together
   int resident_blocks = 0;
   int shared_bytes = 0;
   bool warps_share_points = false;

@@ -8,7 +8,7 @@
 namespace tinyenc::cuda {
 namespace {
 
-constexpr int n_warps = 4, n_stages = 3;
+constexpr int n_warps = 4;
 
 /// A warp's share of a tile, in blocks of 16 x 16. Its sums take half of its registers at most.
 struct WarpTile {
@@ -18,21 +18,28 @@ struct WarpTile {
 /// For values of 2, 4 and 8 bytes, without and with tangents.
 constexpr WarpTile largest_tiles[3][2] = {{{4, 4}, {2, 2}}, {{4, 2}, {2, 2}}, {{2, 2}, {1, 2}}};
 
+/// On Hopper the four warps lie one above another, and share the right factor.
+constexpr WarpTile largest_hopper_tiles[2] = {{2, 8}, {1, 8}};
+
 struct ProductShape {
+  int n_stages;  ///< how many steps' factors are in shared memory or on their way
   int column_warps;
   WarpTile own;
 
-  ProductShape(const NetworkJob& job, std::int64_t n_rows, std::int64_t n_columns) {
-    const WarpTile largest =
-        largest_tiles[std::countr_zero(size_of(job.dtype)) - 1][job.is_directed()];
+  ProductShape(const NetworkJob& job, std::int64_t n_rows, std::int64_t n_columns,
+               const DeviceLimits& limits) {
+    const bool uses_warpgroups = limits.architecture == 90 && size_of(job.dtype) == 2;
+    n_stages = uses_warpgroups && !job.is_directed() ? 5 : 3;
+    column_warps = n_columns > 16 && !uses_warpgroups ? 2 : 1;
+    WarpTile largest = largest_tiles[std::countr_zero(size_of(job.dtype)) - 1][job.is_directed()];
+    largest.row_blocks = std::max(1, largest.row_blocks * column_warps / 2);
+    if (uses_warpgroups) largest = largest_hopper_tiles[job.is_directed()];
     const auto enough = [](std::int64_t count, int n_shares, int most) {
       return int(std::bit_ceil(
           std::uint64_t(std::min<std::int64_t>(divide_up(count, 16 * n_shares), most))));
     };
-    column_warps = n_columns > 16 ? 2 : 1;
-    own = {
-        enough(n_rows, n_warps / column_warps, std::max(1, largest.row_blocks * column_warps / 2)),
-        enough(n_columns, column_warps, largest.column_blocks)};
+    own = {enough(n_rows, n_warps / column_warps, largest.row_blocks),
+           enough(n_columns, column_warps, largest.column_blocks)};
   }
 
   int n_rows() const { return n_warps / column_warps * own.row_blocks * 16; }
@@ -42,11 +49,11 @@ struct ProductShape {
                     divide_up(arguments.n_columns, n_columns()));
   }
 
-  /// Rows in shared memory are padded by 16 bytes, whichever way they run.
+  /// Padding takes 16 bytes a row, or a quarter of the values, whichever is more.
   unsigned shared_bytes(const NetworkJob& job, bool b_moves, bool over_points) const {
     const int depth = product_depth_bytes / int(size_of(job.dtype));
     const auto slab = [&](int side) {
-      return side * product_depth_bytes + 16 * (over_points ? depth : side);
+      return side * product_depth_bytes + 16 * (over_points ? std::max(depth, side) : side);
     };
     return n_stages *
            ((1 + job.is_directed()) * slab(n_rows()) + (1 + b_moves) * slab(n_columns()));
@@ -90,7 +97,7 @@ void NetworkPass::launch_layer_product(const char* entry, int l, Activation acti
   arguments.n_columns = factor.value.n_points;
   arguments.n_terms = factor.value.data ? round_up(factor.value.n_features, 16) : 0;
   // The batch's size has no say in the shape, so that changing it compiles nothing.
-  const ProductShape shape(job_, 1 << 20, arguments.n_columns);
+  const ProductShape shape(job_, 1 << 20, arguments.n_columns, limits_);
   const bool b_moves = job_.params_direction;
   Kernel kernel = shape.kernel(entry, common_constants(ends_network), job_, b_moves);
   kernel.constants.insert(kernel.constants.end(),
@@ -149,7 +156,7 @@ void NetworkPass::matrix_gradient(const Pair& output_gradient, const Pair& input
   set_pair(arguments.factor, input);
   arguments.n_rows = gradient.n_points;
   arguments.n_columns = gradient.n_features;
-  const ProductShape shape(job_, arguments.n_rows, arguments.n_columns);
+  const ProductShape shape(job_, arguments.n_rows, arguments.n_columns, limits_);
   const unsigned n_tiles = shape.n_tiles(arguments);
   const std::int64_t most_shares =
       std::max<std::int64_t>(1, 2 * limits_.n_multiprocessors / n_tiles);

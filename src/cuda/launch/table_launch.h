@@ -55,6 +55,7 @@ class TableLaunch {
         {"y_direction_type", type_or_none(y_direction)},
         {"table_type", table_dtype},
         {"n_inputs", leaf.n_inputs},
+        {"n_corners", leaf.n_corners},
         {"has_corner_pairs", leaf.has_corner_pairs},
         {"n_features", leaf.n_features},
         {"feature_lanes", feature_lanes},

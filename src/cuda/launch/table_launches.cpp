@@ -52,8 +52,8 @@ bool outgrows_cache(const TableLaunch& launch, const TableLeaf& leaf, int group_
 void CudaBackend::gather(const TableLeaf& leaf, int n_active, const Operands& operands, View y) {
   TableLaunch launch = reading_launch(launcher_, leaf, operands, y);
   // Fewer than 8 values write too little of a sector; more push the table out of L2, and coarse
-  // levels out of L1.
-  const int group_size = std::max(2, 8 / leaf.n_features);
+  // levels out of L1. Even 8 levels of one feature do that, unless they are small.
+  const int group_size = std::clamp(8 / leaf.n_features, 2, launch.levels_in_cache() < 16 ? 4 : 8);
   const bool is_one_access_a_level = launch.row_bytes() <= 16 && y.feature_stride == 1 &&
                                      launch.arguments.y_vector_width >= leaf.n_features;
   if (is_one_access_a_level && outgrows_cache(launch, leaf, group_size, launcher_.limits())) {
