@@ -76,7 +76,7 @@ sanitize: $(VENV)/has-sanitized
 	  $(VENV)/sanitized/bin/python -m pytest --numprocesses=auto --maxprocesses=8 --capture=sys \
 	  -m 'not cuda and not unsanitized' $(sanitized_tests)
 	$(CXX) -std=c++20 -O1 -g -fsanitize=thread -Isrc -pthread -o $(VENV)/races \
-	  tests/native/thread_pool.cpp src/cpu/thread_pool.cpp -ldl
+	  tests/native/thread_pool.cpp src/cpu/thread_pool.cpp src/cpu/openmp.cpp -ldl
 	setarch --addr-no-randomize $(VENV)/races
 
 # A second environment that borrows every package of the first but tinyenc. NVRTC is linked too,

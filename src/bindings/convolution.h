@@ -5,8 +5,8 @@
 
 #include "bindings/arguments.h"
 #include "core/integers.h"
+#include "cpu/openmp.h"
 #include "cpu/paths.h"
-#include "cpu/thread_pool.h"
 #include "cuda/jit/kernel_cache.h"
 #include "cuda/launch/patch_launch.h"
 

@@ -29,10 +29,15 @@ Leaf& put(std::vector<Leaf>& leaves, Leaf leaf, std::int64_t input, std::int64_t
 
 void place(const Part& part, Origin at, std::int64_t inherited_padding, Plan& plan);
 
+LeafFacts padding_facts(const FixedLeaf& leaf) {
+  const auto constant = leaf.settings_as<math::Constant>();
+  return {.settings = {{"width", constant.width}}, .constants = {{{"value", constant.value}}}};
+}
+
 void place_leaf(const Part& part, Origin at, std::int64_t padding, Plan& plan) {
   const auto pad = [&](std::int64_t output) {
     const math::Constant constant{part.table ? 0.f : 1.f, static_cast<int>(padding)};
-    if (padding > 0) put(plan.fixed, FixedLeaf(constant, 1), at.input, output);
+    if (padding > 0) put(plan.fixed, FixedLeaf(constant, 1, padding_facts), at.input, output);
   };
   if (part.pads_in_front) pad(std::exchange(at.output, at.output + padding));
   if (part.fixed) put(plan.fixed, *part.fixed, at.input, at.output);

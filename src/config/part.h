@@ -5,6 +5,7 @@
 
 #include "config/family.h"
 #include "config/limits.h"
+#include "core/leaf_facts.h"
 #include "core/plan.h"
 
 namespace tinyenc::config {

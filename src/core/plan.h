@@ -30,6 +30,8 @@ Plain from_words(const std::uint32_t* words) {
   return item;
 }
 
+struct LeafFacts;
+
 /// A trainable encoding. It writes levels.size() * n_features outputs from `first_output` on.
 struct TableLeaf {
   MathId math;
@@ -41,13 +43,14 @@ struct TableLeaf {
   bool is_curved;
   int n_features;
   std::vector<Level> levels;  ///< their offsets count from the start of all the parameters
+  LeafFacts (*describe)(const TableLeaf&);
   std::int64_t first_input = 0;
   std::int64_t first_output = 0;
   math::Lod lod = math::Lod::None;  ///< its ratio is the input after the leaf's own
 
   template <class Math>
   TableLeaf(const Math& maths, const std::vector<typename Math::Level>& constants,
-            std::vector<Level> table_levels)
+            std::vector<Level> table_levels, LeafFacts (*describe)(const TableLeaf&))
       : math(id_of(maths)),
         settings(to_words(std::span(&maths, 1))),
         level_constants(to_words(std::span(constants))),
@@ -56,7 +59,8 @@ struct TableLeaf {
         has_corner_pairs(maths.has_corner_pairs()),
         is_curved(Math::is_curved),
         n_features(table_levels.front().n_features),
-        levels(std::move(table_levels)) {}
+        levels(std::move(table_levels)),
+        describe(describe) {}
 
   int n_levels() const { return static_cast<int>(levels.size()); }
   std::int64_t width() const { return std::int64_t{n_levels()} * n_features; }
@@ -74,17 +78,19 @@ struct FixedLeaf {
   int n_steps;
   int group_width;
   int n_groups;
+  LeafFacts (*describe)(const FixedLeaf&);
   std::int64_t first_input = 0;
   std::int64_t first_output = 0;
 
   template <class Math>
-  FixedLeaf(const Math& maths, int groups)
+  FixedLeaf(const Math& maths, int groups, LeafFacts (*describe)(const FixedLeaf&))
       : math(id_of(maths)),
         settings(to_words(std::span(&maths, 1))),
         group_inputs(Math::n_inputs),
         n_steps(maths.n_steps()),
         group_width(maths.n_steps() * maths.step_width()),
-        n_groups(groups) {}
+        n_groups(groups),
+        describe(describe) {}
 
   std::int64_t width() const { return std::int64_t{n_groups} * group_width; }
   template <class Math>

@@ -1,6 +1,5 @@
 #include "cpu/thread_pool.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <sched.h>
 
@@ -109,15 +108,6 @@ void parallel_for(std::int64_t n_tasks, int n_threads,
   } else {
     job.work();
   }
-}
-
-void parallel_for_beside_openmp(std::int64_t n_tasks, int n_threads,
-                                const std::function<void(std::int64_t)>& task) {
-  using Region = void(void (*work)(void*), void* data, unsigned n_threads, unsigned flags);
-  static const auto region = reinterpret_cast<Region*>(dlsym(RTLD_DEFAULT, "GOMP_parallel"));
-  if (!region || n_tasks <= 1) return parallel_for(n_tasks, n_threads, task);
-  Job job{task, n_tasks, 0};
-  region([](void* data) { static_cast<Job*>(data)->work(); }, &job, thread_count(n_threads), 0);
 }
 
 }  // namespace tinyenc::cpu

@@ -13,10 +13,4 @@ int thread_count(int requested);
 void parallel_for(std::int64_t n_tasks, int n_threads,
                   const std::function<void(std::int64_t)>& task);
 
-/// The same on OpenMP's threads, if the process has loaded them. For work that alternates with
-/// PyTorch's: those threads spin when they are done, and would take half the cores from ours.
-/// Like PyTorch's own work, it can hang after a fork unless `n_threads` is 1.
-void parallel_for_beside_openmp(std::int64_t n_tasks, int n_threads,
-                                const std::function<void(std::int64_t)>& task);
-
 }  // namespace tinyenc::cpu

@@ -180,6 +180,26 @@ struct GridFields {
   }
 };
 
+LeafFacts facts(const TableLeaf& leaf) {
+  constexpr const char* interpolations[] = {"Nearest", "Linear", "Smoothstep"};
+  constexpr const char* indexings[] = {"Sum", "Xor", "Rng"};
+  const auto grid = from_words<math::Grid>(leaf.settings.data());
+  LeafFacts facts{.settings = {{"n_dims", grid.n_dims},
+                               {"n_corners", grid.n_corners()},
+                               {"interpolation", interpolations[int(grid.interpolation)]},
+                               {"has_rng_levels", grid.has_rng_levels != 0}},
+                  .constants = {}};
+  for (int l = 0; l < leaf.n_levels(); ++l) {
+    const auto level = constants_of_level<math::Grid>(leaf, l);
+    facts.constants.push_back(
+        {{"scale", level.scale},
+         {"rows", level.rows},
+         {"indexing", indexings[int(level.indexing)]},
+         {"factors", Fact::Integers(level.factors, level.factors + grid.n_dims)}});
+  }
+  return facts;
+}
+
 Part read(Reader& reader, Inputs inputs) {
   const int n_dims = take_inputs(reader, inputs, 1, math::Grid::max_dims);
   GridFields fields(reader);
@@ -223,7 +243,7 @@ Part read(Reader& reader, Inputs inputs) {
                 "that is so for level " +
                     constant_levels);
   }
-  return Part(TableLeaf(grid, constants, std::move(levels)));
+  return Part(TableLeaf(grid, constants, std::move(levels), facts));
 }
 
 }  // namespace

@@ -16,6 +16,11 @@ struct LevelFields {
 /// the last bit. The functions run in float64, where every platform rounds to the same float32.
 float growth(float per_level_scale, int level);
 
+template <class Math>
+typename Math::Level constants_of_level(const TableLeaf& leaf, int level) {
+  return from_words<typename Math::Level>(&leaf.level_constants[level * leaf.words_per_level()]);
+}
+
 /// Notes an error if a list that is given has the wrong length.
 bool check_length(Reader& reader, const Setting<std::vector<float>>& list, std::int64_t length,
                   const char* reason);

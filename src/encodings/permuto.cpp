@@ -47,6 +47,19 @@ void settle_table(Reader& reader, Table& table, std::vector<float> derived) {
   table.value = std::move(derived);
 }
 
+LeafFacts facts(const TableLeaf& leaf) {
+  const auto [n_dims, n_gradient_dims] = from_words<math::Permuto>(leaf.settings.data());
+  LeafFacts facts{.settings = {{"n_dims", n_dims}, {"n_gradient_dims", n_gradient_dims}},
+                  .constants = {}};
+  for (int l = 0; l < leaf.n_levels(); ++l) {
+    const auto level = constants_of_level<math::Permuto>(leaf, l);
+    facts.constants.push_back({{"rows", level.rows},
+                               {"scales", Fact::Reals(level.scales, level.scales + n_dims)},
+                               {"shifts", Fact::Reals(level.shifts, level.shifts + n_dims)}});
+  }
+  return facts;
+}
+
 Part read(Reader& reader, Inputs inputs) {
   const LevelFields fields(reader, 32);
   const auto base_scale = reader.real(
@@ -110,7 +123,7 @@ Part read(Reader& reader, Inputs inputs) {
   reader.keep(fields.n_levels, fields.n_features, fields.log2_hashmap_size, base_scale,
               per_level_scale, interpolation, gradient_dims, seed, scales_table, shifts_table);
   const math::Permuto permuto{n_dims, int(gradient_dims.value)};
-  return Part(TableLeaf(permuto, constants, std::move(levels)));
+  return Part(TableLeaf(permuto, constants, std::move(levels), facts));
 }
 
 }  // namespace

@@ -5,6 +5,13 @@
 namespace tinyenc::encodings {
 namespace {
 
+LeafFacts facts(const FixedLeaf& leaf) {
+  const auto harmonics = leaf.settings_as<math::SphericalHarmonics>();
+  const std::int64_t degree = harmonics.degree;
+  const Fact::Reals norms(harmonics.norms, harmonics.norms + degree * (degree + 1) / 2);
+  return {.settings = {{"degree", degree}}, .constants = {{{"norms", norms}}}};
+}
+
 Part read(Reader& reader, Inputs inputs) {
   using Harmonics = math::SphericalHarmonics;
   take_inputs(reader, inputs, Harmonics::n_inputs, Harmonics::n_inputs);
@@ -23,7 +30,7 @@ Part read(Reader& reader, Inputs inputs) {
       harmonics.norms[l * (l + 1) / 2 + m] = std::sqrt(m > 0 ? 2 * square : square);
     }
   }
-  Part part(FixedLeaf(harmonics, 1));
+  Part part(FixedLeaf(harmonics, 1, facts));
   part.pads_in_front = true;
   return part;
 }

@@ -3,10 +3,13 @@
 namespace tinyenc::encodings {
 namespace {
 
+/// The leaf's number of steps, one for each octave, says everything.
+LeafFacts facts(const FixedLeaf&) { return {}; }
+
 Part read(Reader& reader, Inputs inputs) {
   const auto n_frequencies = read_n_frequencies(reader);
   reader.keep(n_frequencies);
-  return Part(FixedLeaf(math::TriangleWave{int(n_frequencies.value)}, inputs.count));
+  return Part(FixedLeaf(math::TriangleWave{int(n_frequencies.value)}, inputs.count, facts));
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
-// Drives the thread pool as busy programs do, for ThreadSanitizer to watch.
+// Drives the thread pool as busy programs do, for ThreadSanitizer to watch. This program links no
+// OpenMP library, which forces `parallel_for_beside_openmp` to fall back on the pool.
 #include "cpu/thread_pool.h"
 
 #include <algorithm>
@@ -7,13 +8,21 @@
 #include <thread>
 #include <vector>
 
+#include "cpu/openmp.h"
+
 int main() {
+  if (tinyenc::cpu::has_openmp_threads()) {
+    std::puts("an OpenMP library is loaded, so the fallback would go untested");
+    return 1;
+  }
   std::atomic<int> n_wrong = 0;
   const auto call_often = [&](int caller) {
+    const auto run =
+        caller % 2 ? tinyenc::cpu::parallel_for : tinyenc::cpu::parallel_for_beside_openmp;
     for (int round = 0; round < 500; ++round) {
       // Plain memory, so that a missing edge from a task to its caller shows as a race.
       std::vector<int> visits((caller + round) % 40);
-      tinyenc::cpu::parallel_for(std::ssize(visits), 1 + round % 6, [&](std::int64_t task) {
+      run(std::ssize(visits), 1 + round % 6, [&](std::int64_t task) {
         if (task % 4 == 0) std::this_thread::yield();
         ++visits[task];
       });

@@ -1,6 +1,6 @@
 """The text of a Slang module: the package's shaders, then constants and the composition of parts.
 
-All that varies comes from the plan that the factory made (src/bindings/plan.cpp), which holds
+All that varies comes from the plan that the factory made (src/core/leaf_facts.h), which holds
 numbers and the core's own names, and no text of a config.
 """
 
@@ -114,7 +114,7 @@ class _Composition:
         if not (_SHADERS / f"{shader}.slang").is_file():
             raise ValueError(f"cannot export {math} to Slang: it has no shader ({shader}.slang)")
         self.shaders += [name for name in (family, shader) if name not in self.shaders]
-        settings = ", ".join(map(_literal, leaf["settings"]))
+        settings = ", ".join(_literals(leaf["settings"]))
         return f"{math}<{settings}>" if settings else math
 
 
@@ -122,7 +122,17 @@ def _shader(name: str) -> str:
     return (_SHADERS / f"{name}.slang").read_text(encoding="utf-8")
 
 
+def _literals(facts: dict[str, Any]) -> list[str]:
+    """Text names an enumerator, of the enum that is named like the fact."""
+    return [
+        f"{name.capitalize()}.{value}" if isinstance(value, str) else _literal(value)
+        for name, value in facts.items()
+    ]
+
+
 def _literal(value: object) -> str:
+    if isinstance(value, dict):
+        value = _literals(value)
     if isinstance(value, list | tuple):
         return f"{{ {', '.join(map(_literal, value))} }}" if value else "{}"
     if isinstance(value, bool):
