@@ -55,7 +55,8 @@ add_custom_command(
   DEPENDS ${embedded_files} cmake/embed.cmake
   VERBATIM)
 
-file(GLOB factory_sources CONFIGURE_DEPENDS src/config/*.cpp src/encodings/*.cpp src/networks/*.cpp)
+file(GLOB factory_sources CONFIGURE_DEPENDS src/config/*.cpp src/encodings/*.cpp src/networks/*.cpp
+     src/losses/*.cpp src/optimizers/*.cpp)
 file(GLOB runtime_sources CONFIGURE_DEPENDS src/api/*.cpp src/core/*.cpp src/cpu/*.cpp src/cuda/*.cpp
      src/cuda/jit/*.cpp src/cuda/launch/*.cpp)
 add_library(tinyenc STATIC ${factory_sources} ${runtime_sources} ${generated}/embedded.cpp)

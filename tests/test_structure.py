@@ -15,6 +15,8 @@ BELOW = {
     "config": {"core"},
     "encodings": {"config"},
     "networks": {"config", "core"},
+    "losses": {"config"},
+    "optimizers": {"config"},
     "cpu": {"core"},
     "cuda": {"core"},
     "api": {"config", "core", "cpu", "cuda"},

@@ -41,7 +41,7 @@ void read_convolution(Reader& reader) {
                     .high = 64}));
   const auto extent = reader.real({.key = "extent",
                                    .about = "The diameter of the filter, unless a call gives one.",
-                                   .is_positive = true});
+                                   .bounds = Bounds::Positive});
   if (extent.is_given) reader.keep(extent);
   keep_choice("coordinate_mapping",
               {{"ball_to_cube_radial"}, {"ball_to_cube_volume_preserving"}, {"identity"}},

@@ -1,6 +1,7 @@
 #include "config/factory.h"
 
 #include "config/part.h"
+#include "config/training.h"
 
 namespace tinyenc::config {
 namespace {
@@ -8,7 +9,7 @@ namespace {
 using Type = Value::Type;
 
 const Family& find_family(std::string_view name) {
-  for (const Family* family : {&encoding_family(), &network_family(), &convolution_family()}) {
+  for (const Family* family : {&encoding_family(), &network_family(), &convolution_family(), &loss_family(), &optimizer_family()}) {
     if (name == family->name) return *family;
   }
   throw std::invalid_argument("there is no family of configs named " + std::string(name));
@@ -29,12 +30,18 @@ Value describe(const Field& field) {
     entry.add("minimum", field.low).add("maximum", field.high);
     entry.add("power_of_two", field.is_power_of_two);
   } else if (type == "real") {
-    entry.add("positive", field.is_positive);
+    const Bounds bounds = field.bounds;
+    const bool excludes_zero = bounds == Bounds::Positive || bounds == Bounds::UpToOne;
+    Value limits = Type::Object;
+    if (bounds != Bounds::None) limits.add(excludes_zero ? "gt" : "ge", 0);
+    if (bounds == Bounds::BelowOne) limits.add("lt", 1);
+    if (bounds == Bounds::UpToOne) limits.add("le", 1);
+    entry.add("bounds", std::move(limits));
   } else if (type == "choice") {
     Value choices = Type::Object;
     for (const Choice& choice : field.choices) choices.add(choice.name, describe(choice.aliases));
     entry.add("choices", std::move(choices));
-  } else if (type == "parts") {
+  } else if (type == "parts" || type == "optimizers") {
     Value fields = Type::Array;
     for (const Field& item_field : field.item_fields) fields.push(describe(item_field));
     entry.add("item_fields", std::move(fields));

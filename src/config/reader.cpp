@@ -44,6 +44,20 @@ std::string suggestion(const std::string& word, const std::vector<const char*>& 
   return remark;
 }
 
+bool is_within(Bounds bounds, double number) {
+  const float rounded = static_cast<float>(std::clamp(number, -2.0, 2.0));
+  if (bounds == Bounds::BelowOne) return number >= 0 && rounded < 1;
+  if (bounds == Bounds::UpToOne) return number > 0 && rounded <= 1;
+  return bounds == Bounds::None || number > 0 || (number == 0 && bounds == Bounds::NotNegative);
+}
+
+const char* describe(Bounds bounds) {
+  constexpr const char* words[] = {"a finite number", "a finite number of 0 or more",
+                                   "a finite number above 0", "a number of 0 or more, below 1",
+                                   "a number above 0, up to 1"};
+  return words[static_cast<int>(bounds)];
+}
+
 }  // namespace
 
 std::string str(double number) {
@@ -115,11 +129,11 @@ Setting<Value> Reader::sizes(Field field) {
   return {field.key, at(0) == at(1) && at(1) == at(2) ? list.items()[0] : list, true};
 }
 
-bool Reader::check_real(const Value& value, bool is_positive, const std::string& path) {
+bool Reader::check_real(const Value& value, Bounds bounds, const std::string& path) {
   const double number = value.number(), size = std::abs(number);
   const char* wanted;
-  if (!value.is(Type::Number) || !std::isfinite(number) || (is_positive && number <= 0)) {
-    wanted = is_positive ? "a finite number above 0" : "a finite number";
+  if (!value.is(Type::Number) || !std::isfinite(number) || !is_within(bounds, number)) {
+    wanted = describe(bounds);
   } else if (size >= 0x1.ffffffp127 || (size > 0 && size <= 0x1p-150)) {
     wanted = "a number that float32 can hold";  // it would round to infinity or to zero
   } else {
@@ -131,7 +145,7 @@ bool Reader::check_real(const Value& value, bool is_positive, const std::string&
 
 Setting<float> Reader::real(Field field) {
   const Value* given = declare("real", field);
-  const bool is_valid = given && check_real(*given, field.is_positive, path_of(field.key));
+  const bool is_valid = given && check_real(*given, field.bounds, path_of(field.key));
   return {field.key, static_cast<float>((is_valid ? *given : field.fallback).number()),
           given != nullptr};
 }
@@ -146,7 +160,7 @@ Setting<std::vector<float>> Reader::reals(Field field) {
   }
   const std::string path = path_of(field.key);
   for (const Value& item : given->items()) {
-    const bool is_valid = check_real(item, false, path_to(path, setting.value.size()));
+    const bool is_valid = check_real(item, Bounds::None, path_to(path, setting.value.size()));
     setting.value.push_back(is_valid ? static_cast<float>(item.number()) : 0);
   }
   return setting;
@@ -186,10 +200,15 @@ Setting<Picked> Reader::choice(Field field) {
   return {field.key, fallback != options.end() ? *fallback : options.front(), given != nullptr};
 }
 
-Setting<const Value*> Reader::required(const char* type, Field field) {
+Setting<const Value*> Reader::optional(const char* type, Field field) {
   const Value* given = declare(type, field);
-  if (!given) error(field.key, "this key is required");
   return {field.key, given, given != nullptr};
+}
+
+Setting<const Value*> Reader::required(const char* type, Field field) {
+  const auto setting = optional(type, std::move(field));
+  if (!setting.is_given) error(setting.key, "this key is required");
+  return setting;
 }
 
 Setting<Picked> Reader::read_otype(Field field) {

@@ -22,13 +22,16 @@ struct Choice {
 
 inline constexpr std::int64_t max_u32 = 0xffffffff;
 
+/// The values of a real, once it is rounded to float32: any, [0, inf), (0, inf), [0, 1) or (0, 1].
+enum class Bounds { None, NotNegative, Positive, BelowOne, UpToOne };
+
 struct Field {
   const char* key;
   const char* about;
   Value fallback = {};  ///< null if the field is optional, or if `about` says how it is derived
   std::int64_t low = 0, high = max_u32;  ///< of an integer
   bool is_power_of_two = false;
-  bool is_positive = false;  ///< of a real
+  Bounds bounds = Bounds::None;  ///< of a real
   std::vector<Choice> choices = {};
   std::vector<Field> item_fields = {};  ///< what the objects in a list have besides their own
   const char* type = nullptr;           ///< filled in by the reader
@@ -75,6 +78,8 @@ class Reader {
   Setting<std::vector<float>> reals(Field field);
   /// A required field that the caller reads. `type` is its name in the factory's description.
   Setting<const Value*> required(const char* type, Field field);
+  /// The same for a field that may be left out.
+  Setting<const Value*> optional(const char* type, Field field);
   /// Reads the field that says what the object is, and starts the canonical form with it.
   Setting<Picked> read_otype(Field field);
   /// Keeps a key from being reported as unread.
@@ -99,6 +104,7 @@ class Reader {
   /// The errors so far in this object and all inside it.
   std::size_t n_errors() const { return n_errors_; }
   bool ok() const { return n_errors_ == 0; }
+  const Value& object() const { return object_; }
   bool is_object() const { return object_.is(Value::Type::Object); }
   std::string path_of(const char* key) const;
   const std::vector<Field>& fields() const { return fields_; }
@@ -112,7 +118,7 @@ class Reader {
   const Value* declare(const char* type, Field& field);
   void error_at(std::string path, std::string message);
   bool check_integer(const Value& value, const Field& field, const std::string& path);
-  bool check_real(const Value& value, bool is_positive, const std::string& path);
+  bool check_real(const Value& value, Bounds bounds, const std::string& path);
 
   const Value& object_;
   std::string path_;

@@ -89,7 +89,7 @@ struct GridFields {
          .about = "The growth of the resolution from one level to the next. A `Dense` grid grows "
                   "to 256 by default.",
          .fallback = 2.f,
-         .is_positive = true});
+         .bounds = config::Bounds::Positive});
     finest_resolution = reader.integer(
         {.key = "finest_resolution",
          .about = "The resolution of the last level, in place of `per_level_scale`. Not in "

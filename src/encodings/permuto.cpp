@@ -55,7 +55,7 @@ Part read(Reader& reader, Inputs inputs) {
       reader.real({.key = "per_level_scale",
                    .about = "The growth of the scale from one level to the next.",
                    .fallback = 2.f,
-                   .is_positive = true});
+                   .bounds = config::Bounds::Positive});
   const auto interpolation = reader.choice({.key = "interpolation",
                                             .about = "How the vertices of a simplex are blended.",
                                             .fallback = "Linear",

@@ -1,0 +1,315 @@
+#include "tinyenc/trainer.h"
+
+#include <algorithm>
+#include <array>
+#include <random>
+
+#include "api/calls.h"
+#include "api/trainer_config.h"
+#include "api/uploader.h"
+#include "core/integers.h"
+
+namespace tinyenc {
+namespace {
+
+constexpr std::int64_t points_per_prediction = 1 << 20;
+/// A batch with more parameters than this for each point touches few of them twice, so reading
+/// float16 would save less than keeping the copy costs.
+constexpr std::uint64_t max_half_params_per_point = 64;
+
+/// The seed of the generator that tiny-cuda-nn's trainer draws its initial parameters from.
+std::uint32_t scrambled(std::uint32_t seed) {
+  std::array<std::uint32_t, 2> words;
+  std::seed_seq{seed}.generate(words.begin(), words.end());
+  return words[0];
+}
+
+std::size_t bytes_of(std::uint64_t n_floats) { return n_floats * sizeof(float); }
+
+View dense(Buffer& buffer, DType dtype, std::int64_t n_points, std::int64_t width) {
+  return {buffer.with_room_for(n_points * width * size_of(dtype)), dtype, n_points, width};
+}
+
+}  // namespace
+
+struct Trainer::Run {
+  TrainerConfig config;
+  const TrainerOptions options;
+  const int device = options.device;
+  const std::uint64_t n_params = config.model.n_params();
+
+  Buffer params{device}, counters{device};
+  std::vector<Buffer> state_buffers = {};
+  std::vector<float*> state = {};
+  /// The latest loss, its partial sums, and then the optimizer's scratch.
+  Buffer sums{device};
+
+  Buffer gradient{device}, half_params{device}, inference_copy{device};
+  bool is_gradient_clear = false, is_half_copy_current = false;
+  Buffer outputs{device}, output_gradient{device}, tape{device}, workspace{device};
+  Uploader uploader{device};
+
+  void allocate_state() {
+    const Call call{.device = device};
+    const auto zeros = [&](Buffer& buffer, std::uint64_t size) {
+      clear_bytes(buffer.with_room_for(bytes_of(size)), bytes_of(size), call);
+      return buffer.data();
+    };
+    params.with_room_for(bytes_of(n_params));
+    zeros(counters, config.optimizer.n_counters());
+    zeros(sums, Loss::n_sums + Optimizer::scratch_size);
+    for (const OptimizerArray& array : config.optimizer.arrays()) {
+      state.push_back(zeros(state_buffers.emplace_back(device), array.n_rows * array.row_size));
+    }
+  }
+
+  /// The call that the trainer's own arrays take.
+  Call own(Call call) const {
+    if (call.device != device && call.device != cpu_device) {
+      refuse("device", device == cpu_device ? "the CPU" : "the CPU or GPU " + std::to_string(device),
+             "GPU " + std::to_string(call.device));
+    }
+    if (call.n_threads < 0) refuse("n_threads", "0 or more", std::to_string(call.n_threads));
+    return {.device = device,
+            .stream = call.stream,
+            .max_level = call.max_level,
+            .deterministic = call.deterministic,
+            .n_threads = call.n_threads,
+            .network_dtype = options.network_dtype};
+  }
+
+  void evaluate(const Request& request, const Call& call) {
+    run(config.model, request, call,
+        [&](std::size_t n_bytes) { return workspace.with_room_for(n_bytes); });
+  }
+
+  Params params_for(std::int64_t n_points, const Call& call) {
+    if (device == cpu_device || options.network_dtype != DType::Float16 ||
+        n_params > max_half_params_per_point * n_points) {
+      is_half_copy_current = false;
+      return {params.data(), DType::Float32, n_params};
+    }
+    if (!is_half_copy_current) {
+      cuda::StreamLauncher launcher(device, call.stream);
+      cuda::CudaTraining(launcher).round_params(params.data(),
+                                                half_params.with_room_for(2 * n_params), n_params);
+      is_half_copy_current = true;
+    }
+    return {half_params.data(), DType::Float16, n_params};
+  }
+
+  /// Returns the partial sums of the loss.
+  std::span<const float> add_gradient(const Batch& batch, float* into, const Call& given,
+                                      TrainingBackend& backend) {
+    const Model& model = config.model;
+    const std::int64_t n_points = batch.x.n_points, n_outputs = model.n_output_dims();
+    if (n_points <= 0) refuse("x", "at least one point", "none");
+    check_float32("x", batch.x, n_points, model.n_input_dims());
+    check_float32("target", batch.target, n_points, n_outputs);
+    if (batch.pdf) check_float32("pdf", *batch.pdf, n_points, n_outputs);
+    Call call = own(given);
+    std::array<ConstView, 3> views = {batch.x, batch.target, batch.pdf.value_or(ConstView{})};
+    if (given.device != device) uploader.upload(views, call.stream);
+    const auto& [x, target, pdf] = views;
+
+    if (const TapeLayout layout = model.tape_layout(DType::Float32, call); layout.width > 0) {
+      call.tape = dense(tape, layout.dtype, n_points, layout.width);
+    }
+    const View y = dense(outputs, DType::Float32, n_points, n_outputs);
+    const View dy = config.loss.works_in_place()
+                        ? y
+                        : dense(output_gradient, DType::Float32, n_points, n_outputs);
+    Params values = params_for(n_points, call);
+    evaluate(forward_request(x, values, y), call);
+    float* const terms = sums.data() + 1;
+    const int n_terms = backend.loss(config.loss.operands(y, target, pdf, dy), terms);
+    values.gradient = into;
+    values.mode = GradientMode::Accumulate;
+    evaluate({Operation::Backward, x, values, {}, dy}, call);
+    return {terms, static_cast<std::size_t>(n_terms)};
+  }
+
+  void apply_gradient(float* from, std::span<const float> loss_terms, float* loss,
+                      TrainingBackend& backend) {
+    // Whatever is not finite in the inputs, the targets or the network's passes reaches the loss
+    // or the network's own gradient, so the tables' much larger one needs no pass of its own.
+    config.optimizer.step({.params = params.data(),
+                           .gradient = from,
+                           .state = state,
+                           .counters = counters.data<std::uint32_t>(),
+                           .scratch = sums.data() + Loss::n_sums,
+                           .n_checked = n_network_params(config.model),
+                           .loss_terms = loss_terms,
+                           .losses = {sums.data(), loss},
+                           .clears_gradient = true,
+                           .half_params = is_half_copy_current ? half_params.data() : nullptr},
+                          backend);
+  }
+
+  const float* inference_params(const Call& call) {
+    const std::vector<InferenceRange>& ranges = config.optimizer.inference_ranges();
+    if (ranges.empty()) return params.data();
+    if (ranges.front().size == n_params) return state[ranges.front().array];
+    float* const copy = inference_copy.with_room_for(bytes_of(n_params));
+    copy_bytes(copy, params.data(), bytes_of(n_params), call);
+    for (const auto& [array, first_param, size] : ranges) {
+      copy_bytes(copy + first_param, state[array], bytes_of(size), call);
+    }
+    return copy;
+  }
+
+  void spread_params(const Call& call) {
+    is_half_copy_current = false;
+    for (std::size_t i = 0; const OptimizerArray& array : config.optimizer.arrays()) {
+      for (std::uint64_t row = 0; array.first_param && row < array.n_rows; ++row) {
+        copy_bytes(state[i] + row * array.row_size, params.data() + *array.first_param,
+                   bytes_of(array.row_size), call);
+      }
+      ++i;
+    }
+  }
+
+  std::vector<std::pair<StateArray, void*>> arrays() const {
+    std::vector<std::pair<StateArray, void*>> all = {
+        {{"params", n_params}, params.data()},
+        {{"counters", config.optimizer.n_counters()}, counters.data()}};
+    for (std::size_t i = 0; const OptimizerArray& array : config.optimizer.arrays()) {
+      all.push_back({{array.name, array.n_rows * array.row_size}, state[i++]});
+    }
+    return all;
+  }
+
+  void* find(std::string_view name, std::size_t n_bytes) const {
+    for (const auto& [array, data] : arrays()) {
+      if (array.name != name) continue;
+      if (n_bytes == bytes_of(array.size)) return data;
+      refuse(array.name.c_str(), std::to_string(bytes_of(array.size)) + " bytes",
+             std::to_string(n_bytes));
+    }
+    refuse("name", "an array of the trainer's state", std::string(name));
+  }
+
+  template <class T>
+  std::vector<T> download(const void* from, std::size_t size, const Call& call) const {
+    std::vector<T> values(size);
+    copy_bytes(values.data(), from, size * sizeof(T), own(call));
+    wait_for(own(call));
+    return values;
+  }
+
+  std::vector<std::uint32_t> read_counters(const Call& call) const {
+    return download<std::uint32_t>(counters.data(), config.optimizer.n_counters(), call);
+  }
+};
+
+Trainer::Trainer(std::int64_t n_input_dims, std::int64_t n_output_dims, std::string_view json,
+                 const TrainerOptions& options)
+    : run_(new Run{TrainerConfig::read(n_input_dims, n_output_dims, json, options.strict),
+                   options}) {
+  if (options.network_dtype == DType::Float64) {
+    refuse("network_dtype", "float16, bfloat16 or float32", "float64");
+  }
+  run_->allocate_state();
+  std::vector<float> initial(run_->n_params);
+  model().init_params(initial, scrambled(options.seed));
+  write("params", std::as_bytes(std::span(initial)));
+}
+
+Trainer::Trainer(Trainer&&) noexcept = default;
+Trainer& Trainer::operator=(Trainer&&) noexcept = default;
+Trainer::~Trainer() = default;
+
+const Model& Trainer::model() const { return run_->config.model; }
+const std::vector<Diagnostic>& Trainer::warnings() const { return run_->config.warnings; }
+
+void Trainer::step(const Batch& batch, const Call& call, float* loss) {
+  const Call own = run_->own(call);
+  const std::size_t n_bytes = bytes_of(run_->n_params);
+  float* const gradient = run_->gradient.with_room_for(n_bytes);
+  // The optimizer leaves the gradient clear, unless this is the first step or the last one threw.
+  if (!std::exchange(run_->is_gradient_clear, false)) clear_bytes(gradient, n_bytes, own);
+  with_training_backend(own, [&](TrainingBackend& backend) {
+    run_->apply_gradient(gradient, run_->add_gradient(batch, gradient, call, backend), loss,
+                         backend);
+  });
+  run_->is_gradient_clear = true;
+}
+
+void Trainer::add_gradient(const Batch& batch, float* gradient, float* loss, const Call& call) {
+  check_address("loss", loss, DType::Float32);
+  with_training_backend(run_->own(call), [&](TrainingBackend& backend) {
+    const std::span<const float> terms = run_->add_gradient(batch, gradient, call, backend);
+    backend.sum(terms.data(), static_cast<int>(terms.size()), loss);
+  });
+}
+
+void Trainer::apply_gradient(float* gradient, const float* loss, const Call& call) {
+  check_address("gradient", gradient, DType::Float32);
+  check_address("loss", loss, DType::Float32);
+  with_training_backend(run_->own(call), [&](TrainingBackend& backend) {
+    run_->apply_gradient(gradient, {loss, 1}, nullptr, backend);
+  });
+}
+
+void Trainer::predict(ConstView x, View y, const Call& call) {
+  check_float32("x", x, std::max<std::int64_t>(x.n_points, 0), model().n_input_dims());
+  check_float32("y", y, x.n_points, model().n_output_dims());
+  const Call own = run_->own(call);
+  const Params params{run_->inference_params(own), DType::Float32, run_->n_params};
+  if (call.device == own.device) return run_->evaluate(forward_request(x, params, y), own);
+
+  for (std::int64_t first = 0; first < x.n_points; first += points_per_prediction) {
+    const std::int64_t count = std::min(points_per_prediction, x.n_points - first);
+    ConstView inputs = rows(x, first, count);
+    run_->uploader.upload({&inputs, 1}, own.stream);
+    const View outputs = dense(run_->outputs, DType::Float32, count, y.n_features);
+    run_->evaluate(forward_request(inputs, params, outputs), own);
+    const auto values = run_->download<float>(outputs.data, count * y.n_features, own);
+    copy_on_host({values.data(), DType::Float32, count, y.n_features}, rows(y, first, count));
+  }
+}
+
+float Trainer::latest_loss(const Call& call) const {
+  return run_->download<float>(run_->sums.data(), 1, call)[0];
+}
+
+std::uint32_t Trainer::n_steps(const Call& call) const { return run_->read_counters(call)[1]; }
+
+std::uint32_t Trainer::n_skipped_steps(const Call& call) const {
+  return run_->read_counters(call)[0];
+}
+
+std::string Trainer::hyperparams(const Call& call) const {
+  return run_->config.json_with(run_->config.optimizer.decayed(run_->read_counters(call)));
+}
+
+std::string Trainer::config() const {
+  return run_->config.json_with(run_->config.optimizer.canonical());
+}
+
+std::vector<Diagnostic> Trainer::update_hyperparams(std::string_view json) {
+  return run_->config.update(json, run_->options.strict);
+}
+
+std::vector<StateArray> Trainer::state() const {
+  std::vector<StateArray> arrays;
+  for (auto& [array, data] : run_->arrays()) arrays.push_back(std::move(array));
+  return arrays;
+}
+
+void Trainer::read(std::string_view name, std::span<std::byte> values, const Call& call) {
+  const Call own = run_->own(call);
+  const bool is_inference = name == "inference_params";
+  const void* const stored = run_->find(is_inference ? "params" : name, values.size());
+  copy_bytes(values.data(), is_inference ? run_->inference_params(own) : stored, values.size(), own);
+  if (call.device == cpu_device) wait_for(own);
+}
+
+void Trainer::write(std::string_view name, std::span<const std::byte> values, const Call& call) {
+  const Call own = run_->own(call);
+  copy_bytes(run_->find(name, values.size()), values.data(), values.size(), own);
+  if (name == "params") run_->spread_params(own);
+  if (call.device == cpu_device) wait_for(own);
+}
+
+}  // namespace tinyenc

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "api/loss.h"
+#include "api/optimizer.h"
+#include "tinyenc/model.h"
+
+namespace tinyenc {
+
+/// All that follows from the four sections of a config.
+struct TrainerConfig {
+  Model model;
+  Loss loss;
+  Optimizer optimizer;
+  std::vector<Diagnostic> warnings;
+
+  /// Throws `ConfigError` with the problems of every section.
+  static TrainerConfig read(std::int64_t n_input_dims, std::int64_t n_output_dims,
+                            std::string_view json, bool strict);
+
+  /// Returns the warnings. Throws `ConfigError` before it changes anything.
+  std::vector<Diagnostic> update(std::string_view json, bool strict);
+
+  /// The loss and that form of the optimizer's config, as tiny-cuda-nn's trainer reports them.
+  std::string json_with(const config::Value& optimizer_config) const;
+};
+
+/// The parameters ahead of the tables: the matrices and the biases.
+inline std::uint64_t n_network_params(const Model& model) {
+  return model.n_params() - model.encoding().n_params();
+}
+
+}  // namespace tinyenc

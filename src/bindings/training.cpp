@@ -1,0 +1,219 @@
+// The loss, the optimizer and the trainer.
+#include "api/device_memory.h"
+#include "api/loss.h"
+#include "api/optimizer.h"
+#include "bindings/arguments.h"
+#include "bindings/bindings.h"
+#include "bindings/verdict.h"
+#include "cuda/offline.h"
+#include "tinyenc/trainer.h"
+
+namespace tinyenc::bindings {
+namespace {
+
+namespace py = pybind11;
+using OptionalView = std::optional<ViewTuple>;
+
+/// Makes something from a config with a `Report`, and gives the verdict on it.
+template <class Make>
+py::tuple built(std::string_view json, const char* path, bool strict, Make make) {
+  return judged([&] {
+    config::Report report;
+    auto made = make(config::parse_json(json, path), report);
+    const std::vector<Diagnostic> warnings = report.conclude(strict);
+    return verdict(py::cast(std::move(made)), warnings);
+  });
+}
+
+py::tuple build_loss(std::string_view json, bool strict) {
+  return built(json, "loss", strict, [](auto config, auto& report) { return Loss(config, report); });
+}
+
+void evaluate_loss(const Loss& loss, const ViewTuple& prediction, const ViewTuple& target,
+                   const OptionalView& pdf, const ViewTuple& gradient, Address sums,
+                   const CallTuple& call) {
+  const LossOperands operands = loss.operands(view_of(prediction), view_of(target),
+                                              view_of(pdf).value_or(View{}), view_of(gradient));
+  with_training_backend(call_of(call), [&](TrainingBackend& backend) {
+    Loss::evaluate(operands, pointer<float>(sums), backend);
+  });
+}
+
+py::tuple build_optimizer(std::string_view json, std::uint64_t size,
+                          const std::vector<std::uint64_t>& matrices, std::uint64_t n_before,
+                          std::uint64_t n_after, bool strict) {
+  return built(json, "optimizer", strict, [&](auto config, auto& report) {
+    return Optimizer(config, ParamsLayout{size, matrices, n_before, n_after}, report);
+  });
+}
+
+py::tuple with_changes(const Optimizer& optimizer, std::string_view json, bool strict) {
+  return built(json, "optimizer", strict,
+               [&](auto changes, auto& report) { return optimizer.with_changes(changes, report); });
+}
+
+py::list arrays_of(const Optimizer& optimizer) {
+  py::list arrays;
+  for (const auto& [name, row_size, n_rows, first_param] : optimizer.arrays()) {
+    arrays.append(py::make_tuple(name, n_rows, row_size, first_param));
+  }
+  return arrays;
+}
+
+py::list inference_ranges_of(const Optimizer& optimizer) {
+  py::list ranges;
+  for (const auto& [array, first_param, size] : optimizer.inference_ranges()) {
+    ranges.append(py::make_tuple(optimizer.arrays()[array].name, first_param, size));
+  }
+  return ranges;
+}
+
+void step_optimizer(const Optimizer& optimizer, Address params, Address gradient,
+                    const std::vector<Address>& addresses, Address counters, Address scratch,
+                    std::uint64_t n_checked, float rate_factor, const CallTuple& call) {
+  std::vector<float*> state;
+  for (const Address address : addresses) state.push_back(pointer<float>(address));
+  with_training_backend(call_of(call), [&](TrainingBackend& backend) {
+    optimizer.step({.params = pointer<float>(params),
+                    .gradient = pointer<float>(gradient),
+                    .state = state,
+                    .counters = pointer<std::uint32_t>(counters),
+                    .scratch = pointer<float>(scratch),
+                    .n_checked = n_checked,
+                    .rate_factor = rate_factor},
+                   backend);
+  });
+}
+
+py::tuple build_trainer(std::int64_t n_input_dims, std::int64_t n_output_dims, std::string_view json,
+                        std::uint32_t seed, int device, int network_dtype, bool strict) {
+  return judged([&] {
+    Trainer trainer =
+        (ReleasedGil(), Trainer(n_input_dims, n_output_dims, json,
+                                {seed, device, static_cast<DType>(network_dtype), strict}));
+    const std::vector<Diagnostic> warnings = trainer.warnings();
+    return verdict(py::cast(std::move(trainer)), warnings);
+  });
+}
+
+void step(Trainer& trainer, const ViewTuple& x, const ViewTuple& target, const OptionalView& pdf,
+          Address loss, const CallTuple& call) {
+  trainer.step({view_of(x), view_of(target), view_of(pdf)}, call_of(call), pointer<float>(loss));
+}
+
+void add_gradient(Trainer& trainer, const ViewTuple& x, const ViewTuple& target,
+                  const OptionalView& pdf, Address gradient, Address loss, const CallTuple& call) {
+  trainer.add_gradient({view_of(x), view_of(target), view_of(pdf)}, pointer<float>(gradient),
+                       pointer<float>(loss), call_of(call));
+}
+
+void apply_gradient(Trainer& trainer, Address gradient, Address loss, const CallTuple& call) {
+  trainer.apply_gradient(pointer<float>(gradient), pointer<float>(loss), call_of(call));
+}
+
+void predict(Trainer& trainer, const ViewTuple& x, const ViewTuple& y, const CallTuple& call) {
+  trainer.predict(view_of(x), view_of(y), call_of(call));
+}
+
+py::list state_of(const Trainer& trainer) {
+  py::list arrays;
+  for (const auto& [name, size] : trainer.state()) arrays.append(py::make_tuple(name, size));
+  return arrays;
+}
+
+void read(Trainer& trainer, std::string_view name, Address values, std::size_t n_bytes,
+          const CallTuple& call) {
+  trainer.read(name, {pointer<std::byte>(values), n_bytes}, call_of(call));
+}
+
+void write(Trainer& trainer, std::string_view name, Address values, std::size_t n_bytes,
+           const CallTuple& call) {
+  trainer.write(name, {pointer<std::byte>(values), n_bytes}, call_of(call));
+}
+
+/// Floats on a GPU, for the losses that no one has read yet.
+struct DeviceFloats {
+  DeviceFloats(int device_, std::size_t count) : device(device_) {
+    buffer.with_room_for(count * sizeof(float));
+  }
+  Address address() const { return reinterpret_cast<Address>(buffer.data()); }
+  float at(std::size_t index) const {
+    float value = 0;
+    copy_bytes(&value, buffer.data() + index, sizeof value, {.device = device});
+    wait_for({.device = device});
+    return value;
+  }
+
+  int device;
+  Buffer buffer{device};
+};
+
+/// Compiles the kernels of a step, apart from the model's, and returns their names.
+py::list compile_training_kernels(const Loss& loss, const Optimizer& optimizer, int architecture) {
+  cuda::CompilingLauncher launcher(architecture);
+  cuda::CudaTraining backend(launcher);
+  float* const never_read = pointer<float>(1 << 20);
+  const View dense{never_read, DType::Float32, 256, 3}, strided{never_read, dense.dtype, 256, 3, 4};
+  Loss::evaluate(loss.operands(dense, dense, {}, dense), never_read, backend);
+  Loss::evaluate(loss.operands(dense, strided, dense, dense), never_read, backend);
+  const std::vector<float*> state(optimizer.arrays().size(), never_read);
+  optimizer.step({never_read, never_read, state, pointer<std::uint32_t>(1 << 20), never_read},
+                 backend);
+  backend.round_params(never_read, never_read, 1);
+  py::list names;
+  for (const auto& [name, image] : launcher.compiled) names.append(name);
+  return names;
+}
+
+}  // namespace
+
+void bind_training(py::module_& module) {
+  module.attr("LOSS_SUMS") = Loss::n_sums;
+  module.attr("OPTIMIZER_SCRATCH") = Optimizer::scratch_size;
+  module.def("build_loss", build_loss);
+  module.def("build_optimizer", build_optimizer);
+  module.def("build_trainer", build_trainer);
+  module.def("compile_training_kernels", compile_training_kernels);
+
+  py::class_<Loss>(module, "Loss")
+      .def_property_readonly("config", [](const Loss& loss) { return loss.canonical().json(); })
+      .def("evaluate", evaluate_loss, WithoutGil());
+
+  py::class_<Optimizer>(module, "Optimizer")
+      .def_property_readonly("config", [](const Optimizer& self) { return self.canonical().json(); })
+      .def_property_readonly("n_counters", &Optimizer::n_counters)
+      .def_property_readonly("arrays", arrays_of)
+      .def_property_readonly("inference_ranges", inference_ranges_of)
+      .def("decayed",
+           [](const Optimizer& self, const std::vector<std::uint32_t>& counters) {
+             return self.decayed(counters).json();
+           })
+      .def("with_changes", with_changes)
+      .def("step", step_optimizer, WithoutGil());
+
+  py::class_<Trainer>(module, "Trainer")
+      .def_property_readonly("model", [](const Trainer& self) { return self.model(); })
+      .def_property_readonly("config", &Trainer::config)
+      .def_property_readonly("state", state_of)
+      .def(
+          "hyperparams",
+          [](const Trainer& self, const CallTuple& call) { return self.hyperparams(call_of(call)); },
+          WithoutGil())
+      .def("update_hyperparams",
+           [](Trainer& self, std::string_view json) {
+             return judged([&] { return verdict(py::bool_(true), self.update_hyperparams(json)); });
+           })
+      .def("step", step, WithoutGil())
+      .def("add_gradient", add_gradient, WithoutGil())
+      .def("apply_gradient", apply_gradient, WithoutGil())
+      .def("predict", predict, WithoutGil())
+      .def("read", read, WithoutGil())
+      .def("write", write, WithoutGil());
+
+  py::class_<DeviceFloats>(module, "DeviceFloats")
+      .def(py::init<int, std::size_t>())
+      .def_property_readonly("address", &DeviceFloats::address)
+      .def("at", &DeviceFloats::at, WithoutGil());
+}
+
+}  // namespace tinyenc::bindings

@@ -1,0 +1,20 @@
+// Reads the "loss" and "optimizer" sections of a config.
+#pragma once
+
+#include "config/family.h"
+#include "core/optimizer_stack.h"
+#include "tinyenc/math/loss.h"
+
+namespace tinyenc::config {
+
+const Family& loss_family();
+const Family& optimizer_family();
+
+math::LossKind read_loss(Reader& reader);
+OptimizerStack read_optimizer(Reader& reader);
+
+/// An optimizer's canonical config with the keys of `changes` replaced, also in "nested". Each
+/// "otype" stays as it is.
+Value with_changes(const Value& config, const Value& changes);
+
+}  // namespace tinyenc::config
