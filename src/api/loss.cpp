@@ -1,15 +1,9 @@
 #include "api/loss.h"
 
-#include "api/calls.h"
+#include "api/checks.h"
 #include "config/training.h"
 
 namespace tinyenc {
-
-void check_float32(const char* name, ConstView view, std::int64_t n_points,
-                   std::int64_t n_features) {
-  if (view.dtype != DType::Float32) refuse(name, "float32", name_of(view.dtype));
-  check_view(name, view, n_points, n_features);
-}
 
 Loss::Loss(const config::Value& config, config::Report& report) {
   config::Reader reader(config, "loss", report);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "api/training_calls.h"
+#include "config/reader.h"
 
 namespace tinyenc {
 

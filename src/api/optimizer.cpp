@@ -1,6 +1,7 @@
 #include "api/optimizer.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "config/training.h"
 
@@ -165,8 +166,8 @@ Optimizer Optimizer::with_changes(const Value& changes, config::Report& report) 
   const auto refuse = [&](const OptimizerNode& node, const char* key) {
     note(report, Severity::Error, node, key, "this cannot change, since it sizes the state");
   };
-  const bool is_valid = std::ranges::count(report.diagnostics, Severity::Error,
-                                           &Diagnostic::severity) == 0;
+  const bool is_valid =
+      std::ranges::count(report.diagnostics, Severity::Error, &Diagnostic::severity) == 0;
   if (is_valid && changed.stack_.size() != stack_.size()) refuse(stack_[0], "nested");
   for (std::size_t i = 0; is_valid && changed.stack_.size() == stack_.size() && i < stack_.size();
        ++i) {
@@ -198,7 +199,8 @@ math::Segment Optimizer::segment_of(const Part& part, const OptimizerStep& step)
   segment.n_matrix_params = std::clamp(matrix_bounds_.back(), begin, end) - begin;
   segment.params = step.params + begin;
   segment.gradient = step.gradient + begin;
-  if (step.half_params) segment.half_params = static_cast<unsigned short*>(step.half_params) + begin;
+  if (step.half_params)
+    segment.half_params = static_cast<unsigned short*>(step.half_params) + begin;
   segment.clears_gradient = step.clears_gradient;
   segment.ticks = reinterpret_cast<math::Tick*>(step.scratch + max_partial_sums);
   segment.rule = rule.schedule.kind;

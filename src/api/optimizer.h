@@ -1,6 +1,9 @@
 #pragma once
 
+#include <array>
+
 #include "api/training_calls.h"
+#include "config/reader.h"
 #include "core/optimizer_stack.h"
 
 namespace tinyenc {

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "api/calls.h"
+#include "api/checks.h"
 #include "api/trainer_config.h"
 #include "api/uploader.h"
 #include "core/integers.h"
@@ -66,7 +67,8 @@ struct Trainer::Run {
   /// The call that the trainer's own arrays take.
   Call own(Call call) const {
     if (call.device != device && call.device != cpu_device) {
-      refuse("device", device == cpu_device ? "the CPU" : "the CPU or GPU " + std::to_string(device),
+      refuse("device",
+             device == cpu_device ? "the CPU" : "the CPU or GPU " + std::to_string(device),
              "GPU " + std::to_string(call.device));
     }
     if (call.n_threads < 0) refuse("n_threads", "0 or more", std::to_string(call.n_threads));
@@ -301,7 +303,8 @@ void Trainer::read(std::string_view name, std::span<std::byte> values, const Cal
   const Call own = run_->own(call);
   const bool is_inference = name == "inference_params";
   const void* const stored = run_->find(is_inference ? "params" : name, values.size());
-  copy_bytes(values.data(), is_inference ? run_->inference_params(own) : stored, values.size(), own);
+  copy_bytes(values.data(), is_inference ? run_->inference_params(own) : stored, values.size(),
+             own);
   if (call.device == cpu_device) wait_for(own);
 }
 

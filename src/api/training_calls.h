@@ -1,7 +1,6 @@
-// What the loss, the optimizer and the trainer share: checks, and the choice of a back end.
+// Chooses the back end for a loss's or an optimizer's call.
 #pragma once
 
-#include "config/reader.h"
 #include "cpu/cpu_training.h"
 #include "cuda/launch/cuda_training.h"
 #include "tinyenc/call.h"
@@ -18,8 +17,5 @@ void with_training_backend(const Call& call, Use use) {
   cuda::CudaTraining backend(launcher);
   use(backend);
 }
-
-/// Throws `std::invalid_argument` unless the view is float32 and has this shape.
-void check_float32(const char* name, ConstView view, std::int64_t n_points, std::int64_t n_features);
 
 }  // namespace tinyenc

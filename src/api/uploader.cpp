@@ -12,7 +12,9 @@ std::size_t room_for(ConstView view) {
   return view.data ? round_up(view.n_points * view.n_features * sizeof(float), 256) : 0;
 }
 
-bool is_dense(ConstView view) { return view.point_stride == view.n_features && view.feature_stride == 1; }
+bool is_dense(ConstView view) {
+  return view.point_stride == view.n_features && view.feature_stride == 1;
+}
 
 }  // namespace
 

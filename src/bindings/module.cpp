@@ -5,10 +5,11 @@
 
 PYBIND11_MODULE(_core, module) {
   module.attr("__version__") = TINYENC_VERSION;
-  tinyenc::bindings::bind_encoding(module);
+  tinyenc::bindings::bind_model(module);
   tinyenc::bindings::bind_config(module);
   tinyenc::bindings::bind_convolution(module);
   tinyenc::bindings::bind_devices(module);
   tinyenc::bindings::bind_log();
   tinyenc::bindings::bind_plan(module);
+  tinyenc::bindings::bind_training(module);
 }

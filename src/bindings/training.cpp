@@ -26,7 +26,8 @@ py::tuple built(std::string_view json, const char* path, bool strict, Make make)
 }
 
 py::tuple build_loss(std::string_view json, bool strict) {
-  return built(json, "loss", strict, [](auto config, auto& report) { return Loss(config, report); });
+  return built(json, "loss", strict,
+               [](auto config, auto& report) { return Loss(config, report); });
 }
 
 void evaluate_loss(const Loss& loss, const ViewTuple& prediction, const ViewTuple& target,
@@ -85,8 +86,9 @@ void step_optimizer(const Optimizer& optimizer, Address params, Address gradient
   });
 }
 
-py::tuple build_trainer(std::int64_t n_input_dims, std::int64_t n_output_dims, std::string_view json,
-                        std::uint32_t seed, int device, int network_dtype, bool strict) {
+py::tuple build_trainer(std::int64_t n_input_dims, std::int64_t n_output_dims,
+                        std::string_view json, std::uint32_t seed, int device, int network_dtype,
+                        bool strict) {
   return judged([&] {
     Trainer trainer =
         (ReleasedGil(), Trainer(n_input_dims, n_output_dims, json,
@@ -180,7 +182,8 @@ void bind_training(py::module_& module) {
       .def("evaluate", evaluate_loss, WithoutGil());
 
   py::class_<Optimizer>(module, "Optimizer")
-      .def_property_readonly("config", [](const Optimizer& self) { return self.canonical().json(); })
+      .def_property_readonly("config",
+                             [](const Optimizer& self) { return self.canonical().json(); })
       .def_property_readonly("n_counters", &Optimizer::n_counters)
       .def_property_readonly("arrays", arrays_of)
       .def_property_readonly("inference_ranges", inference_ranges_of)
@@ -197,7 +200,9 @@ void bind_training(py::module_& module) {
       .def_property_readonly("state", state_of)
       .def(
           "hyperparams",
-          [](const Trainer& self, const CallTuple& call) { return self.hyperparams(call_of(call)); },
+          [](const Trainer& self, const CallTuple& call) {
+            return self.hyperparams(call_of(call));
+          },
           WithoutGil())
       .def("update_hyperparams",
            [](Trainer& self, std::string_view json) {

@@ -64,7 +64,8 @@ void CpuTraining::start_step(const math::StepStart& start, float* scratch) {
   // Zero times a value is NaN unless the value is finite.
   const int count = sum_in_runs(start.n_checked, n_threads_, scratch,
                                 [&](std::int64_t i) { return 0 * start.checked[i]; });
-  math::start_step(start, total_of(start.loss_terms, start.n_loss_terms), total_of(scratch, count) == 0);
+  math::start_step(start, total_of(start.loss_terms, start.n_loss_terms),
+                   total_of(scratch, count) == 0);
 }
 
 void CpuTraining::update(const math::Segment& segment, float* scratch) {

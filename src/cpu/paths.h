@@ -11,7 +11,9 @@ struct Path {
   const char* name;
   const TableLoops& tables;
   const FixedLoops& fixed;
+  const NetworkLoops& network;
   PatchLoop* fill_patches;
+  OptimizerLoop* update_params;
 };
 
 /// The path that computes in `dtype`: the fastest, unless `select_path` chose another.

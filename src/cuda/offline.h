@@ -1,17 +1,41 @@
 // Compiles kernels with no GPU, so that a machine without one can test that they build.
 #pragma once
 
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "tinyenc/encoding.h"
+#include "cuda/jit/kernel_cache.h"
+#include "cuda/launch/launcher.h"
+#include "tinyenc/model.h"
 
 namespace tinyenc::cuda {
 
+class CompilingLauncher final : public Launcher {
+ public:
+  std::vector<std::pair<std::string, std::string>> compiled;
+
+  explicit CompilingLauncher(int architecture) : architecture_(architecture) {}
+
+  DeviceLimits limits() const override {
+    return {architecture_, 132, architecture_ == 90 ? 227 << 10 : 64 << 10, 50 << 20};
+  }
+  void clear(void*, std::size_t) override {}
+  void launch(const Kernel& kernel, const LaunchShape&, const void*) override {
+    if (!seen_.insert(kernel.key()).second) return;
+    compiled.emplace_back(kernel.name(),
+                          compile_cached(kernel.name(), kernel.source(), {architecture_, false}));
+  }
+
+ private:
+  int architecture_;
+  std::set<std::string> seen_;
+};
+
 /// The name and the machine code of each kernel that a large batch takes in any operation.
 std::vector<std::pair<std::string, std::string>> compile_kernels(
-    const Encoding& encoding, int architecture, DType input_dtype, DType params_dtype,
-    DType output_dtype, bool deterministic);
+    const Model& model, int architecture, DType input_dtype, DType params_dtype, DType output_dtype,
+    bool deterministic);
 
 }  // namespace tinyenc::cuda

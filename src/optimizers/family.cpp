@@ -41,10 +41,10 @@ Value read_nested(Reader& outer, const Value& config, const std::string& path, i
 }
 
 void read_entries(Reader& reader, int index, OptimizerStack& stack) {
-  const auto nested = reader.required(
-      "optimizers", {.key = "nested",
-                     .about = "The optimizers, which take the parameters in order.",
-                     .item_fields = {share_field()}});
+  const auto nested =
+      reader.required("optimizers", {.key = "nested",
+                                     .about = "The optimizers, which take the parameters in order.",
+                                     .item_fields = {share_field()}});
   if (!nested.is_given) return;
   if (!nested.value->is(Type::Array) || nested.value->items().empty()) {
     return reader.expected(nested.key, "a list of optimizers", nested.value->summary());

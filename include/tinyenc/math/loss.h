@@ -47,9 +47,8 @@ template <class Real>
 TINYENC_FN LossTerm<Real> loss_term(LossKind kind, Real p, Real y, Real q, Real luminance) {
   const Real d = p - y, size = magnitude(d), guard = 0.01f;
   const auto squared = [&](Real c) TINYENC_LAMBDA { return LossTerm<Real>{d * d / c, 2 * d / c}; };
-  const auto absolute = [&](Real c) TINYENC_LAMBDA {
-    return LossTerm<Real>{size / c, sign(d) / c};
-  };
+  const auto absolute = [&](Real c)
+                            TINYENC_LAMBDA { return LossTerm<Real>{size / c, sign(d) / c}; };
   switch (kind) {
     case LossKind::L2:
       return squared(1);

@@ -47,8 +47,8 @@ struct Counters {
 struct Tick {
   u32 call;           ///< counted from 1, or 0 if this step does not reach the optimizer
   float rate_factor;  ///< multiplies every learning rate inside
-  float share;        ///< the weight of a new value in an EMA, or of each gradient in Batched's mean
-  float low, high;    ///< the bounds of Adam's rate
+  float share;      ///< the weight of a new value in an EMA, or of each gradient in Batched's mean
+  float low, high;  ///< the bounds of Adam's rate
 };
 
 TINYENC_FN double whole_power(double base, u32 exponent) {

@@ -35,9 +35,9 @@ struct Floats {
     for (float& lane : at) lane = value;
   }
 
-#define TINYENC_OPERATOR(Result, op)                                                 \
-  friend TINYENC_FN Result operator op(Floats a, Floats b) {                         \
-    return from_lanes<Result, width>([&](int j) { return a.at[j] op b.at[j]; });     \
+#define TINYENC_OPERATOR(Result, op)                                             \
+  friend TINYENC_FN Result operator op(Floats a, Floats b) {                     \
+    return from_lanes<Result, width>([&](int j) { return a.at[j] op b.at[j]; }); \
   }
   TINYENC_OPERATOR(Floats, +)
   TINYENC_OPERATOR(Floats, -)
