@@ -48,8 +48,8 @@ class Trainer {
   const std::vector<Diagnostic>& warnings() const;
 
   /// Takes one step. If its loss or its network's gradient is not finite, the step changes nothing
-  /// and is counted. `loss`, unless it is null, gets the batch's loss from before the step, and is
-  /// memory on the trainer's device.
+  /// and is counted, and the log warns of it. `loss`, unless it is null, gets the batch's loss from
+  /// before the step, and is memory on the trainer's device.
   void step(const Batch& batch, const Call& call = {}, float* loss = nullptr);
 
   /// The two halves of `step`, for a caller who combines the gradients of several devices between

@@ -246,6 +246,7 @@ void Optimizer::step(const OptimizerStep& step, TrainingBackend& backend) const 
                         static_cast<math::i64>(step.n_checked),
                         step.rate_factor,
                         step.counters,
+                        step.skip_notice,
                         reinterpret_cast<math::Counters*>(step.counters + 1),
                         reinterpret_cast<math::Tick*>(step.scratch + max_partial_sums),
                         static_cast<int>(stack_.size()),

@@ -47,6 +47,7 @@ struct OptimizerStep {
   bool clears_gradient = false;
   float rate_factor = 1;
   void* half_params = nullptr;
+  std::uint32_t* skip_notice = nullptr;
 };
 
 /// An immutable description of a stack of optimizers over some parameters. Its state is the

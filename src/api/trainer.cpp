@@ -6,6 +6,7 @@
 
 #include "api/calls.h"
 #include "api/checks.h"
+#include "api/skip_notice.h"
 #include "api/trainer_config.h"
 #include "api/uploader.h"
 #include "core/integers.h"
@@ -49,6 +50,7 @@ struct Trainer::Run {
   bool is_gradient_clear = false, is_half_copy_current = false;
   Buffer outputs{device}, output_gradient{device}, tape{device}, workspace{device};
   Uploader uploader{device};
+  SkipNotice skip_notice{device};
 
   void allocate_state() {
     const Call call{.device = device};
@@ -144,8 +146,10 @@ struct Trainer::Run {
                            .loss_terms = loss_terms,
                            .losses = {sums.data(), loss},
                            .clears_gradient = true,
-                           .half_params = is_half_copy_current ? half_params.data() : nullptr},
+                           .half_params = is_half_copy_current ? half_params.data() : nullptr,
+                           .skip_notice = skip_notice.address()},
                           backend);
+    skip_notice.report();
   }
 
   const float* inference_params(const Call& call) {
@@ -192,14 +196,15 @@ struct Trainer::Run {
   }
 
   template <class T>
-  std::vector<T> download(const void* from, std::size_t size, const Call& call) const {
+  std::vector<T> download(const void* from, std::size_t size, const Call& call) {
     std::vector<T> values(size);
     copy_bytes(values.data(), from, size * sizeof(T), own(call));
     wait_for(own(call));
+    skip_notice.report();
     return values;
   }
 
-  std::vector<std::uint32_t> read_counters(const Call& call) const {
+  std::vector<std::uint32_t> read_counters(const Call& call) {
     return download<std::uint32_t>(counters.data(), config.optimizer.n_counters(), call);
   }
 };
@@ -306,6 +311,7 @@ void Trainer::read(std::string_view name, std::span<std::byte> values, const Cal
   copy_bytes(values.data(), is_inference ? run_->inference_params(own) : stored, values.size(),
              own);
   if (call.device == cpu_device) wait_for(own);
+  run_->skip_notice.report();
 }
 
 void Trainer::write(std::string_view name, std::span<const std::byte> values, const Call& call) {

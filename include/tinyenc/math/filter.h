@@ -1,14 +1,9 @@
 // Where a continuous convolution samples its filter, for a neighbour at a given displacement.
 #pragma once
 
-#include "tinyenc/math/number.h"
+#include "tinyenc/math/sign.h"
 
 namespace tinyenc::math {
-
-template <class Real>
-TINYENC_FN Real magnitude(Real x) {
-  return select(x < Real(0), -x, x);
-}
 
 /// `size`, negated where `sign` is negative.
 template <class Real>

@@ -237,6 +237,7 @@ struct StepStart {
   i64 n_checked;
   float rate_factor;
   u32* n_skipped;
+  u32* skip_notice;  ///< host memory that gets the new count when a step is skipped, or null
   Counters* counters;
   Tick* ticks;
   int n_optimizers;
@@ -248,7 +249,10 @@ TINYENC_FN void start_step(const StepStart& start, float loss, bool checked_are_
     if (place) *place = loss;
   }
   const bool is_finite = checked_are_finite && 0 * loss == 0;
-  if (!is_finite) ++*start.n_skipped;
+  if (!is_finite) {
+    const u32 count = ++*start.n_skipped;
+    if (start.skip_notice) *start.skip_notice = count;
+  }
   advance(start.schedules, start.n_optimizers, is_finite, start.rate_factor, start.counters,
           start.ticks);
 }

@@ -1,0 +1,110 @@
+"""Finds in a checkpoint what a trainer needs to go on: its config, and then its state."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tinyenc import _core
+from tinyenc._model import Model
+from tinyenc.checkpoint._contents import Contents, Training
+from tinyenc.checkpoint._errors import CheckpointError, config_from_file, naming
+from tinyenc.checkpoint._loading import load_contents
+from tinyenc.checkpoint.foreign._optimizer_state import read_training
+from tinyenc.config._diagnostics import warn
+from tinyenc.config._factory import accept
+from tinyenc.config._files import read_config
+from tinyenc.config._plain import to_plain
+
+_SECTIONS = ("loss", "optimizer")
+
+
+class Run(NamedTuple):
+    contents: Contents
+    arguments: tuple[int, int, dict[str, Any]]
+    """The inputs, the outputs and the config of a trainer that the contents fit."""
+    dtype: str
+
+
+def read_run(
+    path: str | os.PathLike[str],
+    config: Any,
+    n_input_dims: int | None,
+    n_output_dims: int | None,
+    key: str | None,
+) -> Run:
+    if isinstance(config, str | os.PathLike):
+        config = read_config(config)
+    given = {} if config is None else to_plain(config, "")
+    if not isinstance(given, dict):
+        raise TypeError(f"config: expected a mapping or a path, got {type(config).__name__}")
+    sections = {name: given[name] for name in _SECTIONS if name in given}
+    contents = load_contents(
+        path,
+        config={name: given[name] for name in given if name not in _SECTIONS} or None,
+        n_input_dims=n_input_dims,
+        n_output_dims=n_output_dims,
+        key=key,
+        with_training=True,
+    )
+    with naming(path):
+        model = contents.model
+        if not isinstance(model, Model):
+            raise CheckpointError(
+                "a trainer needs one encoding and one network, and only an encoding was read; "
+                'for a file of another program, pass a config= that has its "network"'
+            )
+        if contents.training is not None:
+            sections = _own_sections(contents.training, sections)
+        elif contents.foreign_optimizer is not None:
+            if n_output_dims is None:
+                raise CheckpointError("the file does not record the outputs; pass n_output_dims=")
+            optimizer = _canonical("optimizer", sections.get("optimizer", {}))
+            training = read_training(contents, optimizer)
+            contents = replace(contents, training=training)
+            sections |= {"optimizer": training.optimizer}
+        else:
+            warn("the file has no state of an optimizer, so training starts with a fresh one")
+    arguments = model.n_input_dims, model.n_output_dims, model.hyperparams() | sections
+    return Run(contents, arguments, contents.training.dtype if contents.training else "float16")
+
+
+def state_of(
+    contents: Contents, sizes: dict[str, int], path: str | os.PathLike[str]
+) -> dict[str, NDArray[Any]]:
+    """The arrays to write into a new trainer whose state has these sizes, in that order."""
+    state = {"params": contents.params}
+    if contents.training is None:
+        return state
+    state |= contents.training.arrays
+    state["counters"] = np.array(contents.training.counters, np.uint32)
+    with naming(path):
+        for name in sizes | state:
+            found = state[name].size if name in state else None
+            if found != sizes.get(name):
+                raise CheckpointError(
+                    f"the state disagrees with the config: expected {sizes.get(name, 'no')} "
+                    f"values of {name[:200]}, got {'none' if found is None else found}"
+                )
+    return {name: state[name] for name in sizes}
+
+
+def _canonical(family: str, config: Any) -> dict[str, Any]:
+    canonical: dict[str, Any] = json.loads(
+        accept(_core.canonicalize(family, config, False, family))
+    )
+    return canonical
+
+
+def _own_sections(training: Training, given: dict[str, Any]) -> dict[str, Any]:
+    with config_from_file():
+        stored = {name: _canonical(name, getattr(training, name)) for name in _SECTIONS}
+    for name, section in given.items():
+        if _canonical(name, section) != stored[name]:
+            warn(f"{name}: the config differs from the file's, and the file's is used")
+    return stored

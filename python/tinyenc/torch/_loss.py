@@ -1,0 +1,82 @@
+"""tiny-cuda-nn's losses as a PyTorch module."""
+
+from __future__ import annotations
+
+import functools
+import json
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from tinyenc import _core
+from tinyenc.config._factory import accept
+from tinyenc.torch._tensors import as_points, call, view
+from tinyenc.training._arguments import as_json
+
+
+class Loss(torch.nn.Module):
+    """The mean, over all points and outputs, of the loss that a "loss" section describes.
+
+    It computes in float32. As in tiny-cuda-nn, the denominator of a relative loss counts as a
+    constant, and only the prediction gets a gradient.
+
+        loss = tcnn.Loss({"otype": "RelativeL2"})(module(x), target)
+    """
+
+    __module__ = "tinyenc.torch"
+
+    def __init__(self, config: Any, *, strict: bool = False) -> None:
+        super().__init__()
+        self._config = accept(_core.build_loss(as_json(config, "loss"), strict)).config
+
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def forward(self, prediction: Tensor, target: Tensor, pdf: Tensor | None = None) -> Tensor:
+        """All are [..., outputs]. `pdf` is the density with which each value was sampled."""
+        predicted = as_points("prediction", prediction)
+        if not (predicted.is_cpu or predicted.is_cuda):
+            raise ValueError(f"prediction: expected a CPU or CUDA tensor, got {predicted.device}")
+        wanted = as_points("target", target, prediction.shape, predicted.device)
+        density = None if pdf is None else as_points("pdf", pdf, prediction.shape, wanted.device)
+        for name, constant in ("target", wanted), ("pdf", density):
+            if constant is not None and constant.requires_grad and torch.is_grad_enabled():
+                raise ValueError(f"{name}: only the prediction gets a gradient, so detach this")
+        loss: Tensor = _Evaluate.apply(predicted, wanted, density, self._config)  # type: ignore[no-untyped-call]
+        return loss
+
+    def hyperparams(self) -> dict[str, Any]:
+        """The canonical config."""
+        config: dict[str, Any] = json.loads(self._config)
+        return config
+
+    def extra_repr(self) -> str:
+        return self._config
+
+
+@functools.cache
+def _native(config: str) -> _core.Loss:
+    return accept(_core.build_loss(config, False))
+
+
+class _Evaluate(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, prediction: Tensor, target: Tensor, pdf: Tensor | None, config: str
+    ) -> Tensor:
+        gradient, sums = prediction.new_empty(prediction.shape), target.new_empty(_core.LOSS_SUMS)
+        _native(config).evaluate(
+            view(prediction),
+            view(target),
+            None if pdf is None else view(pdf),
+            view(gradient),
+            sums.data_ptr(),
+            call(prediction),
+        )
+        ctx.save_for_backward(gradient)
+        return sums[0].clone()
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None, None]:
+        return ctx.saved_tensors[0] * upstream, None, None, None

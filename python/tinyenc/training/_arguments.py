@@ -1,0 +1,48 @@
+"""Turns configs and arrays into what the core's losses, optimizers and trainers take."""
+
+from __future__ import annotations
+
+import json
+import operator
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tinyenc import _core
+from tinyenc.config._plain import to_plain
+
+if TYPE_CHECKING:
+    from tinyenc._core import _Call, _View
+
+Floats: TypeAlias = NDArray[np.float32]
+
+
+def as_json(config: Any, path: str) -> str:
+    """JSON has no NaN or infinity, so they go as strings, which their field then refuses."""
+    return json.dumps(json.loads(json.dumps(to_plain(config, path)), parse_constant=str))
+
+
+def integer(name: str, value: int, low: int, high: int) -> int:
+    if not (hasattr(value, "__index__") and low <= operator.index(value) <= high):
+        raise ValueError(f"{name}: expected an integer from {low} to {high}, got {value!r}")
+    return operator.index(value)
+
+
+def float32(name: str, values: ArrayLike, shape: tuple[int, ...] | None = None) -> Floats:
+    array = np.asarray(values)
+    if array.dtype.kind != "f":
+        raise TypeError(f"{name}: expected floating-point values, got {array.dtype}")
+    if shape is not None and array.shape != shape:
+        raise ValueError(f"{name}: expected shape {list(shape)}, got {list(array.shape)}")
+    return np.require(array, np.float32, ["C", "A"])
+
+
+def view(array: Floats) -> _View:
+    """A contiguous array as [points, features], where the features are its last axis."""
+    width = array.shape[-1]
+    return array.ctypes.data, _core.FLOAT32, array.size // max(width, 1), width, width, 1
+
+
+def host_call(*, deterministic: bool = False, n_threads: int = 0, stream: int = 0) -> _Call:
+    return _core.CPU, stream, None, deterministic, n_threads, _core.FLOAT32, 1.0

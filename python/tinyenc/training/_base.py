@@ -1,0 +1,128 @@
+"""What the trainers of NumPy and PyTorch share: all that involves no array of the caller's."""
+
+from __future__ import annotations
+
+import json
+import os
+import threading
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tinyenc import _core
+from tinyenc._model import Model
+from tinyenc.config._factory import accept
+from tinyenc.training._arguments import as_json, host_call, integer
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from tinyenc._core import _Call
+    from tinyenc.checkpoint._contents import Contents
+
+DEFAULT_SEED = 1337
+NETWORK_TYPES = {"float16": _core.FLOAT16, "bfloat16": _core.BFLOAT16, "float32": _core.FLOAT32}
+
+
+class BaseTrainer:
+    def __init__(
+        self,
+        n_input_dims: int,
+        n_output_dims: int,
+        config: Any,
+        seed: int,
+        device_index: int,
+        dtype: str,
+        strict: bool,
+    ) -> None:
+        if dtype not in NETWORK_TYPES:
+            raise ValueError(f"dtype: expected one of {', '.join(NETWORK_TYPES)}, got {dtype}")
+        self._native = accept(
+            _core.build_trainer(
+                integer("n_input_dims", n_input_dims, 1, _core.MAX_INPUTS),
+                integer("n_output_dims", n_output_dims, 1, 2**32 - 1),
+                as_json(config, ""),
+                integer("seed", seed, 0, 2**32 - 1),
+                device_index,
+                NETWORK_TYPES[dtype],
+                strict,
+            )
+        )
+        self._model = Model(self._native.model)
+        self._n_inputs, self._n_outputs = self._model.n_input_dims, self._model.n_output_dims
+        self._dtype = dtype
+        # The core works without the GIL, and a save must not see half of another thread's step.
+        self._lock = threading.RLock()
+
+    @property
+    def model(self) -> Model:
+        """The model that is trained, which holds no parameters."""
+        return self._model
+
+    @property
+    def n_steps(self) -> int:
+        """The steps so far, not counting skipped ones. Reading it waits for a GPU."""
+        return int(self._read("counters")[1])
+
+    @property
+    def n_skipped_steps(self) -> int:
+        """The steps that changed nothing, because their loss or gradient was not finite."""
+        return int(self._read("counters")[0])
+
+    def hyperparams(self) -> dict[str, Any]:
+        """The canonical "loss" and "optimizer", with each learning rate as it has decayed."""
+        with self._lock:
+            config: dict[str, Any] = json.loads(self._native.hyperparams(self._host_call()))
+        return config
+
+    def update_hyperparams(self, changes: Any) -> None:
+        """Changes the given keys and keeps all state: `{"optimizer": {"learning_rate": 1e-4}}`."""
+        with self._lock:
+            accept(self._native.update_hyperparams(as_json(changes, "")))
+
+    def save(
+        self, path: str | os.PathLike[str], *, metadata: Mapping[str, Any] | None = None
+    ) -> None:
+        """Writes all that `Trainer.load` needs to go on. `tinyenc.load_model` opens the file too.
+
+        `metadata` is whatever JSON can hold. If writing fails, the file that was at `path` stays.
+        """
+        from tinyenc.checkpoint._contents import Contents, Training
+        from tinyenc.checkpoint._saving import save_contents
+
+        with self._lock:
+            config = json.loads(self._native.config)
+            inference_params = self._read("inference_params")
+            arrays = {name: self._read(name) for name, _ in self._native.state}
+        counters = arrays.pop("counters").tolist()
+        if np.array_equal(arrays["params"], inference_params):
+            del arrays["params"]
+        training = Training(config["loss"], config["optimizer"], self._dtype, counters, arrays)
+        metadata = {} if metadata is None else metadata
+        save_contents(path, Contents(self._model, inference_params, metadata, training=training))
+
+    def _restore(self, contents: Contents, path: str | os.PathLike[str]) -> None:
+        """Takes on a file's parameters and state, once this trainer has been made from its config."""
+        from tinyenc.checkpoint._resuming import state_of
+
+        for name, values in state_of(contents, dict(self._native.state), path).items():
+            self._write(name, values)
+
+    def _host_call(self) -> _Call:
+        return host_call()
+
+    def _read(self, name: str) -> NDArray[Any]:
+        size = dict(self._native.state).get(name, self._model.n_params)
+        values = np.empty(size, np.uint32 if name == "counters" else np.float32)
+        with self._lock:
+            self._native.read(name, values.ctypes.data, values.nbytes, self._host_call())
+        return values
+
+    def _write(self, name: str, values: NDArray[Any]) -> None:
+        values = np.require(values, np.uint32 if name == "counters" else np.float32, ["C", "A"])
+        with self._lock:
+            self._native.write(name, values.ctypes.data, values.nbytes, self._host_call())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise TypeError("a Trainer cannot be pickled or copied; use its save() and Trainer.load()")

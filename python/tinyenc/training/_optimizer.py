@@ -1,0 +1,107 @@
+"""An optimizer on a NumPy array."""
+
+from __future__ import annotations
+
+import json
+import math
+import threading
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tinyenc import _core
+from tinyenc._logging import logger
+from tinyenc.config._factory import accept
+from tinyenc.training._arguments import Floats, as_json, float32, host_call, integer
+
+
+class Optimizer:
+    """Trains a flat float32 array in place. `tinyenc.create_optimizer` makes one."""
+
+    def __init__(self, native: _core.Optimizer, params: Floats, strict: bool) -> None:
+        self._native = native
+        self._params = params
+        self._strict = strict
+        self._lock = threading.Lock()
+        self._counters = np.zeros(native.n_counters, np.uint32)
+        self._scratch = np.empty(_core.OPTIMIZER_SCRATCH, np.float32)
+        self._state = {
+            name: np.zeros(n_rows * size, np.float32)
+            if first is None
+            else np.tile(params[first : first + size], n_rows)
+            for name, n_rows, size, first in native.arrays
+        }
+
+    @property
+    def params(self) -> Floats:
+        """The array that was given, which `step` changes."""
+        return self._params
+
+    @property
+    def inference_params(self) -> Floats:
+        """A copy of the parameters to evaluate with: under EMA, for example, their average."""
+        params = self._params.copy()
+        for name, first, size in self._native.inference_ranges:
+            params[first : first + size] = self._state[name]
+        return params
+
+    @property
+    def n_skipped_steps(self) -> int:
+        """The steps that changed nothing, because their gradient was not finite."""
+        return int(self._counters[0])
+
+    def step(self, gradient: ArrayLike) -> None:
+        """Takes one step with the gradient of the loss by `params`."""
+        values = float32("gradient", gradient, self._params.shape)
+        with self._lock:
+            n_skipped = self.n_skipped_steps
+            self._native.step(
+                self._params.ctypes.data,
+                values.ctypes.data,
+                [array.ctypes.data for array in self._state.values()],
+                self._counters.ctypes.data,
+                self._scratch.ctypes.data,
+                values.size,
+                1.0,
+                host_call(),
+            )
+        if self.n_skipped_steps > n_skipped:
+            logger.warning("skipped a step whose gradient was not finite")
+
+    def hyperparams(self) -> dict[str, Any]:
+        """The canonical config, with each learning rate as it has decayed so far."""
+        config: dict[str, Any] = json.loads(self._native.decayed(self._counters.tolist()))
+        return config
+
+    def update_hyperparams(self, changes: Any) -> None:
+        """Changes the given keys, also under "nested", and keeps all state."""
+        self._native = accept(
+            self._native.with_changes(as_json(changes, "optimizer"), self._strict)
+        )
+
+
+def create_optimizer(
+    config: Any, params: Floats, *, matrices: Iterable[Sequence[int]] = (), strict: bool = False
+) -> Optimizer:
+    """Builds the optimizer that the "optimizer" section of a tiny-cuda-nn config describes.
+
+    `params` is a flat float32 array, which each step changes in place. `matrices` has the shapes of
+    the network's matrices, which come first in it. The rest is a table, where Adam skips every
+    value whose gradient is 0.
+
+        optimizer = tinyenc.create_optimizer({"otype": "Adam"}, params, matrices=[(64, 32)])
+        optimizer.step(gradient)
+    """
+    if not isinstance(params, np.ndarray) or params.dtype != np.float32:
+        found = params.dtype if isinstance(params, np.ndarray) else type(params).__name__
+        raise TypeError(f"params: expected a float32 NumPy array, got {found}")
+    if params.ndim != 1 or not params.flags.carray:
+        raise ValueError("params: expected a flat, contiguous and writable array")
+    sizes = [
+        min(math.prod(integer("matrices", side, 1, 2**32) for side in shape), params.size + 1)
+        for shape in matrices
+    ]
+    verdict = _core.build_optimizer(as_json(config, "optimizer"), params.size, sizes, 0, 0, strict)
+    return Optimizer(accept(verdict), params, strict)
