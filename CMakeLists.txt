@@ -107,5 +107,7 @@ if(TINYENC_SANITIZE)
 else()
   set(cold_level -O1)
 endif()
-set_source_files_properties(${factory_sources} ${binding_sources} PROPERTIES
-                            COMPILE_OPTIONS ${cold_level})
+set(cold_training_sources src/api/loss.cpp src/api/optimizer.cpp src/api/trainer.cpp
+    src/api/trainer_config.cpp)
+set_source_files_properties(${cold_training_sources} ${factory_sources} ${binding_sources}
+                            PROPERTIES COMPILE_OPTIONS ${cold_level})

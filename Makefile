@@ -11,6 +11,7 @@ VENV ?= .venv-make
 python := $(VENV)/bin/python
 install := $(python) -m pip install --disable-pip-version-check --quiet
 print_packages := import sysconfig; print(sysconfig.get_path("purelib"))
+print_photograph := import skimage; print(skimage.__path__[0] + "/data/astronaut.png")
 # The other tests spend their time in compilers, in training, in other people's libraries or on
 # code that these reach too. `make sanitize sanitized_tests=tests/encodings` picks others.
 sanitized_tests := $(addprefix tests/,checkpoint cli config convolution cuda/test_cache.py \
@@ -25,8 +26,9 @@ native_sources := $(shell find CMakeLists.txt cmake include src)
 
 .PHONY: demo test lint sanitize
 
-demo: $(VENV)/has-examples
-	@$(python) examples/fit_image.py $${IMAGE:+"$$IMAGE"}
+demo: $(VENV)/has-demo
+	@$(python) -m tinyenc fit "$${IMAGE:-$$($(python) -c '$(print_photograph)')}" \
+	  --out out/fit.safetensors --picture out/fit.png
 
 test: $(VENV)/has-examples $(VENV)/has-test $(VENV)/has-nvrtc
 	$(python) -m pytest --numprocesses=auto --maxprocesses=8
@@ -65,8 +67,7 @@ $(VENV)/has-sanitized: $(VENV)/has-examples $(VENV)/has-test $(VENV)/has-nvrtc
 
 # A PyTorch that $(PYTHON) has is borrowed through a .pth file, since --system-site-packages would
 # miss one in another virtual environment. With none, and no GPU, the tested release is installed.
-$(VENV)/has-torch:
-	$(PYTHON) -m venv $(VENV)
+$(VENV)/has-torch: | $(VENV)/has-tinyenc
 	@packages=$$($(python) -c '$(print_packages)'); \
 	if $(PYTHON) -c 'import torch; print(torch.__path__[0] + "/..")' 2>/dev/null \
 	    > "$$packages/borrowed-torch.pth"; then \
@@ -74,22 +75,35 @@ $(VENV)/has-torch:
 	elif ! nvidia-smi -L >/dev/null 2>&1; then \
 	  echo "Installing PyTorch 2.13.0"; $(install) torch==2.13.0; \
 	fi
+	@$(install) 'tinyenc[torch]'
 	@touch $@
 
-$(VENV)/has-tinyenc: pyproject.toml $(native_sources) | $(VENV)/has-torch
+$(VENV)/pyvenv.cfg:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/has-tinyenc: pyproject.toml $(native_sources) | $(VENV)/pyvenv.cfg
 	@echo "Compiling tinyenc, which takes a minute or two"
-	@$(install) --editable '.[torch]'
+	@$(install) --editable .
+	@touch $@
+
+# The demo needs no PyTorch. scikit-image brings its photograph, and Pillow to read one.
+$(VENV)/has-demo: $(VENV)/has-tinyenc
+	@echo "Installing what the demo needs"
+	@$(install) 'tinyenc[images]' scikit-image
+	@if nvidia-smi 2>/dev/null | grep -q 'CUDA Version: 12'; then \
+	  $(install) cuda-pathfinder nvidia-cuda-nvrtc-cu12; \
+	elif nvidia-smi -L >/dev/null 2>&1; then $(install) 'tinyenc[cuda]'; fi
 	@touch $@
 
 # A CUDA build of PyTorch brings the NVRTC that suits the driver. Others need one to compile kernels.
-$(VENV)/has-nvrtc: | $(VENV)/has-tinyenc
+$(VENV)/has-nvrtc: | $(VENV)/has-torch
 	@if [ "$$(uname)" = Linux ] && $(python) -c 'import torch; exit(bool(torch.version.cuda))'; then \
 	  $(install) 'tinyenc[cuda]'; \
 	fi
 	@touch $@
 
 # Asking by name adds an extra to the installed package, where a path would compile it again.
-$(addprefix $(VENV)/has-,examples test lint): $(VENV)/has-%: $(VENV)/has-tinyenc
+$(addprefix $(VENV)/has-,examples test lint): $(VENV)/has-%: $(VENV)/has-tinyenc | $(VENV)/has-torch
 	@echo "Installing the '$*' extra"
 	@$(install) 'tinyenc[$*]'
 	@touch $@

@@ -41,7 +41,8 @@ def generated_files() -> dict[Path, str]:
         for name in _json_schema.NAMES
     }
     files[ROOT / "python/tinyenc/schemas/_models.py"] = models_source()
-    for page in (ROOT / "docs/encodings.md", ROOT / "docs/point-convolution.md"):
+    for name in ("encodings", "point-convolution", "losses-and-optimizers"):
+        page = ROOT / f"docs/{name}.md"
         files[page] = with_key_tables(page.read_text(encoding="utf-8"))
     return files
 
@@ -50,7 +51,7 @@ def models_source() -> str:
     entries = {family: registry(family) for family in FAMILIES}
     everything = [entry for family in FAMILIES for entry in entries[family]]
     unions = {family.title(): entries[family] for family in FAMILIES}
-    names = sorted([*unions, *(entry["otype"] for entry in everything)])
+    names = sorted([*unions, *(entry["name"] for entry in everything)])
     unions |= {"_WithLevels": [e for e in everything if e["has_levels"]], "Config": everything}
 
     # Its own layout is the stable one: a formatter's changes from one version to the next.
@@ -58,7 +59,7 @@ def models_source() -> str:
     blocks[0] += "__all__ = [\n" + "".join(f'    "{name}",\n' for name in names) + "]"
     for family in FAMILIES:
         lines = [f"class _{family.title()}(Model):", f'    _family: ClassVar[str] = "{family}"']
-        for field in _registry.part_fields() if family == "encoding" else ():
+        for field in _registry.part_fields(family):
             hint = "Annotated[Integer | None, LEFT_TO_FACTORY, DUMPED_AS_IT_IS]"
             lines += attribute(field, hint, [])
         blocks.append("\n".join(lines))
@@ -69,7 +70,7 @@ def models_source() -> str:
 
 def model(entry: Data, family: str) -> str:
     lines = [
-        f"class {entry['otype']}(_{family.title()}):",
+        f"class {entry['name']}(_{family.title()}):",
         f'    """{entry["description"]}"""\n',
         f'    otype: {literal(_registry.otype_spellings(entry))} = "{entry["otype"]}"',
     ]
@@ -98,7 +99,7 @@ def annotation(field: Data) -> tuple[str, list[str]]:
         case "widths":
             return "Integer | tuple[Integer, ...]", []
         case "real":
-            return "Real", ["gt=0"] if field["positive"] else []
+            return "Real", [f"{name}={limit}" for name, limit in field["bounds"].items()]
         case "reals":
             return "tuple[Real, ...]", []
         case "boolean":
@@ -107,6 +108,10 @@ def annotation(field: Data) -> tuple[str, list[str]]:
             return literal(_registry.spellings(field["choices"])), []
         case "base":
             return "_WithLevels", []
+        case "optimizer":
+            return "Optimizer", []
+        case "optimizers":
+            return "tuple[Optimizer, ...]", []
         case "parts":
             # A part with no inputs is not read, so it need not be an encoding.
             part = 'Annotated[Encoding | dict[str, Any], Field(union_mode="left_to_right")]'
@@ -120,13 +125,15 @@ def literal(names: list[str]) -> str:
 
 def union(name: str, entries: list[Data]) -> str:
     default = next((entry["otype"] for entry in entries if entry["is_default"]), "")
-    members = "\n    | ".join(f'Annotated[{e["otype"]}, Tag("{e["otype"]}")]' for e in entries)
-    return f'{name}: TypeAlias = Annotated[\n    {members},\n    tagged_by_otype("{default}"),\n]'
+    members = "\n    | ".join(f'Annotated[{e["name"]}, Tag("{e["name"]}")]' for e in entries)
+    family = ', "optimizer"' if name == "Optimizer" else ""
+    tag = f'tagged_by_otype("{default}"{family})'
+    return f"{name}: TypeAlias = Annotated[\n    {members},\n    {tag},\n]"
 
 
 def with_key_tables(page: str) -> str:
     """Rewrites what stands between `<!-- keys: OTYPE -->` and `<!-- end -->`."""
-    fields = {entry["otype"]: entry["fields"] for f in FAMILIES for entry in registry(f)}
+    fields = {entry["name"]: entry["fields"] for f in FAMILIES for entry in registry(f)}
     fields["part"] = _registry.part_fields()
     return re.sub(
         r"(<!-- keys: (\w+) -->\n).*?(<!-- end -->)",
@@ -155,7 +162,9 @@ def values(field: Data) -> str:
         case "widths":
             return f"{field['minimum']} to {field['maximum']}, or a list of those"
         case "real":
-            return "above 0" if field["positive"] else "any number"
+            words = {"gt": "above {}", "ge": "{} or more", "lt": "below {}", "le": "up to {}"}
+            limits = (words[name].format(limit) for name, limit in field["bounds"].items())
+            return ", ".join(limits) or "any number"
         case "choice":
             return ", ".join(
                 f"`{name}`" + "".join(f" (or `{alias}`)" for alias in aliases)
@@ -166,6 +175,8 @@ def values(field: Data) -> str:
         "boolean": "`true`, `false`",
         "base": " or ".join(entry["otype"] for entry in registry() if entry["has_levels"]),
         "parts": "a list of encodings",
+        "optimizer": "an optimizer",
+        "optimizers": "a list of optimizers",
     }[field["type"]]
 
 

@@ -19,10 +19,13 @@ __all__ = [
     "ConfigWarning",
     "Encoding",
     "Model",
+    "Trainer",
     "__version__",
     "canonicalize",
     "create",
+    "create_loss",
     "create_model",
+    "create_optimizer",
     "devices",
     "export",
     "load",
@@ -34,9 +37,16 @@ __all__ = [
 
 if TYPE_CHECKING:
     from tinyenc import schemas as schemas
+    from tinyenc.training._loss import create_loss
+    from tinyenc.training._optimizer import create_optimizer
+    from tinyenc.training._trainer import Trainer
 else:
+    # These are imported late, since they bring NumPy or pydantic, which are slow to import.
+    _HOMES = {"Trainer": "_trainer", "create_loss": "_loss", "create_optimizer": "_optimizer"}
 
     def __getattr__(name: str) -> object:
+        if name in _HOMES:
+            return getattr(importlib.import_module(f"tinyenc.training.{_HOMES[name]}"), name)
         if name != "schemas":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return importlib.import_module("tinyenc.schemas")  # Late, since pydantic is slow to import.
+        return importlib.import_module("tinyenc.schemas")

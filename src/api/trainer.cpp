@@ -9,7 +9,7 @@
 #include "api/skip_notice.h"
 #include "api/trainer_config.h"
 #include "api/uploader.h"
-#include "core/integers.h"
+#include "core/operands.h"
 
 namespace tinyenc {
 namespace {

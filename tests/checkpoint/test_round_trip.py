@@ -14,9 +14,7 @@ import tinyenc
 import vectors
 from checkpoint.files import NETWORK, SMALL, description_of, redescribe, save_small
 from tinyenc.checkpoint._container import Container, write
-from tinyenc.checkpoint._contents import Contents
 from tinyenc.checkpoint._loading import load_contents
-from tinyenc.checkpoint._saving import save_contents
 from tinyenc.checkpoint._tensor import Tensor
 from tinyenc.config import _factory
 

@@ -1,6 +1,7 @@
 import copy
 import enum
 import math
+import operator
 import pickle
 import types
 from collections import UserList
@@ -21,7 +22,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 ODD_VALUES = [-1, 2.5, True, "2", None, 2**64 - 1, math.nan, math.inf, -math.inf, 1e100, [], {}]
 FIELDS = [
-    pytest.param(family, entry["otype"], field, id=f"{entry['otype']}.{field['key']}")
+    pytest.param(family, entry, field, id=f"{entry['name']}.{field['key']}")
     for family in FAMILIES
     for entry in registry(family)
     for field in [{"key": "otype", "type": "choice"}, *entry["fields"]]
@@ -30,7 +31,11 @@ FIELDS = [
 
 def is_right(value, field):
     if field["type"] == "real":
-        return value in (2.5, 2**64 - 1) or (value == -1 and not field["positive"])
+        limits = field["bounds"].items()
+        is_number = value in (-1, 2.5, 2**64 - 1)
+        return is_number and all(getattr(operator, name)(value, limit) for name, limit in limits)
+    if field["type"] == "optimizer":
+        return value == {}
     return field["type"] == "boolean" and value is True
 
 
@@ -40,13 +45,16 @@ def faulty_paths(check, config):
     return [found.path for found in caught.value.diagnostics if found.severity == "error"]
 
 
-@pytest.mark.parametrize(("family", "otype", "field"), FIELDS)
-def test_every_key_refuses_odd_values_by_name(family, otype, field):
+@pytest.mark.parametrize(("family", "entry", "field"), FIELDS)
+def test_every_key_refuses_odd_values_by_name(family, entry, field):
+    otype = entry["otype"]
     n_inputs = 8 if otype == "NRC" else 3
     check = {
         "encoding": lambda config: tinyenc.create(n_inputs, config),
         "network": _factory.canonicalize_network,
         "convolution": lambda config: Layout.of(1, 1, config),
+        "loss": tinyenc.create_loss,
+        "optimizer": lambda config: tinyenc.create_optimizer(config, np.zeros(0, np.float32)),
     }[family]
     required = {"MultiLevelEncodingLoD": {"base": grid()}, "Composite": {"nested": [grid()]}}
     wrong = [value for value in ODD_VALUES if not is_right(value, field)]
@@ -57,7 +65,7 @@ def test_every_key_refuses_odd_values_by_name(family, otype, field):
         (path,) = faulty_paths(check, config)
         assert path.removesuffix(".otype") == f"{family}.{field['key']}".removesuffix(".otype")
         with pytest.raises(pydantic.ValidationError, match=field["key"]):
-            getattr(schemas, otype)(**config)
+            getattr(schemas, entry["name"])(**config)
 
 
 @pytest.mark.parametrize("value", ODD_VALUES)

@@ -92,15 +92,17 @@ class Container:
         self._stored_checksum = int(member[1], 16)
         self._text_checksum = zlib.crc32(text[member.end() :])
 
-    def read(self, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Tensor]:
-        """All the tensors, which must be those of `shapes`."""
+    def read(
+        self, shapes: Mapping[str, tuple[int, ...]], only: str | None = None
+    ) -> dict[str, Tensor]:
+        """All the tensors, which must be those of `shapes`. With `only`, the rest are checked."""
         found = {name: tuple(entry.shape) for name, entry in self._tensors.entries.items()}
         if found != shapes:
             raise CheckpointError(
                 f"the sizes disagree with the config: expected {_listed(shapes)}, "
                 f"got {_listed(found)}"
             )
-        tensors = {name: self._tensors.allocate(name) for name in shapes}
+        tensors = {name: self._tensors.allocate(name) for name in shapes if only in (None, name)}
         self._check(tensors)
         return tensors
 

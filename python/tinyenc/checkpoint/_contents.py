@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tinyenc._encoding import Encoding
 from tinyenc._model import Model, with_network
@@ -12,6 +12,28 @@ from tinyenc.checkpoint import _levels
 
 if TYPE_CHECKING:
     from tinyenc._arrays import Array
+
+
+class Training(NamedTuple):
+    """What a trainer's file holds besides the model and its inference parameters."""
+
+    loss: dict[str, Any]
+    optimizer: dict[str, Any]
+    dtype: str
+    counters: list[int]
+    arrays: dict[str, Any]
+    """The rest of the trainer's state. "params" is left out if it equals the inference ones."""
+
+
+class ForeignTraining(NamedTuple):
+    """What tiny-cuda-nn's or instant-ngp's file says of its training, not yet checked."""
+
+    state: Any = None
+    """The trainer's "optimizer" object."""
+    sections: Mapping[str, Any] | None = None
+    """A snapshot's "loss" and "optimizer"."""
+    is_stored: Any = None
+    """Whether the file has each parameter, if its network has less padding than ours."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +44,8 @@ class Contents:
     metadata: Mapping[str, Any] = field(default_factory=dict)
     stored_dtype: str | None = None
     """The type in the file that this came from, such as "bfloat16". Saving goes by `params`."""
+    training: Training | None = None
+    foreign_training: ForeignTraining = field(default_factory=ForeignTraining)
 
     @property
     def encoding(self) -> Encoding:

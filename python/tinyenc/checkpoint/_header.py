@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
+
+TRAINING_PREFIX = "training."
 
 
 class _Closed(BaseModel):
@@ -38,6 +40,18 @@ class StoredNetwork(_Closed):
     n_output_dims: int = Field(ge=1, lt=2**31, description="Its outputs, before padding to 16.")
 
 
+class StoredTraining(_Closed):
+    """A trainer's state. Each of its arrays is a float32 tensor whose name starts `training.`."""
+
+    loss: dict[str, Any] = Field(description="The canonical loss config.")
+    optimizer: dict[str, Any] = Field(description="The canonical optimizer config, before decay.")
+    dtype: Literal["float16", "bfloat16", "float32"] = Field(description="The network's on a GPU.")
+    counters: list[Annotated[int, Field(ge=0, lt=2**32)]] = Field(
+        description="The skipped steps, then each optimizer's calls and gathered gradients."
+    )
+    arrays: dict[str, int] = Field(description="The size of each array.")
+
+
 class EncodingHeader(Header, _Closed):
     """The `tinyenc` entry in the metadata of a safetensors file with one flat tensor, `params`."""
 
@@ -51,6 +65,7 @@ class EncodingHeader(Header, _Closed):
     encoding: dict[str, Any] = Field(description="The canonical encoding config.")
     levels: list[StoredLevel] = Field(description="Every level, in the order of the parameters.")
     network: StoredNetwork | None = Field(description="Null for an encoding alone.")
+    training: StoredTraining | None = Field(None, description="Only in a trainer's file.")
 
 
 class ConvolutionHeader(Header, _Closed):

@@ -9,10 +9,10 @@ from tinyenc._encoding import Encoding, canonicalize
 from tinyenc._model import Model, with_network
 from tinyenc.checkpoint import _levels
 from tinyenc.checkpoint._container import Container
-from tinyenc.checkpoint._contents import Contents
+from tinyenc.checkpoint._contents import Contents, Training
 from tinyenc.checkpoint._errors import CheckpointError, config_from_file, naming, parse
 from tinyenc.checkpoint._formats import Format, format_of, opened
-from tinyenc.checkpoint._header import EncodingHeader, Header
+from tinyenc.checkpoint._header import TRAINING_PREFIX, EncodingHeader, Header
 from tinyenc.checkpoint._request import Request, require_equal
 from tinyenc.checkpoint._safetensors import Safetensors
 from tinyenc.config import _factory
@@ -25,6 +25,7 @@ def load_contents(
     n_input_dims: int | None = None,
     n_output_dims: int | None = None,
     key: str | None = None,
+    with_training: bool = False,
 ) -> Contents:
     """Reads any checkpoint, with its network where the file or `config` describes one."""
     request = Request.of(config, n_input_dims, n_output_dims, key)
@@ -36,7 +37,7 @@ def load_contents(
             return load_foreign(file, file_format, request)
         container = Container(file)
         try:
-            contents = _load_own(container)
+            contents = _load_own(container, with_training)
         except CheckpointError:
             # Damage shows first as nonsense in the header. The checksum names the true cause.
             container.verify()
@@ -45,7 +46,7 @@ def load_contents(
         return contents
 
 
-def _load_own(container: Container) -> Contents:
+def _load_own(container: Container, with_training: bool) -> Contents:
     kind = parse(Header, container.description, "header").kind
     if kind != "encoding":
         raise CheckpointError(f"expected a file that holds an encoding, got the kind {kind[:50]!r}")
@@ -57,10 +58,18 @@ def _load_own(container: Container) -> Contents:
         if header.network is not None:
             network = _factory.canonicalize_network(header.network.config, strict=True)
             model = with_network(encoding, network, header.network.n_output_dims)
-    params = container.read({"params": (model.n_params,)})["params"]
+    sizes = {} if header.training is None else header.training.arrays
+    shapes = {TRAINING_PREFIX + name: (size,) for name, size in sizes.items()}
+    tensors = container.read(
+        {"params": (model.n_params,), **shapes}, None if with_training else "params"
+    )
+    params, training = tensors["params"], None
+    if with_training and header.training is not None:
+        arrays = {name: tensors[TRAINING_PREFIX + name].to_numpy() for name in sizes}
+        training = Training(**header.training.model_dump() | {"arrays": arrays})
     # Only now, since a damaged file must not be taken for one from another machine.
     _levels.warn_of_other_scales(computed, header.levels)
-    return Contents(model, params.to_numpy(), header.metadata, params.dtype)
+    return Contents(model, params.to_numpy(), header.metadata, params.dtype, training)
 
 
 def _check_against(contents: Contents, request: Request) -> None:

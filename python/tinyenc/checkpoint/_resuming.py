@@ -44,6 +44,8 @@ def read_run(
     if not isinstance(given, dict):
         raise TypeError(f"config: expected a mapping or a path, got {type(config).__name__}")
     sections = {name: given[name] for name in _SECTIONS if name in given}
+    if "network" in given:  # Elsewhere a network alone is bare, but a trainer's is not.
+        given.setdefault("encoding", {"otype": "OneBlob"})
     contents = load_contents(
         path,
         config={name: given[name] for name in given if name not in _SECTIONS} or None,
@@ -59,10 +61,12 @@ def read_run(
                 "a trainer needs one encoding and one network, and only an encoding was read; "
                 'for a file of another program, pass a config= that has its "network"'
             )
+        foreign = contents.foreign_training
+        sections = to_plain(foreign.sections or {}, "") | sections
         if contents.training is not None:
             sections = _own_sections(contents.training, sections)
-        elif contents.foreign_optimizer is not None:
-            if n_output_dims is None:
+        elif foreign.state is not None:
+            if n_output_dims is None and foreign.sections is None:
                 raise CheckpointError("the file does not record the outputs; pass n_output_dims=")
             optimizer = _canonical("optimizer", sections.get("optimizer", {}))
             training = read_training(contents, optimizer)

@@ -13,6 +13,7 @@ from tinyenc._encoding import Encoding
 from tinyenc._model import Model
 from tinyenc.checkpoint import _container
 from tinyenc.checkpoint._contents import Contents
+from tinyenc.checkpoint._header import TRAINING_PREFIX
 from tinyenc.checkpoint._tensor import Tensor
 
 MAX_METADATA_DEPTH = 64
@@ -41,7 +42,13 @@ def save_contents(path: str | os.PathLike[str], contents: Contents) -> None:
         "network": network,
         "metadata": checked_metadata(contents.metadata),
     }
-    _container.write(path, description, {"params": params})
+    tensors = {"params": params}
+    if (training := contents.training) is not None:
+        sizes = {name: array.size for name, array in training.arrays.items()}
+        description["training"] = training._asdict() | {"arrays": sizes}
+        for name, array in training.arrays.items():
+            tensors[TRAINING_PREFIX + name] = Tensor.of(name, array)
+    _container.write(path, description, tensors)
 
 
 def checked_metadata(metadata: Any) -> Any:

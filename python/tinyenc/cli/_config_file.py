@@ -14,7 +14,7 @@ from tinyenc._encoding import Encoding
 from tinyenc.cli._checked import CheckedFile, Section
 from tinyenc.config._diagnostics import ConfigError, Diagnostic, path_to
 from tinyenc.config._files import read_config, read_stream
-from tinyenc.config._registry import SECTIONS, family_of
+from tinyenc.config._registry import SECTIONS, family_of, sections_of
 
 USUAL_INPUTS = 3
 
@@ -38,17 +38,17 @@ def check_config(file: str, arguments: argparse.Namespace) -> CheckedFile:
     key = arguments.key or ""
     if not key and "parent" in config:  # One that is a path has been merged by now.
         checked.diagnostics.append(Diagnostic("error", "parent", "expected the path of a file"))
-    if "otype" in config or config.keys().isdisjoint(SECTIONS):
+    sections = sections_of(config)
+    if "otype" in config or not sections:
         family = family_of(config, SECTIONS.get(key.rpartition(".")[2], "encoding"))
         _check_section(checked, None, key or family, family, arguments)
         if "otype" not in config and (inside := list(_keys_with_otypes(config, key))):
             checked.note("", f"--key can pick a part of this file: {', '.join(inside[:8])}")
         return checked
 
-    for section, family in SECTIONS.items():
-        if section in config:
-            _check_section(checked, section, path_to(key, section), family, arguments)
-    if others := [other for other in config if other not in (*SECTIONS, "$schema")]:
+    for section, family in sections.items():
+        _check_section(checked, section, path_to(key, section), family, arguments)
+    if others := [other for other in config if other not in (*sections, "$schema")]:
         checked.note(key, f"left unchecked: {', '.join(others)[:300]}")
     return checked
 

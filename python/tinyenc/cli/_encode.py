@@ -16,5 +16,6 @@ def run(arguments: argparse.Namespace) -> int:
         return 1
     if contents.network is not None:
         report(f"{arguments.checkpoint}: note: the network is left out; `tinyenc predict` runs it")
-    _points.evaluate(*contents.without_network(), arguments)
+    record = _points.record_of(contents, arguments)
+    _points.evaluate(*contents.without_network(), arguments, record.inputs if record else None)
     return 0

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import argparse
 import math
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from tqdm import tqdm
 
 from tinyenc._atomic import replacing
+from tinyenc.checkpoint._errors import naming
 from tinyenc.cli._any_file import add_config_options
 from tinyenc.cli._checkpoint_file import check_checkpoint
 from tinyenc.cli._common import refuse_to_overwrite
+from tinyenc.fitting._record import Record, Scaling, record_in
 
 if TYPE_CHECKING:
     from tinyenc._arrays import Array
@@ -21,12 +24,13 @@ if TYPE_CHECKING:
 
 CHUNK_VALUES = 1 << 22
 """The inputs and outputs of one chunk of points, together."""
+POINTS_HELP = "an array of [..., inputs]"
 _TYPES = ("float16", "float32", "float64")
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser, points_help: str = POINTS_HELP) -> None:
     parser.add_argument("checkpoint", metavar="CHECKPOINT")
-    parser.add_argument("points", metavar="POINTS.npy", help="an array of [..., inputs]")
+    parser.add_argument("points", metavar="POINTS.npy", help=points_help)
     parser.add_argument("output", metavar="OUT.npy", help="becomes an array of [..., outputs]")
     parser.add_argument(
         "--dtype",
@@ -43,7 +47,19 @@ def load_checkpoint(arguments: argparse.Namespace) -> Contents | None:
     return checked.contents if checked.report() else None
 
 
-def evaluate(function: Function, params: Array, arguments: argparse.Namespace) -> None:
+def record_of(contents: Contents, arguments: argparse.Namespace) -> Record | None:
+    with naming(arguments.checkpoint):
+        return record_in(contents.metadata, contents.model)
+
+
+def evaluate(
+    function: Function,
+    params: Array,
+    arguments: argparse.Namespace,
+    inputs: Scaling | None = None,
+    outputs: Scaling | None = None,
+) -> None:
+    """The scalings are those that `tinyenc fit` trained with."""
     shape = _mapped(arguments.points).shape
     if shape[-1:] != (function.n_input_dims,):
         raise ValueError(
@@ -53,18 +69,35 @@ def evaluate(function: Function, params: Array, arguments: argparse.Namespace) -
     n_points = math.prod(shape[:-1])
     chunk = max(1, CHUNK_VALUES // (function.n_input_dims + function.n_output_dims))
     dtype = function.forward(_read(arguments.points, 0, 0), params, dtype=arguments.dtype).dtype
-    header = {"descr": dtype.str, "fortran_order": False}
+
+    def at(start: int) -> Array:
+        points = _read(arguments.points, start, min(start + chunk, n_points))
+        if inputs is not None:
+            points = inputs.to_unit(points, np.result_type(points, np.float32))
+        if outputs is None:
+            return function.forward(points, params, dtype=dtype)
+        return outputs.from_unit(function.forward(points, params))
+
+    output_shape = (*shape[:-1], function.n_output_dims)
+    write_chunks(arguments.output, output_shape, dtype, map(at, range(0, n_points, chunk)))
+
+
+def write_chunks(
+    path: str, shape: tuple[int, ...], dtype: np.dtype[Any], chunks: Iterable[Array]
+) -> None:
+    """Writes a .npy file of [..., outputs] from its rows."""
+    header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
     with (
-        replacing(arguments.output) as temporary,
+        replacing(path) as temporary,
         temporary.open("wb") as file,
-        tqdm(total=n_points, unit=" points", unit_scale=True, disable=None) as progress,
+        tqdm(
+            total=math.prod(shape[:-1]), unit=" points", unit_scale=True, disable=None
+        ) as progress,
     ):
-        output_shape = (*shape[:-1], function.n_output_dims)
-        np.lib.format.write_array_header_1_0(file, header | {"shape": output_shape})
-        for start in range(0, n_points, chunk):
-            points = _read(arguments.points, start, min(start + chunk, n_points))
-            file.write(function.forward(points, params, dtype=dtype).data)
-            progress.update(len(points))
+        np.lib.format.write_array_header_1_0(file, header)
+        for rows in chunks:
+            file.write(rows.astype(dtype, copy=False).data)
+            progress.update(len(rows))
 
 
 def _mapped(path: str) -> Array:

@@ -9,13 +9,14 @@ import json
 from typing import Any
 
 from tinyenc.config import _registry
-from tinyenc.config._registry import FAMILIES, SECTIONS, registry
+from tinyenc.config._registry import FAMILIES, SECTIONS, SECTIONS_WITH_OTYPE, registry
 
 Schema = dict[str, Any]
 
 NAMES = ("config", *FAMILIES, "checkpoint")
 # From here on, a number rounds to infinity in float32.
 _FLOAT32_LIMIT = float.fromhex("0x1.ffffffp127")
+_LIMITS = {"gt": "exclusiveMinimum", "ge": "minimum", "lt": "exclusiveMaximum", "le": "maximum"}
 # Editors show this as a warning, which is also all that the factory gives.
 _UNREAD = {"deprecated": True, "deprecationMessage": "Nothing reads this key, so it has no effect."}
 
@@ -47,17 +48,28 @@ def _ref(name: str) -> Schema:
 
 def _whole_file() -> Schema:
     sections = {section: _ref(family) for section, family in SECTIONS.items()}
+    is_ours: list[Schema] = [
+        {"required": [key]} for key in sections if key not in SECTIONS_WITH_OTYPE
+    ]
+    with_otype = {"type": "object", "required": ["otype"]}
+    for key in SECTIONS_WITH_OTYPE:
+        sections[key] = {"if": with_otype, "then": sections[key]}
+        is_ours.append({"required": [key], "properties": {key: with_otype}})
     bare = _ref("encoding")
     for family in FAMILIES[1:]:
-        bare = {"if": _has_otype(*registry(family)), "then": _ref(family), "else": bare}
+        unambiguous = (entry for entry in registry(family) if entry["name"] == entry["otype"])
+        bare = {"if": _has_otype(*unambiguous), "then": _ref(family), "else": bare}
+    shares = {"type": "array", "prefixItems": [{"required": ["n_params_to_optimize"]}]}
+    has_shares = {"required": ["nested"], "properties": {"nested": shares}}
+    bare = {"if": has_shares, "then": _ref("optimizer"), "else": bare}
     file = {
-        "if": {"not": {"required": ["otype"]}, "anyOf": [{"required": [key]} for key in sections]},
+        "if": {"not": {"required": ["otype"]}, "anyOf": is_ours},
         "then": {"properties": sections},
         "else": bare,
     }
     parent = "A file, relative to this one, to which this one is a JSON merge patch."
     return {
-        "description": "An encoding, network or convolution, or a whole config with them inside.",
+        "description": "A whole config, or one section such as an encoding or an optimizer.",
         "type": "object",
         "properties": {"parent": {"description": parent}},
         # A patch is not a config until it is merged.
@@ -68,19 +80,19 @@ def _whole_file() -> Schema:
 def _definitions(family: str) -> dict[str, Schema]:
     entries = registry(family)
     default = next(entry["otype"] for entry in entries if entry["is_default"])
-    cases = [{"if": _has_otype(entry), "then": _ref(entry["otype"])} for entry in entries]
+    cases = [{"if": _has_otype(entry), "then": _ref(entry["name"])} for entry in entries]
     otype = {"description": f"The kind of {family}.", "default": default, **_otype_of(*entries)}
     union = {
         "type": "object",
         "properties": {"otype": otype},
         "allOf": [*cases, {"if": {"not": {"required": ["otype"]}}, "then": _ref(default)}],
     }
-    return {family: union} | {entry["otype"]: _object(entry, family) for entry in entries}
+    return {family: union} | {entry["name"]: _object(entry, family) for entry in entries}
 
 
 def _object(entry: Schema, family: str) -> Schema:
     # The otype is checked where it picks this definition, and a part's place by its Composite.
-    others = [field["key"] for field in _registry.part_fields() if family == "encoding"]
+    others = [field["key"] for field in _registry.part_fields(family)]
     return {
         "title": entry["otype"],
         "description": entry["description"],
@@ -113,15 +125,20 @@ def _values(field: Schema) -> Schema:
             width = _values(field | {"type": "integer"})
             return {"anyOf": [width, {"type": "array", "minItems": 1, "items": width}]}
         case "real":
-            return _real(field["positive"])
+            return _real(field["bounds"])
         case "reals":
-            return {"type": "array", "minItems": 1, "items": _real(False)}
+            return {"type": "array", "minItems": 1, "items": _real({})}
         case "boolean":
             return {"type": "boolean"}
         case "choice":
             return _any_case(_registry.spellings(field["choices"]))
         case "base":
             return _ref("encoding") | _has_otype(*(e for e in registry() if e["has_levels"]))
+        case "optimizer":
+            return _ref("optimizer")
+        case "optimizers":
+            entry = _ref("optimizer") | {"properties": _properties(field["item_fields"])}
+            return {"type": "array", "minItems": 1, "items": entry}
         case "parts":
             count = field["item_fields"][0]["key"]
             part = {
@@ -134,9 +151,11 @@ def _values(field: Schema) -> Schema:
     raise NotImplementedError(field["type"])
 
 
-def _real(is_positive: bool) -> Schema:
-    low = 0 if is_positive else -_FLOAT32_LIMIT
-    return {"type": "number", "exclusiveMinimum": low, "exclusiveMaximum": _FLOAT32_LIMIT}
+def _real(bounds: dict[str, int]) -> Schema:
+    low = {} if bounds else {"gt": -_FLOAT32_LIMIT}
+    high = {} if bounds.keys() & {"lt", "le"} else {"lt": _FLOAT32_LIMIT}
+    limits = {**low, **bounds, **high}
+    return {"type": "number"} | {_LIMITS[name]: limit for name, limit in limits.items()}
 
 
 def _has_otype(*entries: Schema) -> Schema:

@@ -9,7 +9,7 @@ from typing import Any
 
 from tinyenc import _core
 
-FAMILIES = ("encoding", "network", "convolution")
+FAMILIES = ("encoding", "network", "convolution", "loss", "optimizer")
 # The sections of a whole config, such as tiny-cuda-nn's or instant-ngp's, that are ours.
 SECTIONS = {
     "encoding": "encoding",
@@ -17,29 +17,58 @@ SECTIONS = {
     "network": "network",
     "rgb_network": "network",
     "convolution": "convolution",
+    "loss": "loss",
+    "optimizer": "optimizer",
 }
+# Other programs have sections of these names too. Ours have an otype.
+SECTIONS_WITH_OTYPE = ("loss", "optimizer")
 
 
 def registry(family: str = "encoding") -> list[dict[str, Any]]:
-    """Each otype of a family, with its "aliases", "description", "has_levels" and "fields"."""
+    """Each otype of a family, with its "aliases", "description", "has_levels" and "fields".
+
+    Its "name" is the otype too, but tells the Composite of optimizers from that of encodings.
+    """
     otypes: list[dict[str, Any]] = json.loads(_core.describe_family(family))
+    for entry in otypes:
+        is_ambiguous = (family, entry["otype"]) == ("optimizer", "Composite")
+        entry["name"] = "CompositeOptimizer" if is_ambiguous else entry["otype"]
     return otypes
 
 
 @functools.cache
-def otypes_by_spelling() -> dict[str, tuple[str, str]]:
-    """The family and the otype for each name and alias, in lower case."""
+def names_by_spelling(family: str) -> dict[str, str]:
+    """The name for each otype and alias of a family, in lower case."""
     return {
-        spelling.lower(): (family, entry["otype"])
-        for family in FAMILIES
+        spelling.lower(): entry["name"]
         for entry in registry(family)
         for spelling in otype_spellings(entry)
     }
 
 
 def family_of(config: Any, default: str = "encoding") -> str:
-    otype = config.get("otype") if isinstance(config, dict) else None
-    return otypes_by_spelling().get(str(otype).lower(), (default,))[0]
+    """The family that has a config's otype. A Composite's first entry tells which it is."""
+    otype = str(config.get("otype") if isinstance(config, Mapping) else None).lower()
+    entries = config.get("nested") if otype == "composite" else None
+    if isinstance(entries, list | tuple) and entries and isinstance(entries[0], Mapping):
+        is_share = "n_params_to_optimize" in entries[0]
+        default = "optimizer" if is_share else default
+    return next(
+        (each for each in (default, *FAMILIES) if otype in names_by_spelling(each)), default
+    )
+
+
+def sections_of(config: Mapping[str, Any]) -> dict[str, str]:
+    """The family of each section of a whole config that is ours."""
+    return {
+        section: family
+        for section, family in SECTIONS.items()
+        if section in config
+        and (
+            section not in SECTIONS_WITH_OTYPE
+            or (isinstance(config[section], Mapping) and "otype" in config[section])
+        )
+    }
 
 
 def otype_spellings(entry: dict[str, Any]) -> list[str]:
@@ -47,12 +76,12 @@ def otype_spellings(entry: dict[str, Any]) -> list[str]:
 
 
 def is_required(field: dict[str, Any]) -> bool:
-    return field["type"] in ("base", "parts")
+    return field["type"] in ("base", "parts", "optimizers")
 
 
-def part_fields() -> list[dict[str, Any]]:
-    """The fields that place a part of a Composite among its inputs."""
-    fields = (field for entry in registry() for field in entry["fields"])
+def part_fields(family: str = "encoding") -> list[dict[str, Any]]:
+    """The fields that place a part of a Composite among its inputs or its parameters."""
+    fields = (field for entry in registry(family) for field in entry["fields"])
     return [item_field for field in fields for item_field in field.get("item_fields", ())]
 
 

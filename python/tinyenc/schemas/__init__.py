@@ -22,7 +22,7 @@ __all__ += _models.__all__
 
 
 def parse(config: Any, *, strict: bool = False) -> _models.Config:
-    """The model of an encoding, a network or a convolution, as its `otype` says.
+    """The model of an encoding, network, convolution, loss or optimizer, as its `otype` says.
 
     It raises `ConfigError` and gives `ConfigWarning`s as `tinyenc.create` does.
     """

@@ -23,7 +23,7 @@ from pydantic import (
 from tinyenc import _core
 from tinyenc.config import _factory
 from tinyenc.config._plain import to_plain
-from tinyenc.config._registry import otypes_by_spelling
+from tinyenc.config._registry import family_of, names_by_spelling
 
 
 def _whole(value: Any) -> Any:
@@ -46,12 +46,15 @@ LEFT_TO_FACTORY = WrapValidator(_or_as_given)
 DUMPED_AS_IT_IS = PlainSerializer(lambda value: value)
 
 
-def tagged_by_otype(default: str) -> Discriminator:
+def tagged_by_otype(default: str, family: str = "encoding") -> Discriminator:
     def otype_of(config: Any) -> str | None:
-        is_mapping = isinstance(config, Mapping)
-        otype = config.get("otype", default) if is_mapping else getattr(config, "otype", None)
-        known = otypes_by_spelling().get(str(otype).lower())
-        return known[1] if known else None
+        if not isinstance(config, Mapping):
+            own_family = config._family if isinstance(config, Model) else family
+            config = {"otype": getattr(config, "otype", None)}
+        else:
+            own_family = family
+        names = names_by_spelling(family_of(config, own_family))
+        return names.get(str(config.get("otype", default)).lower())
 
     return Discriminator(
         otype_of, custom_error_type="otype", custom_error_message="otype: expected a known otype"

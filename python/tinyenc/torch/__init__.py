@@ -13,15 +13,21 @@ from tinyenc.torch._convolution.functions import (
     continuous_conv_workspace_size,
 )
 from tinyenc.torch._convolution.modules import ContinuousConv, ContinuousConvTranspose
+from tinyenc.torch._loss import Loss
 from tinyenc.torch._modules import Encoding, Module, Network, NetworkWithInputEncoding
+from tinyenc.torch._optimizer import Optimizer
+from tinyenc.torch._trainer import Trainer
 
 __all__ = [
     "ContinuousConv",
     "ContinuousConvTranspose",
     "Encoding",
+    "Loss",
     "Module",
     "Network",
     "NetworkWithInputEncoding",
+    "Optimizer",
+    "Trainer",
     "continuous_conv",
     "continuous_conv_transpose",
     "continuous_conv_workspace_size",
@@ -58,7 +64,7 @@ def load(
 
 
 def free_temporary_memory() -> None:
-    """Collects garbage. All GPU memory is PyTorch's, so `torch.cuda.empty_cache` releases it."""
+    """Collects garbage. A module's GPU memory is PyTorch's, which `empty_cache` releases."""
     gc.collect()
 
 

@@ -12,6 +12,7 @@ from torch.autograd.function import once_differentiable
 
 from tinyenc import _core
 from tinyenc.config._factory import accept
+from tinyenc.torch._internals import is_compiling
 from tinyenc.torch._tensors import as_points, call, view
 from tinyenc.training._arguments import as_json
 
@@ -31,9 +32,11 @@ class Loss(torch.nn.Module):
         super().__init__()
         self._config = accept(_core.build_loss(as_json(config, "loss"), strict)).config
 
-    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def forward(self, prediction: Tensor, target: Tensor, pdf: Tensor | None = None) -> Tensor:
         """All are [..., outputs]. `pdf` is the density with which each value was sampled."""
+        if is_compiling():  # As a decorator, this would import the compiler for everyone.
+            eager = torch.compiler.disable(Loss.forward)  # type: ignore[no-untyped-call]
+            return eager(self, prediction, target, pdf)  # type: ignore[no-any-return]
         predicted = as_points("prediction", prediction)
         if not (predicted.is_cpu or predicted.is_cuda):
             raise ValueError(f"prediction: expected a CPU or CUDA tensor, got {predicted.device}")

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from tinyenc import _core
 from tinyenc.config._factory import accept
+from tinyenc.torch._internals import is_compiling
 from tinyenc.torch._modules import Module
 from tinyenc.torch._sharding import first_local_index, is_sharded, local
 from tinyenc.torch._tensors import call
@@ -70,9 +71,10 @@ class Optimizer(torch.optim.Optimizer):
                 self._state_of(each, self._native(each, canonical))
 
     @torch.no_grad()
-    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Updates each parameter that has a gradient. A value that is not finite counts as 0."""
+        if is_compiling():
+            return torch.compiler.disable(Optimizer.step)(self, closure)  # type: ignore[no-untyped-call]
         loss = None
         if closure is not None:
             with torch.enable_grad():

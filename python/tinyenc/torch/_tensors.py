@@ -47,6 +47,27 @@ def level_tensor(max_level: float | None) -> Tensor | None:
         return torch.tensor(max_level, dtype=torch.float32, device="cpu")
 
 
+def as_points(
+    name: str,
+    values: Tensor,
+    shape: tuple[int, ...] | None = None,
+    device: torch.device | None = None,
+) -> Tensor:
+    """Checks a tensor of [..., features], and gives it as a float32 [points, features]."""
+    if not isinstance(values, Tensor) or not values.is_floating_point():
+        found = values.dtype if isinstance(values, Tensor) else type(values).__name__
+        raise TypeError(f"{name}: expected a floating-point tensor, got {found}")
+    size = values.shape
+    if not size or (shape is not None and size != shape):
+        wanted = "[..., features]" if shape is None else list(shape)
+        raise ValueError(f"{name}: expected the shape {wanted}, got {list(size)}")
+    if device is not None and values.device != device:
+        raise ValueError(f"{name}: expected a tensor on {device}, got one on {values.device}")
+    if len(size) != 2:
+        values = values.reshape(size[:-1].numel(), size[-1])
+    return values if values.dtype is torch.float32 else values.float()
+
+
 def view(matrix: Tensor) -> _View:
     n_points, n_features = matrix.shape
     point_stride, feature_stride = matrix.stride()

@@ -50,7 +50,9 @@ class Trainer(BaseTrainer):
         if self._device.type not in ("cpu", "cuda"):
             raise ValueError(f"device: expected the CPU or a CUDA device, got {self._device}")
         name = str(dtype or torch.float16).removeprefix("torch.")
-        super().__init__(n_input_dims, n_output_dims, config, seed, call(self._like)[0], name, strict)
+        super().__init__(
+            n_input_dims, n_output_dims, config, seed, call(self._like)[0], name, strict
+        )
         self._group = process_group
         if process_group is not None:
             params = self.params

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -94,7 +95,9 @@ def load_snapshot(document: dict[str, Any], vector: Vector, request: Request) ->
             starts = _nerf_weights(snapshot, encoding, nerf.dataset.n_extra_learnable_dims)
             return _matching.table_after(vector, encoding, starts, "the two networks")
         network = _network(snapshot.network, "network")
-    return _matching.whole_module(vector, encoding, network, n_outputs or request.n_output_dims)
+    contents = _matching.whole_module(vector, encoding, network, n_outputs or request.n_output_dims)
+    sections = {name: document[name] for name in ("loss", "optimizer") if name in document}
+    return replace(contents, foreign_training=contents.foreign_training._replace(sections=sections))
 
 
 def predates_modes(document: dict[str, Any]) -> bool:

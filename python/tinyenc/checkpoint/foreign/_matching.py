@@ -10,7 +10,7 @@ import numpy as np
 from tinyenc._encoding import Encoding
 from tinyenc._model import with_network
 from tinyenc.checkpoint import _levels
-from tinyenc.checkpoint._contents import Contents
+from tinyenc.checkpoint._contents import Contents, ForeignTraining
 from tinyenc.checkpoint._errors import CheckpointError
 from tinyenc.checkpoint.foreign._other_paddings import (
     OLD_PADDING,
@@ -23,6 +23,8 @@ from tinyenc.checkpoint.foreign._vector import Vector
 from tinyenc.config._diagnostics import warn
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
     from tinyenc._arrays import Array
 
 MAX_GUESSED_OUTPUTS = 1024
@@ -75,15 +77,19 @@ def whole_module(
             "if so, confirm it with n_output_dims=, and if not, the config is not the file's"
         )
     model = with_network(fitted, network, outputs)
-    params = _float32(vector.values)
+    params, is_stored = _float32(vector.values), None
     if padding != PADDING:
         if not vector.known_old:
             warn(
                 f"the count fits only if the network is padded to {padding}, as before September "
                 "2022; if the file is newer, the config is not the file's"
             )
-        params = _repadded(params, model.encoding, network, outputs)
-    return Contents(model, params, stored_dtype=vector.dtype)
+        is_stored = _is_in_old_file(params, model.encoding, network, outputs)
+        # Zero weights for the padding that old files lack give the same function.
+        stored, params = params, np.zeros(model.n_params, np.float32)
+        params[is_stored] = stored
+    training = ForeignTraining(vector.optimizer, None, is_stored)
+    return Contents(model, params, stored_dtype=vector.dtype, foreign_training=training)
 
 
 def table_start(encoding: Encoding, network: dict[str, Any], n_output_dims: int) -> int:
@@ -126,18 +132,19 @@ def _tail(vector: Vector, encoding: Encoding) -> Contents:
     return Contents(encoding, _float32(table), stored_dtype=vector.dtype)
 
 
-def _repadded(params: Array, encoding: Encoding, network: dict[str, Any], outputs: int) -> Array:
-    """The same function, with zero weights for the padding that old files lack."""
+def _is_in_old_file(
+    params: Array, encoding: Encoding, network: dict[str, Any], outputs: int
+) -> NDArray[np.bool_]:
+    """For each parameter of today's model, whether it is among those of an old file."""
     old_encoding = _levels.realigned(encoding, OLD_PADDING)
-    matrices = []
-    for rows, columns in matrix_shapes(network, old_encoding.n_output_dims, outputs, OLD_PADDING):
-        matrices.append(params[: rows * columns].reshape(rows, columns))
-        params = params[rows * columns :]
+    shapes = matrix_shapes(network, old_encoding.n_output_dims, outputs, OLD_PADDING)
+    matrices = [np.ones(shape, bool) for shape in shapes]
+    table = params[sum(matrix.size for matrix in matrices) :]
     if extra := encoding.n_output_dims - old_encoding.n_output_dims:
-        place = _place_of_padding(old_encoding, encoding, params)
-        matrices[0] = np.insert(matrices[0], [place] * extra, 0, axis=1)
+        place = _place_of_padding(old_encoding, encoding, table)
+        matrices[0] = np.insert(matrices[0], [place] * extra, False, axis=1)
     matrices[-1] = np.pad(matrices[-1], ((0, padded(outputs, PADDING) - len(matrices[-1])), (0, 0)))
-    return np.concatenate([*(matrix.ravel() for matrix in matrices), params])
+    return np.concatenate([*(matrix.ravel() for matrix in matrices), np.ones(len(table), bool)])
 
 
 def _place_of_padding(narrow: Encoding, wide: Encoding, table: Array) -> int:

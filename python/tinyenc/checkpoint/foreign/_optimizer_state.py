@@ -36,8 +36,7 @@ def read_training(contents: Contents, optimizer: dict[str, Any]) -> Training:
     """`optimizer` is the canonical config, which the file lacks. Its rates become the file's."""
     reader = _Reader(contents)
     config = copy.deepcopy(optimizer)
-    saved = contents.foreign_optimizer
-    assert saved is not None
+    saved = contents.foreign_training
     # The core judges whether a Composite fits the model before its shares are trusted here.
     sizes = reader.group_sizes
     native = accept(
@@ -53,9 +52,9 @@ class _Reader:
     """Walks a config and the file's object together, in the order of the core's counters."""
 
     def __init__(self, contents: Contents) -> None:
-        assert isinstance(contents.model, Model) and contents.foreign_optimizer is not None
+        assert isinstance(contents.model, Model)
         self._params = contents.params
-        self._places = contents.foreign_optimizer.places
+        self._is_stored = contents.foreign_training.is_stored
         self._type = "<f2" if contents.stored_dtype == "float16" else "<f4"
         layers = contents.model.layers(contents.params)
         self.group_sizes = [layer.matrix.size for layer in layers]
@@ -106,8 +105,10 @@ class _Reader:
     ) -> dict[str, Any]:
         otype = config["otype"]
         # An old network lacks some of today's padding, whose state is then 0.
-        present = slice(None) if self._places is None else self._places[span.start : span.stop]
-        n_saved = len(span) if self._places is None else int(np.count_nonzero(present))
+        present = (
+            slice(None) if self._is_stored is None else self._is_stored[span.start : span.stop]
+        )
+        n_saved = len(span) if self._is_stored is None else int(np.count_nonzero(present))
 
         def raw(name: str, dtype: str) -> NDArray[Any]:
             key = f"{name}_binary"

@@ -83,6 +83,7 @@ class _Trainer(BaseModel):
     n_params: int = Field(ge=0)
     params_type: Literal["__half", "float"] | None = None
     params_binary: Any
+    optimizer: Any = None
 
 
 def find_vector(document: Any, key: str | None) -> Vector:
@@ -95,19 +96,20 @@ def find_vector(document: Any, key: str | None) -> Vector:
     if not trainers:
         raise CheckpointError("not a checkpoint: there is no params_binary in it")
     trainer = trainers[choose({name: each.n_params for name, each in trainers.items()}, key)]
-    data = _bytes_of(trainer.params_binary)
+    data = bytes_of(trainer.params_binary, "params_binary")
     for name, dtype in _TYPES.items():
         storage = np.dtype(dtype).newbyteorder("<")
         if trainer.params_type in (name, None) and len(data) == trainer.n_params * storage.itemsize:
             # The type has been recorded since 2022.
-            return Vector(np.frombuffer(data, storage), dtype, trainer.params_type is None)
+            is_old = trainer.params_type is None
+            return Vector(np.frombuffer(data, storage), dtype, is_old, trainer.optimizer)
     raise CheckpointError(
         f"params_binary: expected {trainer.n_params:,} values of "
         f"{trainer.params_type or '__half or float'}, got {len(data):,} bytes"
     )
 
 
-def _bytes_of(binary: Any) -> bytes:
+def bytes_of(binary: Any, path: str) -> bytes:
     if isinstance(binary, bytes):
         return binary
     if isinstance(binary, dict) and isinstance(binary.get("bytes"), list):
@@ -115,7 +117,7 @@ def _bytes_of(binary: Any) -> bytes:
             return bytes(binary["bytes"])
         except (TypeError, ValueError):
             pass
-    raise CheckpointError("params_binary: expected binary data, or a list of bytes from 0 to 255")
+    raise CheckpointError(f"{path}: expected binary data, or a list of bytes from 0 to 255")
 
 
 def write(path: str | os.PathLike[str], values: Array) -> None:

@@ -20,6 +20,8 @@ class Vector(NamedTuple):
     """The type in the file."""
     known_old: bool = False
     """Whether the file shows that it was written before tiny-cuda-nn 2.0."""
+    optimizer: Any = None
+    """The state that a trainer saved beside the parameters."""
 
 
 def mappings(document: Any) -> Iterator[tuple[str, Mapping[Any, Any]]]:
