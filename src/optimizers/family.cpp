@@ -13,7 +13,8 @@ using Type = Value::Type;
 Field share_field() {
   return {.key = "n_params_to_optimize",
           .about = "How many of the next parameters this entry trains.",
-          .fallback = 0};
+          .fallback = 0,
+          .type = "integer"};
 }
 
 bool names_shampoo(const Value& config) {

@@ -121,9 +121,9 @@ def test_the_files_rates_replace_the_configs_and_its_optimizer_must_match():
         tinyenc.Trainer.load(path, **meta)
 
 
-def write_foreign(path, params, optimizer, **document):
+def write_foreign(path, params, state, **document):
     trainer = {"n_params": len(params), "params_type": "float", "params_binary": params.tobytes()}
-    trainer["optimizer"] = optimizer
+    trainer["optimizer"] = state
     if document:
         trainer = document | {"snapshot": trainer | {"mode": "image"}}
     path.write_bytes(msgpack.packb(trainer))
