@@ -19,24 +19,46 @@ from tinyenc.schemas._base import (
 # fmt: off
 # ruff: noqa: E501, RUF022
 __all__ = [
+    "Adam",
+    "Average",
+    "Batched",
     "Composite",
+    "CompositeOptimizer",
     "ContinuousConv",
     "ContinuousConvTranspose",
     "Convolution",
+    "CrossEntropy",
     "CutlassMLP",
+    "EMA",
     "Empty",
     "Encoding",
+    "ExponentialDecay",
     "Frequency",
     "FullyFusedMLP",
     "Grid",
+    "Huber",
     "Identity",
+    "L1",
+    "L2",
+    "LogL1",
+    "Lookahead",
+    "Loss",
+    "Mape",
     "MultiLevelEncodingLoD",
     "NRC",
     "Network",
+    "Novograd",
     "OneBlob",
+    "Optimizer",
     "Permuto",
+    "RelativeL1",
+    "RelativeL2",
+    "RelativeL2Luminance",
+    "SGD",
+    "Smape",
     "SphericalHarmonics",
     "TriangleWave",
+    "Variance",
 ]
 
 
@@ -385,6 +407,254 @@ class ContinuousConvTranspose(_Convolution):
     )
 
 
+class _Loss(Model):
+    _family: ClassVar[str] = "loss"
+
+
+class L2(_Loss):
+    """The squared error."""
+
+    otype: Literal["L2"] = "L2"
+
+
+class RelativeL2(_Loss):
+    """The squared error over the squared prediction."""
+
+    otype: Literal["RelativeL2"] = "RelativeL2"
+
+
+class RelativeL2Luminance(_Loss):
+    """The squared error over the squared predicted luminance."""
+
+    otype: Literal["RelativeL2Luminance"] = "RelativeL2Luminance"
+
+
+class L1(_Loss):
+    """The absolute error."""
+
+    otype: Literal["L1"] = "L1"
+
+
+class RelativeL1(_Loss):
+    """The absolute error over the absolute prediction."""
+
+    otype: Literal["RelativeL1"] = "RelativeL1"
+
+
+class Mape(_Loss):
+    """The absolute error over the absolute target."""
+
+    otype: Literal["Mape"] = "Mape"
+
+
+class Smape(_Loss):
+    """The absolute error over the mean size of the prediction and the target."""
+
+    otype: Literal["Smape"] = "Smape"
+
+
+class CrossEntropy(_Loss):
+    """The cross entropy of a positive predicted density."""
+
+    otype: Literal["CrossEntropy"] = "CrossEntropy"
+
+
+class Variance(_Loss):
+    """The variance of sampling the target by a positive predicted density."""
+
+    otype: Literal["Variance"] = "Variance"
+
+
+class Huber(_Loss):
+    """The squared error up to an error of 0.1, then linear."""
+
+    otype: Literal["Huber", "SmoothL1"] = "Huber"
+
+
+class LogL1(_Loss):
+    """The logarithm of one plus the absolute error."""
+
+    otype: Literal["LogL1"] = "LogL1"
+
+
+class _Optimizer(Model):
+    _family: ClassVar[str] = "optimizer"
+    n_params_to_optimize: Annotated[Integer | None, LEFT_TO_FACTORY, DUMPED_AS_IT_IS] = Field(
+        default=0, description="How many of the next parameters this entry trains."
+    )
+
+
+class Adam(_Optimizer):
+    """Adam, which skips the table parameters that a batch did not touch."""
+
+    otype: Literal["Adam"] = "Adam"
+    learning_rate: Real = Field(
+        default=0.001, ge=0, description="The size of a step."
+    )
+    beta1: Real = Field(
+        default=0.9, ge=0, lt=1, description="How much of the gradient's running mean is kept at each step."
+    )
+    beta2: Real = Field(
+        default=0.999, ge=0, lt=1, description="How much of the squared gradient's running mean is kept at each step."
+    )
+    epsilon: Real = Field(
+        default=1e-08, ge=0, description="Added to the root of that mean before dividing by it."
+    )
+    relative_decay: Real = Field(
+        default=0.0, ge=0, description="Shrinks a parameter by this share of it, times the rate."
+    )
+    absolute_decay: Real = Field(
+        default=0.0, ge=0, description="Moves a parameter towards 0 by this much, times the rate."
+    )
+    l2_reg: Real = Field(
+        default=1e-08, ge=0, description="Adds this much of a matrix parameter to its gradient."
+    )
+    adabound: Boolean = Field(
+        default=False, description="Bounds the rate ever more tightly around 0.1."
+    )
+    clipping_magnitude: Real = Field(
+        default=0.0, ge=0, description="The largest size of a parameter, or 0 for no limit."
+    )
+    gradient_clipping_magnitude: Real = Field(
+        default=0.0, ge=0, description="The largest size of a gradient, or 0 for no limit."
+    )
+    non_matrix_learning_rate_factor: Real = Field(
+        default=1.0, ge=0, description="Multiplies the learning rate of the tables."
+    )
+    non_matrix_l2_reg: Real = Field(
+        default=0.0, ge=0, description="Adds this much of a table parameter to its gradient."
+    )
+    skip_zero_grad_non_matrix_params: Boolean = Field(
+        default=True, description="Leaves a table parameter and its state alone where its gradient is 0."
+    )
+    optimize_matrix_params: Boolean = Field(
+        default=True, description="Whether the network is trained."
+    )
+    optimize_non_matrix_params: Boolean = Field(
+        default=True, description="Whether the tables are trained."
+    )
+
+
+class SGD(_Optimizer):
+    """Gradient descent with no momentum."""
+
+    otype: Literal["SGD"] = "SGD"
+    learning_rate: Real = Field(
+        default=0.001, ge=0, description="The size of a step."
+    )
+    l2_reg: Real = Field(
+        default=1e-08, ge=0, description="Adds this much of a parameter to its gradient."
+    )
+
+
+class Novograd(_Optimizer):
+    """Normalises the gradient of each matrix, and of all the tables."""
+
+    otype: Literal["Novograd"] = "Novograd"
+    learning_rate: Real = Field(
+        default=0.001, ge=0, description="The size of a step."
+    )
+    beta1: Real = Field(
+        default=0.9, ge=0, lt=1, description="How much of the gradient's running mean is kept at each step."
+    )
+    beta2: Real = Field(
+        default=0.999, ge=0, lt=1, description="How much of the squared gradient's running mean is kept at each step."
+    )
+    epsilon: Real = Field(
+        default=1e-08, gt=0, description="Added to the root of that mean before dividing by it."
+    )
+    relative_decay: Real = Field(
+        default=0.0, ge=0, description="Shrinks a parameter by this share of it, times the rate."
+    )
+    absolute_decay: Real = Field(
+        default=0.0, ge=0, description="Moves a parameter towards 0 by this much, times the rate."
+    )
+
+
+class ExponentialDecay(_Optimizer):
+    """Lowers the learning rates inside it at fixed intervals."""
+
+    otype: Literal["ExponentialDecay"] = "ExponentialDecay"
+    decay_base: Real = Field(
+        default=0.1, gt=0, le=1, description="What each decay multiplies the learning rate by."
+    )
+    decay_start: Integer = Field(
+        default=10000, ge=0, le=4294967295, description="The steps before the first decay."
+    )
+    decay_interval: Integer = Field(
+        default=10000, ge=1, le=4294967295, description="The steps from one decay to the next."
+    )
+    decay_end: Integer = Field(
+        default=10000000, ge=0, le=4294967295, description="The steps after which no decay comes."
+    )
+    nested: Optimizer | None = Field(
+        default=None, description="The optimizer inside; Adam if it is left out."
+    )
+
+
+class EMA(_Optimizer):
+    """Infers with an exponential moving average of the parameters."""
+
+    otype: Literal["EMA"] = "EMA"
+    decay: Real = Field(
+        default=0.99, ge=0, lt=1, description="How much of the average is kept at each step."
+    )
+    full_precision: Boolean = Field(
+        default=False, description="Has no effect: the average is always float32."
+    )
+    nested: Optimizer | None = Field(
+        default=None, description="The optimizer inside; Adam if it is left out."
+    )
+
+
+class Average(_Optimizer):
+    """Infers with the mean of the parameters over the latest steps."""
+
+    otype: Literal["Average"] = "Average"
+    n_samples: Integer = Field(
+        default=128, ge=1, le=4294967295, description="The steps to average. Each keeps a copy of the parameters."
+    )
+    nested: Optimizer | None = Field(
+        default=None, description="The optimizer inside; Adam if it is left out."
+    )
+
+
+class Batched(_Optimizer):
+    """Steps with the mean gradient of several batches."""
+
+    otype: Literal["Batched"] = "Batched"
+    batch_size_multiplier: Integer = Field(
+        default=16, ge=1, le=4294967295, description="The gradients that are averaged for one nested step."
+    )
+    nested: Optimizer | None = Field(
+        default=None, description="The optimizer inside; Adam if it is left out."
+    )
+
+
+class Lookahead(_Optimizer):
+    """Infers with slow parameters that follow the trained ones."""
+
+    otype: Literal["Lookahead"] = "Lookahead"
+    alpha: Real = Field(
+        default=0.5, gt=0, le=1, description="How far the slow parameters move towards the fast ones."
+    )
+    n_steps: Integer = Field(
+        default=16, ge=1, le=4294967295, description="The steps between two such moves."
+    )
+    nested: Optimizer | None = Field(
+        default=None, description="The optimizer inside; Adam if it is left out."
+    )
+
+
+class CompositeOptimizer(_Optimizer):
+    """Gives each range of the parameters an optimizer of its own."""
+
+    otype: Literal["Composite"] = "Composite"
+    nested: tuple[Optimizer, ...] = Field(
+        description="The optimizers, which take the parameters in order."
+    )
+
+
 Encoding: TypeAlias = Annotated[
     Annotated[Grid, Tag("Grid")]
     | Annotated[Permuto, Tag("Permuto")]
@@ -409,6 +679,32 @@ Convolution: TypeAlias = Annotated[
     | Annotated[ContinuousConvTranspose, Tag("ContinuousConvTranspose")],
     tagged_by_otype("ContinuousConv"),
 ]
+Loss: TypeAlias = Annotated[
+    Annotated[L2, Tag("L2")]
+    | Annotated[RelativeL2, Tag("RelativeL2")]
+    | Annotated[RelativeL2Luminance, Tag("RelativeL2Luminance")]
+    | Annotated[L1, Tag("L1")]
+    | Annotated[RelativeL1, Tag("RelativeL1")]
+    | Annotated[Mape, Tag("Mape")]
+    | Annotated[Smape, Tag("Smape")]
+    | Annotated[CrossEntropy, Tag("CrossEntropy")]
+    | Annotated[Variance, Tag("Variance")]
+    | Annotated[Huber, Tag("Huber")]
+    | Annotated[LogL1, Tag("LogL1")],
+    tagged_by_otype("RelativeL2"),
+]
+Optimizer: TypeAlias = Annotated[
+    Annotated[Adam, Tag("Adam")]
+    | Annotated[SGD, Tag("SGD")]
+    | Annotated[Novograd, Tag("Novograd")]
+    | Annotated[ExponentialDecay, Tag("ExponentialDecay")]
+    | Annotated[EMA, Tag("EMA")]
+    | Annotated[Average, Tag("Average")]
+    | Annotated[Batched, Tag("Batched")]
+    | Annotated[Lookahead, Tag("Lookahead")]
+    | Annotated[CompositeOptimizer, Tag("CompositeOptimizer")],
+    tagged_by_otype("Adam", "optimizer"),
+]
 _WithLevels: TypeAlias = Annotated[
     Annotated[Grid, Tag("Grid")]
     | Annotated[Permuto, Tag("Permuto")],
@@ -429,6 +725,26 @@ Config: TypeAlias = Annotated[
     | Annotated[FullyFusedMLP, Tag("FullyFusedMLP")]
     | Annotated[CutlassMLP, Tag("CutlassMLP")]
     | Annotated[ContinuousConv, Tag("ContinuousConv")]
-    | Annotated[ContinuousConvTranspose, Tag("ContinuousConvTranspose")],
+    | Annotated[ContinuousConvTranspose, Tag("ContinuousConvTranspose")]
+    | Annotated[L2, Tag("L2")]
+    | Annotated[RelativeL2, Tag("RelativeL2")]
+    | Annotated[RelativeL2Luminance, Tag("RelativeL2Luminance")]
+    | Annotated[L1, Tag("L1")]
+    | Annotated[RelativeL1, Tag("RelativeL1")]
+    | Annotated[Mape, Tag("Mape")]
+    | Annotated[Smape, Tag("Smape")]
+    | Annotated[CrossEntropy, Tag("CrossEntropy")]
+    | Annotated[Variance, Tag("Variance")]
+    | Annotated[Huber, Tag("Huber")]
+    | Annotated[LogL1, Tag("LogL1")]
+    | Annotated[Adam, Tag("Adam")]
+    | Annotated[SGD, Tag("SGD")]
+    | Annotated[Novograd, Tag("Novograd")]
+    | Annotated[ExponentialDecay, Tag("ExponentialDecay")]
+    | Annotated[EMA, Tag("EMA")]
+    | Annotated[Average, Tag("Average")]
+    | Annotated[Batched, Tag("Batched")]
+    | Annotated[Lookahead, Tag("Lookahead")]
+    | Annotated[CompositeOptimizer, Tag("CompositeOptimizer")],
     tagged_by_otype("OneBlob"),
 ]

@@ -19,6 +19,7 @@ from tinyenc.torch import _kernels, _old_pickles, _operators
 from tinyenc.torch._description import describe
 from tinyenc.torch._dispatch import is_plain
 from tinyenc.torch._kernels import Settings
+from tinyenc.torch._sharding import first_local_index, is_sharded, local, whole
 from tinyenc.torch._tensors import TYPES, level_tensor, or_default, real_type
 
 if TYPE_CHECKING:
@@ -202,12 +203,14 @@ class Module(torch.nn.Module):
         """Gives `params` the initial values of `seed` again, as is needed after `to_empty`."""
         device = self.params.device if self.params.is_meta else torch.device("cpu")
         with torch.no_grad():
-            self.params.copy_(self._initial_params(self.seed, device))
+            shard, first = local(self.params), first_local_index(self.params)
+            shard.copy_(self._initial_params(self.seed, device)[first : first + len(shard)])
 
     def save(self, path: str | os.PathLike[str], metadata: Mapping[str, Any] | None = None) -> None:
         """Writes a checkpoint from which `tinyenc.torch.load` makes this module again.
 
-        `metadata` is whatever JSON can hold, and `tinyenc.read_metadata` gives it back.
+        `metadata` is whatever JSON can hold, and `tinyenc.read_metadata` gives it back. Under
+        FSDP2 every process must call this, since it gathers the shards.
         """
         from tinyenc.checkpoint._contents import Contents
         from tinyenc.checkpoint._saving import save_contents
@@ -221,7 +224,7 @@ class Module(torch.nn.Module):
         if not isinstance(metadata, Mapping | None):
             raise TypeError(f"metadata: expected a mapping, got {type(metadata).__name__}")
         metadata = {**(metadata or {}), METADATA_KEY: attributes}
-        save_contents(path, Contents(self._model, self.params.detach(), metadata))
+        save_contents(path, Contents(self._model, whole(self.params.detach()), metadata))
 
     @property
     def native_tcnn_module(self) -> _NativeFacts:
@@ -248,6 +251,12 @@ class Module(torch.nn.Module):
         if self.params.dtype != before:  # After `.half()` or `.double()`, so is the output.
             self.dtype = self.params.dtype
         return self
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # FSDP2 cannot reduce an empty gradient, though DistributedDataParallel insists on one.
+        if name == "params" and is_sharded(value) and value.numel() == 0:
+            value.requires_grad_(False)
+        super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
         derived = ("_description", "_kernels", "_level_tensor", "_compiled_call_impl")

@@ -9,6 +9,9 @@ namespace tinyenc::cuda {
 template <class C>
 using Arguments = math::Segment;
 
+/// A little more than the parameters that a large GPU works on at once.
+inline constexpr i64 prefetch_distance = 3 << 18;
+
 template <class Result, int width, class Lane>
 TINYENC_FN Result from_lanes(Lane lane) {
   Result result;
@@ -75,7 +78,8 @@ struct ThreadLanes {
   using Raw = typename Pack<float, width>::Raw;
 
   static TINYENC_FN Real load(const float* from) {
-    return math::bit_cast<Real>(*reinterpret_cast<const Raw*>(from));
+    const Raw raw = *reinterpret_cast<const Raw*>(from);  // A cast in place would read bytes.
+    return math::bit_cast<Real>(raw);
   }
   static TINYENC_FN void store(float* to, Real value) {
     *reinterpret_cast<Raw*>(to) = math::bit_cast<Raw>(value);
@@ -117,6 +121,10 @@ TINYENC_FN void update_params(const math::Segment& segment) {
   // The pass runs backwards. The scatter has just left the last levels' gradient in L2, and the
   // next step reads the first levels first.
   const i64 i = (i64(gridDim.x - 1 - blockIdx.x) * C::block_size + threadIdx.x) * C::width;
+  // A thread must see its gradient before it can ask for any state, so that wait is kept short.
+  if (i >= prefetch_distance) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(segment.gradient + i - prefetch_distance));
+  }
   using Lanes = ThreadLanes<C::width>;
   if (i < segment.n_matrix_params) {
     math::update<Lanes, ConstantStack<C>>(segment, segment.for_matrices, i);
