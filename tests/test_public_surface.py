@@ -41,7 +41,7 @@ def members_of(cls):
 
 
 def describe(name, value):
-    if inspect.isfunction(value):
+    if inspect.isfunction(value) or inspect.ismethod(value):
         yield name + signature_of(value)
     elif not inspect.isclass(value):
         yield name

@@ -10,6 +10,7 @@ from tinyenc.cli import main
 
 NERF = {
     "loss": {"otype": "Huber"},
+    "envmap": {"resolution": 8},
     "encoding": {"otype": "HashGrid", "n_levels": 8, "n_features_per_level": 4},
     "network": {"otype": "FullyFusedMLP", "n_neurons": 64, "n_output_dims": 16},
     "dir_encoding": {
@@ -66,8 +67,9 @@ def test_validate_checks_the_sections_of_a_whole_config(run):
         ("dir_encoding", 3),
         ("network", None),
         ("rgb_network", None),
+        ("loss", None),
     ]
-    for remark in ["left unchecked: loss", "dropped unread", "instant-ngp derives it"]:
+    for remark in ["left unchecked: envmap", "dropped unread", "instant-ngp derives it"]:
         assert remark in out
 
     broken = NERF | {"encoding": None, "rgb_network": {"n_neurons": 0}}
@@ -190,7 +192,7 @@ def test_info_agrees_with_pytorch_about_the_gpu(run):
         "validate a.json --n-input-dims three",
         "validate a.json --format xml",
         "canonicalize a.json b.json",
-        "schema loss",
+        "schema trainer",
     ],
 )
 def test_wrong_usage_exits_with_2(run, command):

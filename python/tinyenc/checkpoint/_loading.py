@@ -66,7 +66,7 @@ def _load_own(container: Container, with_training: bool) -> Contents:
     params, training = tensors["params"], None
     if with_training and header.training is not None:
         arrays = {name: tensors[TRAINING_PREFIX + name].to_numpy() for name in sizes}
-        training = Training(**header.training.model_dump() | {"arrays": arrays})
+        training = Training(**header.training.model_dump())._replace(arrays=arrays)
     # Only now, since a damaged file must not be taken for one from another machine.
     _levels.warn_of_other_scales(computed, header.levels)
     return Contents(model, params.to_numpy(), header.metadata, params.dtype, training)

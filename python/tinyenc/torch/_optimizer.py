@@ -134,7 +134,7 @@ class Optimizer(torch.optim.Optimizer):
         return _build(config, _of_shard(params, layout, config) if is_sharded(params) else layout)
 
     def _state_of(self, params: Tensor, native: _core.Optimizer) -> dict[str, Tensor]:
-        """The state as the core reads it, which `load_state_dict` or `Module.to` may have undone."""
+        """The state as the core reads it. Loading it, or moving the module, may change that."""
         if params.dtype != torch.float32 or not (params.is_cpu or params.is_cuda):
             raise TypeError(
                 f"expected float32 parameters on the CPU or a CUDA device, got {params.dtype} on "

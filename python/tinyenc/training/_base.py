@@ -103,7 +103,7 @@ class BaseTrainer:
         save_contents(path, Contents(self._model, inference_params, metadata, training=training))
 
     def _restore(self, contents: Contents, path: str | os.PathLike[str]) -> None:
-        """Takes on a file's parameters and state, once this trainer has been made from its config."""
+        """Takes on the parameters and the state of the file whose config made this trainer."""
         from tinyenc.checkpoint._resuming import state_of
 
         for name, values in state_of(contents, dict(self._native.state), path).items():

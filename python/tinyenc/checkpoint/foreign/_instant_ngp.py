@@ -98,7 +98,9 @@ def load_snapshot(document: dict[str, Any], vector: Vector, request: Request) ->
         contents = _matching.whole_module(
             vector, encoding, network, n_outputs or request.n_output_dims
         )
-    sections = {name: document[name] for name in ("loss", "optimizer") if name in document}
+    sections: dict[str, Any] = {
+        name: document[name] for name in ("loss", "optimizer") if name in document
+    }
     return replace(contents, foreign_training=contents.foreign_training._replace(sections=sections))
 
 

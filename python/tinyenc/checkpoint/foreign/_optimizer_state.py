@@ -54,7 +54,8 @@ class _Reader:
     def __init__(self, contents: Contents) -> None:
         assert isinstance(contents.model, Model)
         self._params = contents.params
-        self._is_stored = contents.foreign_training.is_stored
+        is_stored = contents.foreign_training.is_stored
+        self._is_stored = np.ones(len(self._params), bool) if is_stored is None else is_stored
         self._type = "<f2" if contents.stored_dtype == "float16" else "<f4"
         layers = contents.model.layers(contents.params)
         self.group_sizes = [layer.matrix.size for layer in layers]
@@ -105,10 +106,8 @@ class _Reader:
     ) -> dict[str, Any]:
         otype = config["otype"]
         # An old network lacks some of today's padding, whose state is then 0.
-        present = (
-            slice(None) if self._is_stored is None else self._is_stored[span.start : span.stop]
-        )
-        n_saved = len(span) if self._is_stored is None else int(np.count_nonzero(present))
+        present = self._is_stored[span.start : span.stop]
+        n_saved = int(np.count_nonzero(present))
 
         def raw(name: str, dtype: str) -> NDArray[Any]:
             key = f"{name}_binary"
