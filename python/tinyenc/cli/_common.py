@@ -49,7 +49,7 @@ def format_bytes(n_bytes: float) -> str:
 
 
 def print_facts(facts: dict[str, object]) -> None:
-    width = max(map(len, facts))
+    width = max(map(len, facts), default=0)
     for name, value in facts.items():
         print(f"  {name:<{width}}  {value}")
 
