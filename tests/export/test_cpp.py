@@ -1,6 +1,7 @@
 """The installed C++ library, built by the commands of docs/cpp.md."""
 
 import io
+import json
 import os
 import shutil
 import subprocess
@@ -101,12 +102,24 @@ def check_the_program_in_the_docs(clone):
     np.testing.assert_allclose(found, [np.sum(y**2) / 2 for y in (before, after)], rtol=1e-4)
 
 
+def check_the_trainer_in_the_docs(clone):
+    source = blocks("training.md", "cpp")[0]
+    (clone / "train/train.cpp").write_text(source)
+    run(clone, "cmake --build train")
+    found = np.loadtxt(io.StringIO(run(clone, "train/train").stdout))
+
+    trainer = tinyenc.Trainer(1, 1, json.loads(source.split('R"(')[1].split(')"')[0]))
+    expected = [trainer.step([[0.1], [0.5], [0.9]], [[1.0], [0.0], [1.0]]) for _ in range(10)]
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+
 def test_installed_library(clone):
     """One test, so that parallel workers do not each build the library."""
     check_outputs(clone, "")
     check_refusals(clone)
     check_headers(clone)
     check_the_program_in_the_docs(clone)
+    check_the_trainer_in_the_docs(clone)
 
 
 @pytest.mark.cuda
