@@ -22,6 +22,12 @@ def join(backend, rank, world_size, folder):
     dist.init_process_group(backend, store, timeout, world_size=world_size, rank=rank)
 
 
+def leave():
+    # Older releases of Gloo can hang if a group is destroyed while it still holds a tensor.
+    dist.barrier()
+    dist.destroy_process_group()
+
+
 @pytest.fixture
 def spawn(tmp_path, monkeypatch, request):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
@@ -51,7 +57,7 @@ def train_on_parts(rank, folder, device, backend, world_size):
 
     # Every process starts from the parameters of the first.
     torch.save(train(device, part_of, 1337 + rank, dist.group.WORLD), folder / f"{rank}.pt")
-    dist.destroy_process_group()
+    leave()
 
 
 @pytest.mark.parametrize(
@@ -125,7 +131,7 @@ def fit_sharded(rank, folder, device, backend, world_size):
         field.base.save(folder / "base.safetensors")
     with pytest.raises(ValueError, match="Novograd cannot train sharded parameters"):
         tcnn.Optimizer(field, {"otype": "Novograd"})
-    dist.destroy_process_group()
+    leave()
 
 
 @pytest.mark.skipif(torch.__version__ < "2.6", reason="FSDP2 came with PyTorch 2.6")
