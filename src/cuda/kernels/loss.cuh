@@ -6,9 +6,6 @@
 namespace tinyenc::cuda {
 
 template <class C>
-using Arguments = LossArguments;
-
-template <class C>
 TINYENC_FN void evaluate_loss(const LossArguments& arguments) {
   constexpr auto kind = math::LossKind(C::kind);
   constexpr int n_terms = loss_terms_per_thread, tile_size = n_terms * C::block_size;

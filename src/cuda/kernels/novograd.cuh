@@ -6,9 +6,6 @@
 namespace tinyenc::cuda {
 
 template <class C>
-using Arguments = NovogradArguments;
-
-template <class C>
 TINYENC_FN void sum_squares(const NovogradArguments& arguments) {
   const float sum =
       sum_over_block<C::block_size>(sum_of_share<C::block_size>(arguments.segment.size, [&](i64 i) {

@@ -6,9 +6,6 @@
 
 namespace tinyenc::cuda {
 
-template <class C>
-using Arguments = math::Segment;
-
 /// A little more than the parameters that a large GPU works on at once.
 inline constexpr i64 prefetch_distance = 3 << 18;
 

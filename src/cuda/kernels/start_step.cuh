@@ -6,9 +6,6 @@
 namespace tinyenc::cuda {
 
 template <class C>
-using Arguments = math::StepStart;
-
-template <class C>
 TINYENC_FN void begin_step(const math::StepStart& start) {
   const float terms =
       sum_of_share<C::block_size>(start.n_loss_terms, [&](i64 i) { return start.loss_terms[i]; });

@@ -5,9 +5,6 @@
 namespace tinyenc::cuda {
 
 template <class C>
-using Arguments = SumArguments;
-
-template <class C>
 TINYENC_FN void sum_values(const SumArguments& arguments) {
   const float sum = sum_over_block<C::block_size>(sum_of_share<C::block_size>(
       arguments.size, [&](i64 i) { return arguments.factor * arguments.values[i]; }));
