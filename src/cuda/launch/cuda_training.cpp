@@ -98,14 +98,16 @@ void CudaTraining::update(const math::Segment& segment, float* scratch) {
     wrappers |= static_cast<int>(segment.wrappers[depth].kind) << depth * bits_per_wrapper;
   }
   const int width = moves_in_fours(segment) ? 4 : 1;
-  launcher_.launch({"optimizer.cuh",
-                    "update_params",
-                    block_size,
-                    {{"rule", segment.rule},
-                     {"n_wrappers", segment.n_wrappers},
-                     {"wrappers", wrappers},
-                     {"width", width}}},
-                   blocks(divide_up(segment.size, block_size * width)), &segment);
+  Kernel kernel{"optimizer.cuh",
+                "update_params",
+                block_size,
+                {{"rule", segment.rule},
+                 {"n_wrappers", segment.n_wrappers},
+                 {"wrappers", wrappers},
+                 {"width", width}}};
+  // The pass waits for memory, so it gains from every block that fits with no spilled registers.
+  if (segment.n_wrappers <= 1 && launcher_.limits().architecture >= 80) kernel.resident_blocks = 5;
+  launcher_.launch(kernel, blocks(divide_up(segment.size, block_size * width)), &segment);
 }
 
 void CudaTraining::round_params(const float* params, void* half_params, std::int64_t size) {
