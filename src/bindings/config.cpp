@@ -1,8 +1,8 @@
-// The factory. A config's problems cross as data, and Python raises or warns.
+// The factory.
 #include <cmath>
 
 #include "bindings/bindings.h"
-#include "bindings/text.h"
+#include "bindings/verdict.h"
 #include "config/factory.h"
 #include "config/limits.h"
 #include "config/model.h"
@@ -33,24 +33,6 @@ Value to_value(py::handle data) {
   const double number = data.cast<double>();
   if (std::isfinite(number)) return {number, py::repr(data)};
   return {number, std::isnan(number) ? "NaN" : (number > 0 ? "infinity" : "-infinity")};
-}
-
-py::tuple verdict(py::object result, const std::vector<Diagnostic>& diagnostics) {
-  py::list rows;
-  for (const auto& [severity, path, message] : diagnostics) {
-    rows.append(py::make_tuple(severity == Severity::Error ? "error" : "warning", to_python(path),
-                               to_python(message)));
-  }
-  return py::make_tuple(result, rows);
-}
-
-template <class Judge>
-py::tuple judged(Judge judge) {
-  try {
-    return judge();
-  } catch (const ConfigError& error) {
-    return verdict(py::none(), error.diagnostics());
-  }
 }
 
 py::tuple build_encoding(py::handle n_input_dims, py::handle data, py::handle alignment,

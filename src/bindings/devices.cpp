@@ -1,9 +1,8 @@
 #include "tinyenc/devices.h"
 
-#include <sys/mman.h>
-
 #include "bindings/arguments.h"
 #include "bindings/bindings.h"
+#include "cpu/huge_pages.h"
 #include "cpu/paths.h"
 #include "cuda/jit/nvrtc.h"
 #include "cuda/offline.h"
@@ -13,15 +12,6 @@ namespace {
 
 namespace py = pybind11;
 using namespace py::literals;
-
-/// Fresh memory in small pages costs a fault every 4 KiB, and random access to it misses the TLB.
-void advise_huge_pages([[maybe_unused]] Address address, [[maybe_unused]] std::size_t n_bytes) {
-#ifdef MADV_HUGEPAGE
-  constexpr Address page = 2 << 20;
-  const Address begin = (address + page - 1) / page * page, end = (address + n_bytes) / page * page;
-  if (begin < end) madvise(pointer(begin), end - begin, MADV_HUGEPAGE);
-#endif
-}
 
 py::dict cpu_dict() {
   const CpuInfo info = cpu_info();
@@ -70,7 +60,9 @@ py::list compile_kernels(const Model& model, int architecture, int input_dtype, 
 void bind_devices(py::module_& module) {
   cuda::set_nvrtc_finder(find_nvrtc);
   py::register_exception<CudaError>(module, "CudaError", PyExc_RuntimeError);
-  module.def("advise_huge_pages", advise_huge_pages);
+  module.def("advise_huge_pages", [](Address address, std::size_t n_bytes) {
+    cpu::advise_huge_pages(pointer(address), n_bytes);
+  });
   module.def("set_cpu_path", cpu::select_path);
   module.def("cpu_info", cpu_dict);
   module.def("cuda_info", cuda_dict);

@@ -11,4 +11,5 @@ PYBIND11_MODULE(_core, module) {
   tinyenc::bindings::bind_devices(module);
   tinyenc::bindings::bind_log();
   tinyenc::bindings::bind_plan(module);
+  tinyenc::bindings::bind_training(module);
 }

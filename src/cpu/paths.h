@@ -13,6 +13,7 @@ struct Path {
   const FixedLoops& fixed;
   const NetworkLoops& network;
   PatchLoop* fill_patches;
+  OptimizerLoop* update_params;
 };
 
 /// The path that computes in `dtype`: the fastest, unless `select_path` chose another.

@@ -42,11 +42,26 @@ class DeviceScope {
   void launch(void* kernel, const LaunchShape& shape, int block_size, void* stream,
               const void* argument) const;
   void clear(void* memory, std::size_t n_bytes, void* stream) const;
+  /// Either side may be host memory.
+  void copy(void* to, const void* from, std::size_t n_bytes, void* stream) const;
+  void wait_for_stream(void* stream) const;
+
+  /// What these three make is the caller's to `release`.
+  void* allocate(std::size_t n_bytes) const;
+  void* allocate_pinned(std::size_t n_bytes) const;
+  void* create_event() const;
+  void record_event(void* event, void* stream) const;
+  void wait_for_event(void* event) const;
 
  private:
   int index_;
   const struct Device& device_;
   bool was_pushed_;
 };
+
+enum class Resource { DeviceMemory, PinnedMemory, Event };
+
+/// It ignores errors, since at exit the driver may have shut down already.
+void release(int device, Resource kind, void* resource) noexcept;
 
 }  // namespace tinyenc::cuda

@@ -1,36 +1,9 @@
 #include "cuda/offline.h"
 
-#include <set>
-
 #include "core/evaluator.h"
 #include "cuda/cuda_backend.h"
-#include "cuda/jit/kernel_cache.h"
 
 namespace tinyenc::cuda {
-namespace {
-
-class CompilingLauncher final : public Launcher {
- public:
-  std::vector<std::pair<std::string, std::string>> compiled;
-
-  explicit CompilingLauncher(int architecture) : architecture_(architecture) {}
-
-  DeviceLimits limits() const override {
-    return {architecture_, 132, architecture_ == 90 ? 227 << 10 : 64 << 10, 50 << 20};
-  }
-  void clear(void*, std::size_t) override {}
-  void launch(const Kernel& kernel, const LaunchShape&, const void*) override {
-    if (!seen_.insert(kernel.key()).second) return;
-    compiled.emplace_back(kernel.name(),
-                          compile_cached(kernel.name(), kernel.source(), {architecture_, false}));
-  }
-
- private:
-  int architecture_;
-  std::set<std::string> seen_;
-};
-
-}  // namespace
 
 std::vector<std::pair<std::string, std::string>> compile_kernels(
     const Model& model, int architecture, DType input_dtype, DType params_dtype, DType output_dtype,
