@@ -56,7 +56,8 @@ add_custom_command(
   DEPENDS ${embedded_files} cmake/embed.cmake
   VERBATIM)
 
-file(GLOB factory_sources CONFIGURE_DEPENDS src/config/*.cpp src/encodings/*.cpp src/networks/*.cpp)
+file(GLOB factory_sources CONFIGURE_DEPENDS src/config/*.cpp src/encodings/*.cpp src/networks/*.cpp
+     src/losses/*.cpp src/optimizers/*.cpp)
 file(GLOB runtime_sources CONFIGURE_DEPENDS src/api/*.cpp src/core/*.cpp src/cpu/*.cpp src/cuda/*.cpp
      src/cuda/jit/*.cpp src/cuda/launch/*.cpp)
 add_library(tinyenc STATIC ${factory_sources} ${runtime_sources} ${generated}/embedded.cpp)
@@ -106,5 +107,7 @@ if(TINYENC_SANITIZE)
 else()
   set(cold_level -O1)
 endif()
-set_source_files_properties(${factory_sources} ${binding_sources} PROPERTIES
-                            COMPILE_OPTIONS ${cold_level})
+set(cold_training_sources src/api/loss.cpp src/api/optimizer.cpp src/api/trainer.cpp
+    src/api/trainer_config.cpp)
+set_source_files_properties(${cold_training_sources} ${factory_sources} ${binding_sources}
+                            PROPERTIES COMPILE_OPTIONS ${cold_level})

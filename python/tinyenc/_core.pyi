@@ -166,3 +166,96 @@ def compile_kernels(
     deterministic: bool,
     /,
 ) -> list[tuple[str, bytes]]: ...
+
+LOSS_SUMS: int
+OPTIMIZER_SCRATCH: int
+
+class Loss:
+    @property
+    def config(self) -> str: ...
+    def evaluate(
+        self,
+        prediction: _View,
+        target: _View,
+        pdf: _View | None,
+        gradient: _View,
+        sums: int,
+        call: _Call,
+        /,
+    ) -> None:
+        """All is float32. The first of the `LOSS_SUMS` values at `sums` gets the loss."""
+
+class Optimizer:
+    """See `api/optimizer.h`. It is immutable, and the caller keeps its state."""
+
+    @property
+    def config(self) -> str: ...
+    @property
+    def n_counters(self) -> int: ...
+    @property
+    def arrays(self) -> list[tuple[str, int, int, int | None]]:
+        """The name, the rows and the row size of each, and which parameter its rows start as."""
+    @property
+    def inference_ranges(self) -> list[tuple[str, int, int]]:
+        """An array, and the first and the count of the parameters that it stands for."""
+    def decayed(self, counters: list[int], /) -> str: ...
+    def with_changes(self, json: str, strict: bool, /) -> tuple[Optimizer | None, _Diagnostics]: ...
+    def step(
+        self,
+        params: int,
+        gradient: int,
+        state: list[int],
+        counters: int,
+        scratch: int,
+        n_checked: int,
+        rate_factor: float,
+        call: _Call,
+        /,
+    ) -> None: ...
+
+class Trainer:
+    """See `tinyenc/trainer.h`. A call's device says where the caller's arrays are."""
+
+    @property
+    def model(self) -> Model: ...
+    @property
+    def config(self) -> str: ...
+    @property
+    def state(self) -> list[tuple[str, int]]: ...
+    def hyperparams(self, call: _Call, /) -> str: ...
+    def update_hyperparams(self, json: str, /) -> tuple[bool | None, _Diagnostics]: ...
+    def step(
+        self, x: _View, target: _View, pdf: _View | None, loss: int, call: _Call, /
+    ) -> None: ...
+    def add_gradient(
+        self, x: _View, target: _View, pdf: _View | None, gradient: int, loss: int, call: _Call, /
+    ) -> None: ...
+    def apply_gradient(self, gradient: int, loss: int, call: _Call, /) -> None: ...
+    def predict(self, x: _View, y: _View, call: _Call, /) -> None: ...
+    def read(self, name: str, address: int, n_bytes: int, call: _Call, /) -> None: ...
+    def write(self, name: str, address: int, n_bytes: int, call: _Call, /) -> None: ...
+
+class DeviceFloats:
+    def __init__(self, device: int, count: int, /) -> None: ...
+    @property
+    def address(self) -> int: ...
+    def at(self, index: int, /) -> float:
+        """Waits for the default stream."""
+
+def build_loss(json: str, strict: bool, /) -> tuple[Loss | None, _Diagnostics]: ...
+def build_optimizer(
+    json: str, size: int, matrices: list[int], n_before: int, n_after: int, strict: bool, /
+) -> tuple[Optimizer | None, _Diagnostics]: ...
+def build_trainer(
+    n_input_dims: int,
+    n_output_dims: int,
+    json: str,
+    seed: int,
+    device: int,
+    network_dtype: int,
+    strict: bool,
+    /,
+) -> tuple[Trainer | None, _Diagnostics]: ...
+def compile_training_kernels(
+    loss: Loss, optimizer: Optimizer, architecture: int, /
+) -> list[str]: ...

@@ -6,6 +6,7 @@
 #include "core/operands.h"
 #include "tinyenc/activation.h"
 #include "tinyenc/encoding.h"
+#include "tinyenc/math/optimizer.h"
 #include "tinyenc/math/patches.h"
 
 namespace tinyenc::cpu {
@@ -79,12 +80,16 @@ struct NetworkLoops {
 /// `rows` count from the first row of `patches`.
 using PatchLoop = void(const math::Filter&, const math::Patches& patches, Range rows);
 
+/// `range` counts from the start of the segment, and holds parameters of one kind.
+using OptimizerLoop = void(const math::Segment&, const math::RuleSettings&, Range range);
+
 #define TINYENC_DECLARE_PATH(path)         \
   namespace path {                         \
   extern const TableLoops table_loops;     \
   extern const FixedLoops fixed_loops;     \
   extern const NetworkLoops network_loops; \
   PatchLoop fill_patches;                  \
+  OptimizerLoop update_params;             \
   }
 TINYENC_DECLARE_PATH(avx512)
 TINYENC_DECLARE_PATH(avx2)

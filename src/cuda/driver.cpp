@@ -24,6 +24,7 @@ enum DeviceAttribute {
   max_shared_memory_per_block_optin = 97,
 };
 constexpr int function_max_dynamic_shared_size = 8;
+constexpr unsigned event_without_timing = 2;
 
 class Driver {
   static void* open() {
@@ -76,6 +77,17 @@ class Driver {
   Function<void**> pop_context{*this, "cuCtxPopCurrent_v2"};
   Function<std::size_t*, std::size_t*> get_memory{*this, "cuMemGetInfo_v2"};
   Function<void*, unsigned char, std::size_t, void*> set_bytes{*this, "cuMemsetD8Async"};
+  Function<void*, const void*, std::size_t, void*> copy{*this, "cuMemcpyAsync"};
+  Function<void*> wait_for_stream{*this, "cuStreamSynchronize"};
+  Function<void**, std::size_t> allocate{*this, "cuMemAlloc_v2"};
+  Function<void*> free{*this, "cuMemFree_v2"};
+  Function<void**, std::size_t, unsigned> allocate_pinned{*this, "cuMemHostAlloc"};
+  Function<void*> free_pinned{*this, "cuMemFreeHost"};
+  Function<void**, unsigned> create_event{*this, "cuEventCreate"};
+  Function<void*> destroy_event{*this, "cuEventDestroy_v2"};
+  Function<void*, void*> record_event{*this, "cuEventRecord"};
+  Function<void*> wait_for_event{*this, "cuEventSynchronize"};
+  Function<> wait_for_device{*this, "cuCtxSynchronize"};
   Function<void**, const void*> load_module{*this, "cuModuleLoadData"};
   Function<void**, void*, const char*> get_function{*this, "cuModuleGetFunction"};
   Function<void*, int, int> set_function_attribute{*this, "cuFuncSetAttribute"};
@@ -175,6 +187,45 @@ void DeviceScope::launch(void* kernel, const LaunchShape& shape, int block_size,
 
 void DeviceScope::clear(void* memory, std::size_t n_bytes, void* stream) const {
   driver().set_bytes(memory, 0, n_bytes, stream);
+}
+
+void DeviceScope::copy(void* to, const void* from, std::size_t n_bytes, void* stream) const {
+  driver().copy(to, from, n_bytes, stream);
+}
+
+void DeviceScope::wait_for_stream(void* stream) const { driver().wait_for_stream(stream); }
+
+void* DeviceScope::allocate(std::size_t n_bytes) const {
+  void* memory = nullptr;
+  driver().allocate(&memory, n_bytes);
+  return memory;
+}
+
+void* DeviceScope::allocate_pinned(std::size_t n_bytes) const {
+  void* memory = nullptr;
+  driver().allocate_pinned(&memory, n_bytes, 0);
+  return memory;
+}
+
+void* DeviceScope::create_event() const {
+  void* event = nullptr;
+  driver().create_event(&event, event_without_timing);
+  return event;
+}
+
+void DeviceScope::record_event(void* event, void* stream) const {
+  driver().record_event(event, stream);
+}
+
+void DeviceScope::wait_for_event(void* event) const { driver().wait_for_event(event); }
+
+void release(int device, Resource kind, void* resource) noexcept try {
+  const DeviceScope scope(device);
+  if (kind == Resource::Event) return driver().destroy_event(resource);
+  // Queued work may still use the memory.
+  driver().wait_for_device();
+  (kind == Resource::DeviceMemory ? driver().free : driver().free_pinned)(resource);
+} catch (const std::exception&) {
 }
 
 }  // namespace tinyenc::cuda

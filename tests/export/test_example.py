@@ -24,10 +24,11 @@ def test_the_picture_is_the_demos_and_the_steps_are_pythons(example, vulkan, tmp
     from PIL import Image
 
     import tinyenc.torch as tcnn
+    from tinyenc.cli import main
 
     Image.fromarray(skimage.data.astronaut()[::16, ::8]).save(tmp_path / "photo.png")
-    demo = runpy.run_path(str(ROOT / "examples/fit_image.py"))
-    demo["main"]([str(tmp_path / "photo.png"), "--steps", "15", "--out", str(tmp_path)])
+    outputs = ["--out", str(tmp_path / "fit.safetensors"), "--picture", str(tmp_path / "fit.png")]
+    assert main(["fit", str(tmp_path / "photo.png"), "--steps=30", "--device=cpu", *outputs]) == 0
     example["main"](["--out", str(tmp_path), "--steps", "5"])
 
     fit = np.hsplit(np.array(Image.open(tmp_path / "fit.png"), int), 2)[1]
