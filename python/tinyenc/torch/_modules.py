@@ -80,14 +80,14 @@ class Module(torch.nn.Module):
             distance, normal = module.value_and_gradient(x)
             eikonal_loss = (normal.norm(dim=-1) - 1).square().mean()
         """
-        if type(output) is not int or not 0 <= output < self.n_output_dims:
-            width = self.n_output_dims
+        width = self.n_output_dims
+        if type(output) is not int or not 0 <= output < width:
             output = _integer("output", output, -width, width - 1) % width
         route, points, params = self._prepare(x)
-        y, gradient = _operators.value_and_gradient(route, points, params, output)
+        y, gradient = _operators.value_and_gradient(route, points, params, output, width)
         if x.dim() == 2:
             return y, gradient
-        return y.view(*x.shape[:-1], self.n_output_dims), gradient.view(x.shape)
+        return y.view(*x.shape[:-1], width), gradient.view(x.shape)
 
     def _prepare(self, x: Tensor) -> tuple[_operators.Route, Tensor, Tensor]:
         """The route of a call, its input as [points, inputs] of the real type, and `params`."""

@@ -36,15 +36,15 @@ def evaluate(route: Route, x: Tensor, params: Tensor) -> Any:
     return route.forward(x, params, None)
 
 
-def value_and_gradient(route: Route, x: Tensor, params: Tensor, output: int) -> Any:
+def value_and_gradient(route: Route, x: Tensor, params: Tensor, output: int, width: int) -> Any:
+    """`width` is the number of outputs."""
     if isinstance(route, Kernels):
         tensors = x, params, route.one_hot(output, x.shape[0]), route.new_tape(x)
         if is_grad_enabled() and (params.requires_grad or x.requires_grad):
             return ValueAndGradient.apply(_run_value_and_gradient, (route,), *tensors)
         return _run_value_and_gradient(*tensors, route)
-    y = evaluate(route, x, params)
-    dy = (torch.arange(y.shape[1], device=y.device) == output).to(y.dtype).expand(y.shape)
-    return y, backward_operator.dispatch((*route, (True, False)), x, params, dy, None)[0]
+    row = (torch.arange(width, device=x.device) == output).to(route.dtype)
+    return value_and_gradient_operator.dispatch(route, x, params, row.expand(x.shape[0], -1), None)
 
 
 def gradient(
@@ -202,6 +202,13 @@ def _taped_kernel(x: Tensor, params: Tensor, *options: Any) -> tuple[Tensor, Ten
     return kernels.forward(x, params, kernels.usable(tape, x)), tape
 
 
+def _value_and_gradient_kernel(
+    x: Tensor, params: Tensor, dy: Tensor, tape: None, *settings: Any
+) -> Any:
+    kernels = _kernels.for_operator(settings, x, params)
+    return _run_value_and_gradient(x, params, dy, kernels.new_tape(x), kernels)
+
+
 def _derivative_kernel(method: Callable[..., Any]) -> Callable[..., Any]:
     def kernel(x: Tensor, params: Tensor, *rest: Any) -> Any:
         *tensors, tape = rest[:-5]
@@ -218,6 +225,10 @@ def _fake_forward(x: Tensor, params: Tensor, model: str, dtype: torch.dtype, *re
 def _fake_taped(x: Tensor, params: Tensor, *options: Any) -> tuple[Tensor, Tensor]:
     tape = x.new_empty((x.shape[0], options[5]), dtype=options[4])
     return _fake_forward(x, params, *options), tape
+
+
+def _fake_value_and_gradient(x: Tensor, params: Tensor, dy: Tensor, *rest: Any) -> Any:
+    return dy.new_empty(dy.shape), x.new_empty(x.shape)
 
 
 def _fake_backward(x: Tensor, params: Tensor, *rest: Any) -> Any:
@@ -263,6 +274,16 @@ class _ForwardOperator(Operator):
         return natively(options, tensors)
 
 
+class _ValueAndGradientOperator(Operator):
+    """One node, whose backward pass is one call. Transforms get two, which know every order."""
+
+    def _record_transformed(self, options: Sequence[Any], tensors: Sequence[Any]) -> Any:
+        y = forward_operator.dispatch(options, *tensors[:2])
+        return y, backward_operator.dispatch((*options, (True, False)), *tensors)[0]
+
+    _transform_publicly = _record_transformed
+
+
 forward_operator = _ForwardOperator(
     f"model(Tensor x, Tensor params, {_SETTINGS}) -> Tensor",
     2,
@@ -284,6 +305,15 @@ backward_operator = Operator(
     _fake_backward,
     Gradient,
     _batching.rule("xpxt", "xp"),
+)
+value_and_gradient_operator = _ValueAndGradientOperator(
+    f"model_value_and_gradient(Tensor x, Tensor params, Tensor dy, Tensor? tape, {_SETTINGS})"
+    " -> (Tensor, Tensor)",
+    4,
+    _value_and_gradient_kernel,
+    _fake_value_and_gradient,
+    ValueAndGradient,
+    _batching.rule("xpxt", "xx"),
 )
 double_backward_operator = Operator(
     "model_double_backward(Tensor x, Tensor params, Tensor? dy, Tensor? along_x,"
