@@ -6,12 +6,15 @@ import sys
 import tempfile
 import time
 
+ENCODINGS = ("ngp", "permuto-5d", "permuto-16d", "sh", "frequency")
+MODELS = ("nerf-base", "nerf-head", "image", "oneblob", "nrc", "wide", "deep-128")
+
 
 def time_first_calls() -> None:
     import torch
 
     import tinyenc.torch
-    from workloads import WORKLOADS
+    from workloads import FIELDS, OTHER_FIELDS, WORKLOADS
 
     def timed(step):
         torch.cuda.synchronize()
@@ -21,18 +24,23 @@ def time_first_calls() -> None:
         print(f" {time.perf_counter() - start:6.3f}", end="")
         return result
 
+    def report(name, module, x):
+        print(f"  {name:12}", end="")
+        y = timed(lambda: module(x))
+        dy = torch.ones_like(y)
+        timed(lambda: y.backward(dy))
+        print()
+
     # PyTorch's own start-up is not ours to count.
     warm_up = torch.ones(2, device="cuda", requires_grad=True)
     (warm_up * warm_up).backward(torch.ones_like(warm_up))
-    for name in ("ngp", "permuto-5d", "permuto-16d", "sh", "frequency"):
-        workload = WORKLOADS[name]
+    for workload in map(WORKLOADS.get, ENCODINGS):
         module = tinyenc.torch.Encoding(workload.n_input_dims, workload.config)
         x = workload.sample("cuda").requires_grad_(module.params.numel() == 0)
-        print(f"  {name:12}", end="")
-        y = timed(lambda module=module, x=x: module(x))
-        dy = torch.ones_like(y)
-        timed(lambda y=y, dy=dy: y.backward(dy))
-        print()
+        report(workload.name, module, x)
+    for field in map((FIELDS | OTHER_FIELDS).get, MODELS):
+        x = field.sample("cuda").requires_grad_(field.input_gradient)
+        report(field.name, field.build(tinyenc.torch), x)
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ def field_step(kind: str, field: Field, module: Any, points: torch.Tensor) -> St
 
     def train() -> None:
         module.params.grad = leaf.grad = None
-        # A view costs no kernel, and makes the input the result of an operation, as in a real model.
+        # A view costs no kernel, and makes the input an operation's result, as in a real model.
         module(leaf.view_as(leaf) if field.input_gradient else leaf).backward(dy)
 
     def eikonal_gradient(y: torch.Tensor, normal: torch.Tensor) -> object:
@@ -64,6 +64,11 @@ def kernel_times(step: Step, n_calls: int = 5) -> dict[str, float]:
             step()
         torch.cuda.synchronize()
     return {each.key: each.device_time_total / n_calls for each in profile.key_averages()}
+
+
+def describe_kernels(step: Step) -> str:
+    times = kernel_times(step).items()
+    return ", ".join(f"{key.removeprefix('tinyenc_')[:28]} {us:.0f}" for key, us in times if us > 2)
 
 
 def measure(field: Field) -> Iterator[tuple[dict[str, Any], Step]]:
@@ -106,10 +111,5 @@ def run(fields: list[Field], shows_kernels: bool) -> list[dict[str, Any]]:
                 print(f"geometric mean of {len(ratios)}, {kind}, {key[:-3]}: {mean:.2f}x")
     # The profiler slows every later launch, so it comes last.
     for row, step in zip(rows, steps, strict=False):
-        kernels = [
-            f"{name.removeprefix('tinyenc_')[:28]} {us:.0f}"
-            for name, us in kernel_times(step).items()
-            if us >= 3
-        ]
-        print(f"{row['workload']} {row['step']}: {', '.join(kernels)}")
+        print(f"{row['workload']} {row['step']}: {describe_kernels(step)}")
     return rows

@@ -5,17 +5,15 @@ python benchmarks/step.py [--kernels] [WORKLOAD ...]
 
 import argparse
 import functools
-import json
 import statistics
-from pathlib import Path
 
 import torch
 
 import tinyenc.torch as tcnn
-from gpu import N_CALLS, Step, replay_us, time_us
-from workloads import RECORDED, Workload
+from gpu import Step, replay_us, time_us
+from models_gpu import describe_kernels
+from workloads import FIELDS, RECORDED
 
-FIELDS = json.loads(Path(__file__).with_name("fields.json").read_text())
 TRAINING = {
     "loss": {"otype": "L2"},
     "optimizer": {"otype": "Adam", "learning_rate": 1e-3, "beta2": 0.99, "epsilon": 1e-15},
@@ -24,30 +22,15 @@ TRAINING = {
 
 def make_step(name: str) -> tuple[tcnn.Trainer, Step]:
     field = FIELDS[name]
-    n_inputs, n_outputs, n_points = (
-        field[key] for key in ("n_input_dims", "n_output_dims", "n_points")
-    )
-    config = {"encoding": field["encoding"], "network": field["network"], **TRAINING}
-    trainer = tcnn.Trainer(n_inputs, n_outputs, config, device="cuda")
-    x = Workload(name, n_inputs, config, n_points, field["points"]).sample("cuda")
-    target = torch.rand(n_points, n_outputs, device="cuda")
+    config = {"encoding": field.encoding, "network": field.network, **TRAINING}
+    trainer = tcnn.Trainer(field.n_input_dims, field.n_output_dims, config, device="cuda")
+    x = field.sample("cuda")
+    target = torch.rand(field.n_points, field.n_output_dims, device="cuda")
     return trainer, functools.partial(trainer.step, x, target)
 
 
-def kernel_times(step: Step) -> str:
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-        for _ in range(N_CALLS):
-            step()
-        torch.cuda.synchronize()
-    return ", ".join(
-        f"{event.key.removeprefix('tinyenc_')} {event.device_time_total / N_CALLS:.0f}"
-        for event in profile.key_averages()
-        if event.device_time_total > 0
-    )
-
-
 def main() -> None:
-    names = [name for name, field in FIELDS.items() if "step" in field["baseline_us"]]
+    names = [name for name, field in FIELDS.items() if "step" in field.baseline_us]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", metavar="WORKLOAD", help=", ".join(names))
     parser.add_argument("--kernels", action="store_true", help="also time each kernel")
@@ -63,7 +46,7 @@ def main() -> None:
         eager, replayed = time_us(step), replay_us(lambda step=step: step)
         if trainer.n_skipped_steps:
             raise SystemExit(f"{name}: skipped steps would make the time meaningless")
-        baseline = FIELDS[name]["baseline_us"]["step"]
+        baseline = FIELDS[name].baseline_us["step"]
         ratios.append(baseline / eager)
         print(f"{name:<10} {eager:7.0f} {replayed:7.0f} {baseline:9.0f} {ratios[-1]:6.2f}")
     print(f"geometric mean {statistics.geometric_mean(ratios):.2f}, lowest {min(ratios):.2f}")
@@ -71,7 +54,7 @@ def main() -> None:
     for name in chosen if arguments.kernels else ():
         _, step = make_step(name)
         time_us(step)
-        print(f"{name}: {kernel_times(step)}")
+        print(f"{name}: {describe_kernels(step)}")
 
 
 if __name__ == "__main__":
