@@ -1,4 +1,4 @@
-"""Every encoding and network as plain float64 PyTorch, written to be read. It shares no code with tinyenc.
+"""Every encoding and network as plain float64 PyTorch, sharing no code with tinyenc.
 
     enc = reference.build(3, {"otype": "HashGrid"})
     y = enc(x, params)  # CPU tensors; autograd and torch.func give every derivative
