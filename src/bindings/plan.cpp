@@ -5,6 +5,7 @@
 
 #include "bindings/bindings.h"
 #include "core/leaf_facts.h"
+#include "cuda/jit/embedded.h"
 #include "tinyenc/model.h"
 
 namespace tinyenc::bindings {
@@ -28,7 +29,8 @@ py::dict describe(const TableLeaf& leaf) {
   return py::dict("settings"_a = by_name(facts.settings), "levels"_a = levels,
                   "offsets"_a = offsets, "n_inputs"_a = leaf.n_inputs,
                   "n_features"_a = leaf.n_features, "n_corners"_a = leaf.n_corners,
-                  "detail"_a = details[static_cast<int>(leaf.lod)]);
+                  "detail"_a = details[static_cast<int>(leaf.lod)],
+                  "level_words"_a = leaf.level_constants);
 }
 
 py::dict describe(const FixedLeaf& leaf) {
@@ -42,6 +44,7 @@ py::dict describe(const FixedLeaf& leaf) {
 py::dict placed(const auto& leaf) {
   py::dict description = describe(leaf);
   description["math"] = name_of(leaf.math);
+  description["words"] = leaf.settings;
   description["first_input"] = leaf.first_input;
   description["first_output"] = leaf.first_output;
   return description;
@@ -66,6 +69,11 @@ py::dict describe(const Plan& plan) {
 void bind_plan(py::module_& module) {
   module.def("plan",
              [](const Model& model) { return describe(Description::of(model.encoding()).plan); });
+  module.def("embedded_files", [] {
+    py::dict texts;
+    for (const cuda::EmbeddedFile& file : cuda::embedded_files()) texts[file.name] = file.text;
+    return texts;
+  });
 }
 
 }  // namespace tinyenc::bindings
