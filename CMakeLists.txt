@@ -60,7 +60,9 @@ file(GLOB factory_sources CONFIGURE_DEPENDS src/config/*.cpp src/encodings/*.cpp
      src/losses/*.cpp src/optimizers/*.cpp)
 file(GLOB runtime_sources CONFIGURE_DEPENDS src/api/*.cpp src/core/*.cpp src/cpu/*.cpp src/cuda/*.cpp
      src/cuda/jit/*.cpp src/cuda/launch/*.cpp)
-add_library(tinyenc STATIC ${factory_sources} ${runtime_sources} ${generated}/embedded.cpp)
+file(GLOB file_sources CONFIGURE_DEPENDS src/checkpoint/*.cpp src/files/*.cpp src/platform/*.cpp)
+add_library(tinyenc STATIC ${factory_sources} ${runtime_sources} ${file_sources}
+            ${generated}/embedded.cpp)
 target_compile_features(tinyenc PUBLIC cxx_std_20)
 target_include_directories(tinyenc PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                            PRIVATE src ${generated})
@@ -109,5 +111,6 @@ else()
 endif()
 set(cold_training_sources src/api/loss.cpp src/api/optimizer.cpp src/api/trainer.cpp
     src/api/trainer_config.cpp)
-set_source_files_properties(${cold_training_sources} ${factory_sources} ${binding_sources}
-                            PROPERTIES COMPILE_OPTIONS ${cold_level})
+list(FILTER file_sources EXCLUDE REGEX "/crc32\\.cpp$")
+set_source_files_properties(${cold_training_sources} ${factory_sources} ${file_sources}
+                            ${binding_sources} PROPERTIES COMPILE_OPTIONS ${cold_level})

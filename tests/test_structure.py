@@ -11,6 +11,8 @@ ROOT = Path(__file__).parent.parent
 
 # What each folder of src/ may include, besides itself and the headers of include/tinyenc/.
 BELOW = {
+    "platform": set(),
+    "files": {"platform"},
     "core": set(),
     "config": {"core"},
     "encodings": {"config"},
@@ -18,9 +20,10 @@ BELOW = {
     "losses": {"config"},
     "optimizers": {"config"},
     "cpu": {"core"},
-    "cuda": {"core"},
+    "cuda": {"core", "files"},
     "api": {"config", "core", "cpu", "cuda"},
-    "bindings": {"api", "config", "core", "cpu", "cuda"},
+    "checkpoint": {"api", "config", "core", "files", "platform"},
+    "bindings": {"api", "checkpoint", "config", "core", "cpu", "cuda", "files"},
 }
 
 

@@ -1,6 +1,7 @@
 """The C++ core. Arrays cross as addresses, which the caller keeps alive and in range."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeAlias
 
 __version__: str
@@ -260,3 +261,9 @@ def build_trainer(
 def compile_training_kernels(
     loss: Loss, optimizer: Optimizer, architecture: int, /
 ) -> list[str]: ...
+
+class Replacement:
+    def open(self, paths: list[str], /) -> list[Path]:
+        """Makes a temporary file for each path."""
+    def commit(self) -> None: ...
+    def close(self) -> None: ...

@@ -4,6 +4,7 @@
 
 namespace tinyenc::bindings {
 
+void bind_checkpoint(pybind11::module_& module);
 void bind_config(pybind11::module_& module);
 void bind_model(pybind11::module_& module);
 void bind_devices(pybind11::module_& module);

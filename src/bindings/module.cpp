@@ -6,6 +6,7 @@
 PYBIND11_MODULE(_core, module) {
   module.attr("__version__") = TINYENC_VERSION;
   tinyenc::bindings::bind_model(module);
+  tinyenc::bindings::bind_checkpoint(module);
   tinyenc::bindings::bind_config(module);
   tinyenc::bindings::bind_convolution(module);
   tinyenc::bindings::bind_devices(module);

@@ -4,11 +4,11 @@
 #include <cstdlib>
 #include <fstream>
 #include <optional>
-#include <random>
 #include <sstream>
 
 #include "core/log.h"
 #include "cuda/jit/embedded.h"
+#include "files/replacement.h"
 
 namespace tinyenc::cuda {
 namespace {
@@ -44,17 +44,17 @@ std::optional<std::string> read_entry(const fs::path& path, std::uint64_t key) {
 }
 
 bool write_entry(const fs::path& path, std::uint64_t key, const std::string& image) {
-  std::error_code error;
-  fs::create_directories(path.parent_path(), error);
-  fs::path temporary = path;
-  temporary += ".partial" + std::to_string(std::random_device()());
-  std::ofstream file(temporary, std::ios::binary);
-  file << std::to_string(hash(image, key)) << '\n' << image;
-  file.close();
-  if (file) fs::rename(temporary, path, error);
-  if (file && !error) return true;
-  fs::remove(temporary, error);
-  return false;
+  try {
+    fs::create_directories(path.parent_path());
+    files::Replacement replacement({path});
+    std::ofstream file(replacement.temporary(), std::ios::binary);
+    file << std::to_string(hash(image, key)) << '\n' << image;
+    file.close();
+    if (file) replacement.commit();
+    return bool(file);
+  } catch (const fs::filesystem_error&) {
+    return false;
+  }
 }
 
 }  // namespace
