@@ -1,6 +1,7 @@
 """The C++ core. Arrays cross as addresses, which the caller keeps alive and in range."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeAlias
 
 __version__: str
@@ -136,6 +137,7 @@ def canonicalize(
 def implied_input_dims(config: object, guess: int, /) -> int: ...
 def describe_family(family: str, /) -> str: ...
 def plan(encoding: Model, /) -> dict[str, Any]: ...
+def embedded_files() -> dict[str, str]: ...
 def fill_patches(
     filter: _Filter,
     # centres, extents, neighbours, point importance, edge importance, offset, importance sums
@@ -259,3 +261,9 @@ def build_trainer(
 def compile_training_kernels(
     loss: Loss, optimizer: Optimizer, architecture: int, /
 ) -> list[str]: ...
+
+class Replacement:
+    def open(self, paths: list[str], /) -> list[Path]:
+        """Makes a temporary file for each path."""
+    def commit(self) -> None: ...
+    def close(self) -> None: ...
