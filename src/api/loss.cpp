@@ -28,7 +28,7 @@ LossOperands Loss::operands(ConstView prediction, ConstView target, ConstView pd
   if (const std::string objection = objection_to(n_outputs); !objection.empty()) {
     throw std::invalid_argument(objection);
   }
-  return {kind_, prediction, target, pdf, gradient};
+  return {kind_, prediction, target, pdf, gradient, weight_of_term(target)};
 }
 
 void Loss::evaluate(const LossOperands& operands, float* sums, TrainingBackend& backend) {

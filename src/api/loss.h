@@ -12,8 +12,7 @@ class Loss {
   Loss(const config::Value& config, config::Report& report);
 
   const config::Value& canonical() const { return canonical_; }
-  /// Whether the gradient may be written over the prediction.
-  bool works_in_place() const { return kind_ != math::LossKind::RelativeL2Luminance; }
+  math::LossKind kind() const { return kind_; }
   /// Why the loss cannot take this many outputs; empty if it can.
   std::string objection_to(std::int64_t n_outputs) const;
 

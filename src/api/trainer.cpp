@@ -48,7 +48,7 @@ struct Trainer::Run {
 
   Buffer gradient{device}, half_params{device}, inference_copy{device};
   bool is_gradient_clear = false, is_half_copy_current = false;
-  Buffer outputs{device}, output_gradient{device}, tape{device}, workspace{device};
+  Buffer outputs{device}, workspace{device};
   Uploader uploader{device};
   SkipNotice skip_notice{device};
 
@@ -103,34 +103,30 @@ struct Trainer::Run {
   }
 
   /// Returns the partial sums of the loss.
-  std::span<const float> add_gradient(const Batch& batch, float* into, const Call& given,
-                                      TrainingBackend& backend) {
+  std::span<const float> add_gradient(const Batch& batch, float* into, const Call& given) {
     const Model& model = config.model;
     const std::int64_t n_points = batch.x.n_points, n_outputs = model.n_output_dims();
     if (n_points <= 0) refuse("x", "at least one point", "none");
     check_float32("x", batch.x, n_points, model.n_input_dims());
     check_float32("target", batch.target, n_points, n_outputs);
     if (batch.pdf) check_float32("pdf", *batch.pdf, n_points, n_outputs);
-    Call call = own(given);
+    const Call call = own(given);
     std::array<ConstView, 3> views = {batch.x, batch.target, batch.pdf.value_or(ConstView{})};
     if (given.device != device) uploader.upload(views, call.stream);
     const auto& [x, target, pdf] = views;
 
-    if (const TapeLayout layout = model.tape_layout(DType::Float32, call); layout.width > 0) {
-      call.tape = dense(tape, layout.dtype, n_points, layout.width);
-    }
-    const View y = dense(outputs, DType::Float32, n_points, n_outputs);
-    const View dy = config.loss.works_in_place()
-                        ? y
-                        : dense(output_gradient, DType::Float32, n_points, n_outputs);
     Params values = params_for(n_points, call);
-    evaluate(forward_request(x, values, y), call);
-    float* const terms = sums.data() + 1;
-    const int n_terms = backend.loss(config.loss.operands(y, target, pdf, dy), terms);
     values.gradient = into;
     values.mode = GradientMode::Accumulate;
-    evaluate({Operation::Backward, x, values, {}, dy}, call);
-    return {terms, static_cast<std::size_t>(n_terms)};
+    float* const terms = sums.data() + 1;
+    clear_bytes(terms, bytes_of(max_partial_sums), call);
+    evaluate({.operation = Operation::Backward,
+              .x = x,
+              .params = values,
+              .dy = target,
+              .loss = OwnLoss{config.loss.kind(), pdf, weight_of_term(target), terms}},
+             call);
+    return {terms, max_partial_sums};
   }
 
   void apply_gradient(float* from, std::span<const float> loss_terms, float* loss,
@@ -236,8 +232,7 @@ void Trainer::step(const Batch& batch, const Call& call, float* loss) {
   // The optimizer leaves the gradient clear, unless this is the first step or the last one threw.
   if (!std::exchange(run_->is_gradient_clear, false)) clear_bytes(gradient, n_bytes, own);
   with_training_backend(own, [&](TrainingBackend& backend) {
-    run_->apply_gradient(gradient, run_->add_gradient(batch, gradient, call, backend), loss,
-                         backend);
+    run_->apply_gradient(gradient, run_->add_gradient(batch, gradient, call), loss, backend);
   });
   run_->is_gradient_clear = true;
 }
@@ -245,7 +240,7 @@ void Trainer::step(const Batch& batch, const Call& call, float* loss) {
 void Trainer::add_gradient(const Batch& batch, float* gradient, float* loss, const Call& call) {
   check_address("loss", loss, DType::Float32);
   with_training_backend(run_->own(call), [&](TrainingBackend& backend) {
-    const std::span<const float> terms = run_->add_gradient(batch, gradient, call, backend);
+    const std::span<const float> terms = run_->add_gradient(batch, gradient, call);
     backend.sum(terms.data(), static_cast<int>(terms.size()), loss);
   });
 }

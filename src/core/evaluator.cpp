@@ -51,6 +51,7 @@ std::int64_t chunk_size(const Network& network, const Request& request, DType dt
 Request rows(Request request, std::int64_t first, std::int64_t count) {
   request.x = rows(request.x, first, count);
   request.dy = rows(request.dy, first, count);
+  if (request.loss) request.loss->pdf = rows(request.loss->pdf, first, count);
   for (auto* view : {&request.y, &request.dx}) {
     if (*view) **view = rows(**view, first, count);
   }
@@ -167,6 +168,7 @@ class ModelEvaluator {
                    .y = request.y.value_or(View{})};
     if (request.wants_gradients()) {
       job.dy = {request.dy, request.direction.dy.value_or(ConstView{})};
+      job.loss = request.loss;
       if (params.mode != GradientMode::Ignore) job.gradient = params.gradient;
     }
     return job;

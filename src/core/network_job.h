@@ -3,6 +3,7 @@
 
 #include "core/network.h"
 #include "core/operands.h"
+#include "core/training_backend.h"
 
 namespace tinyenc {
 
@@ -37,6 +38,7 @@ struct NetworkJob {
 
   View y = {};
   WithTangent<ConstView> dy = {};
+  std::optional<OwnLoss> loss = {};
   void* gradient = nullptr;  ///< the network's parameters' gradient, which is added to
   WithTangent<View> dfeatures = {};
 

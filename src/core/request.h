@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/training_backend.h"
 #include "tinyenc/encoding.h"
 
 namespace tinyenc {
@@ -13,6 +14,7 @@ struct Request {
   ConstView dy = {};
   std::optional<View> y = {};  ///< the output, or its derivative along `direction`
   std::optional<View> dx = {};
+  std::optional<OwnLoss> loss = {};  ///< only for the backward pass of a model with a network
 
   bool is_directed() const {
     return operation == Operation::Jvp || operation == Operation::DoubleBackward;

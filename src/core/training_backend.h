@@ -11,14 +11,30 @@ namespace tinyenc {
 /// alone, so it has the same bits on every run.
 inline constexpr int max_partial_sums = 1024;
 
+/// What each term is multiplied by to make a loss the mean over a whole batch.
+inline float weight_of_term(ConstView target) {
+  return float(1 / (double(target.n_points) * double(target.n_features)));
+}
+
 struct LossOperands {
   math::LossKind kind;
   ConstView prediction, target;
   ConstView pdf;  ///< its data is null if there is none
   View gradient;  ///< may be the prediction itself, unless the loss is RelativeL2Luminance
+  float weight;
+};
 
-  /// What each term is multiplied by to make the loss a mean.
-  float weight() const { return float(1 / (double(target.n_points) * double(target.n_features))); }
+/// A loss that a backward pass takes of the output that it computes anyway, so that no forward pass
+/// need come first. That pass's `dy` is then the float32 target.
+struct OwnLoss {
+  math::LossKind kind;
+  ConstView pdf;
+  float weight;
+  float* partial_sums;  ///< `max_partial_sums` values, which are added to
+
+  LossOperands operands(ConstView prediction, ConstView target, View gradient) const {
+    return {kind, prediction, target, pdf, gradient, weight};
+  }
 };
 
 class TrainingBackend {

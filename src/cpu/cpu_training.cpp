@@ -37,23 +37,25 @@ float& at(ConstView view, std::int64_t point, std::int64_t column) {
 
 }  // namespace
 
-int CpuTraining::loss(const LossOperands& operands, float* partial_sums) {
+double loss_of_point(const LossOperands& operands, std::int64_t point) {
   const int n_outputs = static_cast<int>(operands.target.n_features);
-  const float weight = operands.weight();
-  return sum_in_runs(operands.target.n_points, n_threads_, partial_sums, [=](std::int64_t point) {
-    const auto output = [&](int k) { return at(operands.prediction, point, k); };
-    const bool needs_luminance = operands.kind == math::LossKind::RelativeL2Luminance;
-    const float luminance = needs_luminance ? math::luminance(n_outputs, output) : 0;
-    double sum = 0;
-    for (int k = 0; k < n_outputs; ++k) {
-      const float density = operands.pdf.data ? at(operands.pdf, point, k) : 1;
-      const auto [value, slope] = math::loss_term(
-          operands.kind, output(k), at(operands.target, point, k), density, luminance);
-      at(operands.gradient, point, k) = slope * (weight / density);
-      sum += value * (weight / density);
-    }
-    return sum;
-  });
+  const auto output = [&](int k) { return at(operands.prediction, point, k); };
+  const bool needs_luminance = operands.kind == math::LossKind::RelativeL2Luminance;
+  const float luminance = needs_luminance ? math::luminance(n_outputs, output) : 0;
+  double sum = 0;
+  for (int k = 0; k < n_outputs; ++k) {
+    const float density = operands.pdf.data ? at(operands.pdf, point, k) : 1;
+    const auto [value, slope] = math::loss_term(operands.kind, output(k),
+                                                at(operands.target, point, k), density, luminance);
+    at(operands.gradient, point, k) = slope * (operands.weight / density);
+    sum += value * (operands.weight / density);
+  }
+  return sum;
+}
+
+int CpuTraining::loss(const LossOperands& operands, float* partial_sums) {
+  return sum_in_runs(operands.target.n_points, n_threads_, partial_sums,
+                     [&](std::int64_t point) { return loss_of_point(operands, point); });
 }
 
 void CpuTraining::sum(const float* partial_sums, int count, float* total) {

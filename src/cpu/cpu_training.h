@@ -4,6 +4,9 @@
 
 namespace tinyenc::cpu {
 
+/// Writes one point's gradient, and returns its share of the loss.
+double loss_of_point(const LossOperands& operands, std::int64_t point);
+
 class CpuTraining final : public TrainingBackend {
  public:
   explicit CpuTraining(int n_threads) : n_threads_(n_threads) {}

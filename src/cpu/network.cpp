@@ -4,6 +4,7 @@
 
 #include "core/integers.h"
 #include "cpu/cpu_backend.h"
+#include "cpu/cpu_training.h"
 #include "cpu/paths.h"
 #include "cpu/thread_pool.h"
 
@@ -68,7 +69,7 @@ class NetworkPass {
     const auto n_params = static_cast<std::int64_t>(network_.n_params);
     const std::int64_t n_blocks = divide_up(job.n_points, block_size);
     const std::int64_t most_slices =
-        job.gradient ? std::clamp<std::int64_t>((1 << 23) / n_params, 4, 128) : 1024;
+        job.gradient ? std::clamp<std::int64_t>((1 << 23) / n_params, 4, 128) : max_partial_sums;
     const std::int64_t fewest_blocks = divide_up(1 << 15, n_params);
     slice_size_ = block_size * std::max(fewest_blocks, divide_up(n_blocks, most_slices));
     n_slices_ = divide_up(job.n_points, slice_size_);
@@ -174,11 +175,21 @@ class NetworkPass {
       if (has_bias(l)) fill_with_zeros(sums[l].bias);
     }
     const std::int64_t end = std::min(job_.n_points, (slice + 1) * slice_size_);
+    double loss = 0;
     for (std::int64_t first = slice * slice_size_; first < end; first += block_size) {
       const std::int64_t count = std::min<std::int64_t>(block_size, end - first);
       forward(first, count, buffers);
-      if (job_.is_backward()) backward(first, count, buffers, sums);
+      if (!job_.is_backward()) continue;
+      const Block gradient =
+          gradient_of(network_.n_layers() - 1, network_.n_outputs, count, buffers);
+      if (job_.loss) {
+        loss += take_loss(first, buffers.activations.back().value, gradient.value);
+      } else {
+        load(job_.dy, first, gradient);
+      }
+      backward(first, gradient, buffers, sums);
     }
+    if (job_.loss) job_.loss->partial_sums[slice] += static_cast<float>(loss);
   }
 
   /// c = a b for dual numbers, or c += a b.
@@ -220,7 +231,7 @@ class NetworkPass {
     std::int64_t kept_column = 0;
     for (int l = 0; l < network_.n_layers(); ++l) {
       const bool is_last = l + 1 == network_.n_layers();
-      if (is_last && !job_.y.data && activation(l) == Activation::None) return;
+      if (is_last && !job_.y.data && !job_.loss && activation(l) == Activation::None) return;
       const Block output = first_rows(buffers.activations[l + 1], count);
       View kept = {};
       if (job_.kept.data && is_kept(network_, l)) {
@@ -243,21 +254,33 @@ class NetworkPass {
                 false);
   }
 
-  void backward(std::int64_t first, std::int64_t count, const Buffers& buffers,
+  /// Writes the gradient of a block's outputs, and returns their share of the loss.
+  double take_loss(std::int64_t first, ConstView outputs, View gradient) const {
+    const std::int64_t count = gradient.n_points;
+    LossOperands operands =
+        job_.loss->operands(outputs, rows(job_.dy.value, first, count), gradient);
+    operands.pdf = rows(operands.pdf, first, count);
+    double sum = 0;
+    for (std::int64_t point = 0; point < count; ++point) sum += loss_of_point(operands, point);
+    return sum;
+  }
+
+  /// The memory for the gradient of layer l's output. Two buffers take turns.
+  static Block gradient_of(int l, std::int64_t width, std::int64_t count, const Buffers& buffers) {
+    const auto& [value, tangent] = buffers.gradients[(l + 1) % 2];
+    return first_rows({columns(value, 0, width), columns(tangent, 0, width)}, count);
+  }
+
+  void backward(std::int64_t first, Block gradient, const Buffers& buffers,
                 const LayerValues* sums) const {
-    const auto gradient_of = [&](int l, std::int64_t width) -> Block {
-      const auto& [value, tangent] = buffers.gradients[(l + 1) % 2];
-      return first_rows({columns(value, 0, width), columns(tangent, 0, width)}, count);
-    };
-    Block gradient = gradient_of(network_.n_layers() - 1, network_.n_outputs);
-    load(job_.dy, first, gradient);
+    const std::int64_t count = gradient.value.n_points;
     for (int l = network_.n_layers() - 1; l >= 0; --l) {
       const bool is_curved = math::is_curved(activation(l));
       loops_.pull_back(activation(l), is_curved ? buffers.slopes[l] : buffers.activations[l + 1],
                        gradient);
       if (sums) add_to_sums(gradient, first_rows(buffers.activations[l], count), sums[l]);
       if (l == 0 && !job_.wants_input_gradient()) return;
-      const Block earlier = gradient_of(l - 1, network_.layers[l].n_inputs);
+      const Block earlier = gradient_of(l - 1, network_.layers[l].n_inputs, count, buffers);
       multiply(gradient, packed_[l].backward, earlier, false);
       gradient = earlier;
     }

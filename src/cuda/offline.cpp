@@ -28,6 +28,12 @@ std::vector<std::pair<std::string, std::string>> compile_kernels(
   const Params values{never_read, params_dtype, model.n_params()};
   compile({Operation::Forward, x, values, {}, {}, y});
   compile({Operation::Backward, x, params, {}, y, {}, x});
+  if (!model.layers().empty() && input_dtype == DType::Float32) {
+    const View target{never_read, DType::Float32, n_points, y.n_features};
+    const OwnLoss loss{math::LossKind::RelativeL2, target, 1, reinterpret_cast<float*>(never_read)};
+    compile(
+        {.operation = Operation::Backward, .x = x, .params = params, .dy = target, .loss = loss});
+  }
   // A direction in a network's parameters always takes the general kernels.
   const void* params_direction = model.layers().empty() ? never_read : nullptr;
   compile({Operation::DoubleBackward, x, params, {x, params_direction, y}, y, y, x});

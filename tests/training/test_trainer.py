@@ -55,6 +55,47 @@ def test_a_step_is_the_model_then_the_loss_then_the_optimizer(name, device):
     assert_close(trainer.predict(x), model.forward(x, trainer.inference_params), 1e-5)
 
 
+def assert_step_follows_its_parts(config, n_outputs, n_points, with_pdf, tolerance, **options):
+    """One step of plain descent shows the gradient that the trainer found."""
+    trainer = tinyenc.Trainer(2, n_outputs, config, **options)
+    model, params = trainer.model, trainer.params
+    x, target, pdf = np.split(
+        np.random.default_rng(0).random((n_points, 2 + 2 * n_outputs), np.float32),
+        [2, 2 + n_outputs],
+        axis=1,
+    )
+    target, pdf = target + 0.7, pdf + 0.5 if with_pdf else None
+    value, dy = tinyenc.create_loss(config["loss"])(model.forward(x, params), target, pdf=pdf)
+    assert float(trainer.step(x, target, pdf=pdf)) == pytest.approx(value, rel=tolerance)
+    assert_close(params - trainer.params, model.backward(x, params, dy).dparams, tolerance)
+
+
+DESCENT = {"otype": "SGD", "learning_rate": 1, "l2_reg": 0}
+POSITIVE = {"n_neurons": [16], "activation": "Tanh", "output_activation": "Sigmoid"}
+LOSSES = ["L2", "RelativeL2", "RelativeL2Luminance", "L1", "RelativeL1", "Mape", "Smape"]
+LOSSES += ["CrossEntropy", "Variance", "Huber", "LogL1"]
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_the_backward_pass_takes_every_loss(loss, device):
+    """Padded outputs and the points past a batch's end must add nothing, not even a NaN."""
+    config = config_with(DESCENT, loss, network=POSITIVE)
+    with_pdf, tolerance = LOSSES.index(loss) % 2, 1e-2 if device == "cuda" else 2e-4
+    assert_step_follows_its_parts(config, 3, 203, with_pdf, tolerance, device=device)
+
+
+@pytest.mark.parametrize(
+    ("widths", "n_outputs", "n_points"),
+    [([64, 64], 20, 1000), ([128] * 5, 1, 1000), ([300], 2, 1000), ([16], 1, 2**21 + 77)],
+    ids=["two blocks of outputs", "stages", "no fused kernel", "chunks"],
+)
+def test_the_backward_pass_takes_a_loss_in_any_shape(widths, n_outputs, n_points, device):
+    network = {"n_neurons": widths, "activation": "Tanh"}
+    config = config_with(DESCENT, "L2", encoding={"otype": "OneBlob", "n_bins": 8}, network=network)
+    tolerance = 1e-2 if device == "cuda" else 2e-4
+    assert_step_follows_its_parts(config, n_outputs, n_points, True, tolerance, device=device)
+
+
 @pytest.mark.parametrize("poisoned", ["x", "target", "pdf"])
 @pytest.mark.parametrize("loss", ["L2", "L1"])
 def test_a_step_that_is_not_finite_changes_nothing(poisoned, loss, device, caplog):

@@ -68,6 +68,9 @@ struct NetworkArguments {
 struct FusedArguments : NetworkArguments {
   void *matrices, *biases;  ///< those of the kernel's first layer
   Matrix x, dx;             ///< of a fused encoding
+  /// With a loss of the kernel's own, `dy[0]` is the target and `dy[1]` the density.
+  float* loss_sums = nullptr;
+  float loss_weight = 0;
 };
 
 /// The constants of one layer of a fused kernel.

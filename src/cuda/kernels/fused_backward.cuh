@@ -2,6 +2,7 @@
 // again, and keeps each matrix's gradient in float32 registers until the block has no points left.
 #pragma once
 
+#include "cuda/kernels/block_sum.cuh"
 #include "cuda/kernels/fused_layers.cuh"
 
 namespace tinyenc::cuda {
@@ -85,10 +86,13 @@ struct FusedBackward : FusedLayers<C> {
       pull_back_from<0>(input, slopes, sums);
     });
     if constexpr (C::wants_gradient) add_sums(sums);
+    if constexpr (C::loss >= 0) add_loss();
   }
 
  private:
   static constexpr int last = C::n_layers - 1, n_outputs = C::layers[last].n_outputs;
+
+  mutable float own_loss = 0;  ///< the sum of this thread's terms
 
   static TINYENC_FN void wait_for_tiles() {
     C::warps_share_points ? __syncthreads() : __syncwarp();
@@ -119,10 +123,48 @@ struct FusedBackward : FusedLayers<C> {
     }
   }
 
+  /// The loss's gradient before the last activation, whose input is z.
+  TINYENC_FN Block<float> loss_gradient(const Place& place, const Block<float>& z) const {
+    const auto targets = place.read<float, float>(fused.dy[0], n_outputs);
+    const auto densities = C::has_pdf ? place.read<float, float>(fused.dy[1], n_outputs) : targets;
+    Block<float> gradient = {};
+    TINYENC_UNROLL
+    for (int i = 0; i < 8; ++i) {
+      const int half = i / 4, j = i % 4;
+      if (place.first_feature + j >= n_outputs) continue;  // No lane has such an output.
+      const auto y = math::activate<Layers::template activation<last>>(z.at[half][j]);
+      const float density = C::has_pdf ? densities.at[half][j] : 1.f;
+      const auto term =
+          math::loss_term(math::LossKind(C::loss), y.value, targets.at[half][j], density, 0.f);
+      const float weight = C::has_pdf ? fused.loss_weight / density : fused.loss_weight;
+      const bool exists = place.has_point(half) && place.feature() + j < n_outputs;
+      own_loss += exists ? term.value * weight : 0.f;
+      gradient.at[half][j] = exists ? term.slope * weight * fused.loss_scale * y.slope : 0.f;
+    }
+    return gradient;
+  }
+
+  /// The sum has a fixed order. The weights are done with, so it takes their memory.
+  TINYENC_FN void add_loss() const {
+    float* const of_warps = Layers::template shared_at<float>(0);
+    const float of_warp = sum_over_warp(own_loss);
+    __syncthreads();
+    if (lane_index() == 0) of_warps[warp] = of_warp;
+    __syncthreads();
+    const float sum = sum_over_warp(lane_index() < n_warps ? of_warps[lane_index()] : 0.f);
+    if (threadIdx.x == 0) fused.loss_sums[blockIdx.x] += sum;
+  }
+
   TINYENC_FN Outputs<last> upstream(Inputs<last>& input) const {
     constexpr int width = Layers::template out_width<last>;
     if constexpr (!C::ends_network) {
       return this->template read_rows<width>(fused.output_gradient, false);
+    } else if constexpr (C::loss >= 0) {
+      Outputs<last> gradient;
+      this->template multiply<last, false>(input, [&](int m, int n, const Block<float>& z) {
+        gradient.set(m, n, loss_gradient(this->place(m, n), z));
+      });
+      return gradient;
     } else {
       constexpr Activation kind = Layers::template activation<last>;
       Outputs<last> gradient;

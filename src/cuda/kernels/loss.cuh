@@ -42,7 +42,8 @@ TINYENC_FN void evaluate_loss(const LossArguments& arguments) {
     }
   }
   sum = sum_over_block<C::block_size>(sum);
-  if (threadIdx.x == 0) arguments.partial_sums[blockIdx.x] = sum;
+  float& partial_sum = arguments.partial_sums[blockIdx.x];
+  if (threadIdx.x == 0) partial_sum = arguments.adds_to_sums ? partial_sum + sum : sum;
 }
 
 }  // namespace tinyenc::cuda

@@ -16,6 +16,7 @@ struct LossArguments {
   long long size;  ///< points times outputs
   float weight;
   float* partial_sums;
+  bool adds_to_sums;
 };
 
 /// Each block writes the sum of `factor` times its share of the values.

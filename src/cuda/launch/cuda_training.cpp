@@ -43,15 +43,16 @@ bool moves_in_fours(const math::Segment& segment) {
 
 }  // namespace
 
-int CudaTraining::loss(const LossOperands& operands, float* partial_sums) {
-  const auto& [kind, prediction, target, pdf, gradient] = operands;
+int CudaTraining::loss(const LossOperands& operands, float* partial_sums, bool adds_to_sums) {
+  const auto& [kind, prediction, target, pdf, gradient, weight] = operands;
   const LossArguments arguments{matrix_of(prediction),
                                 matrix_of(target),
                                 matrix_of(pdf),
                                 matrix_of(gradient),
                                 target.n_points * target.n_features,
-                                operands.weight(),
-                                partial_sums};
+                                weight,
+                                partial_sums,
+                                adds_to_sums};
   const bool all_are_dense = is_dense(prediction) && is_dense(target) && is_dense(gradient) &&
                              (!pdf.data || is_dense(pdf));
   // Where the outputs need no telling apart, models of every width share a kernel.

@@ -1,4 +1,6 @@
 // The kernels that take a run of layers at once.
+#include <climits>
+
 #include "cuda/launch/network_pass.h"
 #include "cuda/launch/table_launch.h"
 
@@ -117,7 +119,9 @@ void NetworkPass::fused_forward(Stage stage, const FusedShape& shape) {
 
 void NetworkPass::fused_backward(Stage stage, const FusedShape& shape, const Pair& output_gradient,
                                  const Pair& input_gradient) {
-  const std::int64_t n_blocks = n_fused_blocks(shape);
+  const bool takes_loss = job_.loss && is_last(stage);
+  const std::int64_t n_blocks =
+      std::min<std::int64_t>(n_fused_blocks(shape), takes_loss ? max_partial_sums : INT_MAX);
   const auto all_of = [&](auto part) {
     return span_of((job_.*part)(stage.begin, job_.gradient, job_.real),
                    (job_.*part)(stage.end - 1, job_.gradient, job_.real));
@@ -136,6 +140,8 @@ void NetworkPass::fused_backward(Stage stage, const FusedShape& shape, const Pai
        {"input_activation",
         is_first ? Activation::None : network_.layers[stage.begin - 1].activation},
        {"input_slopes_column", is_first ? -1 : stages_.columns[stage.begin - 1].slopes},
+       {"loss", takes_loss ? static_cast<int>(job_.loss->kind) : -1},
+       {"has_pdf", takes_loss && job_.loss->pdf.data},
        {"warps_share_points", shape.warps_share_points},
        {"even_tile", shape.gradient_tiles[0]},
        {"odd_tile", shape.gradient_tiles[1]},
@@ -148,6 +154,11 @@ void NetworkPass::fused_backward(Stage stage, const FusedShape& shape, const Pai
   set_pair(arguments.output_gradient, output_gradient);
   set_pair(arguments.input_gradient, input_gradient);
   arguments.gradient = gradient.target();
+  if (takes_loss) {
+    arguments.dy[1] = array_of(job_.loss->pdf);
+    arguments.loss_sums = job_.loss->partial_sums;
+    arguments.loss_weight = job_.loss->weight;
+  }
   launcher_.launch(kernel, launch_shape(n_blocks, shape), &arguments);
   gradient.finish();
 }

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "core/integers.h"
+#include "cuda/launch/cuda_training.h"
 #include "cuda/launch/network_pass.h"
 
 namespace tinyenc::cuda {
@@ -26,6 +27,10 @@ bool divides_inputs(std::span<const FixedLeaf> leaves, std::int64_t n_inputs) {
     next += leaf.n_groups * leaf.group_inputs;
   }
   return next == n_inputs;
+}
+
+bool needs_other_outputs(math::LossKind kind) {
+  return kind == math::LossKind::RelativeL2Luminance;
 }
 
 DType network_dtype(DType real, DType asked, const DeviceLimits& limits) {
@@ -53,7 +58,33 @@ bool CudaBackend::fuses(const NetworkJob& job) const {
 }
 
 void CudaBackend::run_network(const NetworkJob& job, Scratch& scratch) {
-  NetworkPass(job, launcher_, deterministic_, scratch).run();
+  NetworkPass pass(job, launcher_, deterministic_, scratch);
+  if (!job.loss || pass.can_take_loss()) return pass.run();
+
+  // The loss is then a kernel of its own, between a forward and a backward pass.
+  const auto take_outputs = [&] {
+    return scratch.take(job.real, job.n_points, job.network.n_outputs);
+  };
+  const View y = take_outputs();
+  const View dy = needs_other_outputs(job.loss->kind) ? take_outputs() : y;
+  NetworkJob backward = job;
+  backward.loss = {};
+  backward.dy = {dy};
+  if (const auto width = kept_layout(job.network, job.real, job.dtype).width; width > 0) {
+    backward.kept = scratch.take(job.dtype, job.n_points, width);
+  }
+  NetworkJob forward = backward;
+  forward.y = y;
+  forward.dy = {};
+  {
+    const Scratch::Scope scope(scratch);
+    run_network(forward, scratch);
+  }
+  if (!scratch.is_measuring()) {
+    CudaTraining(launcher_).loss(job.loss->operands(y, job.dy.value, dy), job.loss->partial_sums,
+                                 true);
+  }
+  run_network(backward, scratch);
 }
 
 // The fused kernels have no room for a second copy of the weights, to hold their direction.
@@ -71,6 +102,10 @@ NetworkPass::NetworkPass(const NetworkJob& job, Launcher& launcher, bool determi
 bool NetworkPass::has_room_for_encoding() const {
   return shape_of(stages_.forward[0], false) &&
          (!job_.is_backward() || shape_of(stages_.backward[0], true));
+}
+
+bool NetworkPass::can_take_loss() const {
+  return stages_.backward.back().is_fused && !needs_other_outputs(job_.loss->kind);
 }
 
 void NetworkPass::run() {

@@ -16,6 +16,8 @@ class NetworkPass {
 
   /// Whether the stages that read the features can evaluate the job's encoding themselves.
   bool has_room_for_encoding() const;
+  /// Whether the kernel that ends the network can take the job's loss itself.
+  bool can_take_loss() const;
   void run();
 
  private:
