@@ -82,9 +82,6 @@ struct FusedLayer {
   int row_warps, column_warps;     ///< how backward divides the matrix's gradient
 };
 
-/// One step of a general product takes this many bytes of each row or column along the sum.
-inline constexpr int product_depth_bytes = 64;
-
 /// The product of `input` and `factor`. Here `kept` and `slopes` start at the layer's own columns.
 struct ProductArguments : NetworkArguments {
   Matrix factor[2] = {}, slopes[2] = {}, bias[2] = {};

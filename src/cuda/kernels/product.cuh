@@ -46,20 +46,23 @@ struct Product : NetworkEnds<C> {
   static constexpr int row_warps = C::block_size / warp_size / C::column_warps;
   static constexpr int tile_rows = row_warps * C::row_blocks * block_side;
   static constexpr int tile_columns = C::column_warps * C::column_blocks * block_side;
-  static constexpr int depth = product_depth_bytes / sizeof(T), per_copy = 16 / sizeof(T);
+  static constexpr int depth = C::depth_bytes / sizeof(T), per_copy = 16 / sizeof(T);
   static constexpr int b_orders = 1 + C::b_moves;
 
-  static constexpr bool uses_warpgroups = has_warpgroups && sizeof(T) == 2 && row_warps == 4;
+  static constexpr bool uses_warpgroups = has_warpgroups && C::in_panels && row_warps == 4;
 
   /// One step's parts of the two factors.
   static constexpr int a_rows = over_points ? depth : tile_rows,
                        b_rows = over_points ? depth : tile_columns;
   static constexpr int a_width = over_points ? tile_rows : depth,
                        b_width = over_points ? tile_columns : depth;
-  using LeftSlab = SharedTile<T, InRows<T, a_width>>;
-  using RightSlab = SharedTile<T, typename Choose<uses_warpgroups, InRows<T, b_width>,
-                                                  InSquares<b_width, over_points ? 8 : 16>>::Type>;
-  static constexpr int a_size = LeftSlab::offset(a_rows, 0), b_size = RightSlab::offset(b_rows, 0);
+  template <int n_rows, int width>
+  using Slab =
+      SharedTile<T, typename Choose<C::in_panels, InRows<T, width>, InPanels<n_rows>>::Type>;
+  using LeftSlab = Slab<a_rows, a_width>;
+  using RightSlab = Slab<b_rows, b_width>;
+  static constexpr int a_size = C::in_panels ? a_rows * a_width : LeftSlab::offset(a_rows, 0);
+  static constexpr int b_size = C::in_panels ? b_rows * b_width : RightSlab::offset(b_rows, 0);
 
   const ProductArguments& product;
   const u32 n_column_tiles = (product.n_columns + tile_columns - 1) / tile_columns;
@@ -174,7 +177,7 @@ struct Product : NetworkEnds<C> {
 
  private:
   static TINYENC_FN T* stage_start(int stage) {
-    extern __shared__ uint4 shared_memory[];
+    extern __shared__ __align__(1024) uint4 shared_memory[];
     return reinterpret_cast<T*>(shared_memory) + stage * (n_orders * a_size + b_orders * b_size);
   }
   static TINYENC_FN LeftSlab a_slab(int stage, int order) {
@@ -186,9 +189,9 @@ struct Product : NetworkEnds<C> {
 
   /// `first` and `count` are along the tile's side; `begin` and `end` along the sum. A thread keeps
   /// to one column, so its copies differ only by constants and by whole rows.
-  template <int n_rows, int width, bool shuffles, class Slab>
-  static TINYENC_FN void load_slab(Slab slab, const Matrix& from, i64 first, i64 count, i64 begin,
-                                   i64 end) {
+  template <int n_rows, int width, bool shuffles>
+  static TINYENC_FN void load_slab(Slab<n_rows, width> slab, const Matrix& from, i64 first,
+                                   i64 count, i64 begin, i64 end) {
     constexpr int copies_per_row = width / per_copy, row_step = C::block_size / copies_per_row;
     static_assert(row_step > 0 && (!shuffles || row_step % block_side == 0));
     const int row = threadIdx.x / copies_per_row, column = threadIdx.x % copies_per_row * per_copy;
@@ -201,7 +204,7 @@ struct Product : NetworkEnds<C> {
     TINYENC_UNROLL
     for (int i = 0; i < n_rows; i += row_step) {
       if (row_step > n_rows && row >= n_rows) break;
-      start_copy(row_step % 8 == 0 ? target + Slab::offset(i, 0) : slab.at(row + i, column),
+      start_copy(row_step % 8 == 0 ? target + slab.offset(i, 0) : slab.at(row + i, column),
                  source + i * from.point_stride, i < rows_left);
     }
   }

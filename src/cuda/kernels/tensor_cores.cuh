@@ -44,6 +44,7 @@ TINYENC_FN void multiply_add(Block<float>& sums, const Fragment& a, const Factor
 /// Rows that are an odd number of 16-byte words apart, so that any eight lie in different banks.
 template <class T, int width>
 struct InRows {
+  static constexpr bool is_swizzled = false;
   static constexpr int stride = width + 16 / sizeof(T);
   static TINYENC_FN constexpr int offset(u32 row, u32 column) { return row * stride + column; }
 };
@@ -52,9 +53,21 @@ struct InRows {
 /// lets a warp write a block with no two lanes in one bank.
 template <int width, int gap>
 struct InSquares {
+  static constexpr bool is_swizzled = false;
   static constexpr int square_stride = 64 + gap, band_stride = width / 8 * square_stride;
   static TINYENC_FN constexpr int offset(u32 row, u32 column) {
     return row / 8 * band_stride + column / 8 * square_stride + row % 8 * 8 + column % 8;
+  }
+};
+
+/// Panels of 64 columns of 16 bits, in which a row's eight words change places according to the
+/// row. Hopper's instructions undo this swizzle, and a line of global memory stays in one piece.
+/// A tile starts at a multiple of 1,024 bytes.
+template <int n_rows>
+struct InPanels {
+  static constexpr bool is_swizzled = true;
+  static TINYENC_FN constexpr int offset(u32 row, u32 column) {
+    return (column / 64 * n_rows + row) * 64 + (column % 64 ^ row % 8 * 8);
   }
 };
 
@@ -85,31 +98,38 @@ struct SharedTile : Layout {
   /// The left factor, from a tile whose rows are points and whose columns are summed over.
   TINYENC_FN Fragment left(int row, int column) const {
     const int lane = lane_index();
-    const uint4 r = load_quarters<false>(at(row, column) +
-                                         Layout::offset(point_of_row(lane % 16), lane / 16 * 8));
+    const uint4 r = load_quarters<false>(
+        within(row, column, Layout::offset(point_of_row(lane % 16), lane / 16 * 8)));
     return {{{r.x, r.z}, {r.y, r.w}}};
   }
 
   /// The left factor, from a tile whose rows are summed over.
   TINYENC_FN Fragment left_over_rows(int row, int column) const {
-    const uint4 r = load_quarters<true>(at(row, column) + across_then_down());
+    const uint4 r = load_quarters<true>(within(row, column, across_then_down()));
     return {{{r.x, r.z}, {r.y, r.w}}};
   }
 
   /// The right factor, from a tile whose columns are summed over.
   TINYENC_FN Factor right(int row, int column) const {
-    const uint4 r = load_quarters<false>(at(row, column) + across_then_down());
+    const uint4 r = load_quarters<false>(within(row, column, across_then_down()));
     return {{{r.x, r.y}, {r.z, r.w}}};
   }
 
   /// The right factor, from a tile whose rows are summed over.
   TINYENC_FN Factor right_over_rows(int row, int column) const {
     const int lane = lane_index();
-    const uint4 r = load_quarters<true>(at(row, column) + Layout::offset(lane % 16, lane / 16 * 8));
+    const uint4 r =
+        load_quarters<true>(within(row, column, Layout::offset(lane % 16, lane / 16 * 8)));
     return {{{r.x, r.y}, {r.z, r.w}}};
   }
 
  private:
+  /// What is at `offset` in the first block, but in the block that starts at (row, column).
+  TINYENC_FN T* within(int row, int column, int offset) const {
+    if constexpr (Layout::is_swizzled) return values + (Layout::offset(row, column) ^ offset);
+    return at(row, column) + offset;
+  }
+
   TINYENC_FN uint2* four_at(int row, int column) const {
     return reinterpret_cast<uint2*>(at(row, column) + Layout::offset(own_point(0), own_feature()));
   }

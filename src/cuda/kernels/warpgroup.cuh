@@ -13,12 +13,22 @@ inline constexpr bool has_warpgroups = true;
 inline constexpr bool has_warpgroups = false;
 #endif
 
+/// The bits of a tile's description that say how its squares of 8 x 8 values lie, in 16 bytes.
+template <bool over_rows, class Tile>
+TINYENC_FN constexpr u64 layout_bits() {
+  if constexpr (Tile::is_swizzled) {
+    constexpr u64 swizzles_128_bytes = u64(1) << 62, down = Tile::offset(8, 0) / 8;
+    return swizzles_128_bytes | 1 << 16 | down << 32;  // An instruction stays within one panel.
+  } else {
+    constexpr u64 across = Tile::square_stride / 8, down = Tile::band_stride / 8;
+    return over_rows ? down << 16 | across << 32 : across << 16 | down << 32;
+  }
+}
+
 /// How the instructions find the part of a tile that starts at a block.
 template <bool over_rows, class Tile>
 TINYENC_FN u64 describe(Tile tile, int row, int column) {
-  constexpr u64 across = Tile::square_stride / 8, down = Tile::band_stride / 8;  // in 16 bytes
-  constexpr u64 strides = over_rows ? down << 16 | across << 32 : across << 16 | down << 32;
-  return strides + (u32(__cvta_generic_to_shared(tile.values)) >> 4) +
+  return layout_bits<over_rows, Tile>() + (u32(__cvta_generic_to_shared(tile.values)) >> 4) +
          Tile::offset(row, column) / 8;
 }
 
@@ -27,9 +37,10 @@ TINYENC_FN u64 describe(Tile tile, int row, int column) {
       use(sums[n].at[0][2]), use(sums[n].at[0][3]), use(sums[n].at[1][2]), use(sums[n].at[1][3])
 #define TINYENC_NAMES_1 "%0, %1, %2, %3, %4, %5, %6, %7"
 #define TINYENC_NAMES_2 TINYENC_NAMES_1 ", %8, %9, %10, %11, %12, %13, %14, %15"
-#define TINYENC_NAMES_4                                                                           \
-  TINYENC_NAMES_2 ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, " \
-                  "%31"
+#define TINYENC_NAMES_4                                                               \
+  TINYENC_NAMES_2                                                                     \
+      ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, " \
+      "%31"
 #define TINYENC_SUMS_1(use) TINYENC_SUMS(use, 0)
 #define TINYENC_SUMS_2(use) TINYENC_SUMS_1(use), TINYENC_SUMS(use, 1)
 #define TINYENC_SUMS_4(use) TINYENC_SUMS_2(use), TINYENC_SUMS(use, 2), TINYENC_SUMS(use, 3)

@@ -9,6 +9,8 @@ namespace tinyenc::cuda {
 namespace {
 
 constexpr int n_warps = 4;
+/// How many steps' factors are in shared memory or on their way.
+constexpr int n_stages = 3;
 
 /// A warp's share of a tile, in blocks of 16 x 16. Its sums take half of its registers at most.
 struct WarpTile {
@@ -22,18 +24,19 @@ constexpr WarpTile largest_tiles[3][2] = {{{4, 4}, {2, 2}}, {{4, 2}, {2, 2}}, {{
 constexpr WarpTile largest_hopper_tiles[2] = {{2, 8}, {1, 8}};
 
 struct ProductShape {
-  int n_stages;  ///< how many steps' factors are in shared memory or on their way
+  bool in_panels;   ///< whether the factors are laid out for Hopper's instructions
+  int depth_bytes;  ///< how much of each factor's sum one step takes
   int column_warps;
   WarpTile own;
 
   ProductShape(const NetworkJob& job, std::int64_t n_rows, std::int64_t n_columns,
                const DeviceLimits& limits) {
-    const bool uses_warpgroups = limits.architecture == 90 && size_of(job.dtype) == 2;
-    n_stages = uses_warpgroups && !job.is_directed() ? 5 : 3;
-    column_warps = n_columns > 16 && !uses_warpgroups ? 2 : 1;
+    in_panels = limits.architecture == 90 && size_of(job.dtype) == 2 && n_columns > 32;
+    depth_bytes = in_panels ? 128 : 64;
+    column_warps = n_columns > 16 && !in_panels ? 2 : 1;
     WarpTile largest = largest_tiles[std::countr_zero(size_of(job.dtype)) - 1][job.is_directed()];
     largest.row_blocks = std::max(1, largest.row_blocks * column_warps / 2);
-    if (uses_warpgroups) largest = largest_hopper_tiles[job.is_directed()];
+    if (in_panels) largest = largest_hopper_tiles[job.is_directed()];
     const auto enough = [](std::int64_t count, int n_shares, int most) {
       return int(std::bit_ceil(
           std::uint64_t(std::min<std::int64_t>(divide_up(count, 16 * n_shares), most))));
@@ -49,11 +52,11 @@ struct ProductShape {
                     divide_up(arguments.n_columns, n_columns()));
   }
 
-  /// Padding takes 16 bytes a row, or a quarter of the values, whichever is more.
+  /// Rows are padded by 16 bytes, and panels not at all.
   unsigned shared_bytes(const NetworkJob& job, bool b_moves, bool over_points) const {
-    const int depth = product_depth_bytes / int(size_of(job.dtype));
+    const int depth = depth_bytes / int(size_of(job.dtype));
     const auto slab = [&](int side) {
-      return side * product_depth_bytes + 16 * (over_points ? std::max(depth, side) : side);
+      return side * depth_bytes + (in_panels ? 0 : 16 * (over_points ? depth : side));
     };
     return n_stages *
            ((1 + job.is_directed()) * slab(n_rows()) + (1 + b_moves) * slab(n_columns()));
@@ -64,6 +67,8 @@ struct ProductShape {
     constants.insert(constants.end(), {{"directed", job.is_directed()},
                                        {"b_moves", b_moves},
                                        {"n_stages", n_stages},
+                                       {"in_panels", in_panels},
+                                       {"depth_bytes", depth_bytes},
                                        {"column_warps", column_warps},
                                        {"row_blocks", own.row_blocks},
                                        {"column_blocks", own.column_blocks}});
@@ -160,7 +165,7 @@ void NetworkPass::matrix_gradient(const Pair& output_gradient, const Pair& input
   const unsigned n_tiles = shape.n_tiles(arguments);
   const std::int64_t most_shares =
       std::max<std::int64_t>(1, 2 * limits_.n_multiprocessors / n_tiles);
-  arguments.n_terms = round_up(divide_up(job_.n_points, most_shares), 32);
+  arguments.n_terms = round_up(divide_up(job_.n_points, most_shares), 64);
   const auto n_shares = static_cast<unsigned>(divide_up(job_.n_points, arguments.n_terms));
 
   const View flat{gradient.data, gradient.dtype, 1, gradient.n_points * gradient.n_features};
