@@ -1,41 +1,38 @@
-"""Draws the speed-ups that `speed.py --json` measured on a GPU: `chart.py RESULTS.json OUT.png`."""
+"""Draws the speed-ups of whole models on a GPU: `chart.py MODELS.json STEPS.json OUT.png`.
+
+The two files come from `models.py --json` and `step.py --json`.
+"""
 
 import json
 import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
-import numpy as np
 
-STEPS = ("infer", "train", "eikonal")
-COLOURS = {"float16": "#0072b2", "float32": "#e69f00"}
+TITLES = {"infer": "inference", "train": "forward and backward", "step": "a step of the trainer"}
 
 
 def draw(rows: list[dict], path: str) -> None:
-    names = list(dict.fromkeys(row["workload"] for row in rows))
+    names = list(dict.fromkeys(row["workload"] for row in rows if row["step"] in TITLES))
     figure, panels = plt.subplots(
-        1, len(STEPS), sharey=True, figsize=(10, 1 + 0.3 * len(names)), layout="constrained"
+        1, len(TITLES), sharey=True, figsize=(10, 1.2 + 0.27 * len(names)), layout="constrained"
     )
-    for panel, step in zip(panels, STEPS, strict=True):
-        for shift, (dtype, colour) in zip((-0.2, 0.2), COLOURS.items(), strict=True):
-            own = [row for row in rows if (row["step"], row["dtype"]) == (step, dtype)]
-            places = np.array([names.index(row["workload"]) for row in own]) + shift
-            eager, graph = ([r["baseline_us"] / r[k] for r in own] for k in ("us", "graph_us"))
-            panel.barh(places, eager, 0.38, color=colour, label=f"{dtype} output")
-            panel.plot(graph, places, "k|", markersize=7)
+    for panel, (step, title) in zip(panels, TITLES.items(), strict=True):
+        own = [row for row in rows if row["step"] == step]
+        places = [names.index(row["workload"]) for row in own]
+        bars = panel.barh(places, [row["recorded_us"] / row["us"] for row in own], color="#0072b2")
+        panel.bar_label(bars, fmt="%.1f", label_type="center", color="white")
         panel.axvline(1, color="black", linewidth=0.8)
-        panel.set(title=step, xlabel="tiny-cuda-nn's time over tinyenc's")
+        panel.set(title=title, xlabel="tiny-cuda-nn's time over tinyenc's")
         panel.spines[["top", "right"]].set_visible(False)
-    panels[0].plot([], [], "k|", label="tinyenc as a CUDA graph")
     panels[0].set_yticks(range(len(names)), names)
     panels[0].invert_yaxis()
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     figure.savefig(path, dpi=110)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 3:
+    if len(sys.argv) != 4:
         sys.exit(__doc__)
-    rows = json.loads(Path(sys.argv[1]).read_bytes())
-    # The host bounds a small batch, so its baseline from another machine says nothing.
-    draw([r for r in rows if r["baseline"] != "none" and r["workload"] != "ngp-small"], sys.argv[2])
+    draw(
+        [row for file in sys.argv[1:3] for row in json.loads(Path(file).read_bytes())], sys.argv[3]
+    )

@@ -1,11 +1,13 @@
 """Times one step of the trainer on a GPU, beside tiny-cuda-nn's C++ trainer.
 
-python benchmarks/step.py [--kernels] [WORKLOAD ...]
+python benchmarks/step.py [--kernels] [--json FILE] [WORKLOAD ...]
 """
 
 import argparse
 import functools
+import json
 import statistics
+from pathlib import Path
 
 import torch
 
@@ -34,10 +36,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", metavar="WORKLOAD", help=", ".join(names))
     parser.add_argument("--kernels", action="store_true", help="also time each kernel")
+    parser.add_argument("--json", type=Path, help="also write the results to this file")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(names):
         parser.error(f"unknown workloads: {', '.join(unknown)}")
-    chosen, ratios = arguments.names or names, []
+    chosen, ratios, rows = arguments.names or names, [], []
 
     print(f"Microseconds on {torch.cuda.get_device_name()}. The baseline is {RECORDED}.")
     print(f"{'workload':<10} {'step':>7} {'graph':>7} {'baseline':>9} {'ratio':>6}")
@@ -48,8 +51,12 @@ def main() -> None:
             raise SystemExit(f"{name}: skipped steps would make the time meaningless")
         baseline = FIELDS[name].baseline_us["step"]
         ratios.append(baseline / eager)
+        times = {"us": eager, "graph_us": replayed, "recorded_us": baseline}
+        rows.append({"workload": name, "step": "step", **times})
         print(f"{name:<10} {eager:7.0f} {replayed:7.0f} {baseline:9.0f} {ratios[-1]:6.2f}")
     print(f"geometric mean {statistics.geometric_mean(ratios):.2f}, lowest {min(ratios):.2f}")
+    if arguments.json:
+        arguments.json.write_text(json.dumps(rows, indent=1))
     # The profiler slows down every later launch, so it comes last.
     for name in chosen if arguments.kernels else ():
         _, step = make_step(name)
