@@ -45,6 +45,7 @@ class Trainer {
   ~Trainer();
 
   const Model& model() const;
+  const TrainerOptions& options() const;
   const std::vector<Diagnostic>& warnings() const;
 
   /// Takes one step. If its loss or its network's gradient is not finite, the step changes nothing
@@ -77,6 +78,9 @@ class Trainer {
   /// All that a run needs to go on, starting with "params". Writing these arrays, in this order,
   /// into a new trainer with the same config resumes the run.
   std::vector<StateArray> state() const;
+  /// Where one array of the state, or "inference_params", is on the trainer's device. It holds its
+  /// values once the call's stream has got this far, and until the next step or write.
+  const void* data(std::string_view name, const Call& call = {});
   /// Copies one array of the state, or "inference_params".
   void read(std::string_view name, std::span<std::byte> values, const Call& call = {});
   /// Writing "params" sets the inference parameters too.

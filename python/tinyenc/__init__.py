@@ -8,7 +8,7 @@ from tinyenc._core import __version__
 from tinyenc._devices import devices
 from tinyenc._encoding import Encoding, canonicalize, create
 from tinyenc._model import Model, create_model
-from tinyenc.checkpoint import load, load_model, read_metadata, save
+from tinyenc.checkpoint import load, load_field, load_model, read_metadata, save
 from tinyenc.checkpoint._errors import CheckpointError
 from tinyenc.config._diagnostics import ConfigError, ConfigWarning
 from tinyenc.config._files import read_config
@@ -29,6 +29,7 @@ __all__ = [
     "devices",
     "export",
     "load",
+    "load_field",
     "load_model",
     "read_config",
     "read_metadata",

@@ -181,12 +181,12 @@ struct Trainer::Run {
     return all;
   }
 
-  void* find(std::string_view name, std::size_t n_bytes) const {
+  void* find(std::string_view name, std::optional<std::size_t> n_bytes = {}) const {
     for (const auto& [array, data] : arrays()) {
       if (array.name != name) continue;
-      if (n_bytes == bytes_of(array.size)) return data;
+      if (!n_bytes || n_bytes == bytes_of(array.size)) return data;
       refuse(array.name.c_str(), std::to_string(bytes_of(array.size)) + " bytes",
-             std::to_string(n_bytes));
+             std::to_string(*n_bytes));
     }
     refuse("name", "an array of the trainer's state", std::string(name));
   }
@@ -223,6 +223,7 @@ Trainer& Trainer::operator=(Trainer&&) noexcept = default;
 Trainer::~Trainer() = default;
 
 const Model& Trainer::model() const { return run_->config.model; }
+const TrainerOptions& Trainer::options() const { return run_->options; }
 const std::vector<Diagnostic>& Trainer::warnings() const { return run_->config.warnings; }
 
 void Trainer::step(const Batch& batch, const Call& call, float* loss) {
@@ -297,6 +298,10 @@ std::vector<StateArray> Trainer::state() const {
   std::vector<StateArray> arrays;
   for (auto& [array, data] : run_->arrays()) arrays.push_back(std::move(array));
   return arrays;
+}
+
+const void* Trainer::data(std::string_view name, const Call& call) {
+  return name == "inference_params" ? run_->inference_params(run_->own(call)) : run_->find(name);
 }
 
 void Trainer::read(std::string_view name, std::span<std::byte> values, const Call& call) {

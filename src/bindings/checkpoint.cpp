@@ -1,7 +1,153 @@
+// Checkpoints. Python allocates the arrays, and the core judges and fills them.
 #include "bindings/files.h"
+#include "bindings/text.h"
+#include "checkpoint/contents.h"
+#include "checkpoint/description.h"
+#include "checkpoint/drafts.h"
+#include "checkpoint/formats.h"
 
 namespace tinyenc::bindings {
+namespace {
 
-void bind_checkpoint(py::module_& module) { bind_files(module); }
+using namespace checkpoint;
+using TensorTuple = std::tuple<std::string, std::vector<std::uint64_t>, Address>;
+using ModuleTuple = std::tuple<Model, TensorTuple, std::string>;
+using Tensors = std::map<std::string, TensorTuple>;
+
+void translate_rejection(std::exception_ptr thrown) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const CheckpointError& error) {
+    const py::object type = py::module_::import("tinyenc").attr("CheckpointError");
+    PyErr_SetObject(type.ptr(), to_python(error.what()).ptr());
+  }
+}
+
+TensorView tensor_of(const TensorTuple& tensor) {
+  const auto& [name, shape, address] = tensor;
+  std::size_t element = 0;
+  while (elements.at(element).name != name) ++element;
+  return {Element(element), shape, pointer(address)};
+}
+
+std::map<std::string, TensorView> tensors_of(const Tensors& tensors) {
+  std::map<std::string, TensorView> views;
+  for (const auto& [name, tensor] : tensors) views.emplace(name, tensor_of(tensor));
+  return views;
+}
+
+ModuleView module_of(const ModuleTuple& module) {
+  return {std::get<0>(module), tensor_of(std::get<1>(module)), std::get<2>(module)};
+}
+
+void write_field(const fs::path& path, const std::map<std::string, ModuleTuple>& modules,
+                 const Tensors& arrays, std::string_view metadata) {
+  std::map<std::string, ModuleView> views;
+  for (const auto& [name, module] : modules) views.emplace(name, module_of(module));
+  write(path, draft_of(views, tensors_of(arrays), metadata));
+}
+
+Shapes shapes_in(const Safetensors& file) {
+  Shapes shapes;
+  for (const auto& [name, entry] : file.entries()) shapes[name] = entry.shape;
+  return shapes;
+}
+
+void read_into(const Container& container, const std::map<std::string, Address>& addresses) {
+  std::map<std::string, std::byte*> places;
+  for (const auto& [name, address] : addresses) places[name] = pointer<std::byte>(address);
+  container.read(places);
+}
+
+py::object training_of(const Contents& contents) {
+  if (!contents.training) return py::none();
+  const StoredTraining& stored = *contents.training;
+  return py::make_tuple(stored.loss, stored.optimizer, name_of(stored.dtype), stored.counters);
+}
+
+void bind_readers(py::module_& module) {
+  module.def("format_of", [](std::string_view start) { return int(format_of(start)); });
+  module.def("require_file", require_file);
+  module.def(
+      "read_metadata", [](const fs::path& path) { return verified_metadata(Container(path)); },
+      WithoutGil());
+  module.def("check_state", check_state);
+  module.def("checkpoint_schema", description_schema);
+
+  py::class_<Safetensors>(module, "Safetensors")
+      .def(py::init<fs::path>())
+      .def_property_readonly("shapes", shapes_in)
+      .def_property_readonly("description", &Safetensors::description)
+      .def("dtype_of",
+           [](const Safetensors& self, const std::string& name, bool must_be_real) {
+             return facts_of(self.element_of(name, must_be_real)).name;
+           })
+      .def(
+          "read",
+          [](const Safetensors& self, const std::string& name, Address into) {
+            self.read(self.entries().at(name), pointer<std::byte>(into));
+          },
+          WithoutGil());
+
+  py::class_<Container>(module, "Container")
+      .def(py::init<fs::path>())
+      .def_property_readonly("tensors", &Container::tensors)
+      .def_property_readonly("kind",
+                             [](const Container& self) { return kind_of(self.description()); })
+      .def_property_readonly(
+          "metadata", [](const Container& self) { return self.description()["metadata"].text(); })
+      .def("check_members", [](const Container& self,
+                               std::string_view kind) { check_members(self.description(), kind); })
+      .def("require", [](const Container& self, const Shapes& shapes) { self.require(shapes); })
+      .def("read", read_into, WithoutGil())
+      .def("contents", contents_of, WithoutGil());
+
+  py::class_<StoredModel>(module, "StoredModel")
+      .def_readonly("name", &StoredModel::name)
+      .def_readonly("tensor", &StoredModel::tensor)
+      .def_property_readonly("model", [](const StoredModel& self) { return self.model; })
+      .def_readonly("metadata", &StoredModel::metadata)
+      .def_readonly("warning", &StoredModel::warning);
+
+  py::class_<Contents>(module, "StoredContents")
+      .def_readonly("is_field", &Contents::is_field)
+      .def_readonly("models", &Contents::models)
+      .def_property_readonly("training", training_of)
+      .def("choose", &Contents::choose)
+      .def("require_field", &Contents::require_field);
+}
+
+void bind_writers(py::module_& module) {
+  module.def(
+      "write_container",
+      [](const fs::path& path, const std::string& members, const Tensors& tensors) {
+        write(path, {members, tensors_of(tensors)});
+      },
+      WithoutGil());
+  module.def(
+      "write_model",
+      [](const fs::path& path, const ModuleTuple& model) {
+        write(path, draft_of(module_of(model)));
+      },
+      WithoutGil());
+  module.def("write_field", write_field, WithoutGil());
+  module.def(
+      "write_trainer",
+      [](const fs::path& path, Trainer& trainer, std::string_view metadata, const CallTuple& call) {
+        write(path, draft_of(trainer, metadata, call_of(call)));
+      },
+      WithoutGil());
+}
+
+}  // namespace
+
+void bind_checkpoint(py::module_& module) {
+  py::register_local_exception_translator(translate_rejection);
+  module.attr("BYTES_THAT_TELL_A_FORMAT") = bytes_that_tell_a_format;
+  module.attr("MAX_METADATA_DEPTH") = max_metadata_depth;
+  bind_files(module);
+  bind_readers(module);
+  bind_writers(module);
+}
 
 }  // namespace tinyenc::bindings

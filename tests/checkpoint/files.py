@@ -63,7 +63,10 @@ def redescribe(path, change):
     change(description)
     del description["crc32"]
     text = json.dumps(description, separators=(",", ":"))[1:]
-    label = f"\nparams {header['params']['dtype']} {header['params']['shape'][0]}\n"
-    checksum = zlib.crc32((text + label).encode() + data)
+    checksum = zlib.crc32(text.encode())
+    for name in sorted(header.keys() - {"__metadata__"}):
+        dtype, shape, (begin, end) = map(header[name].get, ("dtype", "shape", "data_offsets"))
+        label = f"\n{name} {dtype} {','.join(map(str, shape))}\n"
+        checksum = zlib.crc32(label.encode() + data[begin:end], checksum)
     header["__metadata__"]["tinyenc"] = f'{{"crc32":"{checksum:08x}",{text}'
     join(path, header, data)

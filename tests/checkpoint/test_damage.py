@@ -20,18 +20,14 @@ def test_every_truncation_says_that_the_file_is_cut(path):
             tinyenc.load(path)
 
 
-def test_every_flipped_bit_is_noticed_or_harmless(path):
-    encoding, params = save_small(path, np.float16, metadata={"step": 5})
+def test_every_flipped_bit_is_refused(path):
+    save_small(path, np.float16, metadata={"step": 5})
     with path.open("rb+", buffering=0) as file:
         for place, byte in enumerate(path.read_bytes()):
             for bit in range(8):
                 os.pwrite(file.fileno(), bytes([byte ^ 1 << bit]), place)
-                try:
-                    loaded, found = tinyenc.load(path)
-                except CheckpointError:
-                    continue
-                assert (loaded, found.tobytes()) == (encoding, params.tobytes())
-                assert tinyenc.read_metadata(path) == {"step": 5}
+                with pytest.raises(CheckpointError):
+                    tinyenc.load(path)
             os.pwrite(file.fileno(), bytes([byte]), place)
 
 

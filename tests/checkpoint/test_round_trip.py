@@ -13,7 +13,8 @@ import torch
 import tinyenc
 import vectors
 from checkpoint.files import NETWORK, SMALL, description_of, redescribe, save_small
-from tinyenc.checkpoint._container import Container, write
+from tinyenc import _core
+from tinyenc.checkpoint._container import read, write
 from tinyenc.checkpoint._loading import load_contents
 from tinyenc.checkpoint._tensor import Tensor
 from tinyenc.config import _factory
@@ -170,8 +171,7 @@ def test_the_container_holds_any_named_tensors(path):
     arrays = {"filter": np.arange(24.0).reshape(2, 3, 4).T, "bias": np.ones(2, np.float16)}
     tensors = {name: Tensor.of(name, array) for name, array in arrays.items()}
     write(path, {"kind": "other", "metadata": {"a": 1}}, tensors)
-    with path.open("rb") as file:
-        found = Container(file).read({"filter": (4, 3, 2), "bias": (2,)})
+    found = read(_core.Container(path), arrays)
     assert all(np.array_equal(found[name].to_numpy(), arrays[name]) for name in arrays)
     assert tinyenc.read_metadata(path) == {"a": 1}
     with pytest.raises(tinyenc.CheckpointError, match="got the kind 'other'"):

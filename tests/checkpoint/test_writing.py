@@ -5,12 +5,14 @@ import random
 import resource
 import subprocess
 import sys
+import threading
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
 
 import tinyenc
-from checkpoint.files import save_small
+from checkpoint.files import NETWORK, save_small
 from tinyenc.checkpoint.foreign import _state_dict, _trainer_file
 
 LARGE = {"otype": "Permuto", "n_levels": 2, "log2_hashmap_size": 18}
@@ -48,6 +50,49 @@ def test_a_writer_killed_at_random_moments(path):
             assert (tinyenc.load(path)[1] == tinyenc.read_metadata(path)["step"]).all()
             most_files = max(most_files, len(list(path.parent.iterdir())))
     assert most_files > 1, "no writer was killed in the middle of a file"
+
+
+@contextmanager
+def repeating(action):
+    done = threading.Event()
+
+    def repeat():
+        while not done.is_set():
+            action()
+
+    (thread := threading.Thread(target=repeat)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+@pytest.mark.parametrize("is_field", [False, True])
+def test_values_that_change_during_a_save_give_a_file_that_loads(path, is_field):
+    encoding = tinyenc.create(2, LARGE)
+    params = np.zeros(encoding.n_params, np.float32)
+    arguments = [{"grid": (encoding, params), "copy": params}] if is_field else [encoding, params]
+    with repeating(lambda: np.add(params, 1, out=params)):
+        for _ in range(200):
+            tinyenc.save(path, *arguments)
+            if np.ptp(tinyenc.load(path)[1]) > 0:
+                return
+    pytest.fail("the values never changed in the middle of a save")
+
+
+def test_a_trainer_that_steps_during_a_save_gives_one_whole_step(path):
+    optimizer = {"otype": "Adam", "learning_rate": 0.01}
+    config = {"encoding": LARGE, "network": NETWORK, "loss": {}, "optimizer": optimizer}
+    trainer, quiet = (tinyenc.Trainer(2, 1, config) for _ in range(2))
+    batch = np.random.default_rng(0).random((64, 2)), np.ones((64, 1))
+    trainer.step(*batch)
+    with repeating(lambda: trainer.step(*batch)):
+        trainer.save(path)
+    for _ in range(tinyenc.Trainer.load(path).n_steps):
+        quiet.step(*batch)
+    quiet.save(expected := path.with_name("expected"))
+    assert path.read_bytes() == expected.read_bytes()
 
 
 def save_large(path, params):

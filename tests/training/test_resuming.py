@@ -6,6 +6,7 @@ import torch
 import tinyenc
 import tinyenc.torch as tcnn
 import vectors
+from checkpoint.files import description_of
 from tinyenc.checkpoint import _container
 from tinyenc.checkpoint._tensor import Tensor
 from training.common import (
@@ -77,8 +78,7 @@ def test_a_model_alone_starts_a_fresh_optimizer(tmp_path):
 
 def test_damaged_state_is_refused(tmp_path):
     trained(config_with()).save(path := tmp_path / "run")
-    with path.open("rb") as file:
-        description = _container.Container(file).description
+    description = description_of(path)
     data = bytearray(path.read_bytes())
     data[-5] ^= 1
     path.write_bytes(data)
@@ -86,7 +86,7 @@ def test_damaged_state_is_refused(tmp_path):
         with pytest.raises(tinyenc.CheckpointError, match="damaged"):
             load(path)
 
-    del description["crc32"]
+    del description["crc32"], description["format_version"]
     size = description["training"]["arrays"]["optimizer.first_moments"]
     description["training"]["arrays"] = {}
     _container.write(path, description, {"params": Tensor.of("", np.zeros(size, np.float32))})

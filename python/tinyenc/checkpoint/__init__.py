@@ -6,6 +6,8 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from tinyenc import _core
+
 if TYPE_CHECKING:
     from tinyenc._arrays import Array
     from tinyenc._encoding import Encoding
@@ -18,7 +20,7 @@ __all__: list[str] = []  # `tinyenc` has the public names.
 
 def save(
     path: str | os.PathLike[str],
-    encoding: Encoding | Model,
+    encoding: Encoding | Model | Mapping[str, Any],
     params: Any = None,
     *,
     metadata: Mapping[str, Any] | None = None,
@@ -27,11 +29,21 @@ def save(
 
     The parameters keep their type. `metadata` is whatever JSON can hold. If writing fails, the file
     that was at `path` stays as it was.
+
+    A mapping is saved as a field. Each value is a pair (model, params), an encoding that has no
+    parameters, or any other array:
+
+        tinyenc.save(path, {"density": (model, params), "directions": harmonics, "box": box})
     """
     from tinyenc.checkpoint._contents import Contents
-    from tinyenc.checkpoint._saving import save_contents
+    from tinyenc.checkpoint._saving import field_of, save_contents, save_field
 
-    save_contents(path, Contents(encoding, params, {} if metadata is None else metadata))
+    metadata = {} if metadata is None else metadata
+    if not isinstance(encoding, Mapping):
+        return save_contents(path, Contents(encoding, params, metadata))
+    if params is not None:
+        raise TypeError("params: expected none with a field, which pairs each model with its own")
+    save_field(path, field_of(encoding.items(), metadata))
 
 
 def load(
@@ -44,8 +56,9 @@ def load(
 ) -> tuple[Encoding, Array]:
     """Reads an encoding and its flat parameters, leaving out any network.
 
-    A file of ours needs only `path`, and gives the type that was saved (bfloat16 as float32). One
-    of tiny-cuda-nn, instant-ngp, PyTorch or nerfstudio gives float32, and may need:
+    A file of ours needs only `path`, or for a field the `key` of a module, and gives the type that
+    was saved (bfloat16 as float32). One of tiny-cuda-nn, instant-ngp, PyTorch or nerfstudio gives
+    float32, and may need:
 
     - `config`: a whole config or a bare encoding, or the path of a file that holds one;
     - `n_input_dims`: the encoding's inputs;
@@ -83,14 +96,22 @@ def load_model(
     return contents.model, contents.params
 
 
+def load_field(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """Reads all of a field, by name: a pair (model, params) for each module, and each array.
+
+    To read one module alone, give its name to `load_model` as `key`.
+    """
+    from tinyenc.checkpoint._loading import load_whole_field
+
+    field = load_whole_field(path)
+    modules = {name: (each.model, each.params) for name, each in field.modules.items()}
+    return modules | {name: tensor.to_numpy() for name, tensor in field.arrays.items()}
+
+
 def read_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The `metadata` that a file was saved with, once the whole file has passed its checksum."""
-    from tinyenc.checkpoint._container import Container
-    from tinyenc.checkpoint._errors import naming, parse
-    from tinyenc.checkpoint._formats import opened
-    from tinyenc.checkpoint._header import Header
+    from tinyenc.checkpoint._container import json_object
+    from tinyenc.checkpoint._errors import naming
 
-    with naming(path), opened(path) as file:
-        container = Container(file)
-        container.verify()
-        return parse(Header, container.description, "header").metadata
+    with naming(path):
+        return json_object(_core.read_metadata(os.fspath(path)))

@@ -1,4 +1,4 @@
-"""What a checkpoint holds: an encoding or a whole model, with its parameters."""
+"""What a checkpoint holds: an encoding or a whole model with its parameters, or a field."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from tinyenc.checkpoint import _levels
 
 if TYPE_CHECKING:
     from tinyenc._arrays import Array
+    from tinyenc.checkpoint._tensor import Tensor
 
 
 class Training(NamedTuple):
@@ -73,3 +74,11 @@ class Contents:
             return self.model, self.params
         table = self.params[len(self.params) - self.encoding.n_params :]
         return _levels.realigned(self.encoding, 1), table
+
+
+class Field(NamedTuple):
+    """Several modules and other arrays, each under a name of its own."""
+
+    modules: dict[str, Contents]
+    arrays: dict[str, Tensor]
+    metadata: Mapping[str, Any]

@@ -6,11 +6,9 @@ import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from tinyenc import _core
 from tinyenc.checkpoint import _container
-from tinyenc.checkpoint._container import Container
-from tinyenc.checkpoint._errors import CheckpointError, config_from_file, naming, parse
-from tinyenc.checkpoint._formats import opened
-from tinyenc.checkpoint._header import ConvolutionHeader
+from tinyenc.checkpoint._errors import CheckpointError, config_from_file, naming
 from tinyenc.checkpoint._saving import checked_metadata
 from tinyenc.checkpoint._tensor import Tensor
 from tinyenc.config._convolution import Layout
@@ -40,22 +38,19 @@ def save_convolution(
 
 
 def holds_convolution(path: str | os.PathLike[str]) -> bool:
-    """False for a file that cannot be read, too: whoever reads it next will say why."""
-    try:
-        with opened(path) as file:
-            return Container(file).description.get("kind") == "convolution"
-    except (CheckpointError, OSError):
-        return False
+    return _container.kind_of(path) == "convolution"
 
 
 def load_convolution(path: str | os.PathLike[str], **request: Any) -> StoredConvolution:
     """`request` has the arguments that only an encoding's file takes, which must be None."""
-    with naming(path), opened(path) as file:
+    with naming(path):
         if given := [name for name, value in request.items() if value is not None]:
             raise CheckpointError(f"the file holds a convolution, which takes no {given[0]}=")
-        container = Container(file)
-        container.verify()
-        header = parse(ConvolutionHeader, container.description, "header")
+        container = _core.Container(os.fspath(path))
+        _container.read(container)
+        container.check_members("convolution")
+        header = _container.json_object(container.tensors.description or "")
         with config_from_file():
-            layout = Layout.of(header.in_channels, header.out_channels, header.config, strict=True)
-        return StoredConvolution(layout, container.read(layout.shapes()))
+            layout = Layout.of(*(header[name] for name in Layout._fields), strict=True)
+        container.require(layout.shapes())
+        return StoredConvolution(layout, _container.read(container, layout.shapes()))

@@ -5,10 +5,10 @@ from __future__ import annotations
 import enum
 import mmap
 import os
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tinyenc import _core
 from tinyenc.checkpoint._errors import CheckpointError
 
 if TYPE_CHECKING:
@@ -20,21 +20,19 @@ INFLATED_RATIO = 32
 
 
 class Format(enum.Enum):
-    """Each value matches the start of such a file. The first that matches counts."""
+    """In the order of the core's."""
 
-    SAFETENSORS = rb"....\0\0\0\0\{"  # a 64-bit length, then a JSON object
-    TORCH_ZIP = rb"PK\x03\x04"
-    TORCH_PICKLE = rb"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46"  # PyTorch before 1.6
-    DEFLATED = rb"\x1f\x8b|\x78[\x01\x9c\xda\x5e]"  # gzip or zlib
-    MESSAGEPACK = rb"[\x81-\x9f\xdc-\xdf]"  # a map or an array
-    JSON = rb"[\s\0\xef\xbb\xbf\xfe\xff]*[{[]"  # after any byte-order mark
+    SAFETENSORS = 0
+    TORCH_ZIP = 1
+    TORCH_PICKLE = 2  # PyTorch before 1.6
+    DEFLATED = 3  # gzip or zlib
+    MESSAGEPACK = 4
+    JSON = 5
 
 
 def opened(path: str | os.PathLike[str]) -> BufferedReader:
     """Opens a file that has a size. A pipe or a device might never end, or never start."""
-    path = Path(path)
-    if path.exists() and not path.is_file():
-        raise CheckpointError(f"expected a file, got a {'folder' if path.is_dir() else 'stream'}")
+    _core.require_file(path := Path(path))
     return path.open("rb")
 
 
@@ -53,19 +51,9 @@ def check_inflated_size(file: BufferedReader, n_bytes: int) -> None:
 
 def format_of(file: BufferedReader) -> Format:
     file.seek(0)
-    start = file.read(256)
+    start = file.read(_core.BYTES_THAT_TELL_A_FORMAT)
     file.seek(0)
-    for candidate in Format:
-        if re.match(candidate.value, start, re.DOTALL):
-            return candidate
-    if start.startswith(b"version https://git-lfs"):
-        raise CheckpointError("this is a Git LFS pointer; `git lfs pull` fetches the file itself")
-    if len(start) <= 8:
-        raise CheckpointError(f"the file is cut short: it has only {len(start)} bytes")
-    raise CheckpointError(
-        "not a checkpoint, or a damaged one: expected safetensors, MessagePack, JSON or a PyTorch "
-        f"file, got a file that starts with {start[:12]!r}"
-    )
+    return Format(_core.format_of(start))
 
 
 def is_checkpoint(path: str | os.PathLike[str]) -> bool:

@@ -3,20 +3,15 @@
 from __future__ import annotations
 
 import itertools
-import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
 from tinyenc._encoding import Encoding
 from tinyenc._function import Level
-from tinyenc.checkpoint._errors import CheckpointError
 from tinyenc.config._diagnostics import ConfigError, warn
 from tinyenc.config._factory import build_silently
-
-if TYPE_CHECKING:
-    from tinyenc.checkpoint._header import StoredLevel
 
 MAX_BORDERLINE_LEVELS = 16
 """Every subset of them is tried. Real configs have a handful."""
@@ -62,37 +57,6 @@ def _with_scales(encoding: Encoding, scales: Mapping[int, float]) -> Encoding:
 
 def _numbered(indices: Collection[int]) -> str:
     return f"level{'s' * (len(indices) > 1)} {', '.join(map(str, indices))}"
-
-
-def with_stored_levels(encoding: Encoding, stored: Sequence[StoredLevel]) -> Encoding:
-    """The encoding as the machine that saved it computed it."""
-    levels = encoding.levels
-    if len(stored) != len(levels):
-        raise CheckpointError(
-            f"the levels disagree with the config: expected {len(levels)}, got {len(stored)}"
-        )
-    if scales := _other_scales(levels, stored):
-        encoding = _with_scales(encoding, scales)
-    for i, (old, new) in enumerate(zip(stored, encoding.levels, strict=True)):
-        # Permuto takes no scales, but its sizes do not depend on them and it is continuous in them.
-        if old.rows != new.rows or not math.isclose(old.scale, new.scale, rel_tol=2**-20):
-            raise CheckpointError(
-                f"level {i} disagrees with the config: expected the scale {new.scale} and "
-                f"{new.rows:,} rows, got {old.scale} and {old.rows:,}"
-            )
-    return encoding
-
-
-def _other_scales(levels: Sequence[Level], stored: Sequence[StoredLevel]) -> dict[int, float]:
-    return {i: old.scale for i, old in enumerate(stored) if old.scale != levels[i].scale}
-
-
-def warn_of_other_scales(computed: Encoding, stored: Sequence[StoredLevel]) -> None:
-    if scales := _other_scales(computed.levels, stored):
-        warn(
-            f"the file has other scales for {_numbered(scales)} than this machine computes: a Grid "
-            "uses the file's, through level_scales, and a Permuto's agree within float32 rounding"
-        )
 
 
 def _other_rounding(scale: float, level: int) -> float | None:

@@ -1,21 +1,23 @@
-"""Reads a model from a file of ours, and hands any other to its reader."""
+"""Reads a model or a field from a file of ours, and hands any other file to its reader."""
 
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from typing import Any
 
+from tinyenc import _core
 from tinyenc._encoding import Encoding, canonicalize
-from tinyenc._model import Model, with_network
-from tinyenc.checkpoint import _levels
-from tinyenc.checkpoint._container import Container
-from tinyenc.checkpoint._contents import Contents, Training
-from tinyenc.checkpoint._errors import CheckpointError, config_from_file, naming, parse
+from tinyenc._model import Model
+from tinyenc.checkpoint import _container, _levels
+from tinyenc.checkpoint._container import json_object
+from tinyenc.checkpoint._contents import Contents, Field, Training
+from tinyenc.checkpoint._errors import naming
 from tinyenc.checkpoint._formats import Format, format_of, opened
-from tinyenc.checkpoint._header import TRAINING_PREFIX, EncodingHeader, Header
 from tinyenc.checkpoint._request import Request, require_equal
-from tinyenc.checkpoint._safetensors import Safetensors
+from tinyenc.checkpoint._tensor import Tensor
 from tinyenc.config import _factory
+from tinyenc.config._diagnostics import warn
 
 
 def load_contents(
@@ -31,52 +33,53 @@ def load_contents(
     request = Request.of(config, n_input_dims, n_output_dims, key)
     with naming(path), opened(path) as file:
         file_format = format_of(file)
-        if file_format is not Format.SAFETENSORS or Safetensors(file).own_text is None:
+        is_safetensors = file_format is Format.SAFETENSORS
+        if not is_safetensors or _core.Safetensors(file.name).description is None:
             from tinyenc.checkpoint.foreign._loading import load_foreign
 
             return load_foreign(file, file_format, request)
-        container = Container(file)
-        try:
-            contents = _load_own(container, with_training)
-        except CheckpointError:
-            # Damage shows first as nonsense in the header. The checksum names the true cause.
-            container.verify()
-            raise
+        contents = _load_own(_core.Container(file.name), key, with_training)
         _check_against(contents, request)
         return contents
 
 
-def _load_own(container: Container, with_training: bool) -> Contents:
-    kind = parse(Header, container.description, "header").kind
-    if kind != "encoding":
-        raise CheckpointError(f"expected a file that holds an encoding, got the kind {kind[:50]!r}")
-    header = parse(EncodingHeader, container.description, "header")
-    with config_from_file():
-        computed = _levels.create_silently(header.n_input_dims, header.encoding, header.alignment)
-        encoding = _levels.with_stored_levels(computed, header.levels)
-        model: Encoding | Model = encoding
-        if header.network is not None:
-            network = _factory.canonicalize_network(header.network.config, strict=True)
-            model = with_network(encoding, network, header.network.n_output_dims)
-    sizes = {} if header.training is None else header.training.arrays
-    shapes = {TRAINING_PREFIX + name: (size,) for name, size in sizes.items()}
-    tensors = container.read(
-        {"params": (model.n_params,), **shapes}, None if with_training else "params"
-    )
-    params, training = tensors["params"], None
-    if with_training and header.training is not None:
-        arrays = {name: tensors[TRAINING_PREFIX + name].to_numpy() for name in sizes}
-        training = Training(**header.training.model_dump())._replace(arrays=arrays)
-    # Only now, since a damaged file must not be taken for one from another machine.
-    _levels.warn_of_other_scales(computed, header.levels)
-    return Contents(model, params.to_numpy(), header.metadata, params.dtype, training)
+def load_whole_field(path: str | os.PathLike[str]) -> Field:
+    with naming(path):
+        container = _core.Container(os.fspath(path))
+        stored = container.contents(False)
+        stored.require_field()
+        tensors = _container.read(container, container.tensors.shapes)
+        modules = {each.name: _module(each, tensors.pop(each.tensor)) for each in stored.models}
+        return Field(modules, tensors, json_object(container.metadata))
+
+
+def _load_own(container: _core.Container, key: str | None, with_training: bool) -> Contents:
+    stored = container.contents(with_training)
+    chosen = stored.choose(None if key is None else key.encode(errors="surrogatepass"))
+    state = stored.training if with_training else None
+    tensors = _container.read(container, container.tensors.shapes if state else [chosen.tensor])
+    contents = _module(chosen, tensors.pop(chosen.tensor))
+    if stored.is_field:
+        return replace(contents, metadata={**json_object(container.metadata), **contents.metadata})
+    if state is None:
+        return contents
+    loss, optimizer, dtype, counters = state
+    arrays = {name.partition(".")[2]: tensor.storage for name, tensor in tensors.items()}
+    training = Training(json_object(loss), json_object(optimizer), dtype, counters, arrays)
+    return replace(contents, training=training)
+
+
+def _module(stored: _core.StoredModel, params: Tensor) -> Contents:
+    if stored.warning:
+        warn(stored.warning)
+    model = Model(stored.model) if stored.model.layers else Encoding(stored.model)
+    return Contents(model, params.to_numpy(), json_object(stored.metadata), params.dtype)
 
 
 def _check_against(contents: Contents, request: Request) -> None:
     """A file of ours needs no arguments, but one that contradicts it shows a mix-up."""
     request.check("n_input_dims", contents.encoding.n_input_dims)
     request.check("n_output_dims", contents.n_output_dims)
-    request.check("key", "params")
     if request.encoding is None:
         return
     expected = canonicalize(contents.encoding.n_input_dims, request.encoding)

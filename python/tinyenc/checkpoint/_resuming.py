@@ -88,13 +88,7 @@ def state_of(
     state |= contents.training.arrays
     state["counters"] = np.array(contents.training.counters, np.uint32)
     with naming(path):
-        for name in sizes | state:
-            found = state[name].size if name in state else None
-            if found != sizes.get(name):
-                raise CheckpointError(
-                    f"the state disagrees with the config: expected {sizes.get(name, 'no')} "
-                    f"values of {name[:200]}, got {'none' if found is None else found}"
-                )
+        _core.check_state(sizes, {name: array.size for name, array in state.items()})
     return {name: state[name] for name in sizes}
 
 

@@ -1,54 +1,87 @@
-"""Writes a model as a file of ours."""
+"""Writes a model, a field or a trainer as a file of ours."""
 
 from __future__ import annotations
 
+import json
 import math
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tinyenc import _core
+from tinyenc._atomic import replacing
+from tinyenc._core import MAX_METADATA_DEPTH
 from tinyenc._encoding import Encoding
 from tinyenc._model import Model
-from tinyenc.checkpoint import _container
-from tinyenc.checkpoint._contents import Contents
-from tinyenc.checkpoint._header import TRAINING_PREFIX
+from tinyenc.checkpoint._contents import Contents, Field
 from tinyenc.checkpoint._tensor import Tensor
 
-MAX_METADATA_DEPTH = 64
+if TYPE_CHECKING:
+    from tinyenc._core import _Module
 
 
 def save_contents(path: str | os.PathLike[str], contents: Contents) -> None:
-    model = contents.model
-    if not isinstance(model, Encoding | Model):
-        found = type(model).__name__
-        raise TypeError(f"encoding: expected a tinyenc.Encoding or a tinyenc.Model, got {found}")
-    values = np.empty(0, np.float32) if contents.params is None else contents.params
-    params = Tensor.of("params", values)
-    if params.storage.shape != (model.n_params,):
-        raise ValueError(
-            f"params: expected the shape ({model.n_params},), got {params.storage.shape}"
+    if not isinstance(contents.model, Encoding | Model):
+        raise TypeError(
+            "encoding: expected a tinyenc.Encoding, a tinyenc.Model or a mapping of a field's "
+            f"parts, got {type(contents.model).__name__}"
         )
-    encoding, network = contents.encoding, None
-    if isinstance(model, Model):
-        network = {"config": contents.network, "n_output_dims": model.n_output_dims}
-    description = {
-        "kind": "encoding",
-        "n_input_dims": encoding.n_input_dims,
-        "alignment": encoding.alignment,
-        "encoding": encoding.hyperparams(),
-        "levels": [{"scale": level.scale, "rows": level.rows} for level in encoding.levels],
-        "network": network,
-        "metadata": checked_metadata(contents.metadata),
-    }
-    tensors = {"params": params}
-    if (training := contents.training) is not None:
-        sizes = {name: array.size for name, array in training.arrays.items()}
-        description["training"] = training._asdict() | {"arrays": sizes}
-        for name, array in training.arrays.items():
-            tensors[TRAINING_PREFIX + name] = Tensor.of(name, array)
-    _container.write(path, description, tensors)
+    params = _params_of("params", contents)
+    module = _view_of(contents, params)
+    with replacing(path) as temporary:
+        _core.write_model(temporary, module)
+
+
+def save_field(path: str | os.PathLike[str], field: Field) -> None:
+    params = {name: _params_of(f"{name}.params", each) for name, each in field.modules.items()}
+    modules = {_encoded(name): _view_of(field.modules[name], params[name]) for name in params}
+    arrays = {_encoded(name): tensor.view() for name, tensor in field.arrays.items()}
+    metadata = metadata_text(field.metadata)
+    with replacing(path) as temporary:
+        _core.write_field(temporary, modules, arrays, metadata)
+
+
+def field_of(parts: Iterable[tuple[Any, Any]], metadata: Mapping[str, Any]) -> Field:
+    """Sorts the named parts that a user gave into modules and arrays."""
+    field = Field({}, {}, metadata)
+    for name, part in parts:
+        if not isinstance(name, str):
+            raise TypeError(f"field: expected names that are strings, got {name!r}")
+        match part:
+            case Contents():
+                field.modules[name] = part
+            case Encoding() | Model():
+                field.modules[name] = Contents(part, None)
+            case [Encoding() | Model() as model, params]:
+                field.modules[name] = Contents(model, params)
+            case _:
+                try:
+                    field.arrays[name] = Tensor.of(name, part, must_be_real=False)
+                except (TypeError, ValueError) as error:
+                    raise TypeError(
+                        f"{name}: expected a pair (model, params) or an array of numbers, got "
+                        f"{getattr(part, 'dtype', type(part).__name__)}"
+                    ) from error
+    return field
+
+
+def _params_of(name: str, contents: Contents) -> Tensor:
+    return Tensor.of(name, np.empty(0, np.float32) if contents.params is None else contents.params)
+
+
+def _view_of(contents: Contents, params: Tensor) -> _Module:
+    return contents.model._native, params.view(), metadata_text(contents.metadata)
+
+
+def _encoded(name: str) -> bytes:
+    """Half a surrogate pair gets through, for the core to refuse like any other bad name."""
+    return name.encode(errors="surrogatepass")
+
+
+def metadata_text(metadata: Any) -> str:
+    return json.dumps(checked_metadata(metadata), separators=(",", ":"))
 
 
 def checked_metadata(metadata: Any) -> Any:

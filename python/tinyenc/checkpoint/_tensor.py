@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import sys
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from tinyenc._arrays import Array
 
-STORAGE = {"float16": "<f2", "bfloat16": "<u2", "float32": "<f4", "float64": "<f8"}
+if TYPE_CHECKING:
+    from tinyenc._core import _Tensor
+
+_REALS = {"float16": "<f2", "bfloat16": "<u2", "float32": "<f4", "float64": "<f8"}
+_OTHERS = {"bool": "?", "uint8": "u1", "int8": "i1", "int16": "<i2", "int32": "<i4", "int64": "<i8"}
+STORAGE = _REALS | _OTHERS
 
 
 class Tensor(NamedTuple):
@@ -19,7 +24,7 @@ class Tensor(NamedTuple):
     storage: Array
 
     @staticmethod
-    def of(name: str, values: Any) -> Tensor:
+    def of(name: str, values: Any, *, must_be_real: bool = True) -> Tensor:
         """From a NumPy array, or a PyTorch tensor on any device. Copies only where it must."""
         if isinstance(values, Tensor):
             return values
@@ -27,8 +32,8 @@ class Tensor(NamedTuple):
         if torch is None or not isinstance(values, torch.Tensor):
             values = np.asarray(values)
         dtype = getattr(values.dtype, "name", str(values.dtype).removeprefix("torch."))
-        if dtype not in STORAGE:
-            raise TypeError(f"{name}: expected one of {', '.join(STORAGE)}, got {dtype}")
+        if dtype not in (allowed := _REALS if must_be_real else STORAGE):
+            raise TypeError(f"{name}: expected one of {', '.join(allowed)}, got {dtype}")
         if torch is not None and isinstance(values, torch.Tensor):
             values = values.detach().resolve_neg()
             bits = values.view(torch.int16) if dtype == "bfloat16" else values
@@ -45,6 +50,10 @@ class Tensor(NamedTuple):
         return Tensor.of(
             "params", values.astype(dtype, copy=False) if dtype == "float16" else values
         )
+
+    def view(self) -> _Tensor:
+        """What the core takes, while this tensor is kept alive."""
+        return self.dtype, self.storage.shape, self.storage.ctypes.data
 
     def to_numpy(self) -> Array:
         """The values. NumPy has no bfloat16, which is the upper half of a float32."""

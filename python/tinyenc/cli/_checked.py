@@ -9,7 +9,7 @@ from tinyenc.cli._common import report
 from tinyenc.config._diagnostics import Diagnostic
 
 if TYPE_CHECKING:
-    from tinyenc.checkpoint._contents import Contents
+    from tinyenc.checkpoint._contents import Contents, Field
 
 
 class Section(NamedTuple):
@@ -20,6 +20,8 @@ class Section(NamedTuple):
     path: str
     canonical: dict[str, Any]
     encoding: Encoding | None
+    contents: Contents | None = None
+    """The values of an encoding that comes from a checkpoint."""
 
 
 class CheckedFile(NamedTuple):
@@ -30,6 +32,8 @@ class CheckedFile(NamedTuple):
     """Errors, warnings, and remarks with the severity "note"."""
     contents: Contents | None = None
     """What was loaded, if the file is a checkpoint."""
+    field: Field | None = None
+    """What was loaded instead, if all of a field was read."""
 
     @property
     def is_valid(self) -> bool:

@@ -6,14 +6,15 @@ import argparse
 import json
 from typing import TYPE_CHECKING
 
-from tinyenc.cli._any_file import FILE_HELP, add_config_options, check_file
+from tinyenc.cli._any_file import FILE_HELP, add_config_options, check_whole_file
 from tinyenc.cli._common import print_facts, refuse_to_overwrite
 from tinyenc.cli._levels import plot_levels, print_encoding
 
 if TYPE_CHECKING:
-    from tinyenc.checkpoint._contents import Contents
+    from tinyenc.checkpoint._contents import Contents, Field
 
 _VALUES_AT_ONCE = 1 << 20
+_MOST_VALUES_SHOWN = 16
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,17 +26,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.plot:
         refuse_to_overwrite(arguments.plot, arguments.file, arguments.config)
-    checked = check_file(arguments.file, arguments)
+    checked = check_whole_file(arguments.file, arguments)
     if not checked.report():
         return 1
     if checked.contents:
         _print_checkpoint(checked.contents)
-    for i, (_, path, canonical, encoding) in enumerate(checked.sections):
+    if checked.field:
+        _print_field(checked.field)
+    for i, (_, path, canonical, encoding, contents) in enumerate(checked.sections):
         print("\n" * (i > 0) + f"{path}: {canonical['otype']}")
         if encoding:
-            print_encoding(
-                encoding, **(_value_columns(checked.contents) if checked.contents else {})
-            )
+            print_encoding(encoding, **(_value_columns(contents) if contents else {}))
         else:
             print_facts({key: value for key, value in canonical.items() if key != "otype"})
     if arguments.plot:
@@ -52,6 +53,23 @@ def _print_checkpoint(contents: Contents) -> None:
         facts["metadata"] = json.dumps(contents.metadata)
     print("checkpoint")
     print_facts(facts)
+    print()
+
+
+def _print_field(field: Field) -> None:
+    facts: dict[str, object] = {}
+    for name, each in field.modules.items():
+        sizes = f"{each.model.n_input_dims} -> {each.model.n_output_dims}"
+        facts[name] = f"{sizes}, {len(each.params):,} values in {each.stored_dtype}"
+    for name, array in field.arrays.items():
+        shape = array.storage.shape
+        is_small = 0 < array.storage.size <= _MOST_VALUES_SHOWN
+        values = f": {array.to_numpy().tolist()}" if is_small else ""
+        facts[name] = f"{list(shape)} in {array.dtype}{values}"
+    print("field")
+    print_facts(facts)
+    if field.metadata:
+        print(f"\nmetadata: {json.dumps(field.metadata)}")
     print()
 
 

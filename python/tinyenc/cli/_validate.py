@@ -6,7 +6,7 @@ import argparse
 import json
 from typing import Any
 
-from tinyenc.cli._any_file import FILE_HELP, add_config_options, check_file
+from tinyenc.cli._any_file import FILE_HELP, add_config_options, check_whole_file
 from tinyenc.cli._checked import CheckedFile, Section
 
 
@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     results = []
     for file in arguments.files:
-        checked = check_file(file, arguments)
+        checked = check_whole_file(file, arguments)
         results.append(_as_data(checked))
         if arguments.format == "text":
             print(*checked.messages(), f"{checked.name}: {_verdict(checked)}", sep="\n")
@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _verdict(checked: CheckedFile) -> str:
     if not checked.is_valid:
         return "invalid"
-    return f"valid ({'; '.join(map(_summary, checked.sections))})"
+    return f"valid ({'; '.join(map(_summary, checked.sections)) or 'arrays alone'})"
 
 
 def _summary(section: Section) -> str:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
+from tinyenc import _core
 from tinyenc.config import _registry
 from tinyenc.config._registry import FAMILIES, SECTIONS, SECTIONS_WITH_OTYPE, registry
 
@@ -24,11 +25,7 @@ _UNREAD = {"deprecated": True, "deprecationMessage": "Nothing reads this key, so
 def schema_text(name: str) -> str:
     """The schema of a whole file ("config"), of one family, or of a checkpoint's header."""
     if name == "checkpoint":
-        from pydantic import TypeAdapter
-
-        from tinyenc.checkpoint._header import ConvolutionHeader, EncodingHeader
-
-        return _text(name, TypeAdapter(EncodingHeader | ConvolutionHeader).json_schema())
+        return _text(name, json.loads(_core.checkpoint_schema()))
     families = FAMILIES if name == "config" else [name]
     schema = {
         **(_whole_file() if name == "config" else _ref(name)),

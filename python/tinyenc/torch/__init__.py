@@ -13,6 +13,7 @@ from tinyenc.torch._convolution.functions import (
     continuous_conv_workspace_size,
 )
 from tinyenc.torch._convolution.modules import ContinuousConv, ContinuousConvTranspose
+from tinyenc.torch._field import load_field, save
 from tinyenc.torch._loss import Loss
 from tinyenc.torch._modules import Encoding, Module, Network, NetworkWithInputEncoding
 from tinyenc.torch._optimizer import Optimizer
@@ -33,6 +34,8 @@ __all__ = [
     "continuous_conv_workspace_size",
     "free_temporary_memory",
     "load",
+    "load_field",
+    "save",
     "supports_jit_fusion",
 ]
 
@@ -51,8 +54,9 @@ def load(
 ) -> Module | ContinuousConv | ContinuousConvTranspose:
     """Makes a module, network included, from a convolution's file or any that `tinyenc.load` reads.
 
-    A file of `Module.save` needs only `path`. A file of tiny-cuda-nn also needs its `config` (a
-    dict or a path, with "encoding", "network" or both), `n_input_dims` and `n_output_dims`.
+    A file of `Module.save` needs only `path`, and a field's the `key` of one module. A file of
+    tiny-cuda-nn also needs its `config` (a dict or a path, with "encoding", "network" or both),
+    `n_input_dims` and `n_output_dims`.
     """
     from tinyenc.checkpoint._convolution import holds_convolution
     from tinyenc.torch import _checkpoint

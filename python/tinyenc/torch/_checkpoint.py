@@ -9,6 +9,7 @@ import torch
 from pydantic import BaseModel, Field
 
 from tinyenc._encoding import canonicalize
+from tinyenc.checkpoint._contents import Contents
 from tinyenc.checkpoint._errors import naming, parse
 from tinyenc.checkpoint._loading import load_contents
 from tinyenc.torch._modules import (
@@ -36,9 +37,13 @@ class _Attributes(BaseModel):
 def load(path: str | os.PathLike[str], device: Device, **request: Any) -> Module:
     contents = load_contents(path, **request)
     with naming(path):
-        attributes = parse(
-            _Attributes, contents.metadata.get(METADATA_KEY, {}), f"metadata.{METADATA_KEY}"
-        )
+        return module_of(contents, device)
+
+
+def module_of(contents: Contents, device: Device) -> Module:
+    attributes = parse(
+        _Attributes, contents.metadata.get(METADATA_KEY, {}), f"metadata.{METADATA_KEY}"
+    )
     params = torch.from_numpy(contents.params)
     if (
         METADATA_KEY in contents.metadata and contents.stored_dtype == "bfloat16"

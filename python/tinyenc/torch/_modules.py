@@ -25,6 +25,8 @@ from tinyenc.torch._tensors import TYPES, level_tensor, or_default, real_type
 if TYPE_CHECKING:
     from torch.types import Device
 
+    from tinyenc.checkpoint._contents import Contents
+
 DEFAULT_SEED = 1337
 METADATA_KEY = "tinyenc.torch"
 
@@ -212,8 +214,14 @@ class Module(torch.nn.Module):
         `metadata` is whatever JSON can hold, and `tinyenc.read_metadata` gives it back. Under
         FSDP2 every process must call this, since it gathers the shards.
         """
-        from tinyenc.checkpoint._contents import Contents
         from tinyenc.checkpoint._saving import save_contents
+
+        if not isinstance(metadata, Mapping | None):
+            raise TypeError(f"metadata: expected a mapping, got {type(metadata).__name__}")
+        save_contents(path, self._contents(metadata or {}))
+
+    def _contents(self, metadata: Mapping[str, Any]) -> Contents:
+        from tinyenc.checkpoint._contents import Contents
 
         attributes = {
             "seed": self.seed,
@@ -221,10 +229,8 @@ class Module(torch.nn.Module):
             "loss_scale": self._loss_scale,
             "max_level": self.max_level,
         }
-        if not isinstance(metadata, Mapping | None):
-            raise TypeError(f"metadata: expected a mapping, got {type(metadata).__name__}")
-        metadata = {**(metadata or {}), METADATA_KEY: attributes}
-        save_contents(path, Contents(self._model, whole(self.params.detach()), metadata))
+        metadata = {**metadata, METADATA_KEY: attributes}
+        return Contents(self._model, whole(self.params.detach()), metadata)
 
     @property
     def native_tcnn_module(self) -> _NativeFacts:

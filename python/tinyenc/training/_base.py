@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinyenc import _core
+from tinyenc._atomic import replacing
 from tinyenc._model import Model
 from tinyenc.config._factory import accept
 from tinyenc.training._arguments import as_json, host_call, integer
@@ -51,7 +52,6 @@ class BaseTrainer:
         )
         self._model = Model(self._native.model)
         self._n_inputs, self._n_outputs = self._model.n_input_dims, self._model.n_output_dims
-        self._dtype = dtype
         # The core works without the GIL, and a save must not see half of another thread's step.
         self._lock = threading.RLock()
 
@@ -88,19 +88,12 @@ class BaseTrainer:
 
         `metadata` is whatever JSON can hold. If writing fails, the file that was at `path` stays.
         """
-        from tinyenc.checkpoint._contents import Contents, Training
-        from tinyenc.checkpoint._saving import save_contents
+        from tinyenc.checkpoint._saving import metadata_text
 
-        with self._lock:
-            config = json.loads(self._native.config)
-            inference_params = self._read("inference_params")
-            arrays = {name: self._read(name) for name, _ in self._native.state}
-        counters = arrays.pop("counters").tolist()
-        if np.array_equal(arrays["params"], inference_params):
-            del arrays["params"]
-        training = Training(config["loss"], config["optimizer"], self._dtype, counters, arrays)
-        metadata = {} if metadata is None else metadata
-        save_contents(path, Contents(self._model, inference_params, metadata, training=training))
+        text = metadata_text({} if metadata is None else metadata)
+        # Other threads' steps wait while the state is written out, but not for the disk.
+        with replacing(path) as temporary, self._lock:
+            _core.write_trainer(temporary, self._native, text, self._host_call())
 
     def _restore(self, contents: Contents, path: str | os.PathLike[str]) -> None:
         """Takes on the parameters and the state of the file whose config made this trainer."""

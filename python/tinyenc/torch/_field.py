@@ -1,0 +1,138 @@
+"""A field of several modules, into one checkpoint and out of it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from tinyenc.torch._modules import Module
+from tinyenc.torch._sharding import whole
+from tinyenc.torch._tensors import or_default
+
+if TYPE_CHECKING:
+    from torch.types import Device
+
+    from tinyenc.checkpoint._contents import Contents
+
+# Each function imports what does its work, since pydantic is slow to import.
+
+
+def save(
+    path: str | os.PathLike[str],
+    field: torch.nn.Module | Mapping[str, Any],
+    metadata: Mapping[str, Any] | None = None,
+) -> None:
+    """Writes a field: a `torch.nn.Module` that has modules of ours inside, or a mapping of them.
+
+    Each of our modules is saved under its name, with its config. Every other tensor of the state,
+    such as a bounding box, is saved as an array. `metadata` is whatever JSON can hold.
+
+        tcnn.save(path, nerf)
+        density = tcnn.load(path, key="density")
+    """
+    from tinyenc.checkpoint._saving import field_of, save_field
+
+    if not isinstance(field, torch.nn.Module | Mapping):
+        raise TypeError(f"field: expected a module or a mapping, got {type(field).__name__}")
+    if isinstance(field, torch.nn.Module) and "" in (ours := _our_modules(field)):
+        return ours[""].save(path, metadata)
+    parts: dict[Any, Any] = {}
+    for name, part in _parts_of(field):
+        if name in parts:
+            raise ValueError(f"field: two parts have the name {name!r}")
+        parts[name] = whole(part) if isinstance(part, torch.Tensor) else part
+    save_field(path, field_of(parts.items(), {} if metadata is None else metadata))
+
+
+def load_field(
+    path: str | os.PathLike[str], *, into: torch.nn.Module | None = None, device: Device = None
+) -> dict[str, Any]:
+    """Reads all of a field, by name: a module for each that was saved, and a tensor for each array.
+
+    With `into`, a module like the one that was saved, the values are copied into that too. If its
+    names, configs or shapes differ from the file's, it stays as it was. `device` is that of the
+    result: by default the CPU with `into`, and else the current GPU, if there is one.
+    """
+    from tinyenc.checkpoint._errors import naming
+    from tinyenc.checkpoint._loading import load_whole_field
+    from tinyenc.torch._checkpoint import module_of
+
+    if not isinstance(into, torch.nn.Module | None):
+        raise TypeError(f"into: expected a torch.nn.Module, got {type(into).__name__}")
+    device = or_default("cpu" if device is None and into is not None else device)
+    field = load_whole_field(path)
+    tensors = {}
+    for name, (dtype, storage) in field.arrays.items():
+        bits = storage.view("<i2") if dtype == "bfloat16" else storage
+        tensors[name] = torch.from_numpy(bits).view(getattr(torch, dtype)).to(device)
+    with naming(path):
+        modules = {name: module_of(each, device) for name, each in field.modules.items()}
+        if into is not None:
+            _copy_into(into, modules, tensors)
+    return modules | tensors
+
+
+def _parts_of(part: Any, name: Any = None) -> Iterator[tuple[Any, Contents | Any]]:
+    """Our modules and the other arrays, under the names that a state dict would give them."""
+    prefix = "" if name is None else f"{name}."
+    if isinstance(part, Mapping):
+        for key, inner in part.items():
+            yield from _parts_of(inner, prefix + key if isinstance(key, str) else key)
+    elif isinstance(part, torch.nn.Module):
+        ours = _our_modules(part, name or "")
+        yield from ((each, module._contents({})) for each, module in ours.items())
+        covered = {f"{each}.params" for each in ours}
+        for key, value in part.state_dict(prefix=prefix).items():
+            if not isinstance(value, torch.Tensor):
+                raise TypeError(f"{key}: expected a tensor, got {type(value).__name__}")
+            if _uncompiled(key) not in covered:
+                yield _uncompiled(key), value
+    else:
+        yield name, part
+
+
+def _our_modules(field: torch.nn.Module, prefix: str = "") -> dict[str, Module]:
+    named = field.named_modules(prefix=prefix, remove_duplicate=False)
+    return {_uncompiled(name): module for name, module in named if isinstance(module, Module)}
+
+
+def _uncompiled(name: str) -> str:
+    """`torch.compile` puts a step into each name, which would tie a file to compiled modules."""
+    return ".".join(step for step in name.split(".") if step != "_orig_mod")
+
+
+def _copy_into(
+    field: torch.nn.Module, modules: dict[str, Module], tensors: dict[str, torch.Tensor]
+) -> None:
+    """Checks everything first, since `load_state_dict` copies what fits before it fails."""
+    from tinyenc.checkpoint._errors import CheckpointError
+    from tinyenc.checkpoint._request import require_equal
+
+    def facts_of(module: Module) -> dict[str, Any]:
+        sizes = {"n_input_dims": module.n_input_dims, "n_output_dims": module.n_output_dims}
+        return sizes | module.hyperparams()
+
+    ours, wrapped_state = _our_modules(field), field.state_dict()
+    own_state = {_uncompiled(name): value for name, value in wrapped_state.items()}
+    state = dict(tensors)
+    for name, module in modules.items():
+        if name not in ours:
+            raise CheckpointError(f"the file has the module {name!r}, which into= lacks")
+        require_equal(name, facts_of(ours[name]), facts_of(module))
+        if f"{name}.params" in own_state:  # Under a parametrization it is computed from arrays.
+            state[f"{name}.params"] = module.params.detach()
+    for name in own_state | state:
+        if name not in own_state:
+            raise CheckpointError(f"the file has {name!r}, which into= lacks")
+        if name not in state:
+            raise CheckpointError(f"into= has {name!r}, which the file lacks")
+        if not torch.nn.parameter.is_lazy(own_state[name]):
+            require_equal(f"{name}.shape", tuple(own_state[name].shape), tuple(state[name].shape))
+    # The dict is reused for its record of each module's version.
+    wrapped_state.update({name: state[_uncompiled(name)] for name in wrapped_state})
+    field.load_state_dict(wrapped_state)
+    for name, module in modules.items():
+        ours[name].max_level = module.max_level

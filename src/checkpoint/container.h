@@ -1,0 +1,54 @@
+// The container: named tensors and a JSON description in a safetensors file, under one CRC-32. It
+// knows nothing of what the tensors mean.
+#pragma once
+
+#include "checkpoint/safetensors.h"
+
+namespace tinyenc::checkpoint {
+
+inline constexpr std::uint64_t format_version = 1;
+
+using Shapes = std::map<std::string, std::vector<std::uint64_t>>;
+
+/// A file of ours, of a version that we know. Nothing in it is verified until it is read.
+class Container {
+ public:
+  explicit Container(const std::filesystem::path& path);
+
+  const Safetensors& tensors() const { return tensors_; }
+  Json description() const { return description_; }
+
+  /// Requires these tensors, and unless `allows_others` no more.
+  void require(const Shapes& shapes, bool allows_others = false) const;
+
+  /// Checks the whole file, and keeps the tensors that have a place in `into`.
+  void read(const std::map<std::string, std::byte*>& into) const;
+  void verify() const { read({}); }
+
+ private:
+  Safetensors tensors_;
+  Json description_;
+  std::uint32_t stored_checksum_ = 0;
+};
+
+/// Dense values to be written.
+struct TensorView {
+  Element element;
+  std::vector<std::uint64_t> shape;
+  const void* data;
+};
+
+/// What a file is written from.
+struct Draft {
+  /// The members of the description that follow its checksum and its version.
+  std::string members;
+  std::map<std::string, TensorView> tensors;
+  /// Its device and stream say where the tensors are.
+  Call call = {};
+};
+
+/// Fills an empty file. Another thread may change the values meanwhile: the file then has some old
+/// ones and some new ones, and their checksum.
+void write(const std::filesystem::path& path, const Draft& draft);
+
+}  // namespace tinyenc::checkpoint

@@ -1,0 +1,208 @@
+#include "checkpoint/contents.h"
+
+#include "api/trainer_config.h"
+#include "checkpoint/description.h"
+#include "checkpoint/levels.h"
+#include "checkpoint/messages.h"
+#include "config/factory.h"
+
+namespace tinyenc::checkpoint {
+namespace {
+
+constexpr std::size_t max_name_bytes = 1024;
+constexpr std::size_t max_names_listed = 40;
+
+StoredModel model_in(Json description, const std::string& name) {
+  const std::int64_t n_inputs = *description["n_input_dims"].whole_number();
+  const Encoding computed(n_inputs, description["encoding"].text(),
+                          {.alignment = std::int64_t(*description["alignment"].whole_number())});
+  std::string warning;
+  Model model(with_stored_levels(computed, description["levels"], warning));
+  if (const Json network = description["network"]; !network.is_null()) {
+    const config::Value given = config::parse_json(network["config"].text(), "network");
+    JsonWriter whole;
+    whole.add("encoding", model.hyperparams());
+    whole.add("network", config::canonicalize("network", given, /*strict=*/true, "network").json);
+    model = Model(n_inputs, *network["n_output_dims"].whole_number(), whole.object());
+  }
+  if (!name.empty() && !warning.empty()) warning = name + ": " + warning;
+  return {name, name.empty() ? "params" : name + ".params", std::move(model),
+          std::string(description["metadata"].text()), std::move(warning)};
+}
+
+StoredTraining training_in(Json json) {
+  StoredTraining training{std::string(json["loss"].text()), std::string(json["optimizer"].text())};
+  for (const DType dtype : {DType::Float16, DType::BFloat16, DType::Float32}) {
+    if (json["dtype"].string() == name_of(dtype)) training.dtype = dtype;
+  }
+  json["counters"].for_each_item(
+      [&](Json counter) { training.counters.push_back(*counter.whole_number()); });
+  json["arrays"].for_each_member(
+      [&](const std::string& name, Json size) { training.arrays[name] = *size.whole_number(); });
+  return training;
+}
+
+/// This needs no trainer, so a small file cannot make one allocate what its config claims.
+void check_training(const Container& container, const Model& model, const StoredTraining& stored) {
+  if (model.layers().empty()) reject("header.training: a trainer's file must have a network");
+  const Optimizer optimizer = TrainerConfig::read(model.n_input_dims(), model.n_output_dims(),
+                                                  stored.config_for(model), /*strict=*/false)
+                                  .optimizer;
+  StateSizes expected = {{"params", model.n_params()}}, found = stored.arrays;
+  for (const OptimizerArray& array : optimizer.arrays()) {
+    expected[array.name] = array.n_rows * array.row_size;
+  }
+  found.emplace("params", model.n_params());
+  check_state(expected, found);
+  check_state({{"counters", optimizer.n_counters()}}, {{"counters", stored.counters.size()}});
+  for (const auto& [name, entry] : container.tensors().entries()) {
+    if (entry.code != "F32") reject(shown(name) + ": expected F32, got " + in_quotes(entry.code));
+  }
+}
+
+Contents model_contents(const Container& container, bool for_training) {
+  Contents contents{.models = {model_in(container.description(), "")}};
+  const Model& model = contents.models[0].model;
+  Shapes shapes = {{"params", {model.n_params()}}};
+  if (const Json training = container.description()["training"]; !training.is_null()) {
+    contents.training = training_in(training);
+    for (const auto& [name, size] : contents.training->arrays) {
+      shapes[std::string(training_prefix) + name] = {size};
+    }
+  }
+  container.require(shapes);
+  if (for_training && contents.training) check_training(container, model, *contents.training);
+  return contents;
+}
+
+Contents field_contents(const Container& container) {
+  const auto check_name = [](const std::string& name) {
+    const std::string objection = objection_to_name(name);
+    if (!objection.empty()) reject(objection);
+  };
+  Contents contents{.is_field = true};
+  Shapes shapes;
+  container.description()["modules"].for_each_member([&](const std::string& name, Json module) {
+    check_name(name);
+    if (contents.models.size() == max_modules) {
+      reject("the field has more than " + grouped(max_modules) + " modules, which is the limit");
+    }
+    try {
+      contents.models.push_back(model_in(module, name));
+    } catch (const ConfigError& error) {
+      reject("the config of " + in_quotes(name) + " is not valid: " + error.what());
+    } catch (const CheckpointError& error) {
+      reject(shown(name) + ": " + error.what());
+    }
+    shapes[contents.models.back().tensor] = {contents.models.back().model.n_params()};
+  });
+  container.require(shapes, /*allows_others=*/true);
+  for (const auto& [name, entry] : container.tensors().entries()) {
+    if (shapes.contains(name)) continue;
+    check_name(name);
+    if (shapes.contains(name + ".params")) reject(in_quotes(name) + " names a module and an array");
+  }
+  return contents;
+}
+
+Contents unverified_contents(const Container& container, bool for_training) {
+  const std::string kind = kind_of(container.description());
+  if (kind != "encoding" && kind != "field") {
+    reject("expected a file that holds an encoding, a model or a field, got the kind " +
+           in_quotes(kind));
+  }
+  check_members(container.description(), kind);
+  try {
+    return kind == "field" ? field_contents(container) : model_contents(container, for_training);
+  } catch (const ConfigError& error) {
+    reject(std::string("the config in the file is not valid: ") + error.what());
+  }
+}
+
+}  // namespace
+
+std::string StoredTraining::config_for(const Model& model) const {
+  const std::string& sections = model.hyperparams();
+  JsonWriter whole;
+  whole.add(sections.substr(1, sections.size() - 2));
+  return whole.add("loss", loss).add("optimizer", optimizer).object();
+}
+
+const StoredModel& Contents::choose(std::optional<std::string_view> key) const {
+  if (!is_field) {
+    if (!key || key == "params") return models[0];
+    reject("key: " + in_quotes(*key) + " was given, but the file has one model, and no field");
+  }
+  if (models.empty()) reject("the file has a field of arrays alone, with no module");
+  std::vector<const StoredModel*> matches;
+  const std::string end = '.' + std::string(key.value_or(""));
+  for (const StoredModel& stored : models) {
+    if (stored.name == key) return stored;
+    if (!key || stored.name.ends_with(end) || ('.' + stored.tensor).ends_with(end)) {
+      matches.push_back(&stored);
+    }
+  }
+  if (matches.size() == 1) return *matches[0];
+
+  std::string message = matches.empty() ? "no module named " + in_quotes(*key) : "several modules";
+  if (matches.empty()) {
+    for (const StoredModel& stored : models) matches.push_back(&stored);
+  }
+  message = "the file has " + message + "; choose with key= from";
+  for (std::size_t i = 0; i < matches.size() && i < max_names_listed; ++i) {
+    const Model& model = matches[i]->model;
+    message += "\n  " + shown(matches[i]->name) + ": " + grouped(model.n_input_dims()) + " -> " +
+               grouped(model.n_output_dims()) + ", " + grouped(model.n_params()) + " parameters";
+  }
+  if (matches.size() > max_names_listed) {
+    message += "\n  and " + grouped(matches.size() - max_names_listed) + " more";
+  }
+  reject(message);
+}
+
+void Contents::require_field() const {
+  if (!is_field) reject("the file has one model, and no field; load_model reads it");
+}
+
+Contents contents_of(const Container& container, bool for_training) {
+  try {
+    return unverified_contents(container, for_training);
+  } catch (const CheckpointError&) {
+    // Damage shows first as nonsense in the header. The checksum names the true cause.
+    container.verify();
+    throw;
+  }
+}
+
+std::string verified_metadata(const Container& container) {
+  container.verify();
+  kind_of(container.description());
+  return std::string(container.description()["metadata"].text());
+}
+
+void check_state(const StateSizes& expected, const StateSizes& found) {
+  const auto size_in = [](const StateSizes& sizes, const std::string& name, const char* missing) {
+    return sizes.contains(name) ? grouped(sizes.at(name)) : missing;
+  };
+  for (const StateSizes* sizes : {&expected, &found}) {
+    for (const auto& [name, size] : *sizes) {
+      if (size_in(expected, name, "") == size_in(found, name, "")) continue;
+      reject("the state disagrees with the config: expected " + size_in(expected, name, "no") +
+             " values of " + shown(name) + ", got " + size_in(found, name, "none"));
+    }
+  }
+}
+
+std::string objection_to_name(std::string_view name) {
+  bool is_text = true;
+  for (std::string_view rest = name; is_text && !rest.empty();) {
+    is_text = character_size(rest) > 0 && !starts_with_control(rest);
+    rest.remove_prefix(character_size(rest));
+  }
+  if (name == "__metadata__") return "field: safetensors reserves the name '__metadata__'";
+  if (is_text && !name.empty() && name.size() <= max_name_bytes) return "";
+  return "field: expected a name of 1 to " + grouped(max_name_bytes) +
+         " bytes of printable text, got " + in_quotes(name);
+}
+
+}  // namespace tinyenc::checkpoint
