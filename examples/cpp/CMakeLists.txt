@@ -1,21 +1,23 @@
 cmake_minimum_required(VERSION 3.20...3.31)
-project(tinyenc_example LANGUAGES CXX)
+project(tinyenc_examples LANGUAGES CXX)
 
 find_package(tinyenc 0.1 REQUIRED)
 
-# The example reads an export's description with nlohmann/json. tinyenc's headers do not need it.
+# This example reads a checkpoint's metadata with nlohmann/json. tinyenc's headers do not need it.
 find_path(NLOHMANN_JSON_INCLUDE_DIR nlohmann/json.hpp PATH_SUFFIXES nlohmann_json/include REQUIRED)
+add_executable(render render.cpp)
+target_link_libraries(render PRIVATE tinyenc::tinyenc)
+target_include_directories(render SYSTEM PRIVATE ${NLOHMANN_JSON_INCLUDE_DIR})
 
-add_executable(evaluate evaluate.cpp)
-target_link_libraries(evaluate PRIVATE tinyenc::tinyenc)
-target_include_directories(evaluate SYSTEM PRIVATE ${NLOHMANN_JSON_INCLUDE_DIR})
+add_executable(train train.cpp)
+target_link_libraries(train PRIVATE tinyenc::tinyenc)
 
-# The toolkit is for the example's own memory and stream. Nothing here is compiled by nvcc.
+# The toolkit is for render's own memory and stream. Nothing here is compiled by nvcc.
 find_package(CUDAToolkit)
 if(CUDAToolkit_FOUND)
-  target_sources(evaluate PRIVATE on_gpu.cpp)
-  target_compile_definitions(evaluate PRIVATE WITH_CUDA)
-  target_link_libraries(evaluate PRIVATE CUDA::cudart_static)
+  target_sources(render PRIVATE on_gpu.cpp)
+  target_compile_definitions(render PRIVATE WITH_CUDA)
+  target_link_libraries(render PRIVATE CUDA::cudart_static)
   # tinyenc loads NVRTC at run time, and this lets it find the toolkit's.
-  set_target_properties(evaluate PROPERTIES BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR})
+  set_target_properties(render train PROPERTIES BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR})
 endif()

@@ -1,9 +1,11 @@
 #pragma once
 
-#include <tinyenc/encoding.h>
+#include <tinyenc/checkpoint.h>
 
-#include <vector>
+#include <functional>
 
-/// Encodes the points `x` on the first CUDA device.
-std::vector<float> encode_on_gpu(const tinyenc::Encoding& encoding,
-                                 const std::vector<float>& params, const std::vector<float>& x);
+/// From points to a model's outputs, both dense and in host memory.
+using Evaluate = std::function<std::vector<float>(const std::vector<float>& x)>;
+
+/// Copies the module's parameters to the first CUDA device, and evaluates it there.
+Evaluate on_gpu(const tinyenc::Module& module);

@@ -1,8 +1,10 @@
 """The installed C++ library, built by the commands of docs/cpp.md."""
 
 import io
+import itertools
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -10,13 +12,21 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import tinyenc
 import vectors
+from checkpoint.files import SMALL, description_of, redescribe, save_small, split
 from export.pages import ROOT, blocks
-from samples import SAMPLES
+from samples import SAMPLES, composite
+from tinyenc.cli import main
 
 SOURCES = ["CMakeLists.txt", "pyproject.toml", "cmake", "examples", "include", "src"]
+NETWORKS = [
+    {"n_neurons": 32, "n_hidden_layers": 2, "activation": "Tanh"},
+    {"n_neurons": [24, 7], "activation": "Softplus", "use_bias": True},
+    {"n_neurons": 16, "n_hidden_layers": 1, "activation": "SiLU", "output_activation": "Sigmoid"},
+]
 
 
 def run(folder, script, text="", status=0):
@@ -25,15 +35,13 @@ def run(folder, script, text="", status=0):
         **os.environ,
         "PATH": search_path,
         "CMAKE_PREFIX_PATH": os.pathsep.join(map(os.path.abspath, sys.path)),  # for nlohmann/json
-        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
         "CCACHE_BASEDIR": str(folder),
     }
     if shutil.which("ccache"):
         environment["CMAKE_CXX_COMPILER_LAUNCHER"] = "ccache"
     if shutil.which("ninja", path=search_path):
         environment["CMAKE_GENERATOR"] = "Ninja"
-    script = f'tinyenc() {{ "$0" -m tinyenc "$@"; }}\n{script}'
-    command = ["bash", "-ec", script, sys.executable]
+    command = ["bash", "-ec", script]
     done = subprocess.run(
         command, cwd=folder, env=environment, input=text, text=True, capture_output=True
     )
@@ -43,38 +51,119 @@ def run(folder, script, text="", status=0):
 
 @pytest.fixture(scope="module")
 def clone(tmp_path_factory):
-    """Has the example, built against a prefix. The library's sources and build are gone by then."""
+    """Has the examples, built against a prefix. The library's sources and build are gone."""
     folder = tmp_path_factory.mktemp("clone")
     for name in SOURCES:
         (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, folder / name)
-    install, example = blocks("cpp.md", "sh")
+    install, examples, _ = blocks("cpp.md", "sh")
     run(folder, install)
     for name in ("build/library", "cmake", "include", "src"):
         shutil.rmtree(folder / name)
-    assert len(run(folder, example).stdout.splitlines()[-1].split()) == 32
+    run(folder, examples)
+    build_test_program(folder, "answer")
     return folder
 
 
-def check_outputs(clone, flag):
-    for name, (n_input_dims, config) in SAMPLES.items():
-        encoding = tinyenc.create(n_input_dims, config, alignment=16)
-        params = vectors.params(encoding.n_params)
-        tinyenc.export.slang(clone / name, encoding, params)
-        x = np.random.default_rng(0).random((100, n_input_dims), np.float32)
-        text = "\n".join(" ".join(map(str, point)) for point in x)
-        printed = run(clone, f"build/example/evaluate {name}/encoding.json {flag}", text)
-        assert ("Running on" in printed.stderr) == bool(flag)
-        expected = encoding.forward(x, params)
-        found = np.array(printed.stdout.split(), np.float32).reshape(expected.shape)
-        vectors.assert_close(found, expected, 1e-5 if flag else 0, name)
+def build_test_program(clone, name):
+    flags = "-std=c++20 -Wall -Wextra -Werror -pthread -I build/prefix/include"
+    source = shlex.join(["-I", str(ROOT / "src"), str(ROOT / f"tests/native/{name}.cpp")])
+    run(clone, f"c++ {flags} {source} $(find build/prefix -name libtinyenc.a) -ldl -o {name}")
 
 
-def check_refusals(clone):
-    evaluate = "build/example/evaluate build/export/encoding.json"
-    for text in ("1 2 3", "1 2 x", "1,2"):
-        assert "expected 2 numbers" in run(clone, evaluate, text, status=1).stderr
-    cut = run(clone, f"echo > build/export/encoding.bin; {evaluate}", status=1)
-    assert "bytes, got 1" in cut.stderr
+def check_the_examples(clone, flag):
+    pixels = np.random.default_rng(0).integers(0, 256, (9, 14, 3), np.uint8)
+    Image.fromarray(pixels).save(clone / "photo.png")
+    fitted, torus = str(clone / "out/fit.safetensors"), clone / "out/torus.safetensors"
+    options = ["--steps", "20", "--batch-size", "256", "--device", "cpu"]
+    assert main(["fit", str(clone / "photo.png"), "--out", fitted, *options]) == 0
+    assert main(["predict", fitted, "grid", str(clone / "expected.png")]) == 0
+    torus.unlink(missing_ok=True)
+
+    render, train = (f"{line} {flag}" for line in blocks("cpp.md", "sh")[2].splitlines())
+    assert ("Running on" in run(clone, render).stderr) == bool(flag)
+    found, expected = (np.int32(Image.open(clone / f)) for f in ("out/fit.ppm", "expected.png"))
+    assert np.ptp(expected) > 50 and np.abs(found - expected).max() <= (2 if flag else 0)
+
+    assert "step 300:" in run(clone, train).stdout
+    assert "step 600:" in run(clone, train).stdout
+    trainer = tinyenc.Trainer.load(torus)
+    distances = trainer.predict([[0.8, 0.5, 0.65], [0.5, 0.5, 0.7], [0.5, 0.1, 0.5]])
+    np.testing.assert_allclose(distances[:, 0], [0.05, np.hypot(0.3, 0.2) - 0.1, 0], atol=0.01)
+
+    drawn = (clone / "out/fit.ppm").read_bytes()
+    assert (
+        "checkpoint of an image" in run(clone, render.replace("fit.s", "torus.s"), status=1).stderr
+    )
+    assert (clone / "out/fit.ppm").read_bytes() == drawn
+
+
+def check_every_encoding_with_a_network(clone, device):
+    """C++ loads one field of all the models, and saves their outputs and gradients in another."""
+    field, random = {}, np.random.default_rng(0)
+    for (name, (n_inputs, encoding)), network in zip(SAMPLES.items(), itertools.cycle(NETWORKS)):
+        if name == "empty":  # A network needs some feature.
+            encoding = composite((1, encoding), (1, {"otype": "Identity"}))
+        model = tinyenc.create_model(n_inputs, 3, {"encoding": encoding, "network": network})
+        field[name] = model, random.uniform(-0.5, 0.5, model.n_params).astype(np.float32)
+        field[f"{name}.x"] = random.random((100, n_inputs), np.float32)
+        field[f"{name}.dy"] = random.random((100, 3), np.float32)
+    tinyenc.save(clone / "question", field)
+    run(clone, f"./answer derivatives question answered {device}")
+    field = tinyenc.load_field(clone / "answered")
+    for name in SAMPLES:
+        (model, params), x = field[name], field[f"{name}.x"]
+        gradients = model.backward(x, params, field[f"{name}.dy"])
+        results = {"y": model.forward(x, params), "dx": gradients.dx, "dparams": gradients.dparams}
+        for part, expected in results.items():
+            found = field[f"{name}.{part}"].reshape(expected.shape)
+            assert expected.any()
+            vectors.assert_close(found, expected, 0 if device < 0 else 1e-4, f"{name}.{part}")
+
+
+def check_that_both_languages_write_the_same_bytes(clone, device):
+    config = {"encoding": SMALL, "network": NETWORKS[1], "loss": {"otype": "L1"}}
+    trainer = tinyenc.Trainer(2, 1, config | {"optimizer": {"otype": "EMA", "nested": {}}})
+    for _ in range(3):
+        trainer.step([[0.1, 0.2]], [[1.0]])
+    metadata = {"é": [2**70, 1e-320, "\ud800\n"]}
+    trainer.save(clone / "trainer.file", metadata=metadata)
+    tinyenc.save(
+        clone / "model.file", trainer.model, trainer.params.astype("f2"), metadata=metadata
+    )
+    for kind in ("model", "trainer"):
+        run(clone, f"./answer {kind} {kind}.file again {device}")
+        assert (clone / "again").read_bytes() == (clone / f"{kind}.file").read_bytes()
+
+
+def check_that_both_languages_say_the_same(clone):
+    path = clone / "wrong"
+    for spoil in [
+        lambda: path.write_bytes(path.read_bytes()[:-1]),
+        lambda: path.write_bytes(path.read_bytes()[:-1] + b"\xff"),
+        lambda: redescribe(path, lambda header: header.update(format_version=2)),
+        lambda: redescribe(path, lambda header: header["encoding"].update(n_levels=0)),
+        lambda: redescribe(path, lambda header: header["encoding"].update(n_features_per_level=4)),
+    ]:
+        save_small(path)
+        spoil()
+        with pytest.raises(tinyenc.CheckpointError) as caught:
+            tinyenc.load_model(path)
+        said = run(clone, f"./answer model {shlex.quote(str(path))} again -1", status=1).stderr
+        assert said == str(caught.value)
+
+    save_small(path)
+    redescribe(path, lambda header: header["levels"][1].update(scale=2.9375))
+    with pytest.warns(tinyenc.ConfigWarning) as warned:
+        tinyenc.load_model(path)
+    assert run(clone, "./answer model wrong again -1").stderr == f"warning: {warned[0].message}\n"
+
+
+def check_the_released_files(clone):
+    for path in ROOT.glob("tests/released/*/*.safetensors"):
+        if description_of(path)["kind"] == "encoding":
+            run(clone, f"./answer model {shlex.quote(str(path))} again -1")
+            assert split(clone / "again")[1] == split(path)[1]
+            assert description_of(clone / "again")["levels"] == description_of(path)["levels"]
 
 
 def check_headers(clone):
@@ -102,6 +191,18 @@ def check_the_program_in_the_docs(clone):
     np.testing.assert_allclose(found, [np.sum(y**2) / 2 for y in (before, after)], rtol=1e-4)
 
 
+def check_the_model_in_the_docs(clone):
+    (clone / "train/train.cpp").write_text(blocks("cpp.md", "cpp")[1])
+    run(clone, "cmake --build train")
+    found = np.loadtxt(io.StringIO(run(clone, "train/train").stdout))
+    field = tinyenc.load_field(clone / "scene.safetensors")
+    model, params = field["distance"]
+    x = np.float32([[0.2, 0.4, 0.6]])
+    expected = [*model.forward(x, params)[0], *model.backward(x, params, [[1.0]]).dx[0]]
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
+    assert field["box"].tolist() == [-1, -1, -1, 1, 1, 1]
+
+
 def check_the_trainer_in_the_docs(clone):
     source = blocks("training.md", "cpp")[0]
     (clone / "train/train.cpp").write_text(source)
@@ -115,10 +216,17 @@ def check_the_trainer_in_the_docs(clone):
 
 def test_installed_library(clone):
     """One test, so that parallel workers do not each build the library."""
-    check_outputs(clone, "")
-    check_refusals(clone)
+    check_the_examples(clone, "")
+    check_every_encoding_with_a_network(clone, -1)
+    check_that_both_languages_write_the_same_bytes(clone, -1)
+    check_that_both_languages_say_the_same(clone)
+    check_the_released_files(clone)
+    for name in ("model", "checkpoint"):
+        build_test_program(clone, name)
+        run(clone, f"./{name} out")
     check_headers(clone)
     check_the_program_in_the_docs(clone)
+    check_the_model_in_the_docs(clone)
     check_the_trainer_in_the_docs(clone)
 
 
@@ -129,7 +237,9 @@ def test_installed_library_on_a_cuda_stream(clone, monkeypatch):
     # A toolkit may come without NVRTC, so the program gets the one that Python uses.
     nvrtc = Path(load_nvidia_dynamic_lib("nvrtc").abs_path)
     monkeypatch.setenv("LD_LIBRARY_PATH", str(nvrtc.parent), prepend=os.pathsep)
-    check_outputs(clone, "--cuda")
+    check_the_examples(clone, "--cuda")
+    check_every_encoding_with_a_network(clone, 0)
+    check_that_both_languages_write_the_same_bytes(clone, 0)
 
 
 def test_says_how_to_get_nlohmann_json(tmp_path):
