@@ -1,4 +1,4 @@
-"""Renders the demo's model in a shader, then trains its table there to make the picture grey."""
+"""Renders the demo's model in a shader, then trains it there to make the picture grey."""
 
 import argparse
 from pathlib import Path
@@ -9,32 +9,30 @@ from PIL import Image
 from tqdm import trange
 
 import tinyenc
-import tinyenc.torch as tcnn
 
 BATCH_SIZE = 2**12
-LEARNING_RATE = 200.0
+NETWORK_RATE, GRID_RATE = 0.02, 200.0
 LUMA = np.float32([0.299, 0.587, 0.114])
+SPEED_UPS = {
+    "TINYENC_FLOAT_ATOMICS": slangpy.Feature.atomic_float,
+    "TINYENC_WAVE_SUMS": slangpy.Feature.wave_ops,
+}
 
 
 class Field:
     """A checkpoint of the demo, exported into `folder` and bound to the kernels of field.slang."""
 
     def __init__(self, device: slangpy.Device, checkpoint: Path, folder: Path) -> None:
-        model = tcnn.load(checkpoint)
-        config = model.native_tcnn_module.hyperparams()
-        network = config.get("network", {})
-        activations = network.get("activation"), network.get("output_activation")
-        sizes = model.n_input_dims, model.n_output_dims
-        if sizes != (2, 3) or activations != ("ReLU", "None") or not network["n_hidden_layers"]:
-            raise ValueError(f"{checkpoint}: expected a ReLU network from 2 inputs to 3 colours")
+        model, params = tinyenc.load_model(checkpoint)
+        if (
+            not isinstance(model, tinyenc.Model)
+            or model.n_input_dims != 2
+            or model.n_output_dims != 3
+        ):
+            raise ValueError(f"{checkpoint}: expected a network from 2 inputs to 3 colours")
+        tinyenc.export.slang(folder, model, params, name="fit")
 
-        # A network reads its encoding padded to a multiple of 16, and its weights come first.
-        encoding = tinyenc.create(2, config["encoding"], alignment=16)
-        params = model.params.detach().float().cpu().numpy()
-        weights, table = np.split(params, [len(params) - encoding.n_params])
-        _, table_file, _ = tinyenc.export.slang(folder, encoding, table)
-
-        defines = {key.upper(): str(network[key]) for key in ("n_neurons", "n_hidden_layers")}
+        defines = {name: "1" for name, feature in SPEED_UPS.items() if device.has_feature(feature)}
         options = {"include_paths": [folder, Path(__file__).parent], "defines": defines}
         session = device.create_slang_session(compiler_options=options)
         module = session.load_module("field")
@@ -42,12 +40,12 @@ class Field:
             entry.name: device.create_compute_kernel(session.link_program([module], [entry]))
             for entry in module.entry_points
         }
-        self.device, self.n_params = device, encoding.n_params
-        self.table = self.upload(np.fromfile(table_file, "<f4"))
+        self.device, self.n_params = device, model.n_params
+        self.n_weights = model.n_params - model.encoding.n_params
+        self.table = self.upload(np.fromfile(folder / "fit_model.bin", "<f4"))
         self.resources = {
             "table": {"buffer": self.table},
-            "gradient": {"buffer": self.upload(np.zeros_like(table))},
-            "weights": self.upload(weights),
+            "gradient": {"buffer": self.upload(np.zeros_like(params))},
         }
 
     def upload(self, values: np.ndarray) -> slangpy.Buffer:
@@ -69,7 +67,11 @@ class Field:
     def step(self, positions: np.ndarray, targets: np.ndarray) -> None:
         self.run("differentiate", positions, self.upload(targets))
         self.kernels["descend"].dispatch(
-            [self.n_params, 1, 1], vars=self.resources, values=self.table, rate=LEARNING_RATE
+            [self.n_params, 1, 1],
+            vars=self.resources,
+            values=self.table,
+            n_weights=self.n_weights,
+            rates=slangpy.float2(NETWORK_RATE, GRID_RATE),
         )
 
 

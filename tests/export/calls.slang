@@ -1,5 +1,12 @@
 // Every call of an exported module, on one point a thread.
+#ifdef WHOLE_MODEL
+import encoding_model;
+#define encoding encoding_model
+#define encode evaluate
+#define encode_frozen evaluate_frozen
+#else
 import encoding;
+#endif
 
 static const int D = encoding.n_input_dims, W = encoding.n_output_dims;
 

@@ -1,4 +1,4 @@
-"""Runs an exported encoding on a Vulkan device."""
+"""Runs an exported encoding or model on a Vulkan device."""
 
 from pathlib import Path
 from types import SimpleNamespace
@@ -35,9 +35,11 @@ def kernel(session, module, entry_point):
 
 class Shader:
     def __init__(self, device, folder, encoding, params, entry_point="trainable", **options):
-        tinyenc.export.slang(folder, encoding, params)
+        *_, raw, _ = tinyenc.export.slang(folder, encoding, params)
+        if isinstance(encoding, tinyenc.Model):
+            options["defines"] = {"WHOLE_MODEL": "1", **options.get("defines", {})}
         self.device, self.encoding = device, encoding
-        self.table = buffer(device, np.fromfile(folder / "encoding.bin", "<f4"))
+        self.table = buffer(device, np.fromfile(raw, "<f4"))
         self.kernel = kernel(session(device, folder, **options), "calls", entry_point)
 
     def __call__(self, x, dy, u, w):

@@ -41,15 +41,19 @@ def test_the_picture_is_the_demos_and_the_steps_are_pythons(example, vulkan, tmp
 
     field = example["Field"](vulkan, tmp_path / "fit.safetensors", tmp_path / "slang")
     model = tcnn.load(tmp_path / "fit.safetensors", device="cpu")
-    table = model.params.detach()[-field.n_params :]
+    table = model.params.detach()
+    rates = torch.full_like(table, example["GRID_RATE"])
+    rates[: field.n_weights] = example["NETWORK_RATE"]
     start, random = table.numpy().copy(), np.random.default_rng(0)
     for _ in range(3):
         positions, targets = (random.random((300, width), np.float32) for width in (2, 3))
         field.step(positions, targets)
         loss = (model(torch.tensor(positions)) - torch.tensor(targets)).square().mean()
         (gradient,) = torch.autograd.grad(loss, model.params)
-        table -= example["LEARNING_RATE"] * gradient[-field.n_params :]
-    assert_close(field.table.to_numpy().view(np.float32) - start, table.numpy() - start, 1e-4)
+        table -= rates * gradient
+    steps = field.table.to_numpy().view(np.float32) - start, table.numpy() - start
+    for found, expected in zip(*(np.split(each, [field.n_weights]) for each in steps), strict=True):
+        assert_close(found, expected, 1e-4)
 
 
 def test_the_example_needs_the_demo_first(example, tmp_path, capsys):
@@ -69,6 +73,23 @@ def test_the_code_in_the_docs(vulkan, tmp_path, monkeypatch):
     dy = np.zeros_like(y)
     dy[:, [0, 7]] = y[:, [7, 0]]
     assert_close(page["dparams"], page["enc"].backward(page["x"], page["params"], dy).dparams, 1e-5)
+
+
+def test_the_normal_in_the_docs(vulkan, tmp_path):
+    network = {"n_neurons": 16, "n_hidden_layers": 1, "activation": "Tanh"}
+    model = tinyenc.create_model(3, 1, {"encoding": None, "network": network})
+    params, x = model.init_params(), np.float32([[0.25, 0.5, 0.75]])
+    tinyenc.export.slang(tmp_path, model, params, name="sdf")
+    (tmp_path / "user.slang").write_text(
+        blocks("slang.md", "slang")[1]
+        + 'RWStructuredBuffer<float> found; [shader("compute")][numthreads(1, 1, 1)] void main() {'
+        + "for (int k = 0; k < 3; ++k) found[k] = normal_at(float3(0.25, 0.5, 0.75))[k]; }"
+    )
+    found = buffer(vulkan, np.zeros(3))
+    resources = {"found": found, "params": {"buffer": buffer(vulkan, params)}}
+    kernel(session(vulkan, tmp_path), "user", "main").dispatch([1, 1, 1], vars=resources)
+    gradient = model.backward(x, params, np.ones((1, 1), np.float32)).dx
+    assert_close(read(found, (1, 3)), gradient / np.linalg.norm(gradient), 1e-5)
 
 
 def test_one_shader_imports_several_exports(vulkan, tmp_path):

@@ -23,9 +23,10 @@ EVERYTHING = composite(
 @pytest.fixture(scope="module")
 def compile_for(slangpy, tmp_path_factory):
     folder = tmp_path_factory.mktemp("everything")
-    encoding = tinyenc.create(3, EVERYTHING, alignment=16)
-    tinyenc.export.slang(folder, encoding, encoding.init_params())
-    arguments = [HERE / "calls.slang", "-I", folder, "-warnings-as-errors", "all"]
+    network = {"n_neurons": 16, "n_hidden_layers": 1, "activation": "Sine", "use_bias": True}
+    model = tinyenc.create_model(3, 2, {"encoding": EVERYTHING, "network": network})
+    tinyenc.export.slang(folder, model, model.init_params())
+    arguments = [HERE / "calls.slang", "-I", folder, "-DWHOLE_MODEL", "-warnings-as-errors", "all"]
     return lambda *target: slangc(*arguments, "-entry", "trainable", "-target", *target)
 
 

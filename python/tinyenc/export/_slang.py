@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import json
 import os
-import re
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from tinyenc._atomic import replacing
 from tinyenc._encoding import Encoding
-from tinyenc.export._source import module_source
+from tinyenc._model import Model
+from tinyenc.export._files import as_float32, check_name, check_type, write_together
+from tinyenc.export._slang_source import module_source
 
 # A shader's buffer has 32-bit byte addresses.
 MAX_PARAMS = 2**30 - 1
 
-_IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_]{0,63}"
 # Slang's keywords, its scalar, vector and matrix types, and the modules that it comes with.
 _RESERVED = r"""(?x)
     __\w* | (bool|half|float|double|u?int)(\d+_t)?([1-4](x[1-4])?)? | vector | matrix | void
@@ -34,7 +32,7 @@ _RESERVED = r"""(?x)
 
 def slang(
     directory: str | os.PathLike[str],
-    encoding: Encoding,
+    encoding: Encoding | Model,
     params: Any = None,
     *,
     name: str = "encoding",
@@ -42,71 +40,58 @@ def slang(
     """Writes NAME.slang, NAME.bin and NAME.json into `directory`, and returns their paths.
 
     They are a self-contained, differentiable Slang module, the parameters as raw float32, and a
-    description of both. `params` is a flat array or tensor, unless the encoding has none.
+    description of both. `params` is a flat array or tensor, unless the encoding has none. For a
+    `Model`, those three hold its encoding, and three more, NAME_model.*, hold the whole of it.
     """
+    # NumPy and pydantic are slow to import.
+    from tinyenc.checkpoint._contents import Contents
+
     check(encoding, name)
-    paths = paths_of(directory, name)
-    contents: list[bytes | memoryview] = [
-        module_source(name, encoding).encode(),
-        _raw(encoding, params),
-        f"{json.dumps(_description(name, encoding), indent=2)}\n".encode(),
-    ]
-    Path(directory).mkdir(parents=True, exist_ok=True)
-    # No file takes the place of an older export's until all three are written.
-    with ExitStack() as stack:
-        for path, content in zip(paths, contents, strict=True):
-            stack.enter_context(replacing(path)).write_bytes(content)
-    return paths
+    whole = Contents(encoding, as_float32(encoding, params))
+    modules = [whole.without_network(), (whole.model, whole.params)]
+    contents: list[bytes | memoryview] = []
+    for module, (function, values) in zip(_modules(encoding, name), modules, strict=False):
+        description = f"{json.dumps(_description(module, function), indent=2)}\n"
+        contents += [module_source(module, function).encode(), values.data, description.encode()]
+    return write_together(dict(zip(paths_of(directory, encoding, name), contents, strict=True)))
 
 
-def paths_of(directory: str | os.PathLike[str], name: str) -> list[Path]:
-    return [Path(directory, name + suffix) for suffix in (".slang", ".bin", ".json")]
+def paths_of(directory: str | os.PathLike[str], model: Model | Encoding, name: str) -> list[Path]:
+    suffixes = ".slang", ".bin", ".json"
+    return [Path(directory, module + end) for module in _modules(model, name) for end in suffixes]
 
 
-def check(encoding: Encoding, name: str) -> None:
+def check(model: Model | Encoding, name: str) -> None:
     """Refuses what cannot be exported, whatever the parameters."""
-    if not isinstance(encoding, Encoding):
-        raise TypeError(f"encoding: expected a tinyenc.Encoding, got {type(encoding).__name__}")
-    if not re.fullmatch(_IDENTIFIER, name):
-        raise ValueError(
-            "name: expected an identifier (up to 64 ASCII letters, digits and underscores, "
-            f"no digit first), got {name!r}"
-        )
-    if re.fullmatch(_RESERVED, name):
-        raise ValueError(f"name: expected an identifier, got {name!r}, which Slang reserves")
-    if encoding.n_params > MAX_PARAMS:
+    check_type("encoding", model)
+    check_name(name, "Slang", _RESERVED)
+    if model.n_params > MAX_PARAMS:
         raise ValueError(
             f"encoding: expected at most {MAX_PARAMS:,} parameters, which fill a shader's buffer, "
-            f"got {encoding.n_params:,}"
+            f"got {model.n_params:,}"
         )
 
 
-def _raw(encoding: Encoding, params: Any) -> memoryview:
-    # NumPy and pydantic are slow to import.
-    from tinyenc.checkpoint._tensor import Tensor
-
-    values = Tensor.of("params", [] if params is None else params).to_numpy()
-    if values.shape != (encoding.n_params,):
-        found = None if params is None else values.shape
-        raise ValueError(f"params: expected the shape ({encoding.n_params},), got {found}")
-    return values.astype("<f4", copy=False).data
+def _modules(model: Model | Encoding, name: str) -> list[str]:
+    return [name, f"{name}_model"] if isinstance(model, Model) else [name]
 
 
-def _description(name: str, encoding: Encoding) -> dict[str, Any]:
+def _description(name: str, model: Model | Encoding) -> dict[str, Any]:
     def buffer(struct: str, resource: str) -> dict[str, Any]:
-        size = 4 * encoding.n_params
+        size = 4 * model.n_params
         return {"type": f"{name}.{struct}", "field": "buffer", "resource": resource, "bytes": size}
 
-    return {
-        "format": "tinyenc-slang",
+    encoding = model.encoding if isinstance(model, Model) else model
+    description: dict[str, Any] = {
+        "format": "tinyenc-slang-model" if isinstance(model, Model) else "tinyenc-slang",
         "version": 1,
         "module": name,
-        "n_input_dims": encoding.n_input_dims,
-        "n_output_dims": encoding.n_output_dims,
+        "n_input_dims": model.n_input_dims,
+        "n_output_dims": model.n_output_dims,
         "alignment": encoding.alignment,
         "params": {
             "file": f"{name}.bin",
-            "count": encoding.n_params,
+            "count": model.n_params,
             "dtype": "float32",
             "byte_order": "little",
         },
@@ -116,3 +101,11 @@ def _description(name: str, encoding: Encoding) -> dict[str, Any]:
         },
         "config": encoding.hyperparams(),
     }
+    if isinstance(model, Model):
+        keys = "n_outputs", "n_inputs", "matrix_offset", "bias_offset", "activation"
+        description |= {
+            "network": model.hyperparams()["network"],
+            "layers": [dict(zip(keys, layer, strict=True)) for layer in model._native.layers],
+            "table_offset": model.n_params - encoding.n_params,
+        }
+    return description

@@ -12,8 +12,12 @@ from typing import Any
 
 from tinyenc import _core
 from tinyenc._encoding import Encoding
+from tinyenc._model import Model
+from tinyenc.export._layers import layers_of
 
 _SHADERS = Path(__file__).with_name("shaders")
+# The shader that another one calls, besides that of its family.
+_CALLED_BY = {"frequency": "sincos", "activation": "sincos"}
 
 _MODULE = """\
 // Exported by tinyenc {version}. {name}.json says how to bind it.
@@ -22,9 +26,9 @@ module {name};
 namespace {name}
 {{
 
-public static const int n_input_dims = {encoding.n_input_dims};
-public static const int n_output_dims = {encoding.n_output_dims};
-public static const uint n_params = {encoding.n_params};
+public static const int n_input_dims = {model.n_input_dims};
+public static const int n_output_dims = {model.n_output_dims};
+public static const uint n_params = {model.n_params};
 
 {body}
 }}
@@ -40,22 +44,53 @@ float[{width}] {name}<T : ITable>(T table, float x[n_input_dims])
 """
 
 
-def module_source(name: str, encoding: Encoding) -> str:
-    composition = _Composition()
-    composition.part(_core.plan(encoding._native), encoding.n_output_dims)
-    blocks = [*map(_shader, composition.shaders), *composition.declarations, _shader("encode")]
-    return _MODULE.format(
-        version=_core.__version__, name=name, encoding=encoding, body="\n".join(blocks)
-    )
+_NETWORK = """\
+[Differentiable]
+float[n_output_dims] network<T : ITable>(T table, float x[n_input_dims])
+{{
+    let values_0 = part_0(table, x);
+{statements}    return values_{n_layers};
+}}
+"""
+
+
+def module_source(name: str, model: Model | Encoding) -> str:
+    encoding = model._native.encoding
+    composition = _Composition(first_param=model.n_params - encoding.n_params)
+    composition.part(_core.plan(encoding), encoding.n_output_dims)
+    if isinstance(model, Model):
+        composition.include("activation", "layer")
+        ending = [_network(model), _shader("evaluate")]
+    else:
+        ending = [_shader("encode")]
+    blocks = [*map(_shader, composition.shaders), *composition.declarations, *ending]
+    return _MODULE.format(version=_core.__version__, name=name, model=model, body="\n".join(blocks))
+
+
+def _network(model: Model) -> str:
+    statements = []
+    for number, layer in enumerate(layers_of(model)):
+        bias = "no_bias" if layer.bias is None else layer.bias
+        statements.append(
+            f"    let values_{number + 1} = apply_layer<{layer.n_outputs}>(\n"
+            f"        table, {{ {layer.matrix}, {bias}, Activation.{layer.activation} }}, "
+            f"values_{number});\n"
+        )
+    return _NETWORK.format(statements="".join(statements), n_layers=len(statements))
 
 
 class _Composition:
     """Gathers the declarations that a plan becomes, and the shaders that they use."""
 
-    def __init__(self) -> None:
+    def __init__(self, first_param: int) -> None:
         self.shaders = ["table", "compose"]
         self.declarations: list[str] = []
         self._n_parts = 0
+        self._first_param = first_param
+
+    def include(self, *shaders: str) -> None:
+        called = [_CALLED_BY[name] for name in shaders if name in _CALLED_BY]
+        self.shaders = list(dict.fromkeys([*self.shaders, *shaders, *called]))
 
     def part(self, plan: dict[str, Any], width: int) -> str:
         """Declares a function of all the inputs, and returns its name."""
@@ -74,9 +109,10 @@ class _Composition:
         level, n_levels = self._type(leaf, "levels"), len(leaf["levels"])
         number = len(self.declarations)
         constants = "".join(f"    {_literal(each)},\n" for each in leaf["levels"])
+        offsets = [self._first_param + offset for offset in leaf["offsets"]]
         self.declarations.append(
             f"static const {level} levels_{number}[{n_levels}] = {{\n{constants}}};\n"
-            f"static const uint offsets_{number}[{n_levels}] = {_literal(leaf['offsets'])};\n"
+            f"static const uint offsets_{number}[{n_levels}] = {_literal(offsets)};\n"
         )
         first, count, detail = leaf["first_input"], leaf["n_inputs"], leaf["detail"]
         ratio = "" if detail == "full" else f", x[{first + count}]"
@@ -113,7 +149,7 @@ class _Composition:
         shader = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", math).lower()
         if not (_SHADERS / f"{shader}.slang").is_file():
             raise ValueError(f"cannot export {math} to Slang: it has no shader ({shader}.slang)")
-        self.shaders += [name for name in (family, shader) if name not in self.shaders]
+        self.include(family, shader)
         settings = ", ".join(_literals(leaf["settings"]))
         return f"{math}<{settings}>" if settings else math
 

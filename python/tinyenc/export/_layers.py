@@ -1,0 +1,23 @@
+"""A network's layers as exported code computes them."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from tinyenc._encoding import Encoding
+from tinyenc._model import Model
+
+
+class Layer(NamedTuple):
+    n_outputs: int
+    n_inputs: int
+    matrix: int
+    """Where the row-major matrix starts in the flat parameters."""
+    bias: int | None
+    activation: str
+
+
+def layers_of(model: Model | Encoding) -> list[Layer]:
+    """The last one is without its padding, whose rows no output reads."""
+    layers = [Layer(*layer) for layer in model._native.layers]
+    return [*layers[:-1], *(last._replace(n_outputs=model.n_output_dims) for last in layers[-1:])]
