@@ -67,7 +67,7 @@ lint: $(VENV)/has-lint
 	$(python) -m ruff check
 	$(python) -m ruff format --check
 	$(python) -m mypy
-	git ls-files -z '*.h' '*.cpp' '*.cuh' | \
+	git ls-files -z '*.h' '*.cpp' '*.cu' '*.cuh' | \
 	  PATH="$(VENV)/bin:$$PATH" xargs -0 clang-format --dry-run --Werror
 
 # Python has no sanitizer of its own, so the runtime is preloaded, and leaks are not looked for.

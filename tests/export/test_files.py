@@ -1,4 +1,4 @@
-"""What `tinyenc.export.slang` and `tinyenc export` write and refuse."""
+"""What the Slang and CUDA exports and `tinyenc export` write and refuse."""
 
 import json
 from pathlib import Path
@@ -126,14 +126,63 @@ def test_command_on_a_config_and_no_text_of_it_reaches_the_files(capsys):
     assert contents() == contents("plain")
 
 
-def test_command_on_a_foreign_checkpoint_leaves_out_the_network(capsys):
+def test_command_on_a_foreign_checkpoint_writes_the_model_beside_the_encoding():
     file, config = (vectors.DATA / "checkpoint" / name for name in ("trainer.json", "config.json"))
-    sizes = ["--n-input-dims", "2", "--n-output-dims", "1"]
-    assert main(["export", str(file), "--config", str(config), *sizes, "--slang", "out"]) == 0
-    assert "the network is left out" in capsys.readouterr().err
-    encoding, params = tinyenc.load(file, config=config, n_input_dims=2, n_output_dims=1)
-    assert reload()[0] == encoding
-    np.testing.assert_array_equal(reload()[1], params)
+    options = ["--config", str(config), "--n-input-dims", "2", "--n-output-dims", "1"]
+    assert main(["export", str(file), *options, "--slang", "out", "--cuda", "out"]) == 0
+    request = {"config": config, "n_input_dims": 2, "n_output_dims": 1}
+    tinyenc.export.slang("plain", *tinyenc.load(file, **request))
+    assert contents("plain").items() <= contents().items()
+
+    model, params = tinyenc.load_model(file, **request)
+    description = json.loads(Path("out/encoding_model.json").read_text())
+    sections = {"encoding": description["config"], "network": description["network"]}
+    assert tinyenc.create_model(2, description["n_output_dims"], sections) == model
+    for raw in description["params"]["file"], "model_params.bin":
+        np.testing.assert_array_equal(np.fromfile(f"out/{raw}", "<f4"), params)
+    for layer, (matrix, _) in zip(description["layers"], model.layers(params), strict=True):
+        assert (layer["n_outputs"], layer["n_inputs"]) == matrix.shape
+        assert params[layer["matrix_offset"]] == matrix[0, 0]
+    assert len(params) - description["table_offset"] == model.encoding.n_params
+
+
+def test_command_exports_the_network_of_a_config_once_it_has_outputs(capsys):
+    config = {"encoding": grid(**{"*/ intruder();": 1}), "network": {"#error": 1, "n_neurons": 16}}
+    Path("config.json").write_text(json.dumps(config))
+    assert main(["export", "config.json", "--cuda", "bare"]) == 0
+    assert "network is left out; --n-output-dims N exports it" in capsys.readouterr().err
+    assert main(["export", "config.json", "--cuda", "out", "--n-output-dims", "2"]) == 0
+    model = tinyenc.create_model(3, 2, {"encoding": grid(), "network": {"n_neurons": 16}})
+    tinyenc.export.cuda("plain", model, model.init_params())
+    assert contents() == contents("plain") != contents("bare")
+
+
+def test_command_says_how_a_fit_scaled_its_data(capsys):
+    inputs, outputs = {"origin": [1, 2], "extent": [3, 4]}, {"origin": [5], "extent": [6]}
+    record = {"kind": "points", "shape": [9], "steps": 1, "batch_size": 9, "seed": 0}
+    metadata = {"tinyenc.fit": record | {"inputs": inputs, "outputs": outputs}}
+    model = tinyenc.create_model(2, 1, {"encoding": grid(), "network": {"n_neurons": 16}})
+    tinyenc.save("fit.safetensors", model, model.init_params(), metadata=metadata)
+    assert main(["export", "fit.safetensors", "--cuda", "out"]) == 0
+    assert "(x - [1.0, 2.0]) / [3.0, 4.0], and y * [6.0] + [5.0]" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["", "my-sdf", "a;int b", "class", "float3", "threadIdx", "_X"])
+def test_refuses_a_name_that_cannot_be_a_namespace(name):
+    with pytest.raises(ValueError, match="name: expected an identifier"):
+        tinyenc.export.cuda("out", GRID, PARAMS, name=name)
+    assert not Path("out").exists()
+
+
+def test_command_writes_nothing_unless_every_target_takes_the_model(capsys):
+    Path("config.json").write_text(json.dumps({"otype": "OneBlob", "n_bins": 1024}))
+    options = ["--n-input-dims", "40", "--slang", "out", "--cuda", "out"]
+    assert main(["export", "config.json", *options]) == 1
+    assert "at most 32,768 inputs, features and units" in capsys.readouterr().err
+    assert not Path("out").exists()
+    with pytest.raises(SystemExit):
+        main(["export", "config.json"])
+    assert "expected at least one of --slang, --cuda" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

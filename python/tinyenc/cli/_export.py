@@ -3,42 +3,112 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from tinyenc._encoding import Encoding
+from tinyenc._model import Model, with_network
+from tinyenc.checkpoint._errors import naming
 from tinyenc.cli._any_file import FILE_HELP, add_config_options, check_file
-from tinyenc.cli._common import refuse_to_overwrite, report
-from tinyenc.export._slang import check, paths_of, slang
+from tinyenc.cli._checked import CheckedFile
+from tinyenc.cli._common import UsageError, refuse_to_overwrite, report
+from tinyenc.export import _cuda, _slang
+
+if TYPE_CHECKING:
+    from tinyenc.checkpoint._contents import Contents
+
+
+class _Target(NamedTuple):
+    """One way out. Its functions take the flag's value as the place to write to."""
+
+    metavar: str
+    help: str
+    default_name: str
+    paths_of: Callable[[str, Model | Encoding, str], list[Path]]
+    check: Callable[[Model | Encoding, str], None]
+    write: Callable[..., list[Path]]
+
+
+_TARGETS = {
+    "slang": _Target(
+        "DIR",
+        "gets NAME.slang, NAME.bin and NAME.json, and for a network NAME_model.* too",
+        "encoding",
+        _slang.paths_of,
+        _slang.check,
+        _slang.slang,
+    ),
+    "cuda": _Target(
+        "DIR", "gets NAME.cuh and NAME_params.bin", "model", _cuda.paths_of, _cuda.check, _cuda.cuda
+    ),
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help=FILE_HELP)
+    for flag, target in _TARGETS.items():
+        parser.add_argument(f"--{flag}", metavar=target.metavar, help=target.help)
     parser.add_argument(
-        "--slang", required=True, metavar="DIR", help="gets NAME.slang, NAME.bin and NAME.json"
+        "--name", help="the files' and the namespace's (default: encoding for Slang, else model)"
     )
-    parser.add_argument("--name", default="encoding", help="the module's (default: %(default)s)")
     add_config_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    for path in paths_of(arguments.slang, arguments.name):
-        refuse_to_overwrite(path, arguments.file, arguments.config)
+    jobs = [
+        (target, place, target.default_name if arguments.name is None else arguments.name)
+        for flag, target in _TARGETS.items()
+        if (place := getattr(arguments, flag)) is not None
+    ]
+    if not jobs:
+        raise UsageError(f"expected at least one of --{', --'.join(_TARGETS)}")
     checked = check_file(arguments.file, arguments)
     if not checked.report():
         return 1
-    if checked.contents:
-        encoding, params = checked.contents.without_network()
-        if checked.contents.network is not None:
-            report(f"{checked.name}: note: the network is left out")
-    else:
-        encodings = [(each.path, each.encoding) for each in checked.sections if each.encoding]
-        if not encodings:
-            raise ValueError(f"{checked.name}: expected an encoding, found none")
-        encoding = encodings[0][1]
-        for other, _ in encodings[1:]:
-            report(f"{checked.name}: note: {other} is left out; --key {other} exports it")
-        check(encoding, arguments.name)  # before a table that is too large is filled
-        params = encoding.init_params()
-        if encoding.n_params:
-            report(f"{checked.name}: note: a config has no trained values; writing initial ones")
-    for path in slang(arguments.slang, encoding, params, name=arguments.name):
-        print(path)
+    contents = checked.contents
+    model = contents.model if contents else _model_of_config(checked, arguments.n_output_dims)
+    # All is checked before a table that is too large is filled, or any file is written.
+    for target, place, name in jobs:
+        target.check(model, name)
+        for path in target.paths_of(place, model, name):
+            refuse_to_overwrite(path, arguments.file, arguments.config)
+    params: Any = contents.params if contents else model.init_params()
+    if not contents and model.n_params:
+        report(f"{checked.name}: note: a config has no trained values; writing initial ones")
+    if contents:
+        _note_scaling(checked.name, contents)
+    for target, place, name in jobs:
+        print(*target.write(place, model, params, name=name), sep="\n")
     return 0
+
+
+def _note_scaling(file: str, contents: Contents) -> None:
+    """`tinyenc predict` works in the units of the data, and exported code in the model's own."""
+    from tinyenc.fitting._record import record_in
+
+    with naming(file):
+        record = record_in(contents.metadata, contents.model)
+    if record is not None:
+        x, y = record.inputs, record.outputs
+        report(
+            f"{file}: note: a shader or a header takes (x - {x.origin}) / {x.extent}, and "
+            f"y * {y.extent} + {y.origin} is in the units of the fitted data"
+        )
+
+
+def _model_of_config(checked: CheckedFile, n_output_dims: int | None) -> Model | Encoding:
+    """Its first encoding, and the network after it once that has a number of outputs."""
+    sections = [each for each in checked.sections if each.encoding]
+    if not sections or (encoding := sections[0].encoding) is None:
+        raise ValueError(f"{checked.name}: expected an encoding, found none")
+    for other in sections[1:]:
+        report(f"{checked.name}: note: {other.path} is left out; --key {other.path} exports it")
+    network = next((each for each in checked.sections if each.name == "network"), None)
+    if network is None:
+        return encoding
+    if n_output_dims is None:
+        report(f"{checked.name}: note: {network.path} is left out; --n-output-dims N exports it")
+        return encoding
+    config = {key: value for key, value in network.canonical.items() if key != "n_output_dims"}
+    return with_network(encoding, config, n_output_dims)

@@ -1,5 +1,6 @@
-"""Takes an encoding out of Python."""
+"""Takes an encoding or a model out of Python."""
 
+from tinyenc.export._cuda import cuda
 from tinyenc.export._slang import slang
 
-__all__ = ["slang"]
+__all__ = ["cuda", "slang"]

@@ -1,0 +1,63 @@
+"""The files of a CUDA export: a header of device functions, and their parameters."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+from tinyenc._encoding import Encoding
+from tinyenc._model import Model
+from tinyenc.export._cuda_source import header_source, values_per_thread
+from tinyenc.export._files import as_float32, check_name, check_type, write_together
+
+# With their slopes and gradients, this many fit the 512 KiB of local memory that a thread may have.
+MAX_VALUES = 2**15
+
+# C++'s keywords, CUDA's built-in names, and what else cannot name a namespace beside them.
+_RESERVED = r"""(?x)
+    _[_A-Z]\w* | TINYENC_\w* | std | cuda | main | dim3 | half2? | warpSize | (thread|block)Idx
+    | (block|grid)Dim | (u?(char|short|int|long|longlong)|float|double)[1-4]? | char(8|16|32)_t
+    | align(as|of) | and(_eq)? | asm | auto | bit(and|or) | bool | break | case | catch | class
+    | co_(await|return|yield) | compl | concept | const(eval|expr|init)? | continue | decltype
+    | (const|dynamic|reinterpret|static)_cast | default | delete | do | else | enum | explicit
+    | export | extern | false | for | friend | goto | if | inline | mutable | namespace | new
+    | noexcept | not(_eq)? | nullptr | operator | x?or(_eq)? | private | protected | public
+    | register | requires | return | (un)?signed | sizeof | static(_assert)? | struct | switch
+    | template | this | thread_local | throw | true | try | type(def|id|name) | union | using
+    | virtual | void | volatile | wchar_t | while | tinyenc"""
+
+
+def cuda(
+    directory: str | os.PathLike[str],
+    model: Model | Encoding,
+    params: Any = None,
+    *,
+    name: str = "model",
+) -> list[Path]:
+    """Writes NAME.cuh and NAME_params.bin into `directory`, and returns their paths.
+
+    They are a self-contained header for nvcc and NVRTC, with device functions for the model's value
+    and its gradients in the namespace NAME, and the parameters as raw float32. `params` is a flat
+    array or tensor, unless the model has none.
+    """
+    check(model, name)
+    header, raw = paths_of(directory, model, name)
+    values = as_float32(model, params)
+    return write_together({header: header_source(name, model).encode(), raw: values.data})
+
+
+def paths_of(directory: str | os.PathLike[str], model: Model | Encoding, name: str) -> list[Path]:
+    # NAME.bin would overwrite the table of a Slang export with the same name.
+    return [Path(directory, f"{name}.cuh"), Path(directory, f"{name}_params.bin")]
+
+
+def check(model: Model | Encoding, name: str) -> None:
+    """Refuses what cannot be exported, whatever the parameters."""
+    check_type("model", model)
+    check_name(name, "CUDA C++", _RESERVED)
+    if (count := values_per_thread(model)) > MAX_VALUES:
+        raise ValueError(
+            f"model: expected at most {MAX_VALUES:,} inputs, features and units, since one thread "
+            f"holds them all, got {count:,}"
+        )

@@ -1,0 +1,219 @@
+"""The text of a CUDA header: the library's maths, the package's device code, then one model.
+
+All that varies comes from the plan that the factory made. It holds numbers and the core's own
+names, and no text of a config. A leaf's maths is restored from its words, so this names no
+encoding.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+import textwrap
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from tinyenc import _core
+from tinyenc._encoding import Encoding
+from tinyenc._model import Model
+from tinyenc.export._layers import Layer, layers_of
+
+_DEVICE = Path(__file__).with_name("device")
+_ROOTS = ("encoding.cuh", "thread_network.cuh", "warp_network.cuh")
+
+_HEADER = """\
+// Exported by tinyenc {version}, for nvcc and NVRTC with C++17 or later. It includes nothing.
+// The functions to call, {name}::forward and the others, are at the end of this file.
+#pragma once
+
+struct __half;
+
+namespace {name} {{
+
+inline constexpr int n_input_dims = {model.n_input_dims};
+inline constexpr int n_output_dims = {model.n_output_dims};
+inline constexpr unsigned long long n_params = {model.n_params};
+
+// The library's names are in here, so they clash with no other export and not with its C++ API.
+namespace detail {{
+
+{library}
+using namespace tinyenc::exported;
+using tinyenc::Activation;
+namespace math = tinyenc::math;
+
+{leaves}
+using Encoding = {encoding};
+
+using PerThread = Model<n_input_dims, {n_features}, n_output_dims, Encoding, {thread_network}>;
+
+template <class Warp>
+using WarpWideOn = Model<n_input_dims, {n_features}, n_output_dims, Encoding, {warp_network}>;
+
+}}  // namespace detail
+
+{functions}
+}}  // namespace {name}
+
+{undefinitions}"""
+
+_TABLE = """\
+struct {name} {{
+  static constexpr int first_input = {first_input}, first_output = {first_output};
+  static constexpr int n_inputs = {n_inputs}, n_levels = {n_levels}, n_corners = {n_corners};
+  static constexpr int n_features = {n_features}, alignment = {alignment};
+  static constexpr math::Lod lod = math::Lod::{lod};
+
+{maths}
+  static TINYENC_FN math::{math}::Level level(int l) {{
+    static constexpr u32 words[] = {level_words};
+    return from_words<math::{math}::Level>(words + l * {words_per_level});
+  }}
+
+  static TINYENC_FN u32 offset(int l) {{
+    static constexpr u32 offsets[] = {offsets};
+    return offsets[l];
+  }}
+}};
+"""
+
+_FIXED = """\
+struct {name} {{
+  static constexpr int first_input = {first_input}, first_output = {first_output};
+  static constexpr int n_groups = {n_groups}, group_inputs = {group_inputs};
+  static constexpr int n_steps = {n_steps}, step_width = {step_width};
+
+{maths}}};
+"""
+
+_MATHS = """\
+  static TINYENC_FN math::{math} maths() {{
+    constexpr u32 words[] = {words};
+    return from_words<math::{math}>(words);
+  }}
+"""
+
+
+def header_source(name: str, model: Model | Encoding) -> str:
+    encoding = model._native.encoding
+    leaves = _Leaves(first_param=model.n_params - encoding.n_params)
+    composition = leaves.part(_core.plan(encoding))
+    layers = ",".join(f"\n    {_layer(layer)}" for layer in layers_of(model))
+    no_network = f"NoNetwork<{encoding.n_output_dims}>"
+    library = _amalgamation(leaves.maths)
+    macros = sorted(set(re.findall(r"^#define (\w+)", library, re.MULTILINE)))
+    return _HEADER.format(
+        version=_core.__version__,
+        name=name,
+        model=model,
+        library=library,
+        leaves="\n".join(leaves.declarations),
+        encoding=composition,
+        n_features=encoding.n_output_dims,
+        thread_network=f"ThreadNetwork<{layers}>" if layers else no_network,
+        warp_network=f"WarpNetwork<Warp,{layers}>" if layers else no_network,
+        functions=(_DEVICE / "functions.cuh").read_text(encoding="utf-8"),
+        undefinitions="".join(f"#undef {macro}\n" for macro in macros),
+    )
+
+
+def values_per_thread(model: Model | Encoding) -> int:
+    """The inputs, the features and the units, and the outputs of each part of a reduction."""
+
+    def of_parts(plan: dict[str, Any]) -> int:
+        return sum(
+            each["width"] + of_parts(part) for each in plan["reductions"] for part in each["parts"]
+        )
+
+    encoding = model._native.encoding
+    units = sum(layer.n_outputs for layer in layers_of(model))
+    return model.n_input_dims + encoding.n_output_dims + of_parts(_core.plan(encoding)) + units
+
+
+class _Leaves:
+    """Gathers a struct of constants for each leaf of a plan, and the maths that they use."""
+
+    def __init__(self, first_param: int) -> None:
+        self.maths: list[str] = []
+        self.declarations: list[str] = []
+        self._first_param = first_param
+
+    def part(self, plan: dict[str, Any]) -> str:
+        """The type that evaluates a plan."""
+        members = [
+            *(f"Table<{self._table(leaf)}>" for leaf in plan["tables"]),
+            *(f"Fixed<{self._declare(_FIXED, leaf)}>" for leaf in plan["fixed"]),
+            *map(self._reduction, plan["reductions"]),
+        ]
+        return f"Concatenation<{', '.join(members)}>"
+
+    def _reduction(self, reduction: dict[str, Any]) -> str:
+        shape = [str(reduction[key]).lower() for key in ("is_product", "first_output", "width")]
+        return f"Reduction<{', '.join([*shape, *map(self.part, reduction['parts'])])}>"
+
+    def _table(self, leaf: dict[str, Any]) -> str:
+        offsets = [self._first_param + offset for offset in leaf["offsets"]]
+        derived = {
+            "n_levels": len(offsets),
+            "alignment": _alignment(leaf["n_features"], *offsets),
+            "lod": {"full": "None", "hard": "Hard", "soft": "Soft"}[leaf["detail"]],
+            "level_words": _array(leaf["level_words"]),
+            "words_per_level": len(leaf["level_words"]) // len(offsets),
+            "offsets": _array(offsets),
+        }
+        return self._declare(_TABLE, leaf | derived)
+
+    def _declare(self, template: str, leaf: dict[str, Any]) -> str:
+        name = f"Leaf{len(self.declarations)}"
+        maths = _MATHS.format(math=leaf["math"], words=_array(leaf["words"]))
+        self.declarations.append(template.format(name=name, maths=maths, **leaf))
+        self.maths.append(leaf["math"])
+        return name
+
+
+def _layer(layer: Layer) -> str:
+    alignment = _alignment(layer.matrix, layer.n_inputs)
+    bias = "no_bias" if layer.bias is None else f"{layer.bias}u"
+    return (
+        f"Layer<{layer.n_inputs}, {layer.n_outputs}, {layer.matrix}u, {alignment}, {bias}, "
+        f"Activation::{layer.activation}>"
+    )
+
+
+def _alignment(*indices: int) -> int:
+    """How many values one access can take at each of these. Eight float16 are the most."""
+    return math.gcd(8, *indices)
+
+
+def _array(words: Sequence[int]) -> str:
+    indent = " " * 8
+    text = ", ".join(map(hex, words))
+    return f"{{\n{textwrap.fill(text, 100, initial_indent=indent, subsequent_indent=indent)}}}"
+
+
+def _portable(header: str) -> str:
+    """The library's maths is written for NVRTC with all code on the device. This suits nvcc too."""
+    marked = re.sub(r"static (?=constexpr \w+ \w+\()", "static TINYENC_FN ", header)
+    return marked.replace("__CUDACC_RTC__", "__CUDACC__")
+
+
+def _amalgamation(maths: Iterable[str]) -> str:
+    """The device code and the headers that define these maths, each after what it includes."""
+    embedded = _core.embedded_files()
+    files = {name: _portable(embedded[name]) for name in embedded if name.startswith("tinyenc/")}
+    structs = tuple(f"\nstruct {name} {{" for name in maths)
+    needed = [name for name, text in files.items() if any(each in text for each in structs)]
+    files |= {path.name: path.read_text(encoding="utf-8") for path in _DEVICE.iterdir()}
+    include = re.compile(r'^#include "(.+)"\n', re.MULTILINE)
+    texts: dict[str, str] = {}
+
+    def add(name: str) -> None:
+        if name not in texts:
+            for included in include.findall(files[name]):
+                add(included)
+            texts[name] = include.sub("", files[name]).replace("#pragma once\n", "")
+
+    for name in (*needed, *_ROOTS):
+        add(name)
+    return re.sub(r"\n{3,}", "\n\n", "\n".join(texts.values()))
