@@ -11,6 +11,7 @@ import tinyenc.torch as tcnn
 from gpu import time_us
 
 EXAMPLE = Path(__file__).parents[1] / "examples/cuda/sphere_trace.py"
+WIDTH, HEIGHT = 1920, 1080
 
 
 def main() -> None:
@@ -23,24 +24,20 @@ def main() -> None:
             example.train(checkpoint := Path(folder, "rings.safetensors"), example.TRAINING_STEPS)
         tracer, module = example.Tracer(checkpoint, Path(folder)), tcnn.load(checkpoint)
 
-    for side in (1024, 2048):
-        rays = example.camera_rays(side, side)
-        ways = {
-            "one kernel, warp-wide": partial(tracer, rays, True),
-            "one kernel, per thread": partial(tracer, rays, False),
-        }
-        # Dropping the rays that have stopped saves work, but waits for the GPU.
-        for steps in (1, 4, 8):
-            ways[f"module calls, {steps} between checks"] = partial(
-                example.trace_with_module, module, rays, steps
-            )
-        expected = example.trace_with_module(module, rays)
-        print(f"{side} x {side} pixels: time, mean difference of 255, pixels that differ by over 8")
-        for name, draw in ways.items():
-            mean, share = example.differences(draw(), expected)
-            print(
-                f"  {name:<32} {time_us(draw) / 1000:7.2f} ms  {mean:.3f}  {share:.3%}", flush=True
-            )
+    rays = example.camera_rays(WIDTH, HEIGHT)
+    ways = {
+        "one kernel, warp-wide": partial(tracer, rays, True),
+        "one kernel, per thread": partial(tracer, rays, False),
+    }
+    # Dropping the rays that have stopped saves work, but waits for the GPU.
+    for steps in (1, 4, 8):
+        loop = partial(example.trace_with_module, module, rays, steps)
+        ways[f"module calls, {steps} between checks"] = loop
+    expected = example.trace_with_module(module, rays)
+    print(f"{WIDTH} x {HEIGHT} pixels: time, mean difference of 255, pixels that differ by over 8")
+    for name, draw in ways.items():
+        mean, share = example.differences(draw(), expected)
+        print(f"  {name:<32} {time_us(draw) / 1000:7.2f} ms  {mean:.3f}  {share:.3%}", flush=True)
 
 
 if __name__ == "__main__":
