@@ -90,6 +90,15 @@ def test_an_image_or_a_volume_needs_its_resolution(path, mode, n_inputs):
         assert tinyenc.load(path, config=config)[0] == tinyenc.create(n_inputs, given)
 
 
+def test_an_image_with_an_odd_side_has_a_fractional_resolution(path):
+    write(path, 3072 + TINY_COUNT, mode="image")
+    encoding, _ = tinyenc.load(path, config={"finest_resolution": 4333 / 2})
+    assert encoding.levels[-1].scale + 1 == pytest.approx(2166.5, abs=0.01)
+    for wrong in (0, -3, "2166.5", True):
+        with pytest.raises(CheckpointError, match="finest_resolution: expected"):
+            tinyenc.load(path, config={"finest_resolution": wrong})
+
+
 def test_a_snapshot_without_a_mode_is_old_enough_for_the_old_indexing(path):
     grid = GRID | {"n_levels": 1, "base_resolution": 2**16, "log2_hashmap_size": 16}
     write(path, 2048 + 2**17, grid)

@@ -1,19 +1,31 @@
 """State dicts, and nerfstudio's files as their description gives them; it wrote none of these."""
 
+import argparse
 import sys
+import warnings
 import zipfile
+from collections import defaultdict, deque
+from contextlib import suppress
+from fractions import Fraction
+from http import HTTPStatus
 
 import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from omegaconf import OmegaConf
 
 import tinyenc
 from checkpoint.files import SMALL, values
-from tinyenc import CheckpointError
+from tinyenc import CheckpointError, ConfigWarning
 
 TABLE = torch.from_numpy(values(48)).float()
 PROPOSAL = {"otype": "HashGrid", "n_levels": 5, "log2_hashmap_size": 17, "finest_resolution": 128}
+
+
+def with_attribute(tensor):
+    tensor.note = "kept by the training script"
+    return tensor
 
 
 def load_small(path, **arguments):
@@ -27,6 +39,9 @@ def load_small(path, **arguments):
         lambda path: torch.save(torch.nn.Parameter(TABLE), path),
         lambda path: torch.save({"model": {"module.grid.params": TABLE.half()}, "step": 3}, path),
         lambda path: torch.save((3, {"grid.params": TABLE, "sh.params": torch.empty(0)}), path),
+        lambda path: torch.save({"params": torch.stack([-TABLE, TABLE], 1)[:, 1]}, path),
+        lambda path: torch.save({"params": with_attribute(TABLE.clone())}, path),
+        lambda path: torch.save({"params": with_attribute(torch.nn.Parameter(TABLE))}, path),
         lambda path: torch.save({"a.params": TABLE, "b.params": TABLE.detach()}, path),
         lambda path: torch.save({"params": TABLE}, path, _use_new_zipfile_serialization=False),
         lambda path: safetensors.torch.save_file({"a.params": TABLE, "n": torch.tensor(1)}, path),
@@ -119,17 +134,14 @@ def test_nerfstudios_own_grid_is_not_taken_for_a_table(path):
         load_small(path, key="hash_table")
 
 
-def test_scalars_of_numpy_1_load_and_the_users_allowed_globals_stay(path):
+def test_scalars_of_numpy_1_are_no_objects_to_warn_of(path):
     state = {"params": TABLE, "lr": np.float64(1)}
     torch.save(state, path, _use_new_zipfile_serialization=False)
     path.write_bytes(path.read_bytes().replace(b"numpy._core", b"numpy.core"))
-    with torch.serialization.safe_globals([np.dtype]):
-        before = set(torch.serialization.get_safe_globals())
-        assert np.array_equal(load_small(path), TABLE)
-        assert set(torch.serialization.get_safe_globals()) == before
+    assert np.array_equal(load_small(path), TABLE)
 
 
-def test_nothing_in_a_file_is_run(path, monkeypatch):
+def test_nothing_in_a_file_is_run(path):
     marker = path.with_name("marker")
 
     class MakesAFile:
@@ -137,10 +149,70 @@ def test_nothing_in_a_file_is_run(path, monkeypatch):
             return open, (str(marker), "w")
 
     torch.save({"params": TABLE, "extra": MakesAFile()}, path)
-    monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")
-    with pytest.raises(CheckpointError, match=r"holds .*open, and loading that could run code"):
-        load_small(path)
+    with pytest.warns(ConfigWarning, match=r"left out, since making them could run code: .*open"):
+        assert np.array_equal(load_small(path), TABLE)
     assert not marker.exists()
+
+
+@pytest.mark.parametrize("is_zip", [True, False])
+@pytest.mark.parametrize("protocol", [2, 5])
+def test_the_tensors_of_a_lightning_checkpoint_are_read_beside_its_objects(path, is_zip, protocol):
+    settings = {
+        "arguments": argparse.Namespace(rate=0.01, folder=path.parent),
+        "config": OmegaConf.create({"model": {"widths": [1, 2]}}),
+        "others": [np.eye(3), {1, 2}, deque([TABLE[:2].clone()]), torch.device("cpu"), range(3)],
+        HTTPStatus.OK: Fraction(1, 3),
+    }
+    state = defaultdict(list, {"geometry.encoding.params": TABLE})
+    options = {
+        "pickle_protocol": protocol if is_zip else 2,
+        "_use_new_zipfile_serialization": is_zip,
+    }
+    torch.save({"hyper_parameters": settings, "state_dict": state}, path, **options)
+    with pytest.warns(ConfigWarning, match="left out.*: argparse.Namespace, pathlib"):
+        assert np.array_equal(load_small(path), TABLE)
+
+
+def test_a_whole_pickled_module_is_named(path):
+    module = torch.nn.Module()
+    module.params = torch.nn.Parameter(TABLE)
+    torch.save(module, path)
+    with pytest.raises(CheckpointError, match=r"inside an object \(torch.nn.*save the state_dict"):
+        load_small(path)
+
+
+def test_an_archive_without_checksums_and_one_from_a_big_endian_machine(path, monkeypatch):
+    torch.serialization.set_crc32_options(False)
+    try:
+        torch.save({"params": TABLE}, path)
+    finally:
+        torch.serialization.set_crc32_options(True)
+    assert np.array_equal(load_small(path), TABLE)
+    monkeypatch.setattr(sys, "byteorder", "big")
+    torch.save({"params": torch.from_numpy(TABLE.numpy().byteswap())}, path)
+    monkeypatch.undo()
+    assert np.array_equal(load_small(path), TABLE)
+
+
+def test_any_cut_or_changed_byte_gives_a_table_or_an_error(path):
+    """The oldest format has no checksum, so its damage reaches the reader of the pickle."""
+    torch.save({"params": TABLE}, path, _use_new_zipfile_serialization=False)
+    whole, random = path.read_bytes(), np.random.default_rng(0)
+    for at in range(0, len(whole), 3):
+        path.write_bytes(whole[:at])
+        with pytest.raises(CheckpointError):
+            load_small(path)
+        path.write_bytes(whole[:at] + random.bytes(1) + whole[at + 1 :])
+        with warnings.catch_warnings(), suppress(CheckpointError):
+            warnings.simplefilter("ignore")
+            assert load_small(path).shape == (48,)
+
+
+def test_a_pickle_without_end_is_refused(path, monkeypatch):
+    monkeypatch.setattr("tinyenc.checkpoint.foreign._pickle.MAX_INSTRUCTIONS", 1000)
+    torch.save({"params": TABLE, "log": [None] * 1000}, path)
+    with pytest.raises(CheckpointError, match="more than 1,000 instructions"):
+        load_small(path)
 
 
 def test_cut_and_damaged_archives(path):
@@ -178,8 +250,7 @@ def test_tensors_that_are_no_table(path, tensor, message):
         load_small(path)
 
 
-def test_without_pytorch_the_message_says_what_to_install(path, monkeypatch):
+def test_reading_needs_no_pytorch(path, monkeypatch):
     torch.save({"params": TABLE}, path)
     monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(CheckpointError, match=r"tinyenc\[torch\]"):
-        load_small(path)
+    assert np.array_equal(load_small(path), TABLE)

@@ -58,6 +58,22 @@ def test_validate_takes_the_count_that_a_config_implies(run):
     assert (status, "assuming 5 input dimensions, as the config implies" in out) == (0, True)
 
 
+@pytest.mark.parametrize(
+    ("keys", "derived"),
+    [
+        ({"base_resolution": 16}, ["per_level_scale"]),
+        ({"finest_resolution": 512}, ["base_resolution"]),
+        ({"base_resolution": 16, "per_level_scale": 1.5}, []),
+    ],
+)
+def test_validate_notes_what_instant_ngp_derives_for_an_sdf(run, keys, derived):
+    config = {"encoding": {"otype": "HashGrid", **keys}, "network": {"otype": "FullyFusedMLP"}}
+    _, out, _ = run("validate a.json --format json", a=config)
+    notes = json.loads(out)[0]["diagnostics"]
+    paths = [note["path"] for note in notes if "instant-ngp derives it" in note["message"]]
+    assert paths == [f"encoding.{key}" for key in derived]
+
+
 def test_validate_checks_the_sections_of_a_whole_config(run):
     status, out, _ = run("validate a.json --strict --n-input-dims 2 --format json", a=NERF)
     (result,) = json.loads(out)

@@ -43,14 +43,7 @@ def test_the_numpy_api_and_modules_read_each_other(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::tinyenc.ConfigWarning")
-@pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param("state_dict.pt", marks=common.needs_torch("2.6")),
-        "trainer.json",
-        "trainer.msgpack",
-    ],
-)
+@pytest.mark.parametrize("name", ["state_dict.pt", "trainer.json", "trainer.msgpack"])
 def test_files_of_tiny_cuda_nn_load_as_whole_modules(name, device):
     config = json.loads((RECORDED / "config.json").read_text())
     module = tcnn.load(
@@ -61,12 +54,6 @@ def test_files_of_tiny_cuda_nn_load_as_whole_modules(name, device):
     with np.load(RECORDED / "expected.npz") as expected:
         x, y = torch.from_numpy(expected["x"]), torch.from_numpy(expected["y"])
     assert_close(module(x.to(device)), y, 5e-3)
-
-
-@pytest.mark.skipif(torch.__version__ >= "2.6", reason="only an older PyTorch is unsafe")
-def test_an_old_pytorch_refuses_the_pickles_of_other_programs():
-    with pytest.raises(tinyenc.CheckpointError, match=r"safely needs PyTorch 2\.6"):
-        tcnn.load(RECORDED / "state_dict.pt")
 
 
 @pytest.mark.parametrize("make", [common.model, lambda device: tcnn.ContinuousConv(1, 2)])

@@ -71,7 +71,12 @@ def load(
     from tinyenc.checkpoint._loading import load_contents
 
     return load_contents(
-        path, config=config, n_input_dims=n_input_dims, n_output_dims=n_output_dims, key=key
+        path,
+        config=config,
+        n_input_dims=n_input_dims,
+        n_output_dims=n_output_dims,
+        key=key,
+        wants_network=False,
     ).without_network()
 
 
@@ -87,6 +92,7 @@ def load_model(
 
     The files, the arguments and the errors are those of `load`. Another program's file does not
     record the network's outputs, so without `n_output_dims` the model has their padding too.
+    An instant-ngp NeRF has two models, which `key` names: "density", the default, and "colour".
     """
     from tinyenc.checkpoint._loading import load_contents
 

@@ -114,6 +114,28 @@ def with_rounding(encoding: Encoding, scales: Mapping[int, float]) -> Encoding:
     return rounded
 
 
+def explain_other_size(encoding: Encoding, size: int) -> str | None:
+    """The cause and the remedy, if another rounding of the levels gives the table this size."""
+    choices = roundings_that_fit(encoding, [size])
+    if not choices:
+        return None
+    rounded = _with_scales(encoding, choices[0])
+    resolutions = ", ".join(str(rounded.levels[i].resolution) for i in choices[0])
+    settings = [
+        f'"level_scales": {grid["level_scales"]}'
+        + f" to the Grid that has {_numbered(indices)}" * (len(indices) < len(encoding.levels))
+        for grid, indices in grids(rounded.hyperparams())
+        if not choices[0].keys().isdisjoint(indices)
+    ]
+    doubt = " Another choice of levels fits too, so check the outputs." * (len(choices) > 1)
+    return (
+        "Where a level's scale is almost an integer, machines round it differently. The size fits "
+        f"if the one that saved this rounded {_numbered(choices[0])} the other way, to the "
+        f"resolution {resolutions}.{doubt} To load it, add to the encoding's config "
+        f"{' and '.join(settings)}"
+    )
+
+
 def _old_indexing_differs(grid_type: str, level: Level) -> bool:
     assert level.resolution is not None
     old_strides, span = [], 1

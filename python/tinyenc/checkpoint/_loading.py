@@ -28,9 +28,11 @@ def load_contents(
     n_output_dims: int | None = None,
     key: str | None = None,
     with_training: bool = False,
+    wants_network: bool = True,
 ) -> Contents:
     """Reads any checkpoint, with its network where the file or `config` describes one."""
     request = Request.of(config, n_input_dims, n_output_dims, key)
+    request = request._replace(wants_network=wants_network)
     with naming(path), opened(path) as file:
         file_format = format_of(file)
         is_safetensors = file_format is Format.SAFETENSORS

@@ -19,6 +19,8 @@ class Request(NamedTuple):
     n_input_dims: int | None
     n_output_dims: int | None
     key: str | None
+    wants_network: bool = True
+    """If not, a reader need not put a network together, nor warn of what that assumes."""
 
     @staticmethod
     def of(

@@ -73,7 +73,10 @@ def read_run(
             contents = replace(contents, training=training)
             sections |= {"optimizer": training.optimizer}
         else:
-            warn("the file has no state of an optimizer, so training starts with a fresh one")
+            warn(
+                "the file has no state of an optimizer for this model, so training starts with "
+                "a fresh one"
+            )
     arguments = model.n_input_dims, model.n_output_dims, model.hyperparams() | sections
     return Run(contents, arguments, contents.training.dtype if contents.training else "float16")
 

@@ -17,6 +17,8 @@ from tinyenc.config._files import read_config, read_stream
 from tinyenc.config._registry import SECTIONS, family_of, sections_of
 
 USUAL_INPUTS = 3
+_NETWORK_SECTIONS = ("network", "dir_encoding")
+_DERIVED_FROM = {"per_level_scale": "the scene", "base_resolution": "log2_hashmap_size"}
 
 
 def check_config(file: str, arguments: argparse.Namespace) -> CheckedFile:
@@ -87,15 +89,23 @@ def _note_surprises(checked: CheckedFile, section: Section, config: dict[str, An
     if "nested" in canonical and isinstance(config.get("nested"), list):
         if (n_dropped := len(config["nested"]) - len(canonical["nested"])) > 0:
             checked.note(section.path, f"parts that get no inputs are dropped unread: {n_dropped}")
-    elif (
-        section.name == "encoding"
-        and "dir_encoding" in checked.config
-        and "per_level_scale" in canonical.keys() - config.keys()
-    ):
-        checked.note(
-            path_to(section.path, "per_level_scale"),
-            f"taken as {canonical['per_level_scale']}; instant-ngp derives it from the scene",
-        )
+    elif section.name == "encoding" and not checked.config.keys().isdisjoint(_NETWORK_SECTIONS):
+        # Only a NeRF's config shows whose it is. An SDF's could be tiny-cuda-nn's too.
+        for key in _left_to_instant_ngp(canonical, config):
+            checked.note(
+                path_to(section.path, key),
+                f"taken as {canonical[key]}; instant-ngp derives it from {_DERIVED_FROM[key]}, and "
+                "may then have another number of parameters",
+            )
+
+
+def _left_to_instant_ngp(canonical: dict[str, Any], config: dict[str, Any]) -> list[str]:
+    if "level_scales" in config:
+        return []
+    given = {*config}
+    if "finest_resolution" in config or canonical.get("n_levels") == 1:
+        given.add("per_level_scale")
+    return [key for key in _DERIVED_FROM if key in canonical and key not in given]
 
 
 def _keys_with_otypes(config: dict[str, Any], path: str) -> Iterator[str]:

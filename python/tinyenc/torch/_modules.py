@@ -258,6 +258,17 @@ class Module(torch.nn.Module):
             self.dtype = self.params.dtype
         return self
 
+    def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:
+        super()._load_from_state_dict(state, prefix, *rest)
+        params, model, errors = state.get(f"{prefix}params"), self._model, rest[-1]
+        if isinstance(params, Tensor) and params.dim() == 1 and len(params) != model.n_params:
+            from tinyenc.checkpoint._levels import explain_other_size
+
+            encoding = model.encoding if isinstance(model, Model) else model
+            size = len(params) - model.n_params + encoding.n_params
+            if explanation := explain_other_size(encoding, size):
+                errors.append(f"{prefix}params: {explanation}")
+
     def __setattr__(self, name: str, value: Any) -> None:
         # FSDP2 cannot reduce an empty gradient, though DistributedDataParallel insists on one.
         if name == "params" and is_sharded(value) and value.numel() == 0:

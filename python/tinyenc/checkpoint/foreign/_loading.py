@@ -18,7 +18,6 @@ from tinyenc.checkpoint.foreign import (
     _trainer_file,
 )
 from tinyenc.checkpoint.foreign._vector import Vector
-from tinyenc.config import _factory
 
 if TYPE_CHECKING:
     from io import BufferedReader
@@ -27,17 +26,19 @@ if TYPE_CHECKING:
 def load_foreign(file: BufferedReader, file_format: Format, request: Request) -> Contents:
     contents = None
     if file_format in (Format.SAFETENSORS, Format.TORCH_ZIP, Format.TORCH_PICKLE):
-        state = _state_dict.read(file, file_format, request.key)
-        vector = state.vector
-        if request.encoding is None:
-            contents = _nerfstudio.load_field(state, request)
+        state = _state_dict.StateDict(file, file_format)
+        name = _nerfstudio.grid_named_by(state, request.key) or state.choose(request.key)
+        vector = state.vector(name)
+        state.warn_of_objects()
+        if field := _nerfstudio.field_of(state, name):
+            contents = _nerfstudio.load_field(state, field, vector, request)
     else:
         document = _trainer_file.read_document(file, file_format)
-        vector = _trainer_file.find_vector(document, request.key)
         if _instant_ngp.is_snapshot(document):
-            if _instant_ngp.predates_modes(document):
-                vector = vector._replace(known_old=True)
+            vector = _instant_ngp.find_vector(document, request.key)
             contents = _instant_ngp.load_snapshot(document, vector, request)
+        else:
+            vector = _trainer_file.find_vector(document, request.key)
     contents = contents or _load_as_told(vector, request)
     if request.mentions("legacy_indexing"):
         return contents
@@ -53,8 +54,4 @@ def _load_as_told(vector: Vector, request: Request) -> Contents:
             f"the file holds {len(vector.values):,} values but does not say what made them; "
             f"pass {missing}"
         )
-    encoding = create(request.n_input_dims, request.encoding)
-    if request.network is None:
-        return _matching.table_at_end(vector, encoding)
-    network = _factory.canonicalize_network(request.network)
-    return _matching.whole_module(vector, encoding, network, request.n_output_dims)
+    return _matching.as_told(vector, create(request.n_input_dims, request.encoding), request)

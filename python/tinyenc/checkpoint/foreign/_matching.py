@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinyenc._encoding import Encoding
-from tinyenc._model import with_network
+from tinyenc._model import Model, with_network
 from tinyenc.checkpoint import _levels
 from tinyenc.checkpoint._contents import Contents, ForeignTraining
 from tinyenc.checkpoint._errors import CheckpointError
+from tinyenc.checkpoint._request import Request
 from tinyenc.checkpoint.foreign._other_paddings import (
     OLD_PADDING,
     PADDING,
@@ -20,6 +21,7 @@ from tinyenc.checkpoint.foreign._other_paddings import (
     padded,
 )
 from tinyenc.checkpoint.foreign._vector import Vector
+from tinyenc.config import _factory
 from tinyenc.config._diagnostics import warn
 
 if TYPE_CHECKING:
@@ -31,6 +33,14 @@ MAX_GUESSED_OUTPUTS = 1024
 """With no limit, a wide enough last matrix would make up for almost any wrong table."""
 
 
+def as_told(vector: Vector, encoding: Encoding, request: Request) -> Contents:
+    """The whole module if the caller describes a network, and else the table alone."""
+    if request.network is None:
+        return _table_at_end(vector, encoding)
+    network = _factory.canonicalize_network(request.network)
+    return whole_module(vector, encoding, network, request.n_output_dims)
+
+
 def table_after(vector: Vector, encoding: Encoding, starts: Collection[int], what: str) -> Contents:
     """The table alone, which begins at one of `starts` after `what` ("the networks")."""
     fitted = _fit(encoding, len(vector.values), starts)
@@ -39,7 +49,7 @@ def table_after(vector: Vector, encoding: Encoding, starts: Collection[int], wha
     return _tail(vector, fitted)
 
 
-def table_at_end(vector: Vector, encoding: Encoding) -> Contents:
+def _table_at_end(vector: Vector, encoding: Encoding) -> Contents:
     """The table alone, where nothing is known of what may come before it."""
     fitted = _fit(encoding, len(vector.values), [0])
     if fitted is None:
@@ -77,17 +87,11 @@ def whole_module(
             "if so, confirm it with n_output_dims=, and if not, the config is not the file's"
         )
     model = with_network(fitted, network, outputs)
-    params, is_stored = _float32(vector.values), None
+    params, is_stored = float32(vector.values), None
     if padding != PADDING:
         if not vector.known_old:
-            warn(
-                f"the count fits only if the network is padded to {padding}, as before September "
-                "2022; if the file is newer, the config is not the file's"
-            )
-        is_stored = _is_in_old_file(params, model.encoding, network, outputs)
-        # Zero weights for the padding that old files lack give the same function.
-        stored, params = params, np.zeros(model.n_params, np.float32)
-        params[is_stored] = stored
+            warn_of_old_padding()
+        params, is_stored = repadded(params, model, padding, padded(outputs, padding))
     training = ForeignTraining(vector.optimizer, None, is_stored)
     return Contents(model, params, stored_dtype=vector.dtype, foreign_training=training)
 
@@ -122,29 +126,44 @@ def _misfit(vector: Vector, encoding: Encoding, start: int = 0, what: str = "") 
     )
 
 
-def _float32(values: Array) -> Array:
+def float32(values: Array) -> Array:
     with np.errstate(over="ignore", invalid="ignore"):
         return np.require(values, np.float32, ["C_CONTIGUOUS", "WRITEABLE", "ALIGNED"])
 
 
 def _tail(vector: Vector, encoding: Encoding) -> Contents:
     table = vector.values[len(vector.values) - encoding.n_params :]
-    return Contents(encoding, _float32(table), stored_dtype=vector.dtype)
+    return Contents(encoding, float32(table), stored_dtype=vector.dtype)
 
 
-def _is_in_old_file(
-    params: Array, encoding: Encoding, network: dict[str, Any], outputs: int
-) -> NDArray[np.bool_]:
-    """For each parameter of today's model, whether it is among those of an old file."""
-    old_encoding = _levels.realigned(encoding, OLD_PADDING)
-    shapes = matrix_shapes(network, old_encoding.n_output_dims, outputs, OLD_PADDING)
+def warn_of_old_padding() -> None:
+    warn(
+        f"the count fits only if the network is padded to {OLD_PADDING}, as before September "
+        "2022; if the file is newer, the config is not the file's"
+    )
+
+
+def repadded(
+    stored: Array, model: Model, input_padding: int, n_rows: int
+) -> tuple[Array, NDArray[np.bool_]]:
+    """The parameters of `model`, and whether the file has each of them.
+
+    The file pads the network's inputs to `input_padding`, and its last matrix has `n_rows`. Zero
+    weights for the padding that it lacks give the same function.
+    """
+    encoding, network = model.encoding, model.hyperparams()["network"]
+    narrow = _levels.realigned(encoding, input_padding)
+    shapes = matrix_shapes(network, narrow.n_output_dims, n_rows, padding=1)
     matrices = [np.ones(shape, bool) for shape in shapes]
-    table = params[sum(matrix.size for matrix in matrices) :]
-    if extra := encoding.n_output_dims - old_encoding.n_output_dims:
-        place = _place_of_padding(old_encoding, encoding, table)
+    table = stored[sum(matrix.size for matrix in matrices) :]
+    if extra := encoding.n_output_dims - narrow.n_output_dims:
+        place = _place_of_padding(narrow, encoding, table)
         matrices[0] = np.insert(matrices[0], [place] * extra, False, axis=1)
-    matrices[-1] = np.pad(matrices[-1], ((0, padded(outputs, PADDING) - len(matrices[-1])), (0, 0)))
-    return np.concatenate([*(matrix.ravel() for matrix in matrices), np.ones(len(table), bool)])
+    matrices[-1] = np.pad(matrices[-1], ((0, padded(n_rows, PADDING) - n_rows), (0, 0)))
+    is_stored = np.concatenate([*(each.ravel() for each in matrices), np.ones(len(table), bool)])
+    params = np.zeros(model.n_params, np.float32)
+    params[is_stored] = stored
+    return params, is_stored
 
 
 def _place_of_padding(narrow: Encoding, wide: Encoding, table: Array) -> int:
