@@ -21,6 +21,7 @@ std::uint64_t initialise_network(const Network& network, std::span<float> params
     // These two roundings give tiny-cuda-nn's bits.
     next = std::generate_n(next, layer.n_outputs * layer.n_inputs,
                            [&] { return random.next_float() * (2 * bound) - bound; });
+    cpu::interruption_point(layer.n_outputs * layer.n_inputs);
   }
   std::fill(next, params.end(), 0.f);
   return next - params.begin();

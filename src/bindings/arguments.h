@@ -6,6 +6,7 @@
 
 #include <tuple>
 
+#include "bindings/gil.h"
 #include "tinyenc/call.h"
 #include "tinyenc/view.h"
 
@@ -14,25 +15,6 @@ namespace tinyenc::bindings {
 using Address = std::uintptr_t;
 using ViewTuple = std::tuple<Address, int, std::int64_t, std::int64_t, std::int64_t, std::int64_t>;
 using CallTuple = std::tuple<int, Address, std::optional<float>, bool, int, int, float>;
-
-/// At exit, Python ends a daemon thread that asks for the GIL by unwinding its stack, which
-/// pybind11's own guard, being noexcept, would turn into an abort.
-class ReleasedGil {
- public:
-  explicit ReleasedGil(bool now = true) {
-    if (now) release();
-  }
-  ~ReleasedGil() noexcept(false) {
-    if (state_) PyEval_RestoreThread(state_);
-  }
-  ReleasedGil(const ReleasedGil&) = delete;
-
-  void release() { state_ = PyEval_SaveThread(); }
-
- private:
-  PyThreadState* state_ = nullptr;
-};
-using WithoutGil = pybind11::call_guard<ReleasedGil>;
 
 template <class T = void>
 T* pointer(Address address) {

@@ -1,10 +1,12 @@
-// The patch kernels of the continuous convolution. Python checks the shapes and the limits.
+// The continuous convolution's patch kernels and its search. Python checks the shapes and the
+// limits.
 #pragma once
 
 #include <algorithm>
 
 #include "bindings/arguments.h"
 #include "core/integers.h"
+#include "cpu/neighbor_search.h"
 #include "cpu/openmp.h"
 #include "cpu/paths.h"
 #include "cuda/jit/kernel_cache.h"
@@ -66,8 +68,31 @@ void fill_patches(const FilterTuple& filter_tuple, const Arrays& arrays, const E
   const std::int64_t n_blocks = divide_up(n_rows, cpu::block_size);
   cpu::parallel_for_beside_openmp(n_blocks, call.n_threads, [&](std::int64_t block) {
     const std::int64_t begin = block * cpu::block_size;
-    loop(filter, patches, {begin, std::min(begin + cpu::block_size, n_rows)});
+    const std::int64_t end = std::min(begin + cpu::block_size, n_rows);
+    const math::i64* splits = patches.row_splits + first_row;
+    const double n_values = (double(splits[end]) - double(splits[begin])) * patches.n_channels;
+    // A block of crowded rows goes one row at a time, so that it can be interrupted.
+    const std::int64_t step = n_values < 1 << 24 ? cpu::block_size : 1;
+    for (std::int64_t row = begin; row < end; row += step) {
+      loop(filter, patches, {row, std::min(row + step, end)});
+      cpu::interruption_point(std::int64_t(std::clamp(8 * n_values, 0., 0x1p30)));
+    }
   });
+}
+
+/// `allocate` takes the number of edges, and gives the address of as many int32 values.
+void find_neighbors(const ViewTuple& centers, const ViewTuple& extents, const ViewTuple& points,
+                    const cpu::PointTree::Vector& typical_extent, int metric, bool skips_coincident,
+                    bool transposed, int n_threads, Address row_splits, py::handle allocate) {
+  const cpu::NeighborQuery query{view_of(centers), view_of(extents), cpu::Metric(metric),
+                                 skips_coincident, transposed,       n_threads};
+  const std::int64_t n_rows = view_of(transposed ? points : centers).n_points;
+  const std::span splits(pointer<std::int64_t>(row_splits), n_rows + 1);
+  const SignalWatch signals;
+  const auto tree = (ReleasedGil(), cpu::PointTree(view_of(points), typical_extent, n_threads));
+  ReleasedGil(), tree.count(query, splits);
+  const auto indices = pointer<std::int32_t>(allocate(splits.back()).cast<Address>());
+  ReleasedGil(), tree.list(query, splits, indices);
 }
 
 py::bytes compile_patch_kernel(const FilterTuple& filter, int dtype, int n_channels,
@@ -79,7 +104,8 @@ py::bytes compile_patch_kernel(const FilterTuple& filter, int dtype, int n_chann
 }
 
 void bind_convolution(py::module_& module) {
-  module.def("fill_patches", fill_patches, WithoutGil());
+  module.def("fill_patches", fill_patches, Interruptible());
+  module.def("find_neighbors", find_neighbors);
   module.def("compile_patch_kernel", compile_patch_kernel);
 }
 

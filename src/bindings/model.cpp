@@ -54,6 +54,7 @@ void run_request(const Model& model, const Request& request, const OptionalView&
   Call call = call_of(options);
   call.tape = view_of(tape).value_or(View{});
   py::tuple workspace;
+  const SignalWatch signals;
   ReleasedGil gil(/*now=*/false);
   run(model, request, call, [&](std::size_t n_bytes) {
     if (n_bytes > 0) workspace = allocate(n_bytes);
@@ -107,6 +108,7 @@ void double_backward(const Model& model, const ViewTuple& x, const ParamsTuple& 
 }  // namespace
 
 void bind_model(py::module_& module) {
+  bind_signals();
   const auto constant = [&](const char* name, auto value) {
     module.attr(name) = static_cast<int>(value);
   };
@@ -126,7 +128,7 @@ void bind_model(py::module_& module) {
       .def_property_readonly("encoding", [](const Model& model) { return Model(model.encoding()); })
       .def_property_readonly("levels", levels_of)
       .def_property_readonly("layers", layers_of)
-      .def("init_params", init_params, WithoutGil())
+      .def("init_params", init_params, Interruptible())
       .def("tape_layout", tape_layout)
       .def("forward", forward)
       .def("jvp", jvp)

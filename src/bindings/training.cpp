@@ -86,10 +86,33 @@ void step_optimizer(const Optimizer& optimizer, Address params, Address gradient
   });
 }
 
+/// A signal's handler may run in the middle of a trainer's call. It can read and save that trainer,
+/// whose state has not changed yet, but anything else would disturb the memory that the call uses.
+class TrainerInUse {
+ public:
+  explicit TrainerInUse(const Trainer& trainer) : trainer_(trainer) {
+    for (const TrainerInUse* use = outer_; use; use = use->outer_) {
+      if (&use->trainer_ != &trainer) continue;
+      throw std::runtime_error(
+          "a signal handler can only read or save a trainer that is in the middle of a call; set a "
+          "flag there, and act on it after the call");
+    }
+    innermost = this;
+  }
+  ~TrainerInUse() { innermost = outer_; }
+  TrainerInUse(const TrainerInUse&) = delete;
+
+ private:
+  static inline thread_local const TrainerInUse* innermost = nullptr;
+  const Trainer& trainer_;
+  const TrainerInUse* const outer_ = innermost;
+};
+
 py::tuple build_trainer(std::int64_t n_input_dims, std::int64_t n_output_dims,
                         std::string_view json, std::uint32_t seed, int device, int network_dtype,
                         bool strict) {
   return judged([&] {
+    const SignalWatch signals;
     Trainer trainer =
         (ReleasedGil(), Trainer(n_input_dims, n_output_dims, json,
                                 {seed, device, static_cast<DType>(network_dtype), strict}));
@@ -100,20 +123,24 @@ py::tuple build_trainer(std::int64_t n_input_dims, std::int64_t n_output_dims,
 
 void step(Trainer& trainer, const ViewTuple& x, const ViewTuple& target, const OptionalView& pdf,
           Address loss, const CallTuple& call) {
+  const TrainerInUse use(trainer);
   trainer.step({view_of(x), view_of(target), view_of(pdf)}, call_of(call), pointer<float>(loss));
 }
 
 void add_gradient(Trainer& trainer, const ViewTuple& x, const ViewTuple& target,
                   const OptionalView& pdf, Address gradient, Address loss, const CallTuple& call) {
+  const TrainerInUse use(trainer);
   trainer.add_gradient({view_of(x), view_of(target), view_of(pdf)}, pointer<float>(gradient),
                        pointer<float>(loss), call_of(call));
 }
 
 void apply_gradient(Trainer& trainer, Address gradient, Address loss, const CallTuple& call) {
+  const TrainerInUse use(trainer);
   trainer.apply_gradient(pointer<float>(gradient), pointer<float>(loss), call_of(call));
 }
 
 void predict(Trainer& trainer, const ViewTuple& x, const ViewTuple& y, const CallTuple& call) {
+  const TrainerInUse use(trainer);
   trainer.predict(view_of(x), view_of(y), call_of(call));
 }
 
@@ -130,6 +157,7 @@ void read(Trainer& trainer, std::string_view name, Address values, std::size_t n
 
 void write(Trainer& trainer, std::string_view name, Address values, std::size_t n_bytes,
            const CallTuple& call) {
+  const TrainerInUse use(trainer);
   trainer.write(name, {pointer<std::byte>(values), n_bytes}, call_of(call));
 }
 
@@ -179,7 +207,7 @@ void bind_training(py::module_& module) {
 
   py::class_<Loss>(module, "Loss")
       .def_property_readonly("config", [](const Loss& loss) { return loss.canonical().json(); })
-      .def("evaluate", evaluate_loss, WithoutGil());
+      .def("evaluate", evaluate_loss, Interruptible());
 
   py::class_<Optimizer>(module, "Optimizer")
       .def_property_readonly("config",
@@ -206,12 +234,13 @@ void bind_training(py::module_& module) {
           WithoutGil())
       .def("update_hyperparams",
            [](Trainer& self, std::string_view json) {
+             const TrainerInUse use(self);
              return judged([&] { return verdict(py::bool_(true), self.update_hyperparams(json)); });
            })
-      .def("step", step, WithoutGil())
-      .def("add_gradient", add_gradient, WithoutGil())
+      .def("step", step, Interruptible())
+      .def("add_gradient", add_gradient, Interruptible())
       .def("apply_gradient", apply_gradient, WithoutGil())
-      .def("predict", predict, WithoutGil())
+      .def("predict", predict, Interruptible())
       .def("read", read, WithoutGil())
       .def("write", write, WithoutGil());
 

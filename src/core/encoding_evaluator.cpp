@@ -17,6 +17,12 @@ void for_each_adjacent_run(std::span<const FixedLeaf> leaves, Visit visit) {
   }
 }
 
+/// A Product's derivatives lay its parts out in groups, with one slot between each two for a link.
+constexpr int parts_per_group = 8;
+
+int linked_slot(int part) { return part + part / parts_per_group; }
+int link_before(int group) { return group * (parts_per_group + 1) - 1; }
+
 }  // namespace
 
 void EncodingEvaluator::clear(View view) {
@@ -48,7 +54,7 @@ void EncodingEvaluator::outputs(const Plan& plan, Order order, View y) {
   });
   for (const Reduction& reduction : plan.reductions) {
     const Scratch::Scope scope(scratch_);
-    backend_.reduce(parts_of(reduction, order),
+    backend_.reduce(parts_of(reduction, order, false),
                     columns(y, reduction.first_output, reduction.width));
   }
 }
@@ -119,34 +125,61 @@ void EncodingEvaluator::fixed_input_gradient(std::span<const FixedLeaf> leaves, 
 }
 
 /// A part's upstream gradient is dy times the other parts, which move along the direction too.
+///
+/// To keep that linear in the number of parts, a link between each two groups stands for all the
+/// parts beyond it. It holds the product of the later ones until the group before it is done, and
+/// then that of the earlier ones. A group with the links at its ends thus makes the whole product.
 void EncodingEvaluator::product_gradients(const Reduction& product, Order order, ConstView dy) {
   const Scratch::Scope scope(scratch_);
-  Parts others = parts_of(product, order);
-  others.factor = dy;
+  const Parts all = parts_of(product, order, true);
   const View part_dy = take(product, 1);
-  for (others.skipped = 0; others.skipped < others.n_parts; ++others.skipped) {
-    const Plan& part = product.parts[others.skipped];
-    Parts values = others;
-    values.tangents = nullptr;
-    backend_.reduce(values, part_dy);
-    gradients(part, order, part_dy);
+  const auto slot_in = [&](const void* slots, int slot) {
+    View view = part_dy;
+    view.data = offset_by(slots, slot * view.n_points * view.n_features, view.dtype);
+    return view;
+  };
+  const auto multiply_others = [&](int group, int slot, Order of, ConstView factor, View into) {
+    const int first = std::max(0, link_before(group));
+    Parts others = all;
+    others.n_parts = std::min(all.n_parts, link_before(group + 1) + 1) - first;
+    others.values = slot_in(all.values, first).data;
+    others.tangents = of == Order::Tangent ? slot_in(all.tangents, first).data : nullptr;
+    others.skipped = slot - first;
+    others.factor = factor;
+    backend_.reduce(others, into);
+  };
+  const auto fill_link = [&](int group, int link) {
+    multiply_others(group, link, Order::Value, {}, slot_in(all.values, link));
+    if (all.tangents) multiply_others(group, link, Order::Tangent, {}, slot_in(all.tangents, link));
+  };
+
+  const int n_parts = static_cast<int>(product.parts.size());
+  for (int group = (n_parts - 1) / parts_per_group; group > 0; --group) {
+    fill_link(group, link_before(group));
+  }
+  for (int i = 0; i < n_parts; ++i) {
+    const int group = i / parts_per_group;
+    if (group > 0 && i % parts_per_group == 0) fill_link(group - 1, link_before(group));
+    multiply_others(group, linked_slot(i), Order::Value, dy, part_dy);
+    gradients(product.parts[i], order, part_dy);
     if (order == Order::Tangent) {
-      backend_.reduce(others, part_dy);
-      gradients(part, Order::Value, part_dy);
+      multiply_others(group, linked_slot(i), order, dy, part_dy);
+      gradients(product.parts[i], Order::Value, part_dy);
     }
   }
 }
 
-Parts EncodingEvaluator::parts_of(const Reduction& reduction, Order order) {
+Parts EncodingEvaluator::parts_of(const Reduction& reduction, Order order, bool leaves_links) {
   const int n_parts = static_cast<int>(reduction.parts.size());
+  const auto slot_of = [&](int part) { return leaves_links ? linked_slot(part) : part; };
+  Parts parts{reduction.is_product, slot_of(n_parts - 1) + 1, request_.x.dtype};
   const auto evaluate_parts = [&](Order part_order) {
-    const View all = take(reduction, n_parts);
+    const View all = take(reduction, parts.n_parts);
     for (int i = 0; i < n_parts; ++i) {
-      outputs(reduction.parts[i], part_order, rows(all, i * all.n_points, all.n_points));
+      outputs(reduction.parts[i], part_order, rows(all, slot_of(i) * all.n_points, all.n_points));
     }
     return all.data;
   };
-  Parts parts{reduction.is_product, n_parts, request_.x.dtype};
   parts.values = evaluate_parts(reduction.is_product ? Order::Value : order);
   if (reduction.is_product && order == Order::Tangent) parts.tangents = evaluate_parts(order);
   return parts;

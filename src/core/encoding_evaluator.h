@@ -29,7 +29,7 @@ class EncodingEvaluator {
   void table_input_gradient(const TableLeaf& leaf, Order order, ConstView dy);
   void fixed_input_gradient(std::span<const FixedLeaf> leaves, Order order, ConstView dy);
   void product_gradients(const Reduction& product, Order order, ConstView dy);
-  Parts parts_of(const Reduction& reduction, Order order);
+  Parts parts_of(const Reduction& reduction, Order order, bool leaves_links);
   View take(const Reduction& reduction, int count);
   Operands operands_of(const TableLeaf& leaf, bool moves_x) const;
   bool moves_x(Order order) const { return order == Order::Tangent && request_.direction.x; }

@@ -16,6 +16,9 @@ constexpr std::int64_t min_work_per_thread = 1 << 15;
 /// A chunk takes the levels in turn, and should be large enough to pay for fetching each.
 constexpr std::int64_t max_chunk_points = 1 << 19;
 
+/// At most some tens of milliseconds, after which a call can be interrupted.
+constexpr std::int64_t max_work_per_stretch = 1 << 21;
+
 int useful_threads(int n_threads, std::int64_t work) {
   return static_cast<int>(std::clamp<std::int64_t>(work / min_work_per_thread, 1, n_threads));
 }
@@ -33,6 +36,21 @@ void for_each_chunk(std::int64_t n_points, std::int64_t work_per_point, int max_
   const std::int64_t size = chunk_size(n_points, n_chunks);
   parallel_for(divide_up(n_points, size), n_threads,
                [&](std::int64_t i) { visit(Range{i * size, std::min(n_points, (i + 1) * size)}); });
+}
+
+/// Takes one thread through its points in order, a stretch of whole blocks at a time.
+template <class Visit>
+void for_each_stretch(Range points, std::int64_t work_per_point, Visit visit) {
+  const std::int64_t size = round_up(max_work_per_stretch / (work_per_point + 1) + 1, block_size);
+  for (std::int64_t begin = points.begin; begin < points.end; begin += size) {
+    const std::int64_t end = std::min(points.end, begin + size);
+    interruption_point((end - begin) * work_per_point);
+    visit(Range{begin, end});
+  }
+}
+
+std::int64_t reads_per_point(const TableLeaf& leaf, Range levels) {
+  return (levels.end - levels.begin) * leaf.n_corners;
 }
 
 TableJob job_of(const TableLeaf& leaf, const Operands& operands) {
@@ -85,7 +103,8 @@ void CpuBackend::gather(const TableLeaf& leaf, int n_active, const Operands& ope
     const std::int64_t chunk = turn % n_threads * chunks_per_thread + turn / n_threads;
     const Range points{chunk * size, std::min(y.n_points, (chunk + 1) * size)};
     if (turn < n_threads) groups.warm_up(groups[group], turn, n_threads);
-    loops.gather(job, groups[group], points, y);
+    for_each_stretch(points, reads_per_point(leaf, groups[group]),
+                     [&](Range stretch) { loops.gather(job, groups[group], stretch, y); });
     if (++groups_done[chunk] == groups.size()) loops.finish_gather(job, points, y);
   });
 }
@@ -103,10 +122,19 @@ void CpuBackend::scatter(const TableLeaf& leaf, int n_active, const Operands& op
   const std::int64_t n_shares = divide_up(n_threads, n_active);
   parallel_for(n_active * n_shares, n_threads, [&](std::int64_t task) {
     const int level = n_active - 1 - static_cast<int>(task / n_shares);  // the slowest first
-    const auto rows = static_cast<std::int64_t>(leaf.levels[level].rows);
+    const auto n_rows = static_cast<std::int64_t>(leaf.levels[level].rows);
     const std::int64_t share = task % n_shares;
     groups.warm_up({level, level + 1}, share, n_shares);
-    loop(job, level, {rows * share / n_shares, rows * (share + 1) / n_shares}, dy, gradient);
+    const Range own_rows{n_rows * share / n_shares, n_rows * (share + 1) / n_shares};
+    for_each_stretch({0, dy.n_points}, leaf.n_corners, [&](Range points) {
+      const auto of_points = [&](ConstView all) {
+        return rows(all, points.begin, points.end - points.begin);
+      };
+      TableJob stretch = job;
+      stretch.operands.x = of_points(operands.x);
+      stretch.operands.x_direction = of_points(operands.x_direction);
+      loop(stretch, level, own_rows, of_points(dy), gradient);
+    });
   });
 }
 
@@ -121,7 +149,8 @@ void CpuBackend::input_gradient(const TableLeaf& leaf, int n_active, const Opera
                              points.end - points.begin);
     for (std::int64_t group = 0; group < groups.size(); ++group) {
       groups.warm_up(groups[group], 0, 1);
-      loop(job, groups[group], points, dy, dx);
+      for_each_stretch(points, reads_per_point(leaf, groups[group]),
+                       [&](Range stretch) { loop(job, groups[group], stretch, dy, dx); });
     }
   });
 }
@@ -130,8 +159,9 @@ void CpuBackend::evaluate(std::span<const FixedLeaf> leaves, const Operands& ope
   const auto loop = path_for(operands.x.dtype).fixed.evaluate;
   for_each_chunk(y.n_points, y.n_features, n_threads_, [&](Range points) {
     for (const FixedLeaf& leaf : leaves) {
-      loop(job_of(leaf, operands), points,
-           columns(y, leaf.first_output - leaves.front().first_output, leaf.width()));
+      const View own = columns(y, leaf.first_output - leaves.front().first_output, leaf.width());
+      for_each_stretch(points, leaf.width(),
+                       [&](Range stretch) { loop(job_of(leaf, operands), stretch, own); });
     }
   });
 }
@@ -141,17 +171,21 @@ void CpuBackend::input_gradient(std::span<const FixedLeaf> leaves, const Operand
   const auto loop = path_for(operands.x.dtype).fixed.input_gradient;
   for_each_chunk(dy.n_points, dy.n_features, n_threads_, [&](Range points) {
     for (const FixedLeaf& leaf : leaves) {
-      loop(job_of(leaf, operands), points,
-           columns(dy, leaf.first_output - leaves.front().first_output, leaf.width()),
-           columns(dx, leaf.first_input, leaf.n_groups * leaf.group_inputs));
+      for_each_stretch(points, leaf.width(), [&](Range stretch) {
+        loop(job_of(leaf, operands), stretch,
+             columns(dy, leaf.first_output - leaves.front().first_output, leaf.width()),
+             columns(dx, leaf.first_input, leaf.n_groups * leaf.group_inputs));
+      });
     }
   });
 }
 
 void CpuBackend::reduce(const Parts& parts, View y) {
   const auto loop = path_for(parts.dtype).fixed.reduce;
-  for_each_chunk(y.n_points, y.n_features, n_threads_,
-                 [&](Range points) { loop(parts, points, y); });
+  for_each_chunk(y.n_points, y.n_features, n_threads_, [&](Range points) {
+    for_each_stretch(points, y.n_features * parts.n_parts,
+                     [&](Range stretch) { loop(parts, stretch, y); });
+  });
 }
 
 }  // namespace tinyenc::cpu

@@ -61,6 +61,7 @@ void CpuTraining::sum(const float* partial_sums, int count, float* total) {
 }
 
 void CpuTraining::start_step(const math::StepStart& start, float* scratch) {
+  const WatchScope whole_step(nullptr);
   // Zero times a value is NaN unless the value is finite.
   const int count = sum_in_runs(start.n_checked, n_threads_, scratch,
                                 [&](std::int64_t i) { return 0 * start.checked[i]; });
@@ -69,6 +70,8 @@ void CpuTraining::start_step(const math::StepStart& start, float* scratch) {
 }
 
 void CpuTraining::update(const math::Segment& segment, float* scratch) {
+  // Once a step has started, an interruption would leave some parameters a step behind.
+  const WatchScope whole_step(nullptr);
   if (segment.rule == math::OptimizerKind::Novograd) {
     const int count = sum_in_runs(segment.size, n_threads_, scratch, [&](std::int64_t i) {
       const double g = math::gradient_at_rule(segment, i);

@@ -183,6 +183,7 @@ class NetworkPass {
 
   /// c = a b for dual numbers, or c += a b.
   void multiply(const Block& a, const Block& b, const Block& c, bool adds) const {
+    interruption_point(c.value.n_points * c.value.n_features * a.value.n_features);
     loops_.multiply(a.value, b.value, c.value, adds);
     if (!c.tangent.data) return;
     loops_.multiply(a.tangent, b.value, c.tangent, adds);

@@ -8,8 +8,6 @@
 
 #include <dlfcn.h>
 
-#include <atomic>
-
 #include "cpu/thread_pool.h"
 
 namespace tinyenc::cpu {
@@ -29,12 +27,10 @@ bool has_openmp_threads() { return parallel_region() != nullptr; }
 void parallel_for_beside_openmp(std::int64_t n_tasks, int n_threads,
                                 const std::function<void(std::int64_t)>& task) {
   if (!has_openmp_threads() || n_tasks <= 1) return parallel_for(n_tasks, n_threads, task);
-  std::atomic<std::int64_t> next = 0;
-  auto work = [&] {
-    for (std::int64_t i; (i = next.fetch_add(1, std::memory_order_relaxed)) < n_tasks;) task(i);
-  };
-  parallel_region()([](void* data) { (*static_cast<decltype(work)*>(data))(); }, &work,
+  Tasks tasks(n_tasks, task);
+  parallel_region()([](void* data) { static_cast<Tasks*>(data)->work(); }, &tasks,
                     thread_count(n_threads), 0);
+  tasks.throw_if_interrupted();
 }
 
 }  // namespace tinyenc::cpu

@@ -4,7 +4,6 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cfenv>
 #include <condition_variable>
 #include <mutex>
@@ -17,17 +16,14 @@ namespace {
 
 constexpr int max_threads = 1024;
 
+/// What a task counts for, besides the work that it reports itself.
+constexpr std::int64_t work_of_a_task = 1 << 14;
+
 struct Job {
-  const std::function<void(std::int64_t)>& task;
-  std::int64_t n_tasks;
+  Tasks& tasks;
   int open_places;
   std::fenv_t rounding = {};  ///< the caller's, which may flush denormals
   int n_helpers = 0;
-  std::atomic<std::int64_t> next = 0;
-
-  void work() {
-    for (std::int64_t i; (i = next.fetch_add(1, std::memory_order_relaxed)) < n_tasks;) task(i);
-  }
 };
 
 class Pool {
@@ -41,11 +37,16 @@ class Pool {
     lock.unlock();
     for (int i = 0; i < n_wanted; ++i) job_opened_.notify_one();
 
-    job.work();
+    job.tasks.work();
 
     lock.lock();
     std::erase(open_jobs_, &job);
-    helper_left_.wait(lock, [&] { return job.n_helpers == 0; });
+    // Only the caller can learn that the call should stop, so it keeps asking while it waits.
+    while (!helper_left_.wait_for(lock, Watch::interval, [&] { return job.n_helpers == 0; })) {
+      lock.unlock();
+      if (Watch* const watch = Watch::current()) watch->poll();
+      lock.lock();
+    }
   }
 
  private:
@@ -66,7 +67,7 @@ class Pool {
       if (--job.open_places == 0) open_jobs_.erase(open_jobs_.begin());
       lock.unlock();
       std::fesetenv(&job.rounding);
-      job.work();
+      job.tasks.work();
       lock.lock();
       if (--job.n_helpers == 0) helper_left_.notify_all();
     }
@@ -102,12 +103,30 @@ void parallel_for(std::int64_t n_tasks, int n_threads,
                   const std::function<void(std::int64_t)>& task) {
   const auto n_helpers =
       n_tasks > 1 ? std::min<std::int64_t>(n_tasks, thread_count(n_threads)) - 1 : 0;
-  Job job{task, n_tasks, static_cast<int>(n_helpers)};
+  Tasks tasks(n_tasks, task);
   if (n_helpers > 0) {
+    Job job{tasks, static_cast<int>(n_helpers)};
     pool().run(job);
   } else {
-    job.work();
+    tasks.work();
   }
+  tasks.throw_if_interrupted();
+}
+
+void Tasks::work() {
+  const WatchScope scope(watch_);
+  try {
+    for (std::int64_t i; (i = next_.fetch_add(1, std::memory_order_relaxed)) < n_tasks_;) {
+      interruption_point(work_of_a_task);
+      task_(i);
+    }
+  } catch (const Interrupted&) {
+    next_ = n_tasks_;
+  }
+}
+
+void Tasks::throw_if_interrupted() const {
+  if (watch_ && watch_->has_stopped()) throw Interrupted();
 }
 
 }  // namespace tinyenc::cpu

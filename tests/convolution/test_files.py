@@ -73,9 +73,37 @@ def test_it_is_not_taken_for_an_encoding():
         tcnn.load(VERSION_1, n_input_dims=3)
 
 
+def test_a_bias_or_a_dense_map_can_be_added_and_taken_away(path):
+    module = tcnn.ContinuousConv(2, 3, {"extent": 1}, device="cpu")
+    module.bias, module.dense = None, torch.nn.Linear(2, 3, bias=False)
+    module.save(path)
+    loaded, call = tcnn.load(path, device="cpu"), (torch.rand(9, 2), torch.rand(9, 3))
+    assert loaded.bias is None and loaded.hyperparams()["use_dense_layer_for_center"]
+    assert torch.equal(loaded(*call), module(*call))
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [
+        ("kernel", torch.nn.Parameter(torch.ones(4, 4, 4, 3, 2)), r"shape \[4, 4, 4, 2, 3\], got"),
+        ("kernel", None, "kernel: expected a floating-point tensor, got NoneType"),
+        ("bias", torch.nn.Parameter(torch.ones(1)), r"bias: expected the shape \[3\], got \[1\]"),
+        ("dense", torch.nn.Linear(3, 2, bias=False), "dense.weight: expected the shape"),
+        ("dense", torch.nn.Linear(2, 3), "dense: expected a linear map with no bias"),
+        ("in_channels", 5, "in_channels: this cannot change"),
+        ("out_channels", "3", "out_channels: this cannot change"),
+    ],
+)
+def test_what_could_not_be_saved_is_refused_when_it_is_set(name, value, message, path):
+    module = tcnn.ContinuousConv(2, 3, device="cpu")
+    with pytest.raises((TypeError, ValueError, AttributeError), match=message):
+        setattr(module, name, value)
+    module.save(path)
+
+
 def test_parameters_that_the_config_does_not_describe_are_not_saved(path):
     module = tcnn.ContinuousConv(2, 3, device="cpu")
-    module.bias = None
+    module.bias.data = torch.zeros(4)
     with pytest.raises(ValueError, match="parameters: expected the shapes"):
         module.save(path)
     assert not path.exists()

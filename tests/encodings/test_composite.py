@@ -76,6 +76,20 @@ def test_a_factor_of_zero_leaves_the_other_gradients(backend):
     assert case.check(backend, inputs)["dparams"].any()
 
 
+@pytest.mark.parametrize("n_parts", [8, 9, 16, 27])
+def test_a_product_of_more_parts_than_one_group_holds(backend, n_parts, dtype):
+    """The factors stay near 1, so that each one's gradient counts."""
+    table = grid(interpolation="Smoothstep", n_levels=1)
+    parts = [
+        reduce("Sum", table, IDENTITY | {"scale": 0.1, "offset": 1})
+        if i % 4 == 0
+        else IDENTITY | {"scale": 0.3 - 0.02 * i, "offset": 1}
+        for i in range(n_parts)
+    ]
+    case = Case(2, reduce("Product", *parts))
+    case.check(backend, case.inputs(dtype=dtype))
+
+
 def test_padding_by_hand(backend):
     harmonics = {"otype": "SphericalHarmonics", "degree": 1}
     table = grid(n_levels=1, n_features_per_level=4)

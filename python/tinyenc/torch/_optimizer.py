@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -32,6 +33,16 @@ class _Layout(NamedTuple):
     matrices: tuple[int, ...]
     n_before: int
     n_after: int
+
+
+class _Update(NamedTuple):
+    """The arguments of the core's step for one tensor, and the tensors that they point into."""
+
+    arguments: tuple[Any, ...]
+    params: Tensor
+    dense: Tensor
+    gradient: Tensor
+    scratch: Tensor
 
 
 class Optimizer(torch.optim.Optimizer):
@@ -79,11 +90,21 @@ class Optimizer(torch.optim.Optimizer):
         if closure is not None:
             with torch.enable_grad():
                 loss = closure()
+        updates = []
         for group in self.param_groups:
             factor = _rate_factor(float(group["lr"]), _first_rate(group["config"]))
             for params in group["params"]:
                 if params.grad is not None:
-                    self._update(params, group["config"], factor)
+                    updates.append(self._prepare(params, group["config"], factor))
+        try:
+            # No Python code runs between these calls, so Ctrl-C cannot leave some tensors behind.
+            list(itertools.starmap(_core.Optimizer.step, [each.arguments for each in updates]))
+        finally:
+            for update in updates:
+                if not (values := local(update.params)).is_contiguous():
+                    values.copy_(update.dense)
+                # Autograd must learn of the change, to refuse a backward pass through old values.
+                torch.autograd.graph.increment_version(update.params)
         return loss
 
     def hyperparams(self) -> dict[str, Any]:
@@ -151,7 +172,7 @@ class Optimizer(torch.optim.Optimizer):
                 state[name] = array.to(params.device, dtype).contiguous()
         return state
 
-    def _update(self, params: Tensor, config: str, rate_factor: float) -> None:
+    def _prepare(self, params: Tensor, config: str, rate_factor: float) -> _Update:
         assert params.grad is not None
         native = self._native(params, config)
         state = self._state_of(params, native)
@@ -161,7 +182,8 @@ class Optimizer(torch.optim.Optimizer):
             raise ValueError("a gradient is not sharded like its parameter")
         dense, scratch = values.contiguous(), values.new_empty(_core.OPTIMIZER_SCRATCH)
         counters, *arrays = (local(state[name]).data_ptr() for name, *_ in _specification(native))
-        native.step(
+        arguments = (
+            native,
             dense.data_ptr(),
             gradient.data_ptr(),
             arrays,
@@ -171,10 +193,7 @@ class Optimizer(torch.optim.Optimizer):
             rate_factor,
             call(dense),
         )
-        if dense is not values:
-            values.copy_(dense)
-        # Autograd must learn of the change, to refuse a backward pass through the old values.
-        torch.autograd.graph.increment_version(params)
+        return _Update(arguments, params, dense, gradient, scratch)
 
     def _inference_values(self, params: Tensor, config: str) -> Tensor | None:
         native = self._native(params, config)

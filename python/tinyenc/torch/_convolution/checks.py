@@ -40,9 +40,10 @@ def check_clouds(
 ) -> None:
     for name, positions in (("inp_positions", inp_positions), ("out_positions", out_positions)):
         check_shape(name, positions, "points", 3)
-        if len(positions) > _MAX_POINTS:
+        if positions.shape[0] > _MAX_POINTS:
             raise ValueError(f"{name}: expected at most {_MAX_POINTS} points, got {len(positions)}")
-    n_centers, shape = len(inp_positions if transposed else out_positions), list(extents.shape)
+    n_centers = (inp_positions if transposed else out_positions).shape[0]
+    shape = list(extents.shape)
     if len(shape) != 2 or shape[0] not in (1, n_centers) or shape[1] not in (1, 3):
         raise ValueError(
             f"extents: expected the shape [1 or {n_centers}, 1 or 3], with one row or a row for "
@@ -53,11 +54,11 @@ def check_clouds(
 def check_graph(filters: Tensor, graph: Graph, transposed: bool) -> None:
     check_clouds(graph.inp_positions, graph.out_positions, graph.extents, transposed)
     check_shape("neighbors_index", graph.neighbors_index, "edges")
-    n_out, n_inp = len(graph.out_positions), len(graph.inp_positions)
+    n_out, n_inp = graph.out_positions.shape[0], graph.inp_positions.shape[0]
     lengths = {
         "offset": 3,
         "neighbors_row_splits": n_out + 1,
-        "neighbors_importance": len(graph.neighbors_index),
+        "neighbors_importance": graph.neighbors_index.shape[0],
         "inp_importance": n_inp,
         "out_importance": n_out,
         "inp_neighbors_row_splits": n_inp + 1,

@@ -168,7 +168,11 @@ def graph_of(given: dict[str, Any], filters: Tensor) -> Graph:
 def _graph_tensor(name: str, given: dict[str, Any], filters: Tensor) -> Any:
     value = given.get(name)
     is_optional = name == "offset" or "importance" in name or name.startswith("inp_neighbors")
-    if is_optional and (value is None or _tensor(name, value).numel() == 0):
+    if is_optional and value is None:
+        return None
+    # A window has a value for each edge, and a tracer cannot say whether a search finds none.
+    is_window = name == "neighbors_importance" and given.get("has_window", False)
+    if is_optional and not is_window and _tensor(name, value).numel() == 0:
         return None
     if not name.endswith(("index", "splits")):
         return as_reals(name, value, filters)

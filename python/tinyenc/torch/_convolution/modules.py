@@ -9,15 +9,18 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
 from torch import Tensor
+from torch.nn.utils import parametrize
 
 from tinyenc.config._convolution import Layout
 from tinyenc.config._diagnostics import error_at
 from tinyenc.config._plain import to_plain
 from tinyenc.torch._activations import ACTIVATIONS
-from tinyenc.torch._convolution import checks, functions, search
+from tinyenc.torch._convolution import checks, functions, open3d, search
 from tinyenc.torch._convolution.functions import Extents
-from tinyenc.torch._convolution.graph import splits_of
-from tinyenc.torch._internals import is_traced
+from tinyenc.torch._convolution.graph import Graph
+from tinyenc.torch._dispatch import is_plain
+from tinyenc.torch._settings import check_replacement
+from tinyenc.torch._sharding import whole
 from tinyenc.torch._tensors import or_default
 
 if TYPE_CHECKING:
@@ -31,6 +34,9 @@ _OPERATOR_KEYS = (
     "max_temp_mem_MB",
     "allow_tf32",
 )
+# The config's key that says whether a module has each of these.
+_OPTIONAL_PARTS = {"bias": "use_bias", "dense": "use_dense_layer_for_center"}
+_CHECKED_ATTRIBUTES = ("in_channels", "out_channels", "kernel", *_OPTIONAL_PARTS)
 
 
 def _poly6(x: Tensor) -> Tensor:
@@ -39,6 +45,7 @@ def _poly6(x: Tensor) -> Tensor:
 
 class _Layer(torch.nn.Module):
     _transposed: ClassVar[bool]
+    _has_loaded_offset = False
 
     def __init__(
         self,
@@ -51,7 +58,7 @@ class _Layer(torch.nn.Module):
     ) -> None:
         super().__init__()
         otype = "ContinuousConvTranspose" if self._transposed else "ContinuousConv"
-        config = to_plain({} if config is None else config, "convolution")
+        config = to_plain({} if config is None else open3d.without_functions(config), "convolution")
         if isinstance(config, dict):
             config.setdefault("otype", otype)
         self._layout = Layout.of(in_channels, out_channels, config, strict=strict)
@@ -61,13 +68,13 @@ class _Layer(torch.nn.Module):
 
         device = or_default(device)
         shapes = self._layout.shapes()
-        kernel = torch.empty(shapes["kernel"], device=device).uniform_(-0.05, 0.05)
-        self.kernel = torch.nn.Parameter(kernel)
+        self.kernel = torch.nn.Parameter(torch.empty(shapes["kernel"], device=device))
         self.bias = self.dense = None
         if "bias" in shapes:
-            self.bias = torch.nn.Parameter(kernel.new_zeros(self.out_channels))
+            self.bias = torch.nn.Parameter(torch.empty(self.out_channels, device=device))
         if "dense.weight" in shapes:
             self.dense = torch.nn.Linear(self.in_channels, self.out_channels, False, device)
+        self._draw_parameters()
 
     def forward(
         self,
@@ -89,15 +96,17 @@ class _Layer(torch.nn.Module):
         the config's `extent`, and the edges to those of `find_neighbors`. `window_function` takes
         the place of the config's, and `neighbors_importance` that of either.
         """
-        config = self._layout.config
+        # Each parameter is read once, since a parametrization computes it on every read.
+        config, kernel, bias = self._layout.config, self.kernel, self.bias
         if (inp_importance if self._transposed else out_importance) is not None:
             name = "inp_importance" if self._transposed else "out_importance"
             raise TypeError(f"{name}: {config['otype']} takes only that of the other points")
-        call = self._clouds(inp_positions, out_positions, extents)
-        if self.dense is not None and len(call["out_positions"]) != len(inp_positions):
+        call = self._clouds(inp_positions, out_positions, extents, kernel)
+        n_inp, n_out = inp_positions.shape[0], call["out_positions"].shape[0]
+        if self.dense is not None and n_out != n_inp:
             raise ValueError(
-                f"out_positions: use_dense_layer_for_center expects the {len(inp_positions)} input "
-                f"points, got {len(call['out_positions'])}"
+                f"out_positions: use_dense_layer_for_center expects the {n_inp} input points, got "
+                f"{n_out}"
             )
         if neighbors_index is None and neighbors_row_splits is None:
             if neighbors_importance is not None:
@@ -109,17 +118,12 @@ class _Layer(torch.nn.Module):
         if window_function is None and config["window_function"] == "Poly6":
             window_function = _poly6
         if neighbors_importance is None and window_function is not None:
-            graph = functions.graph_of(call, self.kernel)
-            checks.check_graph(self.kernel, graph, self._transposed)
-            if not is_traced():
-                checks.check_values(graph)
-            metric = config["radius_search_metric"]
-            distances = search.normalized_distances(graph, self._transposed, metric)
-            neighbors_importance = window_function(distances)
+            distances = self._distances(functions.graph_of(call, kernel), kernel)
+            neighbors_importance, call["has_window"] = window_function(distances), True
 
         y = functions.run(
             transposed=self._transposed,
-            filters=self.kernel,
+            filters=kernel,
             inp_features=inp_features,
             offset=config.get("offset"),
             neighbors_importance=neighbors_importance,
@@ -132,7 +136,7 @@ class _Layer(torch.nn.Module):
         if self.dense is not None:
             # Neither autocast nor TF32 touches a float64 product, and this one is small.
             y = y + (inp_features.double() @ self.dense.weight.double().T).to(y.dtype)
-        return ACTIVATIONS[config["activation"]](y if self.bias is None else y + self.bias)
+        return ACTIVATIONS[config["activation"]](y if bias is None else y + bias)
 
     def find_neighbors(
         self,
@@ -142,42 +146,54 @@ class _Layer(torch.nn.Module):
     ) -> dict[str, Tensor]:
         """The edges no longer than half the extent, as keyword arguments for a layer or operator.
 
-        The search runs on the CPU and takes longer than the convolution, so keep its result for as
-        long as the points stay.
+        The search runs on the CPU, so keep its result for as long as the points stay.
         """
-        config, clouds = self._layout.config, self._clouds(inp_positions, out_positions, extents)
-        checks.check_extents(clouds["extents"])
-        for name in ("inp_positions", "out_positions"):
-            checks.check_finite(name, clouds[name])
-        ends = clouds["out_positions"], clouds["inp_positions"]
-        order = -1 if self._transposed else 1
-        centers, neighbors = ends[::order]
-        outputs, inputs = search.radius_search(
-            centers,
-            neighbors,
-            clouds["extents"],
+        like, config = self._like(), self._layout.config
+        clouds = self._clouds(inp_positions, out_positions, extents, like)
+        index, splits = search.find_neighbors(
+            clouds["inp_positions"].to(clouds["out_positions"].device),
+            clouds["out_positions"],
+            clouds["extents"].to(clouds["out_positions"].device),
+            self._transposed,
             config["radius_search_metric"],
             config["radius_search_ignore_query_points"],
-        )[::order]
-        splits, by_output = splits_of(outputs, len(ends[0]))
+        )
         return {
-            "neighbors_index": inputs[by_output].to(self.kernel.device, torch.int32),
-            "neighbors_row_splits": splits.to(self.kernel.device),
+            "neighbors_index": index.to(like.device),
+            "neighbors_row_splits": splits.to(like.device),
         }
 
+    def _like(self) -> Tensor:
+        """A tensor with the kernel's type and device, got without running a parametrization."""
+        if parametrize.is_parametrized(self, "kernel"):
+            originals: Any = self.parametrizations
+            return next(originals.kernel.parameters(recurse=False))  # type: ignore[no-any-return]
+        return self.kernel
+
     def _clouds(
-        self, inp_positions: Tensor, out_positions: Tensor | None, extents: Extents | None
+        self,
+        inp_positions: Tensor,
+        out_positions: Tensor | None,
+        extents: Extents | None,
+        kernel: Tensor,
     ) -> dict[str, Any]:
         if extents is None and (extents := self._layout.config.get("extent")) is None:
             raise TypeError('extents: expected it here, since the config has no "extent"')
         out_positions = inp_positions if out_positions is None else out_positions
         clouds = {
-            "inp_positions": functions.as_reals("inp_positions", inp_positions, self.kernel),
-            "out_positions": functions.as_reals("out_positions", out_positions, self.kernel),
-            "extents": functions.as_extents(extents, self.kernel),
+            "inp_positions": functions.as_reals("inp_positions", inp_positions, kernel),
+            "out_positions": functions.as_reals("out_positions", out_positions, kernel),
+            "extents": functions.as_extents(extents, kernel),
         }
         checks.check_clouds(**clouds, transposed=self._transposed)
         return clouds
+
+    def _distances(self, graph: Graph, kernel: Tensor) -> Tensor:
+        checks.check_graph(kernel, graph, self._transposed)
+        if is_plain(*graph):
+            checks.check_values(graph)
+        metric = self._layout.config["radius_search_metric"]
+        return search.normalized_distances(graph, self._transposed, metric)
 
     def hyperparams(self) -> dict[str, Any]:
         """The canonical config."""
@@ -185,11 +201,17 @@ class _Layer(torch.nn.Module):
 
     def reset_parameters(self) -> None:
         """Draws the initial values again, as is needed after `to_empty`."""
+        if self.dense is not None:
+            self.dense.reset_parameters()  # A new module has made these draws too.
+        self._draw_parameters()
+
+    def _draw_parameters(self) -> None:
+        """In Open3D's order, so that a seed gives the values that it gives there."""
+        if self.dense is not None:
+            torch.nn.init.xavier_uniform_(self.dense.weight)
         torch.nn.init.uniform_(self.kernel, -0.05, 0.05)
         if self.bias is not None:
             torch.nn.init.zeros_(self.bias)
-        if self.dense is not None:
-            self.dense.reset_parameters()
 
     def save(self, path: str | os.PathLike[str], metadata: Mapping[str, Any] | None = None) -> None:
         """Writes a checkpoint from which `tinyenc.torch.load` makes this module again.
@@ -198,12 +220,58 @@ class _Layer(torch.nn.Module):
         """
         from tinyenc.checkpoint._convolution import save_convolution
 
-        save_convolution(
-            path, self._layout, self.state_dict(), {} if metadata is None else metadata
-        )
+        # Not the state dict, in which a parametrization has its own tensors under other names.
+        with torch.no_grad():
+            dense = None if self.dense is None else self.dense.weight
+            found = {"kernel": self.kernel, "bias": self.bias, "dense.weight": dense}
+            tensors = {name: whole(t.detach()) for name, t in found.items() if t is not None}
+        save_convolution(path, self._layout, tensors, {} if metadata is None else metadata)
 
     def extra_repr(self) -> str:
         return f"{self.in_channels}, {self.out_channels}, {self._layout.config}"
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # The layout is absent only while the constructor has not got that far.
+        if name not in _CHECKED_ATTRIBUTES or "_layout" not in vars(self):
+            return super().__setattr__(name, value)
+        n_in, n_out, config = self._layout
+        if name == "kernel":
+            check_replacement(name, value, self._layout.shapes()[name])
+        elif name == "bias" and value is not None:
+            check_replacement(name, value, (n_out,))
+        elif name == "dense" and value is not None:
+            check_replacement("dense.weight", getattr(value, "weight", None), (n_out, n_in))
+            if getattr(value, "bias", None) is not None:
+                raise ValueError("dense: expected a linear map with no bias of its own")
+        elif name.endswith("channels") and value != getattr(self._layout, name):
+            raise AttributeError(f"{name}: this cannot change, since it sizes the parameters")
+        super().__setattr__(name, value)
+        if name in _OPTIONAL_PARTS:
+            changed = config | {_OPTIONAL_PARTS[name]: value is not None}
+            self._layout = self._layout._replace(config=changed)
+
+    def _load_from_state_dict(
+        self, state_dict: Any, prefix: str, local_metadata: Any, *lists: Any, **named: Any
+    ) -> None:
+        """Open3D's layer has its offset in the state dict, and this one has it in the config."""
+        key = prefix + "offset"
+        if key in state_dict and not hasattr(self, "offset"):  # A subclass may have its own.
+            self._load_offset(state_dict.pop(key))
+        super()._load_from_state_dict(state_dict, prefix, local_metadata, *lists, **named)
+
+    def _load_offset(self, offset: Any) -> None:
+        n_in, n_out, config = self._layout
+        if config["align_corners"] or getattr(offset, "is_meta", False):
+            return  # With aligned corners it has no effect, in Open3D either.
+        layout = Layout.of(n_in, n_out, config | {"offset": offset})
+        if layout != self._layout:
+            self._layout, self._has_loaded_offset = layout, True
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)  # type: ignore[no-untyped-call]
+        if self._has_loaded_offset:  # The config that made this module would not bring it back.
+            offset = self._layout.config.get("offset", [0.0] * 3)
+            destination[prefix + "offset"] = torch.tensor(offset, dtype=torch.float32, device="cpu")
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: value for name, value in vars(self).items() if name != "_compiled_call_impl"}
@@ -217,7 +285,8 @@ class ContinuousConv(_Layer):
     """activation(`continuous_conv` + an optional dense map + bias), from a JSON config.
 
     `device` is by default the current GPU, if there is one. `strict` makes a config's warnings
-    errors. The initial `kernel` is uniform in ±0.05, from PyTorch's generator.
+    errors. Parameters start as in Open3D, from PyTorch's generator: `kernel` is uniform in ±0.05,
+    `bias` is 0, and `dense.weight` is Xavier-uniform.
     """
 
     __module__ = "tinyenc.torch"
