@@ -29,7 +29,7 @@ newest_torch := 2.14.1
 version_tests := tests/pytorch tests/test_released.py tests/convolution/test_derivatives.py \
   tests/convolution/test_files.py \
   $(addprefix --ignore=tests/pytorch/,test_distributed.py test_fit_sdf.py)
-version_packages := hypothesis msgpack pydantic pytest pytest-xdist pyyaml safetensors scipy tqdm
+version_packages := hypothesis msgpack pydantic pytest pytest-xdist pyyaml safetensors tqdm
 native_sources := $(shell find CMakeLists.txt cmake include src)
 
 .PHONY: demo test test-versions lint sanitize
@@ -78,7 +78,8 @@ sanitize: $(VENV)/has-sanitized
 	  $(VENV)/sanitized/bin/python -m pytest --numprocesses=auto --maxprocesses=8 --capture=sys \
 	  -m 'not cuda and not unsanitized' $(sanitized_tests)
 	$(CXX) -std=c++20 -O1 -g -fsanitize=thread -Isrc -pthread -o $(VENV)/races \
-	  tests/native/thread_pool.cpp src/cpu/thread_pool.cpp src/cpu/openmp.cpp -ldl
+	  tests/native/thread_pool.cpp $(addprefix src/cpu/,interruption.cpp openmp.cpp thread_pool.cpp) \
+	  -ldl
 	setarch --addr-no-randomize $(VENV)/races
 
 # A second environment that borrows every package of the first but tinyenc. NVRTC is linked too,

@@ -58,11 +58,9 @@ def test_a_network_stops():
     interrupt(lambda: model.backward(x, params, endless(1), wrt="params", n_threads=3))
 
 
-@pytest.mark.parametrize(
-    "config", [samples.grid(n_levels=16, per_level_scale=1.1), samples.permuto(n_levels=32)]
-)
-def test_a_forward_pass_stops_before_its_end_and_the_next_one_is_right(config):
-    encoding = tinyenc.create(7, config)
+@pytest.mark.parametrize("make", [samples.grid, samples.permuto])
+def test_a_forward_pass_stops_before_its_end_and_the_next_one_is_right(make):
+    encoding = tinyenc.create(7, make(n_levels=32, n_features_per_level=1, per_level_scale=1.1))
     x, params = endless(7, 2**20).astype(np.float64), encoding.init_params()
     expected = encoding.forward(x[:5000], params)
     out = np.zeros((len(x), encoding.n_output_dims))
@@ -128,7 +126,9 @@ def test_an_optimizer_steps_all_its_tensors_or_none():
     for _ in range(5):
         interrupt(train)
         torch.set_grad_enabled(True)  # PyTorch's own `no_grad` can be interrupted on its way out.
-        assert len({(float(each.detach().min()), float(each.detach().max())) for each in module}) == 1
+        assert (
+            len({(float(each.detach().min()), float(each.detach().max())) for each in module}) == 1
+        )
 
 
 DAEMONS = """

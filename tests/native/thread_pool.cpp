@@ -10,6 +10,33 @@
 
 #include "cpu/openmp.h"
 
+namespace {
+
+/// Whether a loop that would never end stops when its caller is asked to, leaving no task running.
+bool stops_when_asked(decltype(tinyenc::cpu::parallel_for) run) {
+  tinyenc::cpu::Watch watch([] { return true; });
+  const tinyenc::cpu::WatchScope scope(&watch);
+  const std::thread::id caller = std::this_thread::get_id();
+  std::atomic<bool> has_helper = false;
+  std::vector<int> visits(4);
+  try {
+    run(std::ssize(visits), 4, [&](std::int64_t task) {
+      // The caller runs out of tasks, and must notice the request while it waits.
+      const bool is_caller = std::this_thread::get_id() == caller;
+      if (!is_caller) has_helper = true;
+      while (!is_caller || !has_helper) {
+        ++visits[task];
+        tinyenc::cpu::interruption_point(1000);
+      }
+    });
+  } catch (const tinyenc::cpu::Interrupted&) {
+    return std::ranges::max(visits) > 0;
+  }
+  return false;
+}
+
+}  // namespace
+
 int main() {
   if (tinyenc::cpu::has_openmp_threads()) {
     std::puts("an OpenMP library is loaded, so the fallback would go untested");
@@ -28,6 +55,7 @@ int main() {
       });
       n_wrong += std::count(visits.begin(), visits.end(), 1) != std::ssize(visits);
     }
+    n_wrong += !stops_when_asked(run);
   };
   std::vector<std::thread> callers;
   for (int caller = 0; caller < 8; ++caller) callers.emplace_back(call_often, caller);
