@@ -150,6 +150,19 @@ def fill_patches(
     address: int,
     /,
 ) -> None: ...
+def find_neighbors(
+    centers: _View,
+    extents: _View,
+    points: _View,
+    typical_extent: list[float],
+    metric: int,
+    skips_coincident: bool,
+    transposed: bool,
+    n_threads: int,
+    row_splits: int,
+    allocate: Callable[[int], int],
+    /,
+) -> None: ...
 def compile_patch_kernel(
     filter: _Filter, dtype: int, n_channels: int, architecture: int, /
 ) -> bytes: ...

@@ -1,6 +1,7 @@
 """The search for neighbours, against the distances of all pairs."""
 
 import math
+import resource
 
 import pytest
 import torch
@@ -75,7 +76,11 @@ def test_any_number_of_threads_gives_the_same_edges(kind):
     torch.testing.assert_close(*found)
 
 
-def test_more_edges_than_memory_holds_are_the_fault_of_the_extents():
+@pytest.mark.unsanitized(reason="the cap leaves too few addresses")
+def test_more_edges_than_memory_holds_are_the_fault_of_the_extents(request):
+    before = resource.getrlimit(resource.RLIMIT_AS)
+    request.addfinalizer(lambda: resource.setrlimit(resource.RLIMIT_AS, before))
+    resource.setrlimit(resource.RLIMIT_AS, (2**40, before[1]))  # Some systems promise any size.
     centers = torch.zeros(1, 3).expand(2_000_000, 3)
     with pytest.raises(MemoryError, match="extents: they give 400,000,000,000 edges"):
         search(tcnn.ContinuousConv, random(200_000, 3), centers, 10)

@@ -207,7 +207,7 @@ def _numbers(name: str, value: Any, filters: Tensor) -> Tensor:
     if isinstance(value, Tensor):
         return value.to(filters.device, real_type(filters))
     if isinstance(value, int | float):  # With no copy from the host, which a CUDA graph forbids.
-        return filters.new_full((), value, dtype=real_type(filters))
+        return torch.full((), value, dtype=real_type(filters), device=filters.device)
     try:
         return torch.tensor(value, dtype=real_type(filters), device=filters.device)
     except (TypeError, ValueError, RuntimeError):
