@@ -77,7 +77,7 @@ def model(entry: Data, family: str) -> str:
     for field in entry["fields"]:
         hint, limits = annotation(field)
         is_optional = field["default"] is None and not _registry.is_required(field)
-        lines += attribute(field, hint + " | None" * is_optional, limits)
+        lines += attribute(field, hint + " | None" * (is_optional or field["takes_null"]), limits)
     return "\n".join(lines)
 
 

@@ -6,8 +6,10 @@ namespace tinyenc::config {
 namespace {
 
 void read_offset(Reader& reader, bool align_corners) {
-  const auto offset = reader.reals(
-      {.key = "offset", .about = "Added to the position in the filter: x, y and z, in cells."});
+  const auto offset =
+      reader.reals({.key = "offset",
+                    .about = "Added to the position in the filter: x, y and z, in cells.",
+                    .takes_null = true});
   if (offset.value.empty()) return;
   if (offset.value.size() != 3) {
     reader.expected(offset.key, "3 numbers", str(offset.value.size()));
@@ -29,8 +31,13 @@ void read_convolution(Reader& reader) {
     return setting.value;
   };
   const auto keep_choice = [&](const char* key, std::vector<Choice> choices, const char* about) {
-    reader.keep(reader.choice(
-        {.key = key, .about = about, .fallback = choices.front().name, .choices = choices}));
+    // Where our default is "None", Open3D's is Python's None.
+    const char* fallback = choices.front().name;
+    reader.keep(reader.choice({.key = key,
+                               .about = about,
+                               .fallback = fallback,
+                               .choices = choices,
+                               .takes_null = fallback == std::string_view("None")}));
   };
 
   reader.keep(

@@ -25,7 +25,7 @@ Value describe(const std::vector<const char*>& names) {
 Value describe(const Field& field) {
   Value entry = Type::Object;
   entry.add("key", field.key).add("type", field.type).add("description", field.about);
-  entry.add("default", field.fallback);
+  entry.add("default", field.fallback).add("takes_null", field.takes_null);
   const std::string_view type = field.type;
   if (type == "integer" || type == "sizes" || type == "widths") {
     entry.add("minimum", field.low).add("maximum", field.high);

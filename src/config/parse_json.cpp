@@ -47,7 +47,7 @@ class Builder {
 
   bool parse_error(std::size_t, const std::string&, const std::exception& error) {
     const std::string_view what = error.what();  // starts with "[json.exception...] "
-    refuse(std::string(what.substr(what.find("] ") + 2, 300)));
+    refuse(printable(what.substr(what.find("] ") + 2, 300)));
   }
 
  private:
@@ -91,6 +91,37 @@ class Builder {
   std::size_t n_values_ = 0;
 };
 
+/// Blanks what people add to JSON: comments, and a comma after the last item. Every character keeps
+/// its place, and whatever is malformed is left for the parser to explain.
+std::string without_additions(std::string_view json) {
+  std::string text(json);
+  constexpr std::size_t none = std::string::npos;
+  const auto blank = [&](std::size_t begin, std::size_t end) {
+    for (std::size_t i = begin; i < std::min(end, text.size()); ++i) {
+      if (text[i] != '\n') text[i] = ' ';
+    }
+  };
+  std::size_t comma_after_item = none;
+  char previous = ',';
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const std::string_view rest = json.substr(i);
+    if (text[i] == '#' || (text[i] == '/' && rest.starts_with("//"))) {
+      blank(i, json.find_first_of("\r\n", i));
+    } else if (text[i] == '/' && rest.starts_with("/*")) {
+      const std::size_t end = json.find("*/", i + 2);
+      if (end == none) break;
+      blank(i, end + 2);
+    }
+    const char c = text[i];
+    if (c == ' ' || c == '\t' || c == '\r' || c == '\n') continue;
+    if ((c == ']' || c == '}') && comma_after_item != none) text[comma_after_item] = ' ';
+    comma_after_item = c == ',' && std::string_view("[{,:").find(previous) == none ? i : none;
+    previous = c;
+    while (c == '"' && ++i < text.size() && text[i] != '"') i += text[i] == '\\';
+  }
+  return text;
+}
+
 }  // namespace
 
 Value parse_json(std::string_view json, const std::string& path) {
@@ -100,9 +131,7 @@ Value parse_json(std::string_view json, const std::string& path) {
   }
   // The parser takes a NUL for the end, and would drop whatever follows it.
   if (json.find('\0') != json.npos) builder.refuse("expected JSON text, got a NUL character");
-  nlohmann::json::sax_parse(json.begin(), json.end(), &builder,
-                            nlohmann::json::input_format_t::json,
-                            /*strict=*/true, /*ignore_comments=*/true);
+  nlohmann::json::sax_parse(without_additions(json), &builder);
   return builder.result();
 }
 

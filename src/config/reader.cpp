@@ -4,6 +4,8 @@
 #include <cmath>
 #include <cstdio>
 
+#include "config/foreign_otypes.h"
+
 namespace tinyenc::config {
 namespace {
 
@@ -42,6 +44,15 @@ std::string suggestion(const std::string& word, const std::vector<const char*>& 
     }
   }
   return remark;
+}
+
+/// Says whose otype this is, if it is another program's.
+std::string foreign_origin(const std::string& otype) {
+  for (const auto& [name, origin, remedy] : foreign_otypes) {
+    if (lowercase(otype) != lowercase(name)) continue;
+    return Value(name).json() + " is " + origin + ", which tinyenc does not have; " + remedy;
+  }
+  return "";
 }
 
 bool is_within(Bounds bounds, double number) {
@@ -94,7 +105,8 @@ Reader::~Reader() = default;
 const Value* Reader::declare(const char* type, Field& field) {
   field.type = type;
   fields_.push_back(field);
-  return object_.find(field.key);
+  const Value* given = object_.find(field.key);
+  return given && field.takes_null && given->is(Type::Null) ? nullptr : given;
 }
 
 bool Reader::check_integer(const Value& value, const Field& field, const std::string& path) {
@@ -220,7 +232,12 @@ Setting<Picked> Reader::choice(Field field) {
       wanted += (spellings.empty() ? "" : ", ") + Value(option.spelling).json();
       spellings.push_back(option.spelling);
     }
-    expected(field.key, wanted, given->summary() + suggestion(given->text(), spellings));
+    const bool is_otype = field.key == std::string_view("otype");
+    if (std::string origin = is_otype ? foreign_origin(given->text()) : ""; !origin.empty()) {
+      error(field.key, std::move(origin));
+    } else {
+      expected(field.key, wanted, given->summary() + suggestion(given->text(), spellings));
+    }
   }
   const auto fallback = match(field.fallback);
   return {field.key, fallback != options.end() ? *fallback : options.front(), given != nullptr};

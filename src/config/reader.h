@@ -33,6 +33,7 @@ struct Field {
   bool is_power_of_two = false;
   Bounds bounds = Bounds::None;  ///< of a real
   std::vector<Choice> choices = {};
+  bool takes_null = false;              ///< as if the key were left out
   std::vector<Field> item_fields = {};  ///< what the objects in a list have besides their own
   const char* type = nullptr;           ///< filled in by the reader
 };

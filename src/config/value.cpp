@@ -20,20 +20,14 @@ std::string spell(float real) {
   return survives ? text : shortest(double{real});
 }
 
-std::string escaped(std::string_view text) {
-  std::string result;
+std::string quoted(std::string_view text) {
+  std::string inside;
   for (const char c : text) {
-    if (static_cast<unsigned char>(c) < ' ') {
-      result += {'\\', 'u', '0', '0', "01"[c / 16], "0123456789abcdef"[c % 16]};
-    } else {
-      if (c == '"' || c == '\\') result += '\\';
-      result += c;
-    }
+    if (c == '"' || c == '\\') inside += '\\';
+    inside += c;
   }
-  return result;
+  return '"' + printable(inside) + '"';
 }
-
-std::string quoted(std::string_view text) { return '"' + escaped(text) + '"'; }
 
 std::string abridged(std::string_view text) {
   std::size_t end = 60;
@@ -43,6 +37,21 @@ std::string abridged(std::string_view text) {
 }
 
 }  // namespace
+
+std::string printable(std::string_view text) {
+  std::string result;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    // U+0080 to U+009F are control codes too, and UTF-8 puts 0xc2 before each.
+    const bool is_c1 = text[i] == '\xc2' && i + 1 < text.size() && (text[i + 1] & 0xe0) == 0x80;
+    const unsigned char c = text[i += is_c1];
+    if (is_c1 || c < ' ' || c == 0x7f) {
+      result += {'\\', 'u', '0', '0', "0123456789"[c / 16], "0123456789abcdef"[c % 16]};
+    } else {
+      result += text[i];
+    }
+  }
+  return result;
+}
 
 Value::Value(Type type) : type_(type), text_(type == Type::Null ? "null" : "") {}
 Value::Value(bool boolean)

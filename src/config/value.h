@@ -63,4 +63,7 @@ Value parse_json(std::string_view json, const std::string& path);
 std::string path_to(const std::string& path, std::string_view key);
 std::string path_to(const std::string& path, std::size_t index);
 
+/// With each control code as JSON escapes it, so that a terminal shows it and does not obey it.
+std::string printable(std::string_view text);
+
 }  // namespace tinyenc::config

@@ -2,6 +2,7 @@ import io
 import json
 from pathlib import Path
 
+import msgpack
 import pytest
 
 import tinyenc
@@ -88,6 +89,78 @@ def test_a_key_picks_a_part_and_starts_the_paths(run):
     assert "error: model.encoding.hash" in run("validate a.json --key model.encoding")[1]
     assert "error: model.encoding.hash" in run("validate a.json --key model")[1]
     assert "valid (model.network: CutlassMLP)" in run("validate a.json --key model.network")[1]
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"camera_angle_x": 0.7, "scale": 1, "offset": [0, 0, 0], "frames": [{"file_path": "a"}]},
+        {"name": "viewer", "type": "module"},
+        {"network": {"host": "localhost", "port": 80}},
+        {"loss": {"weight": 2}, "optimizer": "adam"},
+        {"model": {"encoding": grid()}},
+    ],
+)
+@pytest.mark.parametrize("command", ["validate", "canonicalize", "inspect"])
+def test_another_kind_of_file_is_not_a_config(run, command, other):
+    status, out, err = run(f"{command} a.json", a=other)
+    assert (status, "this is not a config" in out + err) == (1, True)
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {},
+        {"n_bins": 4, "comment": ""},
+        {"n_levels": 4},
+        {"network": {}},
+        {"encoding": None, "network": {"n_neurons": 8}},
+    ],
+)
+def test_a_config_may_leave_out_its_otypes(run, config):
+    assert run("validate a.json", a=config)[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("config", "origin"),
+    [
+        ({"encoding": {"otype": "Takikawa"}}, "instant-ngp's own encoding"),
+        (composite((3, {"otype": "takikawa"})), "instant-ngp's own encoding"),
+        ({"otype": "ProgressiveBandHashGrid"}, "threestudio"),
+        ({"network": {"otype": "VanillaMLP"}}, "instant-nsr-pl"),
+    ],
+)
+def test_another_programs_otype_is_not_called_a_misspelling(run, config, origin):
+    status, out, _ = run("validate a.json", a=config)
+    assert (status, origin in out, "expected one of" in out) == (1, True, False)
+
+
+@pytest.mark.parametrize("code", ["\x1b[31m", "\x9b31m", "\x07", "\r", "\x7f", "\u202e"])
+def test_no_name_from_a_file_can_command_the_terminal(run, code):
+    name = f"a{code}b"
+    files = {
+        "section": {"encoding": grid(), name: {}},
+        "key": grid(**{name: 1}),
+        "value": {"otype": name},
+        "other": {name: {name: grid()}},
+        "parent": {"parent": name},
+    }
+    Path("state.msgpack").write_bytes(
+        msgpack.packb({name + end: {"n_params": 0, "params_binary": b""} for end in "12"})
+    )
+    Path("broken.yaml").write_text(f"{name}: [", "utf-8")
+    names = [*(f"{stem}.json" for stem in files), "state.msgpack", "broken.yaml"]
+    for options in ("validate", "validate --key gone", "inspect"):
+        for file in names:
+            _, *printed = run(f"{options} {file}", **files)
+            assert "".join(printed).replace("\n", "").isprintable(), printed
+    for file in names:
+        with pytest.raises(ValueError) as raised:
+            tinyenc.load(file) if "state" in file else tinyenc.read_config(file, "gone")
+        assert str(raised.value).isprintable()
+    with pytest.warns(tinyenc.ConfigWarning) as caught:
+        tinyenc.create(3, files["key"])
+    assert str(caught[0].message).isprintable()
 
 
 def test_a_parent_that_is_not_a_path_is_an_error(run):

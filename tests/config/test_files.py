@@ -4,6 +4,7 @@ import math
 import pytest
 
 import tinyenc
+from tinyenc.config._factory import build_silently
 
 CONFIG = {
     "otype": "Composite",
@@ -51,6 +52,37 @@ def test_every_way_of_saving_gives_the_same(read, syntax, newline, encoding):
     assert read(f"c.{syntax}", TEXTS[syntax].replace("\n", newline).encode(encoding)) == CONFIG
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"otype": "Composite", "nested": [{"otype": "Identity", "scale": 2,},],}',
+        '{"otype": "Composite", "nested": [{"otype": "Identity", "scale": 2 , /* ] */ } ,\n]}',
+        '# a, }\n{"otype": "Composite", # "\r\n"nested": [{"scale": 2, "otype": "Identity",//\n}]}',
+        r'{"otype": "Composite", "nested": [{"otype": "Identity", "scale": 2}], "$schema": "\\",}',
+    ],
+)
+def test_python_and_the_core_take_trailing_commas_and_comments(read, text):
+    expected = tinyenc.canonicalize(
+        3, {"otype": "Composite", "nested": [{"otype": "Identity", "scale": 2}]}
+    )
+    assert tinyenc.canonicalize(3, read("c.json", text)) == expected
+    assert json.loads(build_silently(3, text).hyperparams) == expected
+
+
+def test_a_string_keeps_what_looks_like_a_comma_or_a_comment(read):
+    assert read("c.json", r'{"a": ["\",]#", ",}", null,],}') == {"a": ['",]#', ",}", None]}
+    with pytest.raises(tinyenc.ConfigError, match=r'got "\\",]#"'):
+        build_silently(3, r'{"otype": "\",]#",}')
+
+
+@pytest.mark.parametrize("text", ["{,}", '{"a": [,]}', '{"a": [1,,]}', '{"a":,}', '{"a",}', "{},"])
+def test_a_comma_that_follows_no_item_is_an_error(read, text):
+    with pytest.raises(tinyenc.ConfigError, match=r"line 1, column \d+: invalid JSON"):
+        read("c.json", text)
+    with pytest.raises(tinyenc.ConfigError, match=r"line 1, column \d+: syntax error"):
+        build_silently(3, text)
+
+
 def test_the_suffix_picks_the_syntax(read):
     assert read("c.YML", TEXTS["yaml"]) == read("c.jsonc", TEXTS["json"]) == CONFIG
 
@@ -94,7 +126,7 @@ def test_what_python_and_toml_write_outside_json(read):
     ("name", "text", "message"),
     [
         ("c.json", '/* a\nb */ {\n  "a": 1\n  "b": 2}', "line 4, column 3: .* Expecting ','"),
-        ("c.json", '{"a": 1, // b\n}', "line 2, column 1: .* trailing comma"),
+        ("c.json", '{"a": 1,, // b\n}', "line 1, column 9: invalid JSON"),
         ("c.json", "{'a': 1}", "line 1, column 2: .* double quotes"),
         ("c.json", '{"a": True}', "line 1, column 7: .*True"),
         ("c.json", '{"a": 1} /*/', "line 1, column 10: this comment is never closed"),

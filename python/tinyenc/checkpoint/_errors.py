@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
-from tinyenc.config._diagnostics import ConfigError
+from tinyenc.config._diagnostics import ConfigError, printable_lines
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -20,6 +20,9 @@ class CheckpointError(ValueError):
     """A file is damaged, is not a checkpoint, or does not fit its config."""
 
     __module__ = "tinyenc"
+
+    def __str__(self) -> str:
+        return printable_lines(super().__str__())  # It may quote names from the file.
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tinyenc import _core
+from tinyenc.config._diagnostics import printable, printable_lines
 
 
 class UsageError(Exception):
@@ -16,7 +17,7 @@ class UsageError(Exception):
 
 def report(message: str) -> None:
     """Says something that is not the command's result."""
-    print(f"tinyenc: {message}", file=sys.stderr)
+    print(f"tinyenc: {printable_lines(message)}", file=sys.stderr)
 
 
 def describe_error(error: BaseException) -> str:
@@ -51,7 +52,7 @@ def format_bytes(n_bytes: float) -> str:
 def print_facts(facts: dict[str, object]) -> None:
     width = max(map(len, facts), default=0)
     for name, value in facts.items():
-        print(f"  {name:<{width}}  {value}")
+        print(printable(f"  {name:<{width}}  {value}"))
 
 
 def print_table(columns: dict[str, Sequence[str]]) -> None:

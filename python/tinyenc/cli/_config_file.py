@@ -12,9 +12,9 @@ from typing import Any
 from tinyenc import _core
 from tinyenc._encoding import Encoding
 from tinyenc.cli._checked import CheckedFile, Section
-from tinyenc.config._diagnostics import ConfigError, Diagnostic, path_to
+from tinyenc.config._diagnostics import ConfigError, Diagnostic, list_keys, path_to
 from tinyenc.config._files import read_config, read_stream
-from tinyenc.config._registry import SECTIONS, family_of, sections_of
+from tinyenc.config._registry import SECTIONS, family_of, is_recognisable, sections_of
 
 USUAL_INPUTS = 3
 
@@ -38,19 +38,31 @@ def check_config(file: str, arguments: argparse.Namespace) -> CheckedFile:
     key = arguments.key or ""
     if not key and "parent" in config:  # One that is a path has been merged by now.
         checked.diagnostics.append(Diagnostic("error", "parent", "expected the path of a file"))
-    sections = sections_of(config)
-    if "otype" in config or not sections:
-        family = family_of(config, SECTIONS.get(key.rpartition(".")[2], "encoding"))
-        _check_section(checked, None, key or family, family, arguments)
-        if "otype" not in config and (inside := list(_keys_with_otypes(config, key))):
-            checked.note("", f"--key can pick a part of this file: {', '.join(inside[:8])}")
-        return checked
-
-    for section, family in sections.items():
-        _check_section(checked, section, path_to(key, section), family, arguments)
-    if others := [other for other in config if other not in (*sections, "$schema")]:
-        checked.note(key, f"left unchecked: {', '.join(others)[:300]}")
+    sections = {} if "otype" in config else sections_of(config)
+    own_family = family_of(config, SECTIONS.get(key.rpartition(".")[2], "encoding"))
+    parts = [(config[section], family) for section, family in sections.items()]
+    if not any(is_recognisable(*part) for part in parts or [(config, own_family)]):
+        _refuse_other_file(checked, key, sections)
+    elif not sections:
+        _check_section(checked, None, key or own_family, own_family, arguments)
+    else:
+        for section, family in sections.items():
+            _check_section(checked, section, path_to(key, section), family, arguments)
+        if others := [other for other in config if other not in (*sections, "$schema")]:
+            checked.note(key, f"left unchecked: {list_keys(others)}")
     return checked
+
+
+def _refuse_other_file(checked: CheckedFile, key: str, sections: dict[str, str]) -> None:
+    """tiny-cuda-nn would make a default of any object, but a camera file is still no config."""
+    section = next(iter(sections), None)
+    wanted = "keys that such a section has" if section else 'a section such as "encoding"'
+    keys = list_keys(checked.config[section] if section else checked.config)
+    message = f'this is not a config: expected an "otype" or {wanted}, got the keys {keys}'
+    path = path_to(key, section) if section else key
+    checked.diagnostics.append(Diagnostic("error", path, message))
+    if inside := list(_keys_with_otypes(checked.config, key)):
+        checked.note("", f"--key can pick a part of this file: {', '.join(inside[:8])}")
 
 
 def _check_section(
@@ -58,6 +70,8 @@ def _check_section(
 ) -> None:
     config = checked.config if name is None else checked.config[name]
     encoding, kept = None, {}
+    if (name, config) == ("encoding", None) and _is_bare_network(checked.config):
+        config = {"otype": "Identity"}
     if family == "encoding":
         # The directions of a NeRF have their own count.
         n_inputs = None if name == "dir_encoding" else arguments.n_input_dims
@@ -80,6 +94,11 @@ def _check_section(
         section = Section(name, path, json.loads(text) | kept, encoding)
         checked.sections.append(section)
         _note_surprises(checked, section, config)
+
+
+def _is_bare_network(config: dict[str, Any]) -> bool:
+    """`create_model` takes an encoding of null for this, and instant-ngp's NeRFs do not."""
+    return "network" in config and "dir_encoding" not in config
 
 
 def _note_surprises(checked: CheckedFile, section: Section, config: dict[str, Any]) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from tinyenc.cli._any_file import FILE_HELP, add_config_options, check_file
 from tinyenc.cli._checked import CheckedFile, Section
+from tinyenc.config._diagnostics import printable_lines
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +23,8 @@ def run(arguments: argparse.Namespace) -> int:
         checked = check_file(file, arguments)
         results.append(_as_data(checked))
         if arguments.format == "text":
-            print(*checked.messages(), f"{checked.name}: {_verdict(checked)}", sep="\n")
+            lines = [*checked.messages(), f"{checked.name}: {_verdict(checked)}"]
+            print(printable_lines("\n".join(lines)))
     if arguments.format == "json":
         print(json.dumps(results, indent=2))
     return 0 if all(result["valid"] for result in results) else 1

@@ -2,11 +2,24 @@
 
 from __future__ import annotations
 
+import re
 import sys
 import warnings
 from collections.abc import Iterable
 from types import FrameType
 from typing import NamedTuple
+
+# Control codes, line separators, and the marks that reverse the order of text.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def printable(name: str) -> str:
+    """With JSON's escape for each character that a terminal would obey and not show."""
+    return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", name)
+
+
+def printable_lines(message: str) -> str:
+    return "\n".join(map(printable, message.split("\n")))
 
 
 class Diagnostic(NamedTuple):
@@ -19,7 +32,7 @@ class Diagnostic(NamedTuple):
     message: str
 
     def __str__(self) -> str:
-        return f"{self.path}: {self.message}" if self.path else self.message
+        return printable_lines(f"{self.path}: {self.message}" if self.path else self.message)
 
 
 class ConfigError(ValueError):
@@ -28,7 +41,7 @@ class ConfigError(ValueError):
     __module__ = "tinyenc"
 
     def __init__(self, message: str, diagnostics: Iterable[Diagnostic] = ()) -> None:
-        super().__init__(message)
+        super().__init__(printable_lines(message))
         self.diagnostics = tuple(diagnostics) or (Diagnostic("error", "", message),)
 
 
@@ -44,7 +57,11 @@ def error_at(path: str, message: str) -> ConfigError:
 
 
 def path_to(path: str, key: str) -> str:
-    return f"{path}.{key}" if path else key
+    return f"{path}.{printable(key)}" if path else printable(key)
+
+
+def list_keys(keys: Iterable[str]) -> str:
+    return printable(", ".join(keys)[:300])
 
 
 def over_limit(path: str, excess: str) -> ConfigError:
@@ -57,4 +74,4 @@ def warn(message: str) -> None:
     frame: FrameType | None = sys._getframe(1)
     while frame and str(frame.f_globals.get("__name__")).partition(".")[0] == "tinyenc":
         level, frame = level + 1, frame.f_back
-    warnings.warn(message, ConfigWarning, stacklevel=level)
+    warnings.warn(printable_lines(message), ConfigWarning, stacklevel=level)

@@ -107,9 +107,13 @@ def _properties(fields: list[Schema]) -> Schema:
     return {
         field["key"]: {"description": field["description"]}
         | ({} if field["default"] is None else {"default": field["default"]})
-        | _values(field)
+        | _or_null(_values(field), field)
         for field in fields
     }
+
+
+def _or_null(values: Schema, field: Schema) -> Schema:
+    return {"anyOf": [values, {"type": "null"}]} if field["takes_null"] else values
 
 
 def _values(field: Schema) -> Schema:

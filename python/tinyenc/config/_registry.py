@@ -71,6 +71,22 @@ def sections_of(config: Mapping[str, Any]) -> dict[str, str]:
     }
 
 
+def is_recognisable(config: Any, family: str) -> bool:
+    """False for an object that has no otype and is plainly about something else.
+
+    Without an otype, it needs a key that the default otype reads, or only keys of this family.
+    """
+    if not isinstance(config, Mapping) or "otype" in config:
+        return True  # The factory will judge it.
+    known = {"$schema", *(field["key"] for field in part_fields(family))}
+    for entry in registry(family):
+        keys = {field["key"] for field in entry["fields"]}
+        if entry["is_default"] and not keys.isdisjoint(config):
+            return True
+        known |= keys
+    return known.issuperset(config)
+
+
 def otype_spellings(entry: dict[str, Any]) -> list[str]:
     return [entry["otype"], *entry["aliases"]]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, ClassVar, get_args
+from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin
 
 from pydantic import (
     AllowInfNan,
@@ -28,6 +28,12 @@ from tinyenc.config._registry import family_of, names_by_spelling
 
 def _whole(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _names_in(annotation: Any) -> tuple[str, ...]:
+    """The values of a `Literal`, which may be optional."""
+    options = (annotation, *get_args(annotation))
+    return next((get_args(each) for each in options if get_origin(each) is Literal), ())
 
 
 def _or_as_given(value: Any, validate: Callable[[Any], Any]) -> Any:
@@ -73,8 +79,8 @@ class Model(BaseModel):
         """Makes the data plain, and gives enum values the letter case of their `Literal`."""
         data = to_plain(data, cls._family)
         for key, field in cls.model_fields.items() if isinstance(data, dict) else ():
-            for name in get_args(field.annotation) if isinstance(data.get(key), str) else ():
-                if isinstance(name, str) and name.lower() == data[key].lower():
+            for name in _names_in(field.annotation) if isinstance(data.get(key), str) else ():
+                if name.lower() == data[key].lower():
                     data[key] = name
         return data
 

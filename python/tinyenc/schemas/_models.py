@@ -330,7 +330,7 @@ class ContinuousConv(_Convolution):
     normalize: Boolean = Field(
         default=True, description="Divides by the count of neighbours, or the sum of the window."
     )
-    window_function: Literal["None", "Poly6"] = Field(
+    window_function: Literal["None", "Poly6"] | None = Field(
         default="None", description="The weight of a neighbour at the normalised distance x. Poly6 is max(0, 1 - x)^3."
     )
     radius_search_metric: Literal["L2", "L1", "Linf"] = Field(
@@ -345,7 +345,7 @@ class ContinuousConv(_Convolution):
     use_bias: Boolean = Field(
         default=True, description="Adds a learned value to each output channel."
     )
-    activation: Literal["None", "ReLU", "LeakyReLU", "Exponential", "Sine", "Sigmoid", "Tanh", "SiLU", "Softplus", "Squareplus"] = Field(
+    activation: Literal["None", "ReLU", "LeakyReLU", "Exponential", "Sine", "Sigmoid", "Tanh", "SiLU", "Softplus", "Squareplus"] | None = Field(
         default="None", description="The activation of the output."
     )
     max_temp_mem_MB: Integer = Field(
@@ -381,7 +381,7 @@ class ContinuousConvTranspose(_Convolution):
     normalize: Boolean = Field(
         default=True, description="Divides by the count of neighbours, or the sum of the window."
     )
-    window_function: Literal["None", "Poly6"] = Field(
+    window_function: Literal["None", "Poly6"] | None = Field(
         default="None", description="The weight of a neighbour at the normalised distance x. Poly6 is max(0, 1 - x)^3."
     )
     radius_search_metric: Literal["L2", "L1", "Linf"] = Field(
@@ -396,7 +396,7 @@ class ContinuousConvTranspose(_Convolution):
     use_bias: Boolean = Field(
         default=True, description="Adds a learned value to each output channel."
     )
-    activation: Literal["None", "ReLU", "LeakyReLU", "Exponential", "Sine", "Sigmoid", "Tanh", "SiLU", "Softplus", "Squareplus"] = Field(
+    activation: Literal["None", "ReLU", "LeakyReLU", "Exponential", "Sine", "Sigmoid", "Tanh", "SiLU", "Softplus", "Squareplus"] | None = Field(
         default="None", description="The activation of the output."
     )
     max_temp_mem_MB: Integer = Field(

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from tinyenc import _core
-from tinyenc.config._diagnostics import ConfigError, error_at, over_limit, path_to
+from tinyenc.config._diagnostics import ConfigError, error_at, list_keys, over_limit, path_to
 from tinyenc.config._plain import to_plain
 
 __all__ = ["read_config", "read_stream"]
@@ -24,8 +24,8 @@ def read_config(path: str | os.PathLike[str], key: str | None = None) -> dict[st
     """Reads a config file into a dict, without judging what it says.
 
     The file is YAML if its name ends in `.yaml` or `.yml`, TOML if in `.toml`, and else JSON, which
-    may have comments. The files that `parent` names are merged in. `key` picks a part, such as
-    `model.geometry.encoding`. A file that cannot be understood raises `ConfigError`.
+    may have comments and trailing commas. The files that `parent` names are merged in. `key` picks
+    a part, such as `model.geometry.encoding`. What cannot be understood raises `ConfigError`.
     """
     with Path(path).open("rb") as stream:
         return read_stream(stream, Path(path), key)
@@ -101,7 +101,7 @@ def _pick(config: Any, key: str) -> Any:
             config, path = config[int(step)], f"{path}[{step}]"
         else:
             if isinstance(config, dict):
-                found = "the keys " + ", ".join(config)[:300] if config else "no keys"
+                found = "the keys " + list_keys(config) if config else "no keys"
             else:
                 found = f"{len(config)} items" if isinstance(config, list) else "a single value"
             raise error_at(path_to(path, step), f"not found; {path or 'the file'} has {found}")
