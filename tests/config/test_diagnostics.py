@@ -30,6 +30,8 @@ FIELDS = [
 
 
 def is_right(value, field):
+    if value is None and field.get("takes_null"):
+        return True
     if field["type"] == "real":
         limits = field["bounds"].items()
         is_number = value in (-1, 2.5, 2**64 - 1)

@@ -215,3 +215,11 @@ def test_a_model_checks_the_part_that_takes_the_rest():
 )
 def test_the_schema_of_whole_files(config, is_valid):
     assert validator("config").is_valid(config) == is_valid
+
+
+@pytest.mark.parametrize(
+    ("union", "otype"),
+    [("Network", "CutlassMLP"), ("Convolution", "ContinuousConv"), ("Loss", "RelativeL2")],
+)
+def test_a_union_gives_a_config_with_no_otype_its_familys_default(union, otype):
+    assert pydantic.TypeAdapter(getattr(schemas, union)).validate_python({}).otype == otype

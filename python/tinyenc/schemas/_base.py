@@ -58,9 +58,9 @@ def tagged_by_otype(default: str, family: str = "encoding") -> Discriminator:
             own_family = config._family if isinstance(config, Model) else family
             config = {"otype": getattr(config, "otype", None)}
         else:
-            own_family = family
+            own_family, config = family, {"otype": default, **config}
         names = names_by_spelling(family_of(config, own_family))
-        return names.get(str(config.get("otype", default)).lower())
+        return names.get(str(config["otype"]).lower())
 
     return Discriminator(
         otype_of, custom_error_type="otype", custom_error_message="otype: expected a known otype"
