@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from tinyenc import _core
+from tinyenc._settings import level_ratio
 
 Array: TypeAlias = NDArray[np.floating[Any]]
 
@@ -53,7 +54,7 @@ class ArrayCall:
         if n_threads is not None and not 1 <= operator.index(n_threads) < 2**31:
             raise ValueError(f"n_threads: expected a positive integer or None, got {n_threads}")
         self._native = native
-        level = None if max_level is None else float(max_level)
+        level = level_ratio(max_level)
         threads = n_threads or 0
         self.options = (_core.CPU, 0, level, bool(deterministic), threads, _core.FLOAT32, 1.0)
         self._in_use: list[NDArray[Any]] = []

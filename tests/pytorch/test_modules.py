@@ -196,7 +196,7 @@ def test_reset_parameters_fills_a_module_from_the_meta_device(device):
         values.data.fill_(9)
     convolution.reset_parameters()
     assert 0 < convolution.kernel.abs().max() <= 0.05 and not convolution.bias.any()
-    assert convolution.dense.weight.abs().max() < 1
+    assert convolution.dense.weight.abs().max() <= (6 / (2 + 3)) ** 0.5  # Xavier's bound.
 
 
 def test_hyperparams_are_those_of_the_numpy_api():

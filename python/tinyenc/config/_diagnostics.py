@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 # Control codes, line separators, and the marks that reverse the order of text.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+# A setting of a PyTorch module reaches us by way of PyTorch's `__setattr__`.
+_INNER_MODULES = re.compile(r"tinyenc(\.|$)|torch\.nn\.modules\.module$")
 
 
 def printable(name: str) -> str:
@@ -72,6 +74,6 @@ def warn(message: str) -> None:
     """Gives a `ConfigWarning` that points at the first line outside this package."""
     level = 2
     frame: FrameType | None = sys._getframe(1)
-    while frame and str(frame.f_globals.get("__name__")).partition(".")[0] == "tinyenc":
+    while frame and _INNER_MODULES.match(str(frame.f_globals.get("__name__"))):
         level, frame = level + 1, frame.f_back
     warnings.warn(printable_lines(message), ConfigWarning, stacklevel=level)

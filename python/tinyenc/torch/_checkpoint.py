@@ -30,7 +30,7 @@ class _Attributes(BaseModel):
     seed: int = DEFAULT_SEED
     dtype: Literal["float16", "bfloat16", "float32", "float64"] | None = None
     loss_scale: float | None = Field(None, gt=0, allow_inf_nan=False)
-    max_level: float | None = None
+    max_level: float | None = Field(None, ge=-1e38, le=1e38)
 
 
 def load(path: str | os.PathLike[str], device: Device, **request: Any) -> Module:

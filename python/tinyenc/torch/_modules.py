@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 import operator
 import os
 import warnings
@@ -15,12 +14,12 @@ from torch import Tensor
 from tinyenc import _encoding
 from tinyenc._function import Level
 from tinyenc._model import Model, create_model
-from tinyenc.torch import _kernels, _old_pickles, _operators
+from tinyenc.torch import _kernels, _old_pickles, _operators, _settings
 from tinyenc.torch._description import describe
 from tinyenc.torch._dispatch import is_plain
 from tinyenc.torch._kernels import Settings
 from tinyenc.torch._sharding import first_local_index, is_sharded, local, whole
-from tinyenc.torch._tensors import TYPES, level_tensor, or_default, real_type
+from tinyenc.torch._tensors import level_tensor, or_default, real_type
 
 if TYPE_CHECKING:
     from torch.types import Device
@@ -54,7 +53,7 @@ class Module(torch.nn.Module):
         super().__init__()
         self.n_input_dims = model.n_input_dims
         self.n_output_dims = model.n_output_dims
-        self.seed = seed
+        self.seed = seed if params is not None else _settings.seed(seed)
         self.dtype = dtype
         self.max_level = None
         self._loss_scale: float | None = None
@@ -82,7 +81,7 @@ class Module(torch.nn.Module):
         """
         width = self.n_output_dims
         if type(output) is not int or not 0 <= output < width:
-            output = _integer("output", output, -width, width - 1) % width
+            output = _settings.integer("output", output, -width, width - 1) % width
         route, points, params = self._prepare(x)
         y, gradient = _operators.value_and_gradient(route, points, params, output, width)
         if x.dim() == 2:
@@ -149,9 +148,7 @@ class Module(torch.nn.Module):
 
     @dtype.setter
     def dtype(self, dtype: torch.dtype | None) -> None:
-        if dtype is not None and dtype not in TYPES:
-            raise ValueError(f"dtype: expected one of {', '.join(map(str, TYPES))}, got {dtype!r}")
-        self._dtype = dtype
+        self._dtype = _settings.dtype(dtype)
         self._kernels = None
 
     @property
@@ -161,9 +158,7 @@ class Module(torch.nn.Module):
 
     @loss_scale.setter
     def loss_scale(self, scale: float) -> None:
-        if not 0 < scale < float("inf"):
-            raise ValueError(f"loss_scale: expected a finite number above 0, got {scale!r}")
-        self._loss_scale = float(scale)
+        self._loss_scale = _settings.loss_scale(scale)
         self._kernels = None
 
     @property
@@ -173,11 +168,7 @@ class Module(torch.nn.Module):
 
     @max_level.setter
     def max_level(self, ratio: float | None) -> None:
-        if isinstance(ratio, Tensor) and ratio.numel() == 1:
-            ratio = ratio.item()
-        if ratio is not None and not isinstance(ratio, numbers.Real):
-            raise TypeError(f"max_level: expected a number or None, got {ratio!r}")
-        self._max_level = None if ratio is None else float(ratio)
+        self._max_level = _settings.max_level(ratio)
         self._level_tensor = level_tensor(self._max_level)
         self._kernels = None
 
@@ -238,7 +229,7 @@ class Module(torch.nn.Module):
         )
 
     def _initial_params(self, seed: int, device: torch.device) -> Tensor:
-        seed = _integer("seed", seed, 0, 2**64 - 1)
+        seed = _settings.seed(seed)
         if device.type == "meta":
             return torch.empty(self._model.n_params, dtype=torch.float32, device=device)
         params = torch.empty(self._model.n_params, dtype=torch.float32, device="cpu")
@@ -253,9 +244,15 @@ class Module(torch.nn.Module):
         return self
 
     def __setattr__(self, name: str, value: Any) -> None:
-        # FSDP2 cannot reduce an empty gradient, though DistributedDataParallel insists on one.
-        if name == "params" and is_sharded(value) and value.numel() == 0:
-            value.requires_grad_(False)
+        if name == "params":
+            _settings.check_replacement(name, value, (self._model.n_params,))
+            # FSDP2 cannot reduce an empty gradient, though DistributedDataParallel insists on one.
+            if is_sharded(value) and value.numel() == 0:
+                value.requires_grad_(False)
+        elif name == "jit_fusion" and value not in (True, False):
+            raise TypeError(f"jit_fusion: expected True or False, got {value!r}")
+        elif not name.startswith("_") and name in self.__dict__:
+            value = _settings.changed(name, self.__dict__[name], value)
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -265,7 +262,7 @@ class Module(torch.nn.Module):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(_old_pickles.upgraded(state))  # type: ignore[no-untyped-call]
         self._description = describe(self._model)
-        self.max_level = self._max_level
+        self._level_tensor, self._kernels = level_tensor(self._max_level), None
 
 
 class Encoding(Module):
@@ -366,9 +363,3 @@ def _default_loss_scale(dtype: torch.dtype) -> float:
 
 def _default_dtype(params: Tensor) -> torch.dtype:
     return torch.float16 if params.is_cuda and params.dtype == torch.float32 else params.dtype
-
-
-def _integer(name: str, value: int, low: int, high: int) -> int:
-    if not isinstance(value, numbers.Integral) or not low <= value <= high:
-        raise ValueError(f"{name}: expected an integer from {low} to {high}, got {value!r}")
-    return int(value)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from tinyenc import _core
 from tinyenc.torch._tensors import as_points, call, or_default, view
-from tinyenc.training._base import DEFAULT_SEED, BaseTrainer
+from tinyenc.training._base import DEFAULT_SEED, NOT_FINITE, BaseTrainer
 
 if TYPE_CHECKING:
     from torch.distributed import ProcessGroup
@@ -97,6 +97,8 @@ class Trainer(BaseTrainer):
     @params.setter
     def params(self, values: Tensor) -> None:
         flat = as_points("params", values, (self.model.n_params,)).to(self._device).contiguous()
+        if not flat.isfinite().all():
+            raise ValueError(NOT_FINITE)
         with self._lock:
             self._native.write("params", flat.data_ptr(), flat.nbytes, call(self._like))
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from tinyenc import _core
 from tinyenc._model import Model
+from tinyenc._settings import NoOtherSettings
 from tinyenc.config._factory import accept
 from tinyenc.training._arguments import as_json, host_call, integer
 
@@ -23,9 +24,10 @@ if TYPE_CHECKING:
 
 DEFAULT_SEED = 1337
 NETWORK_TYPES = {"float16": _core.FLOAT16, "bfloat16": _core.BFLOAT16, "float32": _core.FLOAT32}
+NOT_FINITE = "params: expected finite values, since a step that meets any other is skipped"
 
 
-class BaseTrainer:
+class BaseTrainer(NoOtherSettings):
     def __init__(
         self,
         n_input_dims: int,

@@ -13,11 +13,12 @@ from numpy.typing import ArrayLike
 
 from tinyenc import _core
 from tinyenc._logging import logger
+from tinyenc._settings import NoOtherSettings
 from tinyenc.config._factory import accept
 from tinyenc.training._arguments import Floats, as_json, float32, host_call, integer
 
 
-class Optimizer:
+class Optimizer(NoOtherSettings):
     """Trains a flat float32 array in place. `tinyenc.create_optimizer` makes one."""
 
     def __init__(self, native: _core.Optimizer, params: Floats, strict: bool) -> None:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from tinyenc import _core
 from tinyenc.training._arguments import Floats, float32, host_call, integer, view
-from tinyenc.training._base import DEFAULT_SEED, NETWORK_TYPES, BaseTrainer
+from tinyenc.training._base import DEFAULT_SEED, NETWORK_TYPES, NOT_FINITE, BaseTrainer
 from tinyenc.training._pending_loss import PendingLosses
 
 if TYPE_CHECKING:
@@ -89,7 +89,10 @@ class Trainer(BaseTrainer):
 
     @params.setter
     def params(self, values: ArrayLike) -> None:
-        self._write("params", float32("params", values, (self.model.n_params,)))
+        flat = float32("params", values, (self.model.n_params,))
+        if not np.isfinite(flat).all():
+            raise ValueError(NOT_FINITE)
+        self._write("params", flat)
 
     @property
     def inference_params(self) -> Floats:

@@ -19,7 +19,7 @@ from tinyenc.torch._convolution import checks, functions, open3d, search
 from tinyenc.torch._convolution.functions import Extents
 from tinyenc.torch._convolution.graph import Graph
 from tinyenc.torch._dispatch import is_plain
-from tinyenc.torch._settings import check_replacement
+from tinyenc.torch._settings import check_replacement, check_size, warn_of_no_effect
 from tinyenc.torch._sharding import whole
 from tinyenc.torch._tensors import or_default
 
@@ -36,7 +36,6 @@ _OPERATOR_KEYS = (
 )
 # The config's key that says whether a module has each of these.
 _OPTIONAL_PARTS = {"bias": "use_bias", "dense": "use_dense_layer_for_center"}
-_CHECKED_ATTRIBUTES = ("in_channels", "out_channels", "kernel", *_OPTIONAL_PARTS)
 
 
 def _poly6(x: Tensor) -> Tensor:
@@ -231,11 +230,14 @@ class _Layer(torch.nn.Module):
         return f"{self.in_channels}, {self.out_channels}, {self._layout.config}"
 
     def __setattr__(self, name: str, value: Any) -> None:
-        # The layout is absent only while the constructor has not got that far.
-        if name not in _CHECKED_ATTRIBUTES or "_layout" not in vars(self):
+        # The constructor sets the layout first. DataParallel fills a replica piece by piece.
+        if "_layout" not in vars(self) or vars(self).get("_is_replica"):
             return super().__setattr__(name, value)
         n_in, n_out, config = self._layout
-        if name == "kernel":
+        if name in config or name in ("extent", "offset"):
+            if type(self) in (ContinuousConv, ContinuousConvTranspose):  # A subclass may read it.
+                warn_of_no_effect(name)
+        elif name == "kernel":
             check_replacement(name, value, self._layout.shapes()[name])
         elif name == "bias" and value is not None:
             check_replacement(name, value, (n_out,))
@@ -243,8 +245,8 @@ class _Layer(torch.nn.Module):
             check_replacement("dense.weight", getattr(value, "weight", None), (n_out, n_in))
             if getattr(value, "bias", None) is not None:
                 raise ValueError("dense: expected a linear map with no bias of its own")
-        elif name.endswith("channels") and value != getattr(self._layout, name):
-            raise AttributeError(f"{name}: this cannot change, since it sizes the parameters")
+        elif name in ("in_channels", "out_channels"):
+            check_size(name, getattr(self._layout, name), value)
         super().__setattr__(name, value)
         if name in _OPTIONAL_PARTS:
             changed = config | {_OPTIONAL_PARTS[name]: value is not None}
@@ -268,7 +270,7 @@ class _Layer(torch.nn.Module):
             self._layout, self._has_loaded_offset = layout, True
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
-        super()._save_to_state_dict(destination, prefix, keep_vars)  # type: ignore[no-untyped-call]
+        super()._save_to_state_dict(destination, prefix, keep_vars)
         if self._has_loaded_offset:  # The config that made this module would not bring it back.
             offset = self._layout.config.get("offset", [0.0] * 3)
             destination[prefix + "offset"] = torch.tensor(offset, dtype=torch.float32, device="cpu")

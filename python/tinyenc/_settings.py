@@ -1,0 +1,48 @@
+"""Checks of the settings that several front ends share."""
+
+from __future__ import annotations
+
+import numbers
+from typing import TYPE_CHECKING, Any
+
+from tinyenc.config._diagnostics import warn
+
+
+def number(name: str, value: Any, wanted: str) -> Any:
+    """A real number, which may be given as an array or a tensor of one value."""
+    if getattr(value, "shape", None) is not None and all(size == 1 for size in value.shape):
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name}: expected {wanted}, got {value!r}")
+    if value != value:
+        raise ValueError(f"{name}: expected {wanted}, got NaN")
+    return value
+
+
+def level_ratio(max_level: Any) -> float | None:
+    if max_level is None:
+        return None
+    ratio = number("max_level", max_level, "a number or None")
+    # A schedule may well run past 1.0, but an integer was meant as a number of levels.
+    if isinstance(ratio, int) and ratio > 1:
+        warn(
+            f"max_level: this is a ratio, so {ratio} turns all levels on; to end at level "
+            f"{ratio}, counted from 0, give {ratio} / n_levels"
+        )
+    return float(ratio)
+
+
+class NoOtherSettings:
+    """Refuses a new attribute such as `trainer.learning_rate`, which nothing would read."""
+
+    if not TYPE_CHECKING:  # A type checker would otherwise allow any attribute.
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            kind = type(self)
+            is_subclass = kind.__module__.partition(".")[0] != "tinyenc"
+            if not (name.startswith("_") or hasattr(kind, name) or is_subclass):
+                raise AttributeError(
+                    f"{name}: {kind.__name__} has no such setting; update_hyperparams() changes "
+                    "those of the optimizer"
+                )
+            super().__setattr__(name, value)
