@@ -25,7 +25,7 @@ MAX_STEPS = 128
 HIT_DISTANCE = 5e-4
 
 CONFIG = {
-    "encoding": {"otype": "HashGrid", "base_resolution": 8, "per_level_scale": 1.26},
+    "encoding": {"otype": "HashGrid", "base_resolution": 8, "per_level_scale": 1.2},
     "network": {"n_neurons": 64, "n_hidden_layers": 2},
     "loss": {"otype": "L2"},
     "optimizer": {

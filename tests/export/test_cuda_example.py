@@ -51,13 +51,15 @@ def test_the_march_in_pytorch_does_not_depend_on_when_rays_are_dropped(example):
 @pytest.mark.cuda
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 def test_both_kernels_draw_the_picture_of_the_module_and_of_the_true_shape(example, tmp_path):
-    example.train(checkpoint := tmp_path / "rings.safetensors", 1000)
+    example.train(checkpoint := tmp_path / "rings.safetensors", example.TRAINING_STEPS)
     tracer = example.Tracer(checkpoint, tmp_path)
     rays = example.camera_rays(509, 381)  # Some warps reach past the edges.
-    expected = example.trace_with_module(tcnn.load(checkpoint), rays)
+    module = tcnn.load(checkpoint)
+    module.load_state_dict({"params": tracer.params})
     is_covered = (example.trace_with_module(ExactRings(example), rays) < 1).any(2)
     for is_warp_wide in (True, False):
-        picture = tracer(rays, is_warp_wide)
+        module.dtype = torch.float16 if is_warp_wide else torch.float32
+        picture, expected = tracer(rays, is_warp_wide), example.trace_with_module(module, rays)
         mean, share = example.differences(picture, expected)
         assert mean < 0.5 and share < 0.01, (is_warp_wide, mean, share)
         assert ((picture < 1).any(2) != is_covered).float().mean() < 0.01
