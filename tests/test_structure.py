@@ -22,7 +22,7 @@ BELOW = {
     "cpu": {"core"},
     "cuda": {"core", "files"},
     "api": {"config", "core", "cpu", "cuda"},
-    "checkpoint": {"api", "config", "core", "files", "platform"},
+    "checkpoint": {"api", "config", "core", "cpu", "files", "platform"},
     "bindings": {"api", "checkpoint", "config", "core", "cpu", "cuda", "files"},
 }
 

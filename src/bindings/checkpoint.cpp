@@ -70,7 +70,7 @@ void bind_readers(py::module_& module) {
   module.def("require_file", require_file);
   module.def(
       "read_metadata", [](const fs::path& path) { return verified_metadata(Container(path)); },
-      WithoutGil());
+      Interruptible());
   module.def("check_state", check_state);
   module.def("checkpoint_schema", description_schema);
 
@@ -87,7 +87,7 @@ void bind_readers(py::module_& module) {
           [](const Safetensors& self, const std::string& name, Address into) {
             self.read(self.entries().at(name), pointer<std::byte>(into));
           },
-          WithoutGil());
+          Interruptible());
 
   py::class_<Container>(module, "Container")
       .def(py::init<fs::path>())
@@ -99,8 +99,8 @@ void bind_readers(py::module_& module) {
       .def("check_members", [](const Container& self,
                                std::string_view kind) { check_members(self.description(), kind); })
       .def("require", [](const Container& self, const Shapes& shapes) { self.require(shapes); })
-      .def("read", read_into, WithoutGil())
-      .def("contents", contents_of, WithoutGil());
+      .def("read", read_into, Interruptible())
+      .def("contents", contents_of, Interruptible());
 
   py::class_<StoredModel>(module, "StoredModel")
       .def_readonly("name", &StoredModel::name)
@@ -123,20 +123,20 @@ void bind_writers(py::module_& module) {
       [](const fs::path& path, const std::string& members, const Tensors& tensors) {
         write(path, {members, tensors_of(tensors)});
       },
-      WithoutGil());
+      Interruptible());
   module.def(
       "write_model",
       [](const fs::path& path, const ModuleTuple& model) {
         write(path, draft_of(module_of(model)));
       },
-      WithoutGil());
-  module.def("write_field", write_field, WithoutGil());
+      Interruptible());
+  module.def("write_field", write_field, Interruptible());
   module.def(
       "write_trainer",
       [](const fs::path& path, Trainer& trainer, std::string_view metadata, const CallTuple& call) {
         write(path, draft_of(trainer, metadata, call_of(call)));
       },
-      WithoutGil());
+      Interruptible());
 }
 
 }  // namespace

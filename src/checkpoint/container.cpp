@@ -7,6 +7,7 @@
 #include "api/device_memory.h"
 #include "checkpoint/crc32.h"
 #include "checkpoint/messages.h"
+#include "cpu/interruption.h"
 
 namespace tinyenc::checkpoint {
 namespace {
@@ -147,6 +148,7 @@ void write(const std::filesystem::path& path, const Draft& draft) {
     const auto* values = static_cast<const std::byte*>(draft.tensors.at(name).data);
     for (std::uint64_t at = entry.begin; at < entry.end; at += piece_bytes) {
       const std::span piece(buffer.data(), std::min<std::uint64_t>(entry.end - at, piece_bytes));
+      cpu::interruption_point(piece.size());
       copy_bytes(piece.data(), values + (at - entry.begin), piece.size(), draft.call);
       wait_for(draft.call);
       checksum = crc32(piece, checksum);

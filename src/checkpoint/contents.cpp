@@ -5,6 +5,7 @@
 #include "checkpoint/levels.h"
 #include "checkpoint/messages.h"
 #include "config/factory.h"
+#include "cpu/interruption.h"
 
 namespace tinyenc::checkpoint {
 namespace {
@@ -87,6 +88,7 @@ Contents field_contents(const Container& container) {
     if (contents.models.size() == max_modules) {
       reject("the field has more than " + grouped(max_modules) + " modules, which is the limit");
     }
+    cpu::interruption_point(100 * module.text().size());
     try {
       contents.models.push_back(model_in(module, name));
     } catch (const ConfigError& error) {

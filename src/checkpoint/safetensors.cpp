@@ -4,6 +4,7 @@
 
 #include "checkpoint/formats.h"
 #include "checkpoint/messages.h"
+#include "cpu/interruption.h"
 
 namespace tinyenc::checkpoint {
 namespace {
@@ -51,6 +52,7 @@ Json header_in(std::string_view text) {
 }
 
 Safetensors::Safetensors(const fs::path& path) : file_(checked(path), platform::File::Mode::Read) {
+  require_bytes(9);  // The header's length alone can look like the start of another format.
   std::string text(bytes_that_tell_a_format, '\0');
   text.resize(file_.read_at(0, std::as_writable_bytes(std::span(text))));
   if (format_of(text) != Format::Safetensors) {
@@ -129,6 +131,7 @@ void Safetensors::read(const Entry& entry, std::byte* into, const Visit& visit) 
   for (std::uint64_t done = 0; done < size; done += piece_bytes) {
     const std::span piece(into ? into + done : buffer.data(),
                           std::min<std::uint64_t>(size - done, piece_bytes));
+    cpu::interruption_point(piece.size());
     read_exactly(data_start_ + entry.begin + done, piece);
     if (visit) visit(piece);
   }

@@ -13,6 +13,7 @@ import pytest
 
 import tinyenc
 from checkpoint.files import NETWORK, save_small
+from test_interrupts import handled_soon
 from tinyenc.checkpoint.foreign import _state_dict, _trainer_file
 
 LARGE = {"otype": "Permuto", "n_levels": 2, "log2_hashmap_size": 18}
@@ -93,6 +94,22 @@ def test_a_trainer_that_steps_during_a_save_gives_one_whole_step(path):
         quiet.step(*batch)
     quiet.save(expected := path.with_name("expected"))
     assert path.read_bytes() == expected.read_bytes()
+
+
+@pytest.mark.unsanitized
+def test_ctrl_c_stops_a_save_in_the_middle(path):
+    save_small(path)
+    before, sizes = path.read_bytes(), []
+
+    def press_ctrl_c(*_):
+        sizes.extend(each.stat().st_size for each in path.parent.glob(".tinyenc-*"))
+        raise KeyboardInterrupt
+
+    zeros = np.zeros(2**31, np.uint8)  # Pages that are only read take no memory.
+    with pytest.raises(KeyboardInterrupt), handled_soon(press_ctrl_c):
+        tinyenc.save(path, {"zeros": zeros})
+    assert len(sizes) == 1 and 0 < sizes[0] < zeros.size
+    assert list(path.parent.iterdir()) == [path] and path.read_bytes() == before
 
 
 def save_large(path, params):

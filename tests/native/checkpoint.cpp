@@ -162,12 +162,9 @@ void test_every_damage(const fs::path& path, const std::function<void()>& load) 
             << 8 * whole.size() << " flipped bits\n";
 }
 
-/// The files are as small as their kinds allow, since each of their bits costs a load.
+/// A trainer's file is a model's with more in it. Both files are small, since a bit costs a load.
 void test_every_damage_of_every_kind(const fs::path& folder) {
-  const fs::path model = folder / "model", field = folder / "field", trainer = folder / "trainer";
-  const Module module = initialised(Model(Encoding(2, grid)));
-  save(model, module.model, module.params());
-  test_every_damage(model, [&] { load_model(model); });
+  const fs::path field = folder / "field", trainer = folder / "trainer";
   save(field, small_field());
   test_every_damage(field, [&] { load_field(field); });
   Trainer run(2, 1, R"({"encoding": null, "network": {"n_hidden_layers": 0},
