@@ -111,6 +111,6 @@ else()
 endif()
 set(cold_training_sources src/api/loss.cpp src/api/optimizer.cpp src/api/trainer.cpp
     src/api/trainer_config.cpp)
-list(FILTER file_sources EXCLUDE REGEX "/crc32\\.cpp$")
+list(FILTER file_sources EXCLUDE REGEX "/(crc32|json)\\.cpp$")
 set_source_files_properties(${cold_training_sources} ${factory_sources} ${file_sources}
                             ${binding_sources} PROPERTIES COMPILE_OPTIONS ${cold_level})

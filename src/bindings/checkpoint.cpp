@@ -1,6 +1,7 @@
 // Checkpoints. Python allocates the arrays, and the core judges and fills them.
 #include "bindings/files.h"
 #include "bindings/text.h"
+#include "bindings/trainer_in_use.h"
 #include "checkpoint/contents.h"
 #include "checkpoint/description.h"
 #include "checkpoint/drafts.h"
@@ -134,6 +135,7 @@ void bind_writers(py::module_& module) {
   module.def(
       "write_trainer",
       [](const fs::path& path, Trainer& trainer, std::string_view metadata, const CallTuple& call) {
+        const TrainerInUse use(trainer, /*only_reads=*/true);
         write(path, draft_of(trainer, metadata, call_of(call)));
       },
       Interruptible());

@@ -4,6 +4,7 @@
 #include "api/optimizer.h"
 #include "bindings/arguments.h"
 #include "bindings/bindings.h"
+#include "bindings/trainer_in_use.h"
 #include "bindings/verdict.h"
 #include "cuda/offline.h"
 #include "tinyenc/trainer.h"
@@ -85,28 +86,6 @@ void step_optimizer(const Optimizer& optimizer, Address params, Address gradient
                    backend);
   });
 }
-
-/// A signal's handler may run in the middle of a trainer's call. It can read and save that trainer,
-/// whose state has not changed yet, but anything else would disturb the memory that the call uses.
-class TrainerInUse {
- public:
-  explicit TrainerInUse(const Trainer& trainer) : trainer_(trainer) {
-    for (const TrainerInUse* use = outer_; use; use = use->outer_) {
-      if (&use->trainer_ != &trainer) continue;
-      throw std::runtime_error(
-          "a signal handler can only read or save a trainer that is in the middle of a call; set a "
-          "flag there, and act on it after the call");
-    }
-    innermost = this;
-  }
-  ~TrainerInUse() { innermost = outer_; }
-  TrainerInUse(const TrainerInUse&) = delete;
-
- private:
-  static inline thread_local const TrainerInUse* innermost = nullptr;
-  const Trainer& trainer_;
-  const TrainerInUse* const outer_ = innermost;
-};
 
 py::tuple build_trainer(std::int64_t n_input_dims, std::int64_t n_output_dims,
                         std::string_view json, std::uint32_t seed, int device, int network_dtype,

@@ -112,6 +112,19 @@ def test_ctrl_c_stops_a_save_in_the_middle(path):
     assert list(path.parent.iterdir()) == [path] and path.read_bytes() == before
 
 
+@pytest.mark.unsanitized
+def test_a_signal_handler_cannot_step_a_trainer_that_is_being_saved(path):
+    optimizer = {"otype": "Average", "n_samples": 128, "nested": {"otype": "SGD"}}
+    config = {"encoding": LARGE, "network": NETWORK, "loss": {}, "optimizer": optimizer}
+    trainer = tinyenc.Trainer(2, 1, config)
+    save_small(path)
+    with (
+        pytest.raises(RuntimeError, match="a signal handler can only read or save"),
+        handled_soon(lambda *_: trainer.step([[0.1, 0.2]], [[1.0]])),
+    ):
+        trainer.save(path)
+
+
 def save_large(path, params):
     tinyenc.save(path, tinyenc.create(2, LARGE), params)
 
