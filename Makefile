@@ -71,12 +71,18 @@ lint: $(VENV)/has-lint
 	  PATH="$(VENV)/bin:$$PATH" xargs -0 clang-format --dry-run --Werror
 
 # Python has no sanitizer of its own, so the runtime is preloaded, and leaks are not looked for.
-# ThreadSanitizer cannot cope with the address randomisation of newer kernels.
+# A sanitized program cannot cope with the address randomisation of newer kernels.
 sanitize: $(VENV)/has-sanitized
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
 	  $(VENV)/sanitized/bin/python -m pytest --numprocesses=auto --maxprocesses=8 --capture=sys \
 	  -m 'not cuda and not unsanitized' $(sanitized_tests)
+	for name in model checkpoint; do \
+	  $(CXX) -std=c++20 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -Iinclude -pthread \
+	    -o $(VENV)/$$name tests/native/$$name.cpp $(VENV)/sanitized/build/libtinyenc.a -ldl || exit; \
+	done
+	setarch --addr-no-randomize $(VENV)/model
+	setarch --addr-no-randomize $(VENV)/checkpoint $(VENV)/sanitized --damage
 	$(CXX) -std=c++20 -O1 -g -fsanitize=thread -Isrc -pthread -o $(VENV)/races \
 	  tests/native/thread_pool.cpp $(addprefix src/cpu/,interruption.cpp openmp.cpp thread_pool.cpp) \
 	  -ldl
@@ -91,8 +97,10 @@ $(VENV)/has-sanitized: $(VENV)/has-examples $(VENV)/has-test $(VENV)/has-nvrtc
 	echo "$$packages" | cat - "$$packages/borrowed-torch.pth" > "$$second/borrowed.pth"; \
 	ln -sfn "$$packages/nvidia" "$$second/nvidia"
 	@echo "Compiling tinyenc with AddressSanitizer and UndefinedBehaviorSanitizer"
+	@rm -rf $(VENV)/sanitized/build
 	@$(VENV)/sanitized/bin/python -m pip install --disable-pip-version-check --quiet --no-deps \
 	  --ignore-installed --editable . --config-settings=install.strip=false \
+	  --config-settings=build-dir=$(VENV)/sanitized/build \
 	  --config-settings=cmake.define.TINYENC_SANITIZE=address,undefined
 	@touch $@
 
