@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from tinyenc.config._diagnostics import warn
 
+# The core takes its settings as float32, and divides by the loss scale.
+SMALLEST, LARGEST = 1e-38, 1e38
+
 
 def number(name: str, value: Any, wanted: str) -> Any:
     """A real number, which may be given as an array or a tensor of one value."""
@@ -30,6 +33,14 @@ def level_ratio(max_level: Any) -> float | None:
             f"{ratio}, counted from 0, give {ratio} / n_levels"
         )
     return float(ratio)
+
+
+def checked_loss_scale(value: Any) -> float:
+    wanted = f"a finite number above 0, from {SMALLEST} to {LARGEST}"
+    scale = number("loss_scale", value, wanted)
+    if not SMALLEST <= scale <= LARGEST:
+        raise ValueError(f"loss_scale: expected {wanted}, got {value!r}")
+    return float(scale)
 
 
 class NoOtherSettings:

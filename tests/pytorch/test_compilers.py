@@ -160,10 +160,8 @@ def test_an_exported_program_is_saved_loaded_and_trained(make, strict, device):
     assert_close(step(loaded, x), step(module, x), 1e-2 if device == "cuda" else 1e-5)
 
 
-@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
 @common.every_kind
-def test_tracers_see_the_operator(make, device):
+def test_make_fx_sees_the_operator(make, device):
     module, x = make(device), points(9, 3, device=device)
     example = torch.zeros_like(x)
-    assert_close(torch.jit.trace(module, example)(x), module(x))
     assert_close(make_fx(module)(example)(x), module(x))

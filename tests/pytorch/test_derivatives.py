@@ -169,16 +169,14 @@ HIGHER_ORDERS = {
 }
 
 
+# The higher derivatives of a table are beyond the range of float16.
+@pytest.mark.parametrize(
+    ("make", "dtype", "tolerance"),
+    [(common.model, torch.float32, 1e-4), (common.network, torch.float16, 3e-2)],
+)
 @pytest.mark.parametrize("name", HIGHER_ORDERS)
-def test_an_order_that_an_encoding_lacks_raises(name):
-    with pytest.raises(NotImplementedError, match="second"):
-        HIGHER_ORDERS[name](common.encoding("cpu"), points(3))
-
-
-@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.float16, 3e-2)])
-@pytest.mark.parametrize("name", HIGHER_ORDERS)
-def test_a_network_has_every_order(name, dtype, tolerance, device):
-    module = common.network(device, dtype)
+def test_a_model_has_every_order(name, make, dtype, tolerance, device):
+    module = make(device, dtype)
     exact = of_x(common.plain(module), module.params.detach().cpu())
     found = HIGHER_ORDERS[name](module, points(3, device=device))
     assert_close(found, HIGHER_ORDERS[name](exact, points(3, dtype=torch.float64)), tolerance)
@@ -212,31 +210,20 @@ def jvp_thrice(f, x, params):
 @pytest.mark.parametrize(
     "derive", [trained_hessian, fourth_in_everything, dual_of_second, jvp_thrice]
 )
-def test_a_network_has_higher_orders_in_its_parameters_too(derive, device):
+def test_a_model_has_higher_orders_in_its_parameters_too(derive, device):
     config = {**common.MLP, "n_neurons": [8, 5], "n_hidden_layers": 2, "use_bias": True}
-    module = common.filled(tcnn.Network(3, 2, config, device=device).double())
+    module = common.filled(
+        tcnn.NetworkWithInputEncoding(3, 2, common.SMOOTH, config, device=device).double()
+    )
     x, params = points(4, 3, dtype=torch.float64), module.params.detach()
     found = derive(common.functional(module), x.clone().to(device), params.clone())
     assert_close(found, derive(common.plain(module), x, params.cpu()), 1e-9)
 
 
-def test_the_third_order_passes_an_encoding_that_it_does_not_differentiate(device):
-    module = tcnn.NetworkWithInputEncoding(3, 2, {"otype": "OneBlob"}, common.MLP, device=device)
-    x, params = points(4, 3, dtype=torch.float64), common.filled(module.double()).params.detach()
-    found = third_by_autograd(lambda p: common.functional(module)(x.to(device), p), params.clone())
-    expected = third_by_autograd(lambda p: common.plain(module)(x, p), params.cpu())
-    assert_close(found, expected, 1e-9)
-
-
-def test_the_third_order_through_a_table_raises():
-    with pytest.raises(NotImplementedError, match="second"):
-        third_by_autograd(common.model("cpu"), points(3))
-
-
 @common.needs_torch("2.4")
 @pytest.mark.parametrize("name", ["hessian", "grad of jvp", "jacrev of jacrev"])
 def test_the_second_order_of_a_network_stays_in_the_core(name, monkeypatch):
-    monkeypatch.delattr("tinyenc.torch._higher_orders.composed")
+    monkeypatch.delattr("tinyenc.torch._portable.for_higher_orders")
     module = common.network("cpu")
     with native_calls() as calls:
         TRANSFORMS[name](common.functional(module), points(2, 3), module.params.detach())

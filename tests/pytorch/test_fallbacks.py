@@ -32,9 +32,7 @@ sys.exit(pytest.main(sys.argv[2:]))
 
 # The tests that count calls or nodes are left out, since a fallback may take more of either.
 FILES = ["test_derivatives.py", "test_value_and_gradient.py", "../convolution/test_values.py"]
-# `_internals.will_run` says why hvp is left out too.
 CHOSEN = "(transforms or higher_orders or every_order or however or their_gradients or test_values)"
-CHOSEN += " and not hvp"
 
 
 @pytest.mark.unsanitized

@@ -44,7 +44,7 @@ USES = {
     "value and gradient": (common.model, normals),
     "compiled": (common.model, compiled),
     "transformed": (common.model, transformed),
-    "third order": (common.network, third_order),
+    "third order": (common.model, third_order),
 }
 
 

@@ -1,4 +1,4 @@
-"""The activations of a config, in PyTorch's own operators."""
+"""The activations of a convolution, in PyTorch's own operators."""
 
 from collections.abc import Callable
 

@@ -1,41 +1,13 @@
-"""A network as PyTorch's matrix products, for the derivatives that the core does not have.
-
-Those are the third and higher ones, and forward mode applied twice. The products are in float64,
-which autocast, TF32 and the reduced-precision settings all leave alone, in every pass.
-"""
+"""The derivatives that continue the core's second, by differentiating the portable route."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
-
-from tinyenc._model import Model
-from tinyenc.torch._activations import ACTIVATIONS
 
 Triple = Sequence[Tensor | None]
 """One tensor each for x, the parameters and dy. None is zero."""
-
-
-def composed(
-    model: Model, encode: Callable[[Tensor, Tensor], Tensor], x: Tensor, params: Tensor
-) -> Tensor:
-    """The model's output in float64. `encode` maps x and the tables to float64 features."""
-    encoding = model.encoding
-    config = encoding.hyperparams()
-    if config["otype"] == "Identity":  # A bare network has derivatives of every order.
-        padding = encoding.n_output_dims - encoding.n_input_dims
-        y = functional.pad(x.double() * config["scale"] + config["offset"], (0, padding), value=1)
-    elif encoding.n_params:
-        y = encode(x, params[model.n_params - encoding.n_params :])
-    else:  # An empty slice of the parameters would ask the encoding for derivatives too.
-        y = encode(x, params.new_empty(0))
-    values: Any = params.double()
-    layers: Any = model.layers(values)
-    for (matrix, bias), (*_, activation) in zip(layers, model._native.layers, strict=True):
-        y = ACTIVATIONS[activation](functional.linear(y, matrix, bias))
-    return y[:, : model.n_output_dims].contiguous()
 
 
 def third_derivative(

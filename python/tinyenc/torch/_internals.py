@@ -47,6 +47,13 @@ is_intercepted: Callable[[Tensor], bool] = _private(
 )
 
 
+def is_autocast_on(device_type: str) -> bool:
+    if not hasattr(torch.amp, "is_autocast_available"):  # Both came with PyTorch 2.4.
+        is_on_cpu: bool = torch.is_autocast_cpu_enabled()
+        return {"cpu": is_on_cpu, "cuda": torch.is_autocast_enabled()}.get(device_type, False)
+    return torch.amp.is_autocast_available(device_type) and torch.is_autocast_enabled(device_type)
+
+
 # Transforms. PyTorch's public interfaces reveal one only by refusing to do something.
 
 
@@ -107,8 +114,8 @@ _will_engine_execute = _private("torch._C:_will_engine_execute_node", lambda nod
 def will_run(node: Any) -> bool:
     """Whether this backward pass uses the gradient that `node` receives.
 
-    The fallback says yes. Normals then pay for the gradient of a whole table, and an encoding
-    refuses `torch.autograd.functional.hvp`, whose unused gradients are of the third order.
+    The fallback says yes. Normals then pay for the gradient of a whole table, and
+    `torch.autograd.functional.hvp` for unused gradients of the third order.
     """
     try:
         return bool(_will_engine_execute(node))

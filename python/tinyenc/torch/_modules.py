@@ -14,10 +14,12 @@ from torch import Tensor
 from tinyenc import _encoding
 from tinyenc._function import Level
 from tinyenc._model import Model, create_model
-from tinyenc.torch import _kernels, _old_pickles, _operators, _settings
+from tinyenc._settings import checked_loss_scale
+from tinyenc.torch import _kernels, _old_pickles, _operators, _portable, _settings
 from tinyenc.torch._description import describe
 from tinyenc.torch._dispatch import is_plain
 from tinyenc.torch._kernels import Settings
+from tinyenc.torch._portable import Portable
 from tinyenc.torch._sharding import first_local_index, is_sharded, local, whole
 from tinyenc.torch._tensors import level_tensor, or_default, real_type
 
@@ -43,6 +45,7 @@ class Module(torch.nn.Module):
     network_config: Any = None
     jit_fusion: bool = False
     """Accepted for tiny-cuda-nn's sake. It changes nothing."""
+    _is_portable = False
 
     def __init__(
         self,
@@ -90,7 +93,7 @@ class Module(torch.nn.Module):
             return y, gradient
         return y.view(*x.shape[:-1], width), gradient.view(x.shape)
 
-    def _prepare(self, x: Tensor) -> tuple[_operators.Route, Tensor, Tensor]:
+    def _prepare(self, x: Tensor) -> tuple[_operators.Route | Portable, Tensor, Tensor]:
         """The route of a call, its input as [points, inputs] of the real type, and `params`."""
         # `self.params` takes a slow `__getattr__`, which only replicas and parametrizations need.
         params = self._parameters.get("params")
@@ -114,8 +117,10 @@ class Module(torch.nn.Module):
         points = x if x.dim() == 2 else x.reshape(-1, self.n_input_dims)
         points = points if points.dtype == real else points.to(real)
         scale = self._loss_scale or _default_loss_scale(dtype)
-        if not (is_direct and (params.is_cuda or params.is_cpu)):
-            return Settings(self._description, dtype, self._level_tensor, scale), points, params
+        is_portable = self._is_portable or _portable.is_needed(params)
+        if is_portable or params.is_meta or not is_direct:
+            settings = Settings(self._description, dtype, self._level_tensor, scale)
+            return Portable(settings) if is_portable else settings, points, params
         kernels = _kernels.bind(
             self._description, dtype, self._max_level, scale, params.device, real, params.dtype
         )
@@ -160,7 +165,7 @@ class Module(torch.nn.Module):
 
     @loss_scale.setter
     def loss_scale(self, scale: float) -> None:
-        self._loss_scale = _settings.loss_scale(scale)
+        self._loss_scale = checked_loss_scale(scale)
         self._kernels = None
 
     @property
@@ -172,6 +177,18 @@ class Module(torch.nn.Module):
     def max_level(self, ratio: float | None) -> None:
         self._max_level = _settings.max_level(ratio)
         self._level_tensor = level_tensor(self._max_level)
+        self._kernels = None
+
+    @property
+    def portable(self) -> bool:
+        """Whether calls use PyTorch's own operators even where tinyenc's kernels could run."""
+        return self._is_portable
+
+    @portable.setter
+    def portable(self, is_forced: bool) -> None:
+        if not isinstance(is_forced, bool):
+            raise TypeError(f"portable: expected True or False, got {is_forced!r}")
+        self._is_portable = is_forced
         self._kernels = None
 
     @property

@@ -14,12 +14,12 @@ from typing import Any
 import torch
 from torch import Tensor, is_grad_enabled
 
-from tinyenc._model import Model
-from tinyenc.torch import _batching, _higher_orders, _internals, _kernels
-from tinyenc.torch._description import describe, model_of
+from tinyenc.torch import _batching, _higher_orders, _internals, _kernels, _portable
+from tinyenc.torch._description import model_of
 from tinyenc.torch._dispatch import Operator, Rules, define, implement, is_plain, needed
 from tinyenc.torch._higher_orders import Triple
 from tinyenc.torch._kernels import Kernels, Settings
+from tinyenc.torch._portable import Portable
 
 Route = Kernels | Settings
 """The kernels themselves if x and the parameters are plain tensors, else what an operator takes."""
@@ -28,23 +28,30 @@ _SETTINGS = "str model, ScalarType dtype, Tensor? max_level, float loss_scale"
 _NOTHING = (None, None, None)
 
 
-def evaluate(route: Route, x: Tensor, params: Tensor) -> Any:
+def evaluate(route: Route | Portable, x: Tensor, params: Tensor) -> Any:
     if not isinstance(route, Kernels):
+        if isinstance(route, Portable):
+            return _portable.evaluate(route.settings, x, params)
         return forward_operator.dispatch(route, x, params)
     if is_grad_enabled() and (params.requires_grad or x.requires_grad):
         return Forward.apply(_run_forward, (route,), x, params, route.new_tape(x))
     return route.forward(x, params, None)
 
 
-def value_and_gradient(route: Route, x: Tensor, params: Tensor, output: int, width: int) -> Any:
+def value_and_gradient(
+    route: Route | Portable, x: Tensor, params: Tensor, output: int, width: int
+) -> Any:
     """`width` is the number of outputs."""
     if isinstance(route, Kernels):
         tensors = x, params, route.one_hot(output, x.shape[0]), route.new_tape(x)
         if is_grad_enabled() and (params.requires_grad or x.requires_grad):
             return ValueAndGradient.apply(_run_value_and_gradient, (route,), *tensors)
         return _run_value_and_gradient(*tensors, route)
-    row = (torch.arange(width, device=x.device) == output).to(route.dtype)
-    return value_and_gradient_operator.dispatch(route, x, params, row.expand(x.shape[0], -1), None)
+    settings = route.settings if isinstance(route, Portable) else route
+    dy = (torch.arange(width, device=x.device) == output).to(settings.dtype).expand(x.shape[0], -1)
+    if isinstance(route, Portable) and _portable.can_differentiate():
+        return _portable.value_and_gradient(settings, x, params, dy)
+    return value_and_gradient_operator.dispatch(settings, x, params, dy, None)
 
 
 def gradient(
@@ -86,24 +93,11 @@ def _third_derivative_times(
         point = (at[0], at[1], second[2])
         return hessian_times(route, point, (*first[:2], None), None, (*wanted[:2], False))
     settings = _settings(route)
-    model = model_of(settings.model)
-    if not isinstance(model, Model):
-        raise NotImplementedError(
-            "an encoding has derivatives up to the second order, of which at most one is in "
-            "forward mode; for the second order use torch.func.hessian, or jacfwd of jacrev"
-        )
     x, params, dy = at
     if dy is None:
-        dy = x.new_zeros((x.shape[0], model.n_output_dims), dtype=settings.dtype)
-    function = functools.partial(_composed, model, settings)
+        dy = x.new_zeros((x.shape[0], model_of(settings.model).n_output_dims), dtype=settings.dtype)
+    function = functools.partial(_portable.for_higher_orders, settings)
     return _higher_orders.third_derivative(function, (x, params, dy), (first, second), wanted)
-
-
-def _composed(model: Model, settings: Settings, x: Tensor, params: Tensor) -> Tensor:
-    of_encoding = settings._replace(model=describe(model.encoding), dtype=x.dtype)
-    return _higher_orders.composed(
-        model, lambda *point: evaluate(of_encoding, *point).double(), x, params
-    )
 
 
 class Forward(Rules):
@@ -243,7 +237,7 @@ def _fake_double_backward(x: Tensor, params: Tensor, *rest: Any) -> Any:
 
 
 class _ForwardOperator(Operator):
-    """It keeps a tape in training, and gives way to matrix products past the core's orders."""
+    """It keeps a tape in training, and gives way to the portable route past the core's orders."""
 
     def _record(self, options: Sequence[Any], tensors: Sequence[Any]) -> Any:
         (x, params), settings = tensors, Settings(*options)
@@ -256,21 +250,20 @@ class _ForwardOperator(Operator):
         return super()._record(options, tensors)
 
     def _record_transformed(self, options: Sequence[Any], tensors: Sequence[Any]) -> Any:
-        return self._natively_or_composed(super()._record_transformed, options, tensors)
+        return self._natively_or_portably(super()._record_transformed, options, tensors)
 
     def _transform_publicly(self, options: Sequence[Any], tensors: Sequence[Any]) -> Any:
-        return self._natively_or_composed(super()._transform_publicly, options, tensors)
+        return self._natively_or_portably(super()._transform_publicly, options, tensors)
 
     @staticmethod
-    def _natively_or_composed(
+    def _natively_or_portably(
         natively: Callable[..., Any], options: Sequence[Any], tensors: Sequence[Any]
     ) -> Any:
         # A forward-mode rule is hidden from outer forward-mode transforms, so nested transforms
         # cannot leave the choice to the rules as plain autograd does.
-        settings = Settings(*options)
-        model = model_of(settings.model)
-        if isinstance(model, Model) and _internals.may_exceed_second_order():
-            return _composed(model, settings, *tensors).to(settings.dtype)
+        if _internals.may_exceed_second_order():
+            settings = Settings(*options)
+            return _portable.for_higher_orders(settings, *tensors).to(settings.dtype)
         return natively(options, tensors)
 
 

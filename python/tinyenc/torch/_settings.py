@@ -8,12 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tinyenc._settings import level_ratio, number
+from tinyenc._settings import LARGEST, level_ratio, number
 from tinyenc.config._diagnostics import warn
 from tinyenc.torch._tensors import TYPES
-
-# The core takes both settings as float32, and divides by the scale.
-_SMALLEST, _LARGEST = 1e-38, 1e38
 
 
 def integer(name: str, value: int, low: int, high: int) -> int:
@@ -32,17 +29,9 @@ def dtype(value: Any) -> torch.dtype | None:
     raise ValueError(f"dtype: expected one of {', '.join(map(str, TYPES))}, got {value!r}")
 
 
-def loss_scale(value: Any) -> float:
-    wanted = f"a finite number above 0, from {_SMALLEST} to {_LARGEST}"
-    scale = number("loss_scale", value, wanted)
-    if not _SMALLEST <= scale <= _LARGEST:
-        raise ValueError(f"loss_scale: expected {wanted}, got {value!r}")
-    return float(scale)
-
-
 def max_level(value: Any) -> float | None:
     """A checkpoint's JSON has no infinity."""
-    if value is not None and abs(number("max_level", value, "a number or None")) > _LARGEST:
+    if value is not None and abs(number("max_level", value, "a number or None")) > LARGEST:
         raise ValueError(f"max_level: expected a finite ratio, or None for all, got {value!r}")
     return level_ratio(value)
 
