@@ -35,7 +35,7 @@ def time_us(step: Step) -> float:
     return statistics.median(times[1:])
 
 
-def replay_us(make_step: Callable[[], Step]) -> float:
+def captured(make_step: Callable[[], Step]) -> Step:
     """The same step as a CUDA graph, which leaves the host out."""
     stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
     stream.wait_stream(torch.cuda.current_stream())
@@ -45,7 +45,12 @@ def replay_us(make_step: Callable[[], Step]) -> float:
         with torch.cuda.graph(graph, stream=stream):
             step()
     torch.cuda.synchronize()
-    return time_us(graph.replay)
+    # The graph reads the step's tensors, so it must not outlive the step.
+    return lambda _step=step: graph.replay()
+
+
+def replay_us(make_step: Callable[[], Step]) -> float:
+    return time_us(captured(make_step))
 
 
 def make_step(kind: str, module: Any, points: torch.Tensor) -> Step:

@@ -2,6 +2,7 @@
 #include "bindings/bindings.h"
 #include "bindings/convolution.h"
 #include "bindings/log.h"
+#include "bindings/xla.h"
 
 PYBIND11_MODULE(_core, module) {
   module.attr("__version__") = TINYENC_VERSION;
@@ -13,4 +14,5 @@ PYBIND11_MODULE(_core, module) {
   tinyenc::bindings::bind_log();
   tinyenc::bindings::bind_plan(module);
   tinyenc::bindings::bind_training(module);
+  tinyenc::bindings::bind_xla(module);
 }

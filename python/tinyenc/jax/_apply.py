@@ -1,0 +1,97 @@
+"""`tinyenc.jax.apply`."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike, DTypeLike
+
+from tinyenc._encoding import Encoding
+from tinyenc._model import Model
+from tinyenc._settings import checked_loss_scale, level_ratio
+from tinyenc.jax import _native, _portable, _primitive, _sharding
+from tinyenc.jax._settings import Settings
+
+
+def apply(
+    model: Encoding | Model,
+    x: ArrayLike,
+    params: ArrayLike | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    max_level: ArrayLike | None = None,
+    deterministic: bool = False,
+    loss_scale: float = 128.0,
+    portable: bool = False,
+) -> Array:
+    """Maps [..., n_input_dims] to [..., n_output_dims], under any transformation of JAX.
+
+        model = tinyenc.create_model(3, 1, config)
+        gradient = jax.grad(lambda p: apply(model, x, p).sum())(model.init_params())
+
+    A call computes in float64 if `x`, `params` or `dtype` is float64, and else in float32.
+
+    - `dtype`: the output's type, by default that computed in. Float16 and bfloat16 also let a GPU
+      run the network on its tensor cores.
+    - `max_level`: a hard level-of-detail ratio for every Grid and Permuto inside; it may be traced.
+    - `deterministic`: the same bits on every run of the native kernels.
+    - `loss_scale`: what a GPU multiplies gradients by inside a float16 network, against underflow.
+    - `portable`: uses JAX's own operations in place of the native kernels.
+    """
+    check_model(model)
+    x, params = _floats("x", x), checked_params(model, params)
+    if x.shape[-1:] != (model.n_input_dims,):
+        raise ValueError(f"x: expected shape [..., {model.n_input_dims}], got {list(x.shape)}")
+
+    asked = None if dtype is None else _float_type("dtype", jax.dtypes.canonicalize_dtype(dtype))
+    is_double = any(
+        each is not None and each.itemsize == 8 for each in (x.dtype, params.dtype, asked)
+    )
+    real = np.dtype(np.float64 if is_double else np.float32)
+    level = level_ratio(max_level) if isinstance(max_level, numbers.Real) else None
+    output = real if asked is None else asked
+    settings = Settings(model, output, level, bool(deterministic), checked_loss_scale(loss_scale))
+    if max_level is not None and level is None:
+        ratio = jnp.asarray(max_level, np.float32)
+        if ratio.shape:
+            raise ValueError(f"max_level: expected one number, got shape {list(ratio.shape)}")
+        params = _portable.with_levels_up_to(settings, params, ratio)
+
+    x, params = _sharding.varying_alike(x.astype(real), params)
+    if portable:
+        return _portable.evaluate(settings, x, params)
+    return _primitive.bind(settings, {("x", 0): x, ("params", 0): params}, ["y"])[0]
+
+
+def check_model(model: object) -> None:
+    if not isinstance(model, Encoding | Model):
+        raise TypeError(f"model: expected a tinyenc.Encoding or Model, got {type(model).__name__}")
+
+
+def checked_params(model: Encoding | Model, params: ArrayLike | None) -> Array:
+    if params is None and model.n_params:
+        raise ValueError(f"params: expected {model.n_params} values, got None")
+    array = _floats("params", np.empty(0, np.float32) if params is None else params)
+    if array.shape != (model.n_params,):
+        raise ValueError(f"params: expected shape [{model.n_params}], got {list(array.shape)}")
+    return array
+
+
+def _floats(name: str, values: ArrayLike) -> Array:
+    array = jnp.asarray(values)
+    _float_type(name, array.dtype)
+    return array
+
+
+def _float_type(name: str, dtype: Any) -> np.dtype[Any]:
+    if dtype not in _native.TYPES:
+        raise TypeError(
+            f"{name}: expected one of {', '.join(map(str, _native.TYPES))}, got {dtype}"
+        )
+    checked: np.dtype[Any] = np.dtype(dtype)
+    return checked

@@ -1,0 +1,178 @@
+"""One JAX primitive for every derivative of a model.
+
+Differentiating it adds a direction, and transposing it exchanges `dy` and a direction, so its rules
+never leave the family. Only when a program is compiled for a device does each member become a
+native call or the portable route.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from tinyenc.jax import _internals, _native, _portable, _sharding
+from tinyenc.jax._settings import Derivative, Name, Settings, has_points
+
+_X, _PARAMS, _DY, _TAPE = ("x", 0), ("params", 0), ("dy", 0), ("tape", 0)
+
+_primitive = Primitive("tinyenc")
+_primitive.multiple_results = True
+_CAN_SPLIT = _internals.ask_for_devices(_primitive)
+
+
+def bind(settings: Settings, arrays: Mapping[Name, Array], gives: Sequence[str]) -> list[Array]:
+    """The arrays and the results are named as `Derivative` describes."""
+    names = (_X, _PARAMS, *sorted(arrays.keys() - {_X, _PARAMS}))
+    derivative = Derivative(settings, names, tuple(gives))
+    results: list[Array] = _primitive.bind(*(arrays[name] for name in names), derivative=derivative)
+    return results
+
+
+@functools.partial(jax.jit, static_argnames="derivative")
+def _compiled(*arrays: Array, derivative: Derivative) -> Any:
+    return _primitive.bind(*arrays, derivative=derivative)
+
+
+def _run_alone(*arrays: Array, derivative: Derivative) -> Any:
+    with jax.disable_jit(False):
+        return _compiled(*arrays, derivative=derivative)
+
+
+def _result_types(x: Any, params: Any, *_: Any, derivative: Derivative) -> list[Any]:
+    settings = derivative.settings
+
+    def per_point(dtype: Any, width: int) -> Any:
+        sharding = _sharding.of_points(x)
+        return x.update(shape=(*x.shape[:-1], width), dtype=dtype, sharding=sharding)
+
+    def type_of(role: str) -> Any:
+        if role == "y":
+            return per_point(settings.dtype, settings.model.n_output_dims)
+        if role == "tape":
+            return per_point(*_native.tape_layout(settings, x.dtype))
+        return x if role == "dx" else params
+
+    return [type_of(role).update(weak_type=False) for role in derivative.gives]
+
+
+def _lower(platform: str | None, *arrays: Array, derivative: Derivative) -> Any:
+    """This is the one place that chooses between the two routes."""
+
+    def run(*shards: Array) -> list[Array]:
+        types = _result_types(*map(jax.typeof, shards), derivative=derivative)
+        if platform and _native.serves(derivative, platform):
+            return _native.run(derivative, platform, shards, types)
+        results = _portable.differentiate(derivative, *shards)
+        return results + [jnp.zeros(tape.shape, tape.dtype) for tape in types[len(results) :]]
+
+    if _CAN_SPLIT and _native.serves(derivative, platform):
+        return _sharding.by_points(derivative, run, *arrays)
+    return run(*arrays)
+
+
+def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, derivative: Derivative) -> Any:
+    settings, arrays = derivative.settings, dict(zip(derivative.takes, primals, strict=True))
+    # A tape only repeats what x and the parameters determine, so it has no tangent of its own.
+    moving = {
+        name: tangent
+        for name, tangent in zip(derivative.takes, tangents, strict=True)
+        if name != _TAPE and not isinstance(tangent, ad.Zero)
+    }
+    gives = [role for role in derivative.gives if role != "tape"]
+    is_forward = len(arrays) == 2
+    if is_forward and _native.tape_layout(settings, arrays[_X].dtype)[1]:
+        y, arrays[_TAPE] = bind(settings, arrays, ("y", "tape"))
+        results = [y, arrays[_TAPE]][: len(derivative.gives)]
+    else:
+        results = bind(settings, arrays, derivative.gives)
+
+    # The point moves along a new direction. In `dy` and in each older direction it is linear.
+    terms = []
+    new = derivative.n_directions + 1
+    if along := {(name[0], new): moving[name] for name in (_X, _PARAMS) if name in moving}:
+        terms.append(bind(settings, arrays | along, gives))
+    if _DY in moving:
+        terms.append(bind(settings, arrays | {_DY: moving[_DY]}, gives))
+    for direction in range(1, new):
+        if along := {name: tangent for name, tangent in moving.items() if name[1] == direction}:
+            others = {name: array for name, array in arrays.items() if name[1] != direction}
+            terms.append(bind(settings, others | along, gives))
+    sums = [functools.reduce(jnp.add, parts) for parts in zip(*terms, strict=True)]
+    zeros = [ad.Zero(jax.typeof(each).to_tangent_aval()) for each in results[len(sums) :]]
+    return results, sums + zeros
+
+
+def _transpose(cotangents: Sequence[Any], *operands: Any, derivative: Derivative) -> Any:
+    """The unknown operands are `dy`, or else the parts of one direction."""
+    named = dict(zip(derivative.takes, operands, strict=True))
+    unknown = [name for name, each in named.items() if ad.is_undefined_primal(each)]
+    if _X in unknown or _PARAMS in unknown:
+        raise TypeError(
+            "a model is not linear in x and params, so it has no transpose; use jax.vjp"
+        )
+    known = {
+        role: each
+        for role, each in zip(derivative.gives, cotangents, strict=True)
+        if not isinstance(each, ad.Zero)
+    }
+    if not known:
+        return [None] * len(operands)
+
+    if unknown == [_DY]:
+        direction, gives = derivative.n_directions + 1, ["y"]
+        arrays = {name: each for name, each in named.items() if name != _DY}
+    else:
+        direction, gives = unknown[0][1], [f"d{role}" for role, _ in unknown]
+        arrays = {name: each for name, each in named.items() if name[1] != direction}
+    if derivative.is_gradient:
+        arrays |= {(role.removeprefix("d"), direction): each for role, each in known.items()}
+    else:  # The direction gives way to `dy`, and the later ones close the gap.
+        arrays = {(role, at - (at > direction)): each for (role, at), each in arrays.items()}
+        arrays[_DY] = known["y"]
+    found = dict(zip(unknown, bind(derivative.settings, arrays, gives), strict=True))
+    return [found.get(name) for name in derivative.takes]
+
+
+def _batch(
+    axis: Any, arrays: Sequence[Array], dims: Sequence[int | None], *, derivative: Derivative
+) -> Any:
+    settings, gives = derivative.settings, derivative.gives
+    named = dict(zip(derivative.takes, arrays, strict=True))
+    if all(dim is None for dim in dims):
+        return bind(settings, named, gives), [None] * len(gives)
+    batched = {
+        name: jnp.moveaxis(named[name], dim, 0)
+        for name, dim in zip(derivative.takes, dims, strict=True)
+        if dim is not None
+    }
+    if all(map(has_points, [*(role for role, _ in batched), *gives])):
+        # With one table and no sum over points, the batch is just more points. Computing a tape's
+        # values again is cheaper than copying them for each sample.
+        batched |= {
+            name: batching.broadcast(array, axis.size, 0, axis.explicit_mesh_axis)
+            for name, array in named.items()
+            if name not in batched and has_points(name[0]) and name != _TAPE
+        }
+        shared = {name: array for name, array in named.items() if not has_points(name[0])}
+        results = bind(settings, shared | batched, gives)
+    else:
+        results = lax.map(lambda sample: bind(settings, named | sample, gives), batched)
+    return results, [0] * len(gives)
+
+
+_primitive.def_impl(_run_alone)
+_primitive.def_abstract_eval(_result_types)
+ad.primitive_jvps[_primitive] = _jvp
+ad.primitive_transposes[_primitive] = _transpose
+batching.fancy_primitive_batchers[_primitive] = _batch
+for _platform in (None, "cpu", "cuda"):
+    mlir.register_lowering(
+        _primitive, mlir.lower_fun(functools.partial(_lower, _platform)), _platform
+    )
