@@ -56,9 +56,15 @@ def describe(name, value):
                 yield from describe(f"{name}.{member}", getattr(value, member))
 
 
+def is_at_hand(name):
+    """The JAX that tinyenc needs does not exist for Python 3.10."""
+    return sys.version_info >= (3, 11) or not name.startswith("tinyenc.jax")
+
+
 def surface():
     packages = [each.name for each in pkgutil.walk_packages(tinyenc.__path__, "tinyenc.")]
-    for package in ["tinyenc", *sorted(name for name in packages if "._" not in name)]:
+    public = (name for name in packages if "._" not in name and is_at_hand(name))
+    for package in ["tinyenc", *sorted(public)]:
         module = importlib.import_module(package)
         for name in sorted(module.__all__):
             yield from describe(f"{package}.{name}", getattr(module, name))
@@ -79,9 +85,8 @@ def surface():
 
 
 def test_the_public_surface_is_the_listed_one():
-    assert (
-        list(surface()) == Path(__file__).with_name("public_surface.txt").read_text().splitlines()
-    )
+    listed = Path(__file__).with_name("public_surface.txt").read_text().splitlines()
+    assert list(surface()) == list(filter(is_at_hand, listed))
 
 
 def test_importing_tinyenc_reaches_its_subpackages():

@@ -13,10 +13,11 @@ from tinyenc.checkpoint._errors import naming
 from tinyenc.cli._any_file import FILE_HELP, add_config_options, check_file
 from tinyenc.cli._checked import CheckedFile
 from tinyenc.cli._common import UsageError, refuse_to_overwrite, report
-from tinyenc.export import _cuda, _slang
+from tinyenc.export import _cuda, _onnx, _slang
 
 if TYPE_CHECKING:
     from tinyenc.checkpoint._contents import Contents
+    from tinyenc.fitting._record import Record
 
 
 class _Target(NamedTuple):
@@ -28,6 +29,8 @@ class _Target(NamedTuple):
     paths_of: Callable[[str, Model | Encoding, str], list[Path]]
     check: Callable[[Model | Encoding, str], None]
     write: Callable[..., list[Path]]
+    scales_data: bool = False
+    """Whether `write` takes the record of `tinyenc fit`, where the others take a name."""
 
 
 _TARGETS = {
@@ -41,6 +44,15 @@ _TARGETS = {
     ),
     "cuda": _Target(
         "DIR", "gets NAME.cuh and NAME_params.bin", "model", _cuda.paths_of, _cuda.check, _cuda.cuda
+    ),
+    "onnx": _Target(
+        "FILE",
+        "becomes a graph of standard operators; past 2 GB, FILE.data gets the parameters",
+        "",
+        lambda path, model, _: _onnx.paths_of(path, model),
+        lambda model, _: _onnx.check(model),
+        _onnx.write,
+        scales_data=True,
     ),
 }
 
@@ -76,25 +88,24 @@ def run(arguments: argparse.Namespace) -> int:
     params: Any = contents.params if contents else model.init_params()
     if not contents and model.n_params:
         report(f"{checked.name}: note: a config has no trained values; writing initial ones")
-    if contents:
-        _note_scaling(checked.name, contents)
+    record = _record_of(checked.name, contents) if contents else None
+    if record and not all(target.scales_data for target, *_ in jobs):
+        x, y = record.inputs, record.outputs
+        report(
+            f"{checked.name}: note: a shader or a header takes (x - {x.origin}) / {x.extent}, and "
+            f"y * {y.extent} + {y.origin} is in the units of the fitted data"
+        )
     for target, place, name in jobs:
-        print(*target.write(place, model, params, name=name), sep="\n")
+        options = {"record": record} if target.scales_data else {"name": name}
+        print(*target.write(place, model, params, **options), sep="\n")
     return 0
 
 
-def _note_scaling(file: str, contents: Contents) -> None:
-    """`tinyenc predict` works in the units of the data, and exported code in the model's own."""
+def _record_of(file: str, contents: Contents) -> Record | None:
     from tinyenc.fitting._record import record_in
 
     with naming(file):
-        record = record_in(contents.metadata, contents.model)
-    if record is not None:
-        x, y = record.inputs, record.outputs
-        report(
-            f"{file}: note: a shader or a header takes (x - {x.origin}) / {x.extent}, and "
-            f"y * {y.extent} + {y.origin} is in the units of the fitted data"
-        )
+        return record_in(contents.metadata, contents.model)
 
 
 def _model_of_config(checked: CheckedFile, n_output_dims: int | None) -> Model | Encoding:

@@ -1,0 +1,155 @@
+"""A model as an ONNX file of standard operators."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+from tinyenc import _core
+from tinyenc._atomic import replacing_together
+from tinyenc._encoding import Encoding
+from tinyenc._model import Model
+from tinyenc._settings import level_ratio
+from tinyenc.export._files import as_float32, check_type
+
+# NumPy, pydantic and onnx are slow to import, so each function imports what it needs of them.
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+    from onnx import ModelProto, TensorProto
+
+    from tinyenc.export._onnx_graph import Value
+    from tinyenc.fitting._record import Record
+
+# An ONNX file cannot reach 2 GiB. This leaves room for the operators.
+MAX_INLINE_BYTES = 2**31 - 2**24
+# A runtime can map an external array into memory if it starts at a multiple of this.
+_EXTERNAL_ALIGNMENT = 2**16
+# Shapes and axes must stay in the file itself, where shape inference reads them.
+_MIN_EXTERNAL_BYTES = 1024
+
+
+def onnx(
+    path: str | os.PathLike[str],
+    model: Encoding | Model,
+    params: Any = None,
+    *,
+    max_level: float | None = None,
+) -> list[Path]:
+    """Writes a graph from "x", [points, n_input_dims], to "y", [points, n_output_dims].
+
+    Both are float32, with any number of points. `params` is a flat array or tensor, unless the
+    model has none. Past 2 GB the parameters go into a second file, whose name is that of the first
+    with ".data" added. Returns the paths of the files. It needs the `onnx` package.
+    """
+    return write(path, model, params, max_level=max_level)
+
+
+def paths_of(path: str | os.PathLike[str], model: Encoding | Model) -> list[Path]:
+    is_large = 4 * model.n_params > MAX_INLINE_BYTES
+    return [Path(path), Path(f"{os.fspath(path)}.data")][: 1 + is_large]
+
+
+def check(model: Encoding | Model) -> None:
+    """Refuses what cannot be exported, whatever the parameters."""
+    from tinyenc.portable import _model
+
+    check_type("model", model)
+    _model.check(model)
+    if importlib.util.find_spec("onnx") is None:
+        raise ModuleNotFoundError("an ONNX export needs: pip install 'tinyenc[onnx]'", name="onnx")
+
+
+def write(
+    path: str | os.PathLike[str],
+    model: Encoding | Model,
+    params: Any,
+    *,
+    max_level: float | None = None,
+    record: Record | None = None,
+) -> list[Path]:
+    """With the record of `tinyenc fit`, the graph takes and gives values in the data's units."""
+    check(model)
+    output = _record_graph(model, params, max_level, record)
+    paths = paths_of(path, model)
+    paths[0].parent.mkdir(parents=True, exist_ok=True)
+    with replacing_together(paths) as (graph_file, *others), ExitStack() as stack:
+        data_file = stack.enter_context(others[0].open("wb")) if others else None
+        proto = _model_proto(model, output, data_file, paths[-1].name)
+        graph_file.write_bytes(proto.SerializeToString())
+    return paths
+
+
+def _record_graph(
+    model: Encoding | Model, params: Any, max_level: float | None, record: Record | None
+) -> Value:
+    import numpy as np
+
+    from tinyenc.export._onnx_graph import Recorder, Value
+    from tinyenc.portable._model import evaluate
+
+    xp: Any = Recorder()
+    x = Value(np.float32)
+    if record:  # A large origin, such as a map position, needs more digits than one float32 has.
+        origin = np.array(record.inputs.origin)
+        x = x - xp.reals(origin) - xp.reals(origin - origin.astype(np.float32))
+        x = x / xp.reals(record.inputs.extent)
+    level = None if max_level is None else xp.reals(level_ratio(max_level))
+    y: Value = evaluate(xp, model, x, xp.reals(as_float32(model, params)), level)
+    if record:
+        y = y * xp.reals(record.outputs.extent) + xp.reals(record.outputs.origin)
+    return y
+
+
+def _model_proto(
+    model: Encoding | Model, output: Value, data_file: BinaryIO | None, data_name: str
+) -> ModelProto:
+    from onnx import TensorProto, helper
+
+    from tinyenc.export._onnx_graph import OPSET, needed_for
+
+    x, y = (
+        helper.make_tensor_value_info(name, TensorProto.FLOAT, ["points", width])
+        for name, width in (("x", model.n_input_dims), ("y", model.n_output_dims))
+    )
+    proto = helper.make_model_gen_version(
+        helper.make_graph([], "tinyenc", [x], [y]),
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        producer_name="tinyenc",
+        producer_version=_core.__version__,
+    )
+    helper.set_model_props(proto, {"tinyenc.config": model._native.hyperparams})
+    names: dict[int, str] = {}
+    for value in needed_for(output):
+        name = "y" if value is output else f"{value.operator or 'constant'}_{len(names)}"
+        if value.constant is not None:
+            _fill(proto.graph.initializer.add(name=name), value.constant, data_file, data_name)
+        elif value.operator is not None:
+            inputs = [names[each.serial_number] for each in value.inputs]
+            node = helper.make_node(value.operator, inputs, [name], **value.attributes)
+            proto.graph.node.append(node)
+        else:
+            name = "x"
+        names[value.serial_number] = name
+    return proto
+
+
+def _fill(
+    tensor: TensorProto, array: NDArray[Any], data_file: BinaryIO | None, data_name: str
+) -> None:
+    from onnx import helper
+
+    tensor.data_type = helper.np_dtype_to_tensor_dtype(array.dtype)
+    tensor.dims.extend(array.shape)
+    stored = array.astype(array.dtype.newbyteorder("<"), order="C", copy=False)
+    if data_file is None or array.nbytes < _MIN_EXTERNAL_BYTES:
+        tensor.raw_data = stored.tobytes()
+        return
+    data_file.write(bytes(-data_file.tell() % _EXTERNAL_ALIGNMENT))
+    tensor.data_location = tensor.EXTERNAL
+    place = {"location": data_name, "offset": data_file.tell(), "length": array.nbytes}
+    for key, entry in place.items():
+        tensor.external_data.add(key=key, value=str(entry))
+    data_file.write(stored.data)

@@ -1,0 +1,98 @@
+"""`tinyenc.export.onnx`, in ONNX Runtime."""
+
+import json
+import sys
+
+import numpy as np
+import pytest
+
+import samples
+import tinyenc
+import vectors
+from portable.in_onnx import onnx, run
+from portable.recordings import Recording, every_recording
+from tinyenc.cli import main
+
+CONFIG = {"encoding": samples.grid(), "network": {"n_neurons": [24], "use_bias": True}}
+MODEL = tinyenc.create_model(3, 2, CONFIG)
+PARAMS = vectors.params(MODEL.n_params)
+X = np.random.default_rng(0).random((9, 3), np.float32)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.onnx"
+
+
+@every_recording
+def test_it_gives_what_was_recorded(name, path):
+    recording = Recording(name)
+    assert tinyenc.export.onnx(path, recording.model, recording.params) == [path]
+    recording.check({"y": run(path, recording.x)[0]}, ["y"])
+
+
+@pytest.mark.parametrize("name", samples.SAMPLES)
+def test_every_encoding_takes_any_number_of_points(name, path):
+    enc = tinyenc.create(*samples.SAMPLES[name])
+    params = vectors.params(enc.n_params)
+    tinyenc.export.onnx(path, enc, params, max_level=0.6)
+    x = np.random.default_rng(0).uniform(-1, 2, (5, enc.n_input_dims)).astype(np.float32)
+    for points in x, x[:0]:
+        vectors.assert_close(run(path, points)[0], enc.forward(points, params, max_level=0.6), 5e-5)
+
+
+def test_large_parameters_go_into_a_second_file_that_moves_with_the_first(tmp_path, monkeypatch):
+    monkeypatch.setattr("tinyenc.export._onnx.MAX_INLINE_BYTES", 1000)
+    (folder := tmp_path / "a").mkdir()
+    graph, data = tinyenc.export.onnx(folder / "größe 1.onnx", MODEL, PARAMS.astype(np.float16))
+    assert data == folder / "größe 1.onnx.data" and graph.stat().st_size < PARAMS.nbytes
+    moved = folder.rename(tmp_path / "b") / graph.name
+    vectors.assert_close(run(moved, X)[0], MODEL.forward(X, PARAMS), 1e-5)
+
+
+def test_the_file_names_its_config_and_is_the_same_each_time(path):
+    first, second = (tinyenc.export.onnx(path, MODEL, PARAMS)[0].read_bytes() for _ in range(2))
+    assert first == second
+    (entry,) = onnx.load(path).metadata_props
+    assert (
+        entry.key == "tinyenc.config"
+        and tinyenc.create_model(3, 2, json.loads(entry.value)) == MODEL
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        ({"model": CONFIG}, TypeError, "model: expected a tinyenc.Encoding or Model, got dict"),
+        ({"params": None}, ValueError, "params: expected the shape .* got None"),
+        ({"params": PARAMS[1:]}, ValueError, "params: expected the shape"),
+    ],
+)
+def test_bad_arguments_leave_an_older_file_alone(change, error, message, path):
+    path.write_text("older")
+    with pytest.raises(error, match=message):
+        tinyenc.export.onnx(path, **{"model": MODEL, "params": PARAMS} | change)
+    assert path.read_text() == "older" and list(path.parent.iterdir()) == [path]
+
+
+def test_the_command_exports_a_fit_in_the_units_of_its_data(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    points = (1000 * X + [4e6, -7e5, 0]).astype(np.float32)
+    np.savez("survey.npz", points=points, targets=300 + 50 * X[:, :2])
+    np.save("points.npy", points)
+    for command in "fit survey.npz --out run --steps 20", "predict run points.npy y.npy":
+        assert main(command.split()) == 0
+    capsys.readouterr()
+    assert main(["export", "run", "--onnx", "new/model.onnx"]) == 0
+    assert capsys.readouterr() == ("new/model.onnx\n", "")
+    np.testing.assert_allclose(run("new/model.onnx", points)[0], np.load("y.npy"), 1e-6)
+
+    with pytest.raises(SystemExit):
+        main(["export", "run", "--onnx", "run"])
+    assert "would overwrite the input" in capsys.readouterr().err
+
+
+def test_without_the_onnx_package_it_names_the_extra(path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    with pytest.raises(ImportError, match=r"tinyenc\[onnx\]"):
+        tinyenc.export.onnx(path, MODEL, PARAMS)
