@@ -22,6 +22,8 @@ def anchors_of(page):
 
 @pytest.mark.parametrize("page", list(filter(python_of, PAGES)), ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path):
+    if page.name == "jax.md" and sys.version_info < (3, 11):
+        pytest.skip("needs Python 3.11")
     script = tmp_path / "example.py"
     script.write_text(python_of(page), "utf-8")
     result = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
