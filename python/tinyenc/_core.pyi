@@ -1,8 +1,8 @@
 """The C++ core. Arrays cross as addresses, which the caller keeps alive and in range."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Final, TypeAlias
 
 __version__: str
 
@@ -137,6 +137,16 @@ def canonicalize(
 def implied_input_dims(config: object, guess: int, /) -> int: ...
 def describe_family(family: str, /) -> str: ...
 def plan(encoding: Model, /) -> dict[str, Any]: ...
+def xla_handler(is_for_cuda: bool, /) -> object: ...
+def workspace_size(
+    model: Model,
+    operation: int,
+    n_points: int,
+    input_dtype: int,
+    wants_dparams: bool,
+    call: _Call,
+    /,
+) -> int: ...
 def embedded_files() -> dict[str, str]: ...
 def fill_patches(
     filter: _Filter,
@@ -148,6 +158,19 @@ def fill_patches(
     first_row: int,
     n_rows: int,
     address: int,
+    /,
+) -> None: ...
+def find_neighbors(
+    centers: _View,
+    extents: _View,
+    points: _View,
+    typical_extent: list[float],
+    metric: int,
+    skips_coincident: bool,
+    transposed: bool,
+    n_threads: int,
+    row_splits: int,
+    allocate: Callable[[int], int],
     /,
 ) -> None: ...
 def compile_patch_kernel(
@@ -267,3 +290,59 @@ class Replacement:
         """Makes a temporary file for each path."""
     def commit(self) -> None: ...
     def close(self) -> None: ...
+
+BYTES_THAT_TELL_A_FORMAT: int
+MAX_METADATA_DEPTH: int
+
+# type, shape, address
+_Tensor: TypeAlias = tuple[str, tuple[int, ...], int]
+# model, parameters, metadata
+_Module: TypeAlias = tuple[Model, _Tensor, str]
+
+class Safetensors:
+    def __init__(self, path: str, /) -> None: ...
+    @property
+    def shapes(self) -> dict[str, list[int]]: ...
+    @property
+    def description(self) -> str | None: ...
+    def dtype_of(self, name: str, must_be_real: bool, /) -> str: ...
+    def read(self, name: str, address: int, /) -> None: ...
+
+class Container:
+    """See `checkpoint/container.h`."""
+
+    tensors: Final[Safetensors]
+    kind: Final[str]
+    metadata: Final[str]
+    def __init__(self, path: str, /) -> None: ...
+    def check_members(self, kind: str, /) -> None: ...
+    def require(self, shapes: Mapping[str, tuple[int, ...]], /) -> None: ...
+    def read(self, addresses: dict[str, int], /) -> None: ...
+    def contents(self, for_training: bool, /) -> StoredContents: ...
+
+class StoredModel:
+    name: Final[str]
+    tensor: Final[str]
+    model: Final[Model]
+    metadata: Final[str]
+    warning: Final[str]
+
+class StoredContents:
+    is_field: Final[bool]
+    models: Final[list[StoredModel]]
+    # loss, optimizer, the network's type, counters
+    training: Final[tuple[str, str, str, list[int]] | None]
+    def choose(self, key: bytes | None, /) -> StoredModel: ...
+    def require_field(self) -> None: ...
+
+def format_of(start: bytes, /) -> int: ...
+def require_file(path: Path, /) -> None: ...
+def read_metadata(path: str, /) -> str: ...
+def check_state(expected: dict[str, int], found: dict[str, int], /) -> None: ...
+def checkpoint_schema() -> str: ...
+def write_container(path: Path, members: str, tensors: dict[str, _Tensor], /) -> None: ...
+def write_model(path: Path, module: _Module, /) -> None: ...
+def write_field(
+    path: Path, modules: dict[bytes, _Module], arrays: dict[bytes, _Tensor], metadata: str, /
+) -> None: ...
+def write_trainer(path: Path, trainer: Trainer, metadata: str, call: _Call, /) -> None: ...

@@ -5,12 +5,15 @@ import random
 import resource
 import subprocess
 import sys
+import threading
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
 
 import tinyenc
-from checkpoint.files import save_small
+from checkpoint.files import NETWORK, save_small
+from test_interrupts import handled_soon
 from tinyenc.checkpoint.foreign import _state_dict, _trainer_file
 
 LARGE = {"otype": "Permuto", "n_levels": 2, "log2_hashmap_size": 18}
@@ -48,6 +51,78 @@ def test_a_writer_killed_at_random_moments(path):
             assert (tinyenc.load(path)[1] == tinyenc.read_metadata(path)["step"]).all()
             most_files = max(most_files, len(list(path.parent.iterdir())))
     assert most_files > 1, "no writer was killed in the middle of a file"
+
+
+@contextmanager
+def repeating(action):
+    done = threading.Event()
+
+    def repeat():
+        while not done.is_set():
+            action()
+
+    (thread := threading.Thread(target=repeat)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+@pytest.mark.parametrize("is_field", [False, True])
+def test_values_that_change_during_a_save_give_a_file_that_loads(path, is_field):
+    encoding = tinyenc.create(2, LARGE)
+    params = np.zeros(encoding.n_params, np.float32)
+    arguments = [{"grid": (encoding, params), "copy": params}] if is_field else [encoding, params]
+    with repeating(lambda: np.add(params, 1, out=params)):
+        for _ in range(200):
+            tinyenc.save(path, *arguments)
+            if np.ptp(tinyenc.load(path)[1]) > 0:
+                return
+    pytest.fail("the values never changed in the middle of a save")
+
+
+def test_a_trainer_that_steps_during_a_save_gives_one_whole_step(path):
+    optimizer = {"otype": "Adam", "learning_rate": 0.01}
+    config = {"encoding": LARGE, "network": NETWORK, "loss": {}, "optimizer": optimizer}
+    trainer, quiet = (tinyenc.Trainer(2, 1, config) for _ in range(2))
+    batch = np.random.default_rng(0).random((64, 2)), np.ones((64, 1))
+    trainer.step(*batch)
+    with repeating(lambda: trainer.step(*batch)):
+        trainer.save(path)
+    for _ in range(tinyenc.Trainer.load(path).n_steps):
+        quiet.step(*batch)
+    quiet.save(expected := path.with_name("expected"))
+    assert path.read_bytes() == expected.read_bytes()
+
+
+@pytest.mark.unsanitized
+def test_ctrl_c_stops_a_save_in_the_middle(path):
+    save_small(path)
+    before, sizes = path.read_bytes(), []
+
+    def press_ctrl_c(*_):
+        sizes.extend(each.stat().st_size for each in path.parent.glob(".tinyenc-*"))
+        raise KeyboardInterrupt
+
+    zeros = np.zeros(2**31, np.uint8)  # Pages that are only read take no memory.
+    with pytest.raises(KeyboardInterrupt), handled_soon(press_ctrl_c):
+        tinyenc.save(path, {"zeros": zeros})
+    assert len(sizes) == 1 and 0 < sizes[0] < zeros.size
+    assert list(path.parent.iterdir()) == [path] and path.read_bytes() == before
+
+
+@pytest.mark.unsanitized
+def test_a_signal_handler_cannot_step_a_trainer_that_is_being_saved(path):
+    optimizer = {"otype": "Average", "n_samples": 128, "nested": {"otype": "SGD"}}
+    config = {"encoding": LARGE, "network": NETWORK, "loss": {}, "optimizer": optimizer}
+    trainer = tinyenc.Trainer(2, 1, config)
+    save_small(path)
+    with (
+        pytest.raises(RuntimeError, match="a signal handler can only read or save"),
+        handled_soon(lambda *_: trainer.step([[0.1, 0.2]], [[1.0]])),
+    ):
+        trainer.save(path)
 
 
 def save_large(path, params):

@@ -12,11 +12,13 @@ from typing import Any
 from tinyenc import _core
 from tinyenc._encoding import Encoding
 from tinyenc.cli._checked import CheckedFile, Section
-from tinyenc.config._diagnostics import ConfigError, Diagnostic, path_to
+from tinyenc.config._diagnostics import ConfigError, Diagnostic, list_keys, path_to
 from tinyenc.config._files import read_config, read_stream
-from tinyenc.config._registry import SECTIONS, family_of, sections_of
+from tinyenc.config._registry import SECTIONS, family_of, is_recognisable, sections_of
 
 USUAL_INPUTS = 3
+_NETWORK_SECTIONS = ("network", "dir_encoding")
+_DERIVED_FROM = {"per_level_scale": "the scene", "base_resolution": "log2_hashmap_size"}
 
 
 def check_config(file: str, arguments: argparse.Namespace) -> CheckedFile:
@@ -38,19 +40,31 @@ def check_config(file: str, arguments: argparse.Namespace) -> CheckedFile:
     key = arguments.key or ""
     if not key and "parent" in config:  # One that is a path has been merged by now.
         checked.diagnostics.append(Diagnostic("error", "parent", "expected the path of a file"))
-    sections = sections_of(config)
-    if "otype" in config or not sections:
-        family = family_of(config, SECTIONS.get(key.rpartition(".")[2], "encoding"))
-        _check_section(checked, None, key or family, family, arguments)
-        if "otype" not in config and (inside := list(_keys_with_otypes(config, key))):
-            checked.note("", f"--key can pick a part of this file: {', '.join(inside[:8])}")
-        return checked
-
-    for section, family in sections.items():
-        _check_section(checked, section, path_to(key, section), family, arguments)
-    if others := [other for other in config if other not in (*sections, "$schema")]:
-        checked.note(key, f"left unchecked: {', '.join(others)[:300]}")
+    sections = {} if "otype" in config else sections_of(config)
+    own_family = family_of(config, SECTIONS.get(key.rpartition(".")[2], "encoding"))
+    parts = [(config[section], family) for section, family in sections.items()]
+    if not any(is_recognisable(*part) for part in parts or [(config, own_family)]):
+        _refuse_other_file(checked, key, sections)
+    elif not sections:
+        _check_section(checked, None, key or own_family, own_family, arguments)
+    else:
+        for section, family in sections.items():
+            _check_section(checked, section, path_to(key, section), family, arguments)
+        if others := [other for other in config if other not in (*sections, "$schema")]:
+            checked.note(key, f"left unchecked: {list_keys(others)}")
     return checked
+
+
+def _refuse_other_file(checked: CheckedFile, key: str, sections: dict[str, str]) -> None:
+    """tiny-cuda-nn would make a default of any object, but a camera file is still no config."""
+    section = next(iter(sections), None)
+    wanted = "keys that such a section has" if section else 'a section such as "encoding"'
+    keys = list_keys(checked.config[section] if section else checked.config)
+    message = f'this is not a config: expected an "otype" or {wanted}, got the keys {keys}'
+    path = path_to(key, section) if section else key
+    checked.diagnostics.append(Diagnostic("error", path, message))
+    if inside := list(_keys_with_otypes(checked.config, key)):
+        checked.note("", f"--key can pick a part of this file: {', '.join(inside[:8])}")
 
 
 def _check_section(
@@ -58,6 +72,8 @@ def _check_section(
 ) -> None:
     config = checked.config if name is None else checked.config[name]
     encoding, kept = None, {}
+    if (name, config) == ("encoding", None) and _is_bare_network(checked.config):
+        config = {"otype": "Identity"}
     if family == "encoding":
         # The directions of a NeRF have their own count.
         n_inputs = None if name == "dir_encoding" else arguments.n_input_dims
@@ -82,20 +98,33 @@ def _check_section(
         _note_surprises(checked, section, config)
 
 
+def _is_bare_network(config: dict[str, Any]) -> bool:
+    """`create_model` takes an encoding of null for this, and instant-ngp's NeRFs do not."""
+    return "network" in config and "dir_encoding" not in config
+
+
 def _note_surprises(checked: CheckedFile, section: Section, config: dict[str, Any]) -> None:
     canonical = section.canonical
     if "nested" in canonical and isinstance(config.get("nested"), list):
         if (n_dropped := len(config["nested"]) - len(canonical["nested"])) > 0:
             checked.note(section.path, f"parts that get no inputs are dropped unread: {n_dropped}")
-    elif (
-        section.name == "encoding"
-        and "dir_encoding" in checked.config
-        and "per_level_scale" in canonical.keys() - config.keys()
-    ):
-        checked.note(
-            path_to(section.path, "per_level_scale"),
-            f"taken as {canonical['per_level_scale']}; instant-ngp derives it from the scene",
-        )
+    elif section.name == "encoding" and not checked.config.keys().isdisjoint(_NETWORK_SECTIONS):
+        # Only a NeRF's config shows whose it is. An SDF's could be tiny-cuda-nn's too.
+        for key in _left_to_instant_ngp(canonical, config):
+            checked.note(
+                path_to(section.path, key),
+                f"taken as {canonical[key]}; instant-ngp derives it from {_DERIVED_FROM[key]}, and "
+                "may then have another number of parameters",
+            )
+
+
+def _left_to_instant_ngp(canonical: dict[str, Any], config: dict[str, Any]) -> list[str]:
+    if "level_scales" in config:
+        return []
+    given = {*config}
+    if "finest_resolution" in config or canonical.get("n_levels") == 1:
+        given.add("per_level_scale")
+    return [key for key in _DERIVED_FROM if key in canonical and key not in given]
 
 
 def _keys_with_otypes(config: dict[str, Any], path: str) -> Iterator[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, ClassVar, get_args
+from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin
 
 from pydantic import (
     AllowInfNan,
@@ -30,6 +30,12 @@ def _whole(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
+def _names_in(annotation: Any) -> tuple[str, ...]:
+    """The values of a `Literal`, which may be optional."""
+    options = (annotation, *get_args(annotation))
+    return next((get_args(each) for each in options if get_origin(each) is Literal), ())
+
+
 def _or_as_given(value: Any, validate: Callable[[Any], Any]) -> Any:
     try:
         return validate(value)
@@ -52,9 +58,9 @@ def tagged_by_otype(default: str, family: str = "encoding") -> Discriminator:
             own_family = config._family if isinstance(config, Model) else family
             config = {"otype": getattr(config, "otype", None)}
         else:
-            own_family = family
+            own_family, config = family, {"otype": default, **config}
         names = names_by_spelling(family_of(config, own_family))
-        return names.get(str(config.get("otype", default)).lower())
+        return names.get(str(config["otype"]).lower())
 
     return Discriminator(
         otype_of, custom_error_type="otype", custom_error_message="otype: expected a known otype"
@@ -73,8 +79,8 @@ class Model(BaseModel):
         """Makes the data plain, and gives enum values the letter case of their `Literal`."""
         data = to_plain(data, cls._family)
         for key, field in cls.model_fields.items() if isinstance(data, dict) else ():
-            for name in get_args(field.annotation) if isinstance(data.get(key), str) else ():
-                if isinstance(name, str) and name.lower() == data[key].lower():
+            for name in _names_in(field.annotation) if isinstance(data.get(key), str) else ():
+                if name.lower() == data[key].lower():
                     data[key] = name
         return data
 

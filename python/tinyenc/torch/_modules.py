@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 import operator
 import os
 import warnings
@@ -15,15 +14,19 @@ from torch import Tensor
 from tinyenc import _encoding
 from tinyenc._function import Level
 from tinyenc._model import Model, create_model
-from tinyenc.torch import _kernels, _old_pickles, _operators
+from tinyenc._settings import checked_loss_scale
+from tinyenc.torch import _kernels, _old_pickles, _operators, _portable, _settings
 from tinyenc.torch._description import describe
 from tinyenc.torch._dispatch import is_plain
 from tinyenc.torch._kernels import Settings
+from tinyenc.torch._portable import Portable
 from tinyenc.torch._sharding import first_local_index, is_sharded, local, whole
-from tinyenc.torch._tensors import TYPES, level_tensor, or_default, real_type
+from tinyenc.torch._tensors import level_tensor, or_default, real_type
 
 if TYPE_CHECKING:
     from torch.types import Device
+
+    from tinyenc.checkpoint._contents import Contents
 
 DEFAULT_SEED = 1337
 METADATA_KEY = "tinyenc.torch"
@@ -42,6 +45,7 @@ class Module(torch.nn.Module):
     network_config: Any = None
     jit_fusion: bool = False
     """Accepted for tiny-cuda-nn's sake. It changes nothing."""
+    _is_portable = False
 
     def __init__(
         self,
@@ -54,7 +58,7 @@ class Module(torch.nn.Module):
         super().__init__()
         self.n_input_dims = model.n_input_dims
         self.n_output_dims = model.n_output_dims
-        self.seed = seed
+        self.seed = seed if params is not None else _settings.seed(seed)
         self.dtype = dtype
         self.max_level = None
         self._loss_scale: float | None = None
@@ -82,14 +86,14 @@ class Module(torch.nn.Module):
         """
         width = self.n_output_dims
         if type(output) is not int or not 0 <= output < width:
-            output = _integer("output", output, -width, width - 1) % width
+            output = _settings.integer("output", output, -width, width - 1) % width
         route, points, params = self._prepare(x)
         y, gradient = _operators.value_and_gradient(route, points, params, output, width)
         if x.dim() == 2:
             return y, gradient
         return y.view(*x.shape[:-1], width), gradient.view(x.shape)
 
-    def _prepare(self, x: Tensor) -> tuple[_operators.Route, Tensor, Tensor]:
+    def _prepare(self, x: Tensor) -> tuple[_operators.Route | Portable, Tensor, Tensor]:
         """The route of a call, its input as [points, inputs] of the real type, and `params`."""
         # `self.params` takes a slow `__getattr__`, which only replicas and parametrizations need.
         params = self._parameters.get("params")
@@ -113,8 +117,10 @@ class Module(torch.nn.Module):
         points = x if x.dim() == 2 else x.reshape(-1, self.n_input_dims)
         points = points if points.dtype == real else points.to(real)
         scale = self._loss_scale or _default_loss_scale(dtype)
-        if not (is_direct and (params.is_cuda or params.is_cpu)):
-            return Settings(self._description, dtype, self._level_tensor, scale), points, params
+        is_portable = self._is_portable or _portable.is_needed(params)
+        if is_portable or params.is_meta or not is_direct:
+            settings = Settings(self._description, dtype, self._level_tensor, scale)
+            return Portable(settings) if is_portable else settings, points, params
         kernels = _kernels.bind(
             self._description, dtype, self._max_level, scale, params.device, real, params.dtype
         )
@@ -149,9 +155,7 @@ class Module(torch.nn.Module):
 
     @dtype.setter
     def dtype(self, dtype: torch.dtype | None) -> None:
-        if dtype is not None and dtype not in TYPES:
-            raise ValueError(f"dtype: expected one of {', '.join(map(str, TYPES))}, got {dtype!r}")
-        self._dtype = dtype
+        self._dtype = _settings.dtype(dtype)
         self._kernels = None
 
     @property
@@ -161,9 +165,7 @@ class Module(torch.nn.Module):
 
     @loss_scale.setter
     def loss_scale(self, scale: float) -> None:
-        if not 0 < scale < float("inf"):
-            raise ValueError(f"loss_scale: expected a finite number above 0, got {scale!r}")
-        self._loss_scale = float(scale)
+        self._loss_scale = checked_loss_scale(scale)
         self._kernels = None
 
     @property
@@ -173,12 +175,20 @@ class Module(torch.nn.Module):
 
     @max_level.setter
     def max_level(self, ratio: float | None) -> None:
-        if isinstance(ratio, Tensor) and ratio.numel() == 1:
-            ratio = ratio.item()
-        if ratio is not None and not isinstance(ratio, numbers.Real):
-            raise TypeError(f"max_level: expected a number or None, got {ratio!r}")
-        self._max_level = None if ratio is None else float(ratio)
+        self._max_level = _settings.max_level(ratio)
         self._level_tensor = level_tensor(self._max_level)
+        self._kernels = None
+
+    @property
+    def portable(self) -> bool:
+        """Whether calls use PyTorch's own operators even where tinyenc's kernels could run."""
+        return self._is_portable
+
+    @portable.setter
+    def portable(self, is_forced: bool) -> None:
+        if not isinstance(is_forced, bool):
+            raise TypeError(f"portable: expected True or False, got {is_forced!r}")
+        self._is_portable = is_forced
         self._kernels = None
 
     @property
@@ -212,8 +222,14 @@ class Module(torch.nn.Module):
         `metadata` is whatever JSON can hold, and `tinyenc.read_metadata` gives it back. Under
         FSDP2 every process must call this, since it gathers the shards.
         """
-        from tinyenc.checkpoint._contents import Contents
         from tinyenc.checkpoint._saving import save_contents
+
+        if not isinstance(metadata, Mapping | None):
+            raise TypeError(f"metadata: expected a mapping, got {type(metadata).__name__}")
+        save_contents(path, self._contents(metadata or {}))
+
+    def _contents(self, metadata: Mapping[str, Any]) -> Contents:
+        from tinyenc.checkpoint._contents import Contents
 
         attributes = {
             "seed": self.seed,
@@ -221,10 +237,8 @@ class Module(torch.nn.Module):
             "loss_scale": self._loss_scale,
             "max_level": self.max_level,
         }
-        if not isinstance(metadata, Mapping | None):
-            raise TypeError(f"metadata: expected a mapping, got {type(metadata).__name__}")
-        metadata = {**(metadata or {}), METADATA_KEY: attributes}
-        save_contents(path, Contents(self._model, whole(self.params.detach()), metadata))
+        metadata = {**metadata, METADATA_KEY: attributes}
+        return Contents(self._model, whole(self.params.detach()), metadata)
 
     @property
     def native_tcnn_module(self) -> _NativeFacts:
@@ -238,7 +252,7 @@ class Module(torch.nn.Module):
         )
 
     def _initial_params(self, seed: int, device: torch.device) -> Tensor:
-        seed = _integer("seed", seed, 0, 2**64 - 1)
+        seed = _settings.seed(seed)
         if device.type == "meta":
             return torch.empty(self._model.n_params, dtype=torch.float32, device=device)
         params = torch.empty(self._model.n_params, dtype=torch.float32, device="cpu")
@@ -252,10 +266,27 @@ class Module(torch.nn.Module):
             self.dtype = self.params.dtype
         return self
 
+    def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:
+        super()._load_from_state_dict(state, prefix, *rest)
+        params, model, errors = state.get(f"{prefix}params"), self._model, rest[-1]
+        if isinstance(params, Tensor) and params.dim() == 1 and len(params) != model.n_params:
+            from tinyenc.checkpoint._levels import explain_other_size
+
+            encoding = model.encoding if isinstance(model, Model) else model
+            size = len(params) - model.n_params + encoding.n_params
+            if explanation := explain_other_size(encoding, size):
+                errors.append(f"{prefix}params: {explanation}")
+
     def __setattr__(self, name: str, value: Any) -> None:
-        # FSDP2 cannot reduce an empty gradient, though DistributedDataParallel insists on one.
-        if name == "params" and is_sharded(value) and value.numel() == 0:
-            value.requires_grad_(False)
+        if name == "params":
+            _settings.check_replacement(name, value, (self._model.n_params,))
+            # FSDP2 cannot reduce an empty gradient, though DistributedDataParallel insists on one.
+            if is_sharded(value) and value.numel() == 0:
+                value.requires_grad_(False)
+        elif name == "jit_fusion" and value not in (True, False):
+            raise TypeError(f"jit_fusion: expected True or False, got {value!r}")
+        elif not name.startswith("_") and name in self.__dict__:
+            value = _settings.changed(name, self.__dict__[name], value)
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -265,7 +296,7 @@ class Module(torch.nn.Module):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(_old_pickles.upgraded(state))  # type: ignore[no-untyped-call]
         self._description = describe(self._model)
-        self.max_level = self._max_level
+        self._level_tensor, self._kernels = level_tensor(self._max_level), None
 
 
 class Encoding(Module):
@@ -366,9 +397,3 @@ def _default_loss_scale(dtype: torch.dtype) -> float:
 
 def _default_dtype(params: Tensor) -> torch.dtype:
     return torch.float16 if params.is_cuda and params.dtype == torch.float32 else params.dtype
-
-
-def _integer(name: str, value: int, low: int, high: int) -> int:
-    if not isinstance(value, numbers.Integral) or not low <= value <= high:
-        raise ValueError(f"{name}: expected an integer from {low} to {high}, got {value!r}")
-    return int(value)
