@@ -241,6 +241,7 @@ void Optimizer::step(const OptimizerStep& step, TrainingBackend& backend) const 
   }
   math::StepStart start{step.loss_terms.data(),
                         static_cast<int>(step.loss_terms.size()),
+                        step.terms_to_clear,
                         {step.losses[0], step.losses[1]},
                         step.gradient,
                         static_cast<math::i64>(step.n_checked),

@@ -43,6 +43,7 @@ struct OptimizerStep {
   /// gradient that is not finite counts as 0.
   std::uint64_t n_checked = 0;
   std::span<const float> loss_terms = {};
+  float* terms_to_clear = nullptr;    ///< as in `math::StepStart`
   std::array<float*, 2> losses = {};  ///< the places that get the sum of those terms
   bool clears_gradient = false;
   float rate_factor = 1;

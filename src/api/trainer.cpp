@@ -102,8 +102,8 @@ struct Trainer::Run {
     return {half_params.data(), DType::Float16, n_params};
   }
 
-  /// Returns the partial sums of the loss.
-  std::span<const float> add_gradient(const Batch& batch, float* into, const Call& given) {
+  /// Also adds to the `max_partial_sums` terms of the loss.
+  void add_gradient(const Batch& batch, float* into, float* terms, const Call& given) {
     const Model& model = config.model;
     const std::int64_t n_points = batch.x.n_points, n_outputs = model.n_output_dims();
     if (n_points <= 0) refuse("x", "at least one point", "none");
@@ -118,19 +118,16 @@ struct Trainer::Run {
     Params values = params_for(n_points, call);
     values.gradient = into;
     values.mode = GradientMode::Accumulate;
-    float* const terms = sums.data() + 1;
-    clear_bytes(terms, bytes_of(max_partial_sums), call);
     evaluate({.operation = Operation::Backward,
               .x = x,
               .params = values,
               .dy = target,
               .loss = OwnLoss{config.loss.kind(), pdf, weight_of_term(target), terms}},
              call);
-    return {terms, max_partial_sums};
   }
 
-  void apply_gradient(float* from, std::span<const float> loss_terms, float* loss,
-                      TrainingBackend& backend) {
+  void apply_gradient(float* from, std::span<const float> loss_terms, float* terms_to_clear,
+                      float* loss, TrainingBackend& backend) {
     // Whatever is not finite in the inputs, the targets or the network's passes reaches the loss
     // or the network's own gradient, so the tables' much larger one needs no pass of its own.
     config.optimizer.step({.params = params.data(),
@@ -140,6 +137,7 @@ struct Trainer::Run {
                            .scratch = sums.data() + Loss::n_sums,
                            .n_checked = n_network_params(config.model),
                            .loss_terms = loss_terms,
+                           .terms_to_clear = terms_to_clear,
                            .losses = {sums.data(), loss},
                            .clears_gradient = true,
                            .half_params = is_half_copy_current ? half_params.data() : nullptr,
@@ -228,12 +226,14 @@ const std::vector<Diagnostic>& Trainer::warnings() const { return run_->config.w
 
 void Trainer::step(const Batch& batch, const Call& call, float* loss) {
   const Call own = run_->own(call);
-  const std::size_t n_bytes = bytes_of(run_->n_params);
+  const std::size_t n_bytes = bytes_of(run_->n_params + max_partial_sums);
   float* const gradient = run_->gradient.with_room_for(n_bytes);
-  // The optimizer leaves the gradient clear, unless this is the first step or the last one threw.
+  float* const terms = gradient + run_->n_params;
+  // The optimizer leaves both clear, unless this is the first step or the last one threw.
   if (!std::exchange(run_->is_gradient_clear, false)) clear_bytes(gradient, n_bytes, own);
   with_training_backend(own, [&](TrainingBackend& backend) {
-    run_->apply_gradient(gradient, run_->add_gradient(batch, gradient, call), loss, backend);
+    run_->add_gradient(batch, gradient, terms, call);
+    run_->apply_gradient(gradient, {terms, max_partial_sums}, terms, loss, backend);
   });
   run_->is_gradient_clear = true;
 }
@@ -241,8 +241,10 @@ void Trainer::step(const Batch& batch, const Call& call, float* loss) {
 void Trainer::add_gradient(const Batch& batch, float* gradient, float* loss, const Call& call) {
   check_address("loss", loss, DType::Float32);
   with_training_backend(run_->own(call), [&](TrainingBackend& backend) {
-    const std::span<const float> terms = run_->add_gradient(batch, gradient, call);
-    backend.sum(terms.data(), static_cast<int>(terms.size()), loss);
+    float* const terms = run_->sums.data() + 1;
+    clear_bytes(terms, bytes_of(max_partial_sums), run_->own(call));
+    run_->add_gradient(batch, gradient, terms, call);
+    backend.sum(terms, max_partial_sums, loss);
   });
 }
 
@@ -250,7 +252,7 @@ void Trainer::apply_gradient(float* gradient, const float* loss, const Call& cal
   check_address("gradient", gradient, DType::Float32);
   check_address("loss", loss, DType::Float32);
   with_training_backend(run_->own(call), [&](TrainingBackend& backend) {
-    run_->apply_gradient(gradient, {loss, 1}, nullptr, backend);
+    run_->apply_gradient(gradient, {loss, 1}, nullptr, nullptr, backend);
   });
 }
 

@@ -69,6 +69,7 @@ void CpuTraining::start_step(const math::StepStart& start, float* scratch) {
                                 [&](std::int64_t i) { return 0 * start.checked[i]; });
   math::start_step(start, total_of(start.loss_terms, start.n_loss_terms),
                    total_of(scratch, count) == 0);
+  if (start.terms_to_clear) std::fill_n(start.terms_to_clear, start.n_loss_terms, 0.f);
 }
 
 void CpuTraining::update(const math::Segment& segment, float* scratch) {

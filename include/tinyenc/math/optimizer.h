@@ -232,8 +232,9 @@ TINYENC_FN void update(const Segment& segment, const RuleSettings& settings, i64
 struct StepStart {
   const float* loss_terms;
   int n_loss_terms;
-  float* losses[2];      ///< the places that get the sum; either may be null
-  const float* checked;  ///< the step is skipped unless these and the loss are finite
+  float* terms_to_clear;  ///< null, or the terms again, if the next step will add to them
+  float* losses[2];       ///< the places that get the sum; either may be null
+  const float* checked;   ///< the step is skipped unless these and the loss are finite
   i64 n_checked;
   float rate_factor;
   u32* n_skipped;

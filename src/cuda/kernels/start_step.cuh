@@ -14,6 +14,8 @@ TINYENC_FN void begin_step(const math::StepStart& start) {
       sum_of_share<C::block_size>(start.n_checked, [&](i64 i) { return 0 * start.checked[i]; });
   const bool is_poisoned = __syncthreads_or(poison != 0);
   const float loss = sum_over_block<C::block_size>(terms);
+  for (int i = threadIdx.x; start.terms_to_clear && i < start.n_loss_terms; i += C::block_size)
+    start.terms_to_clear[i] = 0;
   if (threadIdx.x == 0) math::start_step(start, loss, !is_poisoned);
 }
 
