@@ -128,7 +128,8 @@ def _model_proto(
             _fill(proto.graph.initializer.add(name=name), value.constant, data_file, data_name)
         elif value.operator is not None:
             inputs = [names[each.serial_number] for each in value.inputs]
-            node = helper.make_node(value.operator, inputs, [name], **value.attributes)
+            # ONNX Runtime 1.18 names what it fuses after the nodes, so each needs its own name.
+            node = helper.make_node(value.operator, inputs, [name], name, **value.attributes)
             proto.graph.node.append(node)
         else:
             name = "x"
