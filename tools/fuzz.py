@@ -4,6 +4,7 @@ Any exception but the reader's own error is a finding. Later options go to libFu
 """
 
 import contextlib
+import copy
 import gc
 import gzip
 import io
@@ -13,26 +14,34 @@ import tempfile
 import warnings
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import FunctionType
 
 import atheris
 import msgpack
+import numpy as np
 import torch
 import yaml
 
 import tinyenc
 import tinyenc.checkpoint._convolution as convolution
 import tinyenc.checkpoint._loading
+import tinyenc.checkpoint._resuming
 import tinyenc.checkpoint.foreign._loading
 import tinyenc.schemas
+import tinyenc.torch as tcnn
+from tinyenc.config import _registry
 from tinyenc.config._files import _json, _toml, _yaml  # noqa: F401
 
 TESTS = Path(__file__).parent.parent / "tests"
 GRID = {"otype": "HashGrid", "n_levels": 2, "log2_hashmap_size": 4, "base_resolution": 2}
 NETWORK = {"otype": "FullyFusedMLP", "n_neurons": 16, "n_hidden_layers": 0}
 TOML = '[[nested]]\notype = "Grid"\nlevel_scales = [1e-3, 2]\nbase = { a.b = 1979-05-27 }\n'
+ODD_VALUES = [None, True, "", "None", [], {}, [1, 2, 3], [{}], -1, 0, 1, 2, 3, 17, 0.5, 1e-46, 1e39]
+ODD_VALUES += [2**32, 2**64, float("nan"), float("inf")]
+# A config may rightly ask for more memory than a fuzzer has.
+MAX_VALUES = 1 << 18
 
 # The first byte of an input picks among a reader's ways to treat the rest.
 Reader = Callable[[Path, int, bytes], object]
@@ -92,6 +101,117 @@ def config_reader() -> tuple[Reader, dict[int, list[bytes]]]:
         1: [yaml.dump(config).encode() for config in configs] + [b"a: &a {b: 1}\n<<: *a"],
         2: [TOML.encode()],
     }
+
+
+def whole_configs() -> list[dict]:
+    """Between them they have every network, loss, optimizer and convolution."""
+    rules = [{"otype": "SGD", "n_params_to_optimize": 256}, {"n_params_to_optimize": 48}]
+    stacks = [{"otype": "Composite", "nested": rules}]
+    for entry in _registry.registry("optimizer"):
+        is_wrapper = any(field["key"] == "nested" for field in entry["fields"])
+        if entry["otype"] != "Composite":
+            stacks.append({"otype": entry["otype"]} | ({"nested": {}} if is_wrapper else {}))
+    networks = [NETWORK, {"otype": "CutlassMLP", "n_neurons": [5, 3], "use_bias": True}]
+    losses, layers = _registry.registry("loss"), _registry.registry("convolution")
+    return [
+        {
+            "encoding": GRID,
+            "network": networks[i % 2],
+            "loss": {"otype": losses[i % len(losses)]["otype"]},
+            "optimizer": stacks[i % len(stacks)],
+            "convolution": {"otype": layers[i % 2]["otype"], "kernel_size": 2},
+        }
+        for i in range(2 * max(len(stacks), len(losses)))
+    ]
+
+
+def objects_in(value: object) -> Iterator[dict]:
+    if isinstance(value, dict):
+        yield value
+        value = list(value.values())
+    for inner in value if isinstance(value, list) else ():
+        yield from objects_in(inner)
+
+
+def is_small(config: object) -> bool:
+    """Only Average keeps more than a few values for each parameter."""
+    n_params = tinyenc.create_model(3, 3, config).n_params
+    for each in objects_in(config):
+        if "average" in str(each.get("otype")).lower():
+            n_samples = each.get("n_samples", 128)
+            n_params *= n_samples if isinstance(n_samples, int | float) else 1
+    return not n_params > MAX_VALUES
+
+
+def use_sections(path: Path, config: dict) -> None:
+    """What is accepted must run, and come back from its file as it was."""
+    x = np.linspace(0, 1, 9, dtype=np.float32).reshape(3, 3)
+    for section, family in _registry.sections_of(config).items():
+        with contextlib.suppress(tinyenc.ConfigError):
+            if _registry.family_of(config[section]) == family:
+                tinyenc.schemas.parse(config[section]).model_dump()
+    with contextlib.suppress(tinyenc.ConfigError):
+        if is_small(config):
+            trainer = tinyenc.Trainer(3, 3, config, n_threads=1)
+            trainer.step(x, x)
+            trainer.save(path)
+            loaded = tinyenc.Trainer.load(path, n_threads=1)
+            assert loaded.hyperparams() == trainer.hyperparams()
+            assert loaded.predict(x).tobytes() == trainer.predict(x).tobytes()
+    for kind in (tcnn.ContinuousConv, tcnn.ContinuousConvTranspose):
+        with contextlib.suppress(tinyenc.ConfigError):
+            layer = kind(3, 1, config.get("convolution"), device="cpu")
+            layer(torch.from_numpy(x), torch.from_numpy(x), extents=1.0)
+            assert (
+                kind(3, 1, layer.hyperparams(), device="meta").hyperparams() == layer.hyperparams()
+            )
+
+
+def sections_reader() -> tuple[Reader, dict[int, list[bytes]]]:
+    """Way 0 is JSON text. Any other picks a config, in which each 3 bytes set a key to a value."""
+    configs = whole_configs()
+    entries = [each for family in _registry.FAMILIES for each in _registry.registry(family)]
+    fields = [field for entry in entries for field in entry["fields"]]
+    keys = sorted({"otype", "n_params_to_optimize", *configs[0], *(each["key"] for each in fields)})
+    values = ODD_VALUES + [entry["otype"] for entry in entries] + [{"otype": "EMA", "nested": {}}]
+
+    def read(path: Path, way: int, data: bytes) -> None:
+        if way == 0:
+            path.write_bytes(data)
+            with contextlib.suppress(tinyenc.ConfigError):
+                use_sections(path, tinyenc.read_config(path))
+            return
+        config = json.loads(json.dumps(configs[way % len(configs)]))
+        for place, key, value in zip(data[::3], data[1::3], data[2:48:3], strict=False):
+            objects = list(objects_in(config))
+            edited = objects[place % len(objects)]
+            edited[keys[key % len(keys)]] = copy.deepcopy(values[value % len(values)])
+        use_sections(path, config)
+
+    texts = [json.dumps(config).encode() for config in configs]
+    return read, {0: texts} | {way: [bytes(3)] for way in range(1, len(configs) + 1)}
+
+
+def run_reader() -> tuple[Reader, dict[int, list[bytes]]]:
+    """A trainer's files, with the state of each optimizer."""
+    files, x = [], np.ones((1, 3), np.float32)
+    with tempfile.TemporaryDirectory() as folder:
+        for config in whole_configs()[: len(_registry.registry("optimizer"))]:
+            config["optimizer"] = config["optimizer"] | {"n_samples": 2}
+            trainer = tinyenc.Trainer(3, 3, config)
+            trainer.step(x, x)
+            trainer.save(Path(folder, "file"))
+            files.append(Path(folder, "file").read_bytes())
+
+    def read(path: Path, way: int, data: bytes) -> None:
+        load(path, with_description(files[way % len(files)], data))
+        with contextlib.suppress(tinyenc.CheckpointError):
+            trainer = tinyenc.Trainer.load(path, n_threads=1)
+            model = trainer.model
+            trainer.step(np.ones((1, model.n_input_dims)), np.ones((1, model.n_output_dims)))
+            trainer.save(path)
+
+    return read, {way: [description(raw)] for way, raw in enumerate(files)}
 
 
 def own_reader() -> tuple[Reader, dict[int, list[bytes]]]:
@@ -154,7 +274,9 @@ def pytorch_reader() -> tuple[Reader, dict[int, list[bytes]]]:
 
 READERS = {
     "config": config_reader,
+    "sections": sections_reader,
     "tinyenc": own_reader,
+    "trainer": run_reader,
     "json": lambda: trainer_reader(pack_json),
     "msgpack": lambda: trainer_reader(msgpack.packb),
     "ingp": snapshot_reader,
@@ -172,13 +294,13 @@ def instrument() -> None:
 def main() -> None:
     if len(sys.argv) < 2 or sys.argv[1] not in READERS:
         sys.exit(f"{__doc__}\nREADER is one of {', '.join(READERS)}.")
+    warnings.simplefilter("ignore")
     read, seeds = READERS[sys.argv[1]]()
     corpus = Path("build/fuzz", sys.argv[1])
     corpus.mkdir(parents=True, exist_ok=True)
     for way, inputs in seeds.items():
         for i, data in enumerate(inputs):
             (corpus / f"seed-{way}-{i}").write_bytes(bytes([way]) + data)
-    warnings.simplefilter("ignore")
     instrument()
     with tempfile.TemporaryDirectory() as folder:
         options = [str(corpus), f"-artifact_prefix={corpus}-", "-timeout=10", *sys.argv[2:]]
