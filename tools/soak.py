@@ -167,7 +167,6 @@ class Soak:
 
 
 def resources(device: torch.device) -> dict[str, float]:
-    """On a GPU, the memory that is in use by any process, since a trainer's is not PyTorch's."""
     n_pages = int(Path("/proc/self/statm").read_text().split()[1])
     used = {
         "host MiB": n_pages * os.sysconf("SC_PAGE_SIZE") / 2**20,
@@ -175,8 +174,10 @@ def resources(device: torch.device) -> dict[str, float]:
         "open files": len(list(Path("/proc/self/fd").iterdir())),
     }
     if device.type == "cuda":
+        # A trainer's memory is not PyTorch's, so this counts all of the GPU's, in any process.
         free, total = torch.cuda.mem_get_info(device)
-        used["GPU MiB"] = (total - free) / 2**20
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        used["GPU MiB"] = (total - free - cached) / 2**20
     return used
 
 
@@ -219,7 +220,7 @@ def run(soak: Soak, seconds: float) -> tuple[collections.Counter[str], list[dict
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("seconds", type=float, help="how long to run")
-    parser.add_argument("--device", type=torch.device, default="cpu")
+    parser.add_argument("--device", type=torch.device, default="cpu", help="cpu, cuda or cuda:N")
     parser.add_argument(
         "--stop-within", type=float, default=1.0, help="the seconds that Ctrl-C may take"
     )

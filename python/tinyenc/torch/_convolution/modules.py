@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import copy
+import functools
 import os
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -19,12 +20,15 @@ from tinyenc.torch._convolution import checks, functions, open3d, search
 from tinyenc.torch._convolution.functions import Extents
 from tinyenc.torch._convolution.graph import Graph
 from tinyenc.torch._dispatch import is_plain
+from tinyenc.torch._internals import is_compiling
 from tinyenc.torch._settings import check_replacement, check_size, warn_of_no_effect
 from tinyenc.torch._sharding import whole
 from tinyenc.torch._tensors import or_default
 
 if TYPE_CHECKING:
     from torch.types import Device
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 _OPERATOR_KEYS = (
     "align_corners",
@@ -40,6 +44,19 @@ _OPTIONAL_PARTS = {"bias": "use_bias", "dense": "use_dense_layer_for_center"}
 
 def _poly6(x: Tensor) -> Tensor:
     return (1 - x).clamp(min=0) ** 3
+
+
+def _hidden_from_old_compilers(method: _Method) -> _Method:
+    """Before PyTorch 2.6 the compiler cannot follow a search, so a layer runs between graphs."""
+    if torch.__version__ >= "2.6":
+        return method
+
+    @functools.wraps(method)
+    def run(*arguments: Any, **named: Any) -> Any:
+        eager = torch.compiler.disable(method) if is_compiling() else method  # type: ignore[no-untyped-call]
+        return eager(*arguments, **named)
+
+    return cast(_Method, run)
 
 
 class _Layer(torch.nn.Module):
@@ -75,6 +92,7 @@ class _Layer(torch.nn.Module):
             self.dense = torch.nn.Linear(self.in_channels, self.out_channels, False, device)
         self._draw_parameters()
 
+    @_hidden_from_old_compilers
     def forward(
         self,
         inp_features: Tensor,
@@ -137,6 +155,7 @@ class _Layer(torch.nn.Module):
             y = y + (inp_features.double() @ self.dense.weight.double().T).to(y.dtype)
         return ACTIVATIONS[config["activation"]](y if bias is None else y + bias)
 
+    @_hidden_from_old_compilers
     def find_neighbors(
         self,
         inp_positions: Tensor,
