@@ -1,9 +1,11 @@
 """Ctrl-C, other signals and the interpreter's exit, in the middle of a call on the CPU."""
 
 import contextlib
+import multiprocessing
 import signal
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -129,6 +131,35 @@ def test_an_optimizer_steps_all_its_tensors_or_none():
         assert (
             len({(float(each.detach().min()), float(each.detach().max())) for each in module}) == 1
         )
+
+
+@pytest.mark.unsanitized(reason="its allocator's locks do not survive a fork beside threads")
+@pytest.mark.filterwarnings("ignore:.* is multi-threaded")
+def test_a_child_gets_a_whole_step_of_a_trainer_that_another_thread_is_stepping():
+    config, data = MODEL | {"network": {"n_neurons": 16, "n_hidden_layers": 1}}, batch(2000)
+    trainer, is_over = tinyenc.Trainer(3, 1, config), threading.Event()
+
+    def train():
+        while not is_over.is_set():
+            trainer.step(*data)
+
+    def compare():
+        alone = tinyenc.Trainer(3, 1, config)
+        for _ in range(trainer.n_steps):
+            alone.step(*data)
+        assert np.array_equal(trainer.params, alone.params)
+
+    trainer.step(*data)
+    (thread := threading.Thread(target=train)).start()
+    children = [multiprocessing.get_context("fork").Process(target=compare) for _ in range(3)]
+    for child in children:
+        child.start()
+    is_over.set()
+    thread.join()
+    for child in children:
+        child.join(60)
+        child.kill()
+    assert [child.exitcode for child in children] == [0] * 3
 
 
 DAEMONS = """

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import threading
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +15,7 @@ from tinyenc._model import Model
 from tinyenc._settings import NoOtherSettings
 from tinyenc.config._factory import accept
 from tinyenc.training._arguments import as_json, host_call, integer
+from tinyenc.training._locks import fork_safe_lock
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -55,7 +55,7 @@ class BaseTrainer(NoOtherSettings):
         self._model = Model(self._native.model)
         self._n_inputs, self._n_outputs = self._model.n_input_dims, self._model.n_output_dims
         # The core works without the GIL, and a save must not see half of another thread's step.
-        self._lock = threading.RLock()
+        self._lock = fork_safe_lock()
 
     @property
     def model(self) -> Model:

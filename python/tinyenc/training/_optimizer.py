@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import math
-import threading
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -16,6 +15,7 @@ from tinyenc._logging import logger
 from tinyenc._settings import NoOtherSettings
 from tinyenc.config._factory import accept
 from tinyenc.training._arguments import Floats, as_json, float32, host_call, integer
+from tinyenc.training._locks import fork_safe_lock
 
 
 class Optimizer(NoOtherSettings):
@@ -25,7 +25,7 @@ class Optimizer(NoOtherSettings):
         self._native = native
         self._params = params
         self._strict = strict
-        self._lock = threading.Lock()
+        self._lock = fork_safe_lock()
         self._counters = np.zeros(native.n_counters, np.uint32)
         self._scratch = np.empty(_core.OPTIMIZER_SCRATCH, np.float32)
         self._state = {
