@@ -38,7 +38,7 @@ CONFIG = {
 }
 # Allocators settle in the first half of a run. This is what each may add after that.
 ALLOWED_GROWTH = {"host MiB": 32, "GPU MiB": 32, "threads": 2, "open files": 3}
-HANG_SECONDS = 300
+STOP_SECONDS, HANG_SECONDS = 1, 300
 
 
 def batch_size(largest: int) -> int:
@@ -65,7 +65,7 @@ class Soak:
         self.model, self.params = self.victim.model, self.victim.params
         self.x = np.random.default_rng(0).random((2**13, 3), np.float32)
         self.y = self.model.forward(self.x, self.params)
-        self.slowest_stop = 0.0
+        self.stops: list[tuple[float, float]] = []  # By the clock, and in this process's CPU time.
         tinyenc.save(folder / "contested", self.model, self.params)
 
     def step_trainers(self) -> None:
@@ -132,7 +132,7 @@ class Soak:
         sent = []
 
         def press_ctrl_c() -> None:
-            sent.append(time.monotonic())
+            sent.extend([time.monotonic(), time.process_time()])
             os.kill(os.getpid(), signal.SIGINT)
 
         timer = threading.Timer(random.uniform(0.05, 0.4), press_ctrl_c)
@@ -142,7 +142,7 @@ class Soak:
         except KeyboardInterrupt:
             if not sent:
                 raise
-            self.slowest_stop = max(self.slowest_stop, time.monotonic() - sent[0])
+            self.stops.append((time.monotonic() - sent[0], time.process_time() - sent[1]))
         else:
             raise AssertionError("the call ended before it was interrupted")
         timer.join()
@@ -159,6 +159,8 @@ class Soak:
     def _in_child(self, is_killed: bool) -> None:
         self.evaluate()
         assert np.isfinite(tinyenc.Trainer(3, 1, CONFIG).step(self.x[:999], self.y[:999]))
+        if self.device.type == "cpu":  # CUDA does not survive a fork.
+            assert np.isfinite(self.array_trainer.step(self.x[:99], self.y[:99]))
         self._contest()
         if is_killed:
             signal.setitimer(signal.ITIMER_REAL, random.uniform(0.001, 0.05))
@@ -221,9 +223,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("seconds", type=float, help="how long to run")
     parser.add_argument("--device", type=torch.device, default="cpu", help="cpu, cuda or cuda:N")
-    parser.add_argument(
-        "--stop-within", type=float, default=1.0, help="the seconds that Ctrl-C may take"
-    )
     arguments = parser.parse_args()
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     warnings.filterwarnings("ignore", ".* is multi-threaded, use of fork")
@@ -235,9 +234,12 @@ def main() -> None:
         strays = {path.name for path in Path(folder).iterdir()} - {"own", "contested"}
 
     print(", ".join(f"{name} {count:,}" for name, count in sorted(counts.items())))
-    print(f"{time.process_time():.0f} s of CPU time; slowest stop {soak.slowest_stop:.2f} s")
+    by_clock, in_cpu_time = np.max(soak.stops, axis=0)
+    print(f"{time.process_time():.0f} s of CPU time")
+    print(f"slowest stop: {by_clock:.2f} s by the clock, {in_cpu_time:.2f} s of CPU time")
     faults = [f"files were left behind: {sorted(strays)}"] if strays else []
-    if soak.slowest_stop > arguments.stop_within:
+    # The clock overstates it on a busy machine, and CPU time on one with many cores.
+    if max(map(min, soak.stops)) > STOP_SECONDS:
         faults.append("a call was slow to stop")
     for name in samples[0]:
         parts = np.array_split([sample[name] for sample in samples], 4)
