@@ -84,12 +84,21 @@ void fill_patches(const FilterTuple& filter_tuple, const Arrays& arrays, const E
 void find_neighbors(const ViewTuple& centers, const ViewTuple& extents, const ViewTuple& points,
                     const cpu::PointTree::Vector& typical_extent, int metric, bool skips_coincident,
                     bool transposed, int n_threads, Address row_splits, py::handle allocate) {
-  const cpu::NeighborQuery query{view_of(centers), view_of(extents), cpu::Metric(metric),
-                                 skips_coincident, transposed,       n_threads};
   const std::int64_t n_rows = view_of(transposed ? points : centers).n_points;
   const std::span splits(pointer<std::int64_t>(row_splits), n_rows + 1);
   const SignalWatch signals;
-  const auto tree = (ReleasedGil(), cpu::PointTree(view_of(points), typical_extent, n_threads));
+  const auto tree_of = [&](const ViewTuple& cloud) {
+    return ReleasedGil(), cpu::PointTree(view_of(cloud), typical_extent, n_threads);
+  };
+  const std::vector<std::int32_t> order = tree_of(centers).order();
+  const cpu::PointTree tree = tree_of(points);
+  const cpu::NeighborQuery query{view_of(centers),
+                                 view_of(extents),
+                                 cpu::Metric(metric),
+                                 skips_coincident,
+                                 transposed,
+                                 n_threads,
+                                 order};
   ReleasedGil(), tree.count(query, splits);
   const auto indices = pointer<std::int32_t>(allocate(splits.back()).cast<Address>());
   ReleasedGil(), tree.list(query, splits, indices);

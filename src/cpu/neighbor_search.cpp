@@ -103,6 +103,12 @@ PointTree::PointTree(ConstView points, const Vector& unit, int n_threads) {
   }
 }
 
+std::vector<std::int32_t> PointTree::order() const {
+  std::vector<std::int32_t> indices(points_.size());
+  std::ranges::transform(points_, indices.begin(), &Point::index);
+  return indices;
+}
+
 std::pair<std::int64_t, std::int64_t> PointTree::range_of(std::int64_t node) const {
   const int depth = std::bit_width<std::uint64_t>(node) - 1;
   const std::int64_t place = node - (std::int64_t{1} << depth), size = std::ssize(points_);
@@ -134,7 +140,8 @@ void PointTree::build(std::int64_t node, const Vector& unit) {
 template <class Visit>
 void PointTree::search(const NeighborQuery& query, Visit visit) const {
   if (points_.empty()) return;
-  for_each_row(query.centers.n_points, query.n_threads, [&](std::int64_t center) {
+  for_each_row(query.centers.n_points, query.n_threads, [&](std::int64_t turn) {
+    const std::int64_t center = query.order[turn];
     const Ball ball(row_of(query.centers, center), row_of(query.extents, center), query.metric);
     std::array<std::int64_t, 64> pending;
     pending[0] = 1;

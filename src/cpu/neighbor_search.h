@@ -20,6 +20,8 @@ struct NeighborQuery {
   /// Whether a row of the result belongs to a point and lists centres, and not the other way round.
   bool has_rows_of_points;
   int n_threads;
+  /// The index of each centre. Taking close ones in turn keeps their part of the tree in the cache.
+  std::span<const std::int32_t> order;
 };
 
 /// A k-d tree. It counts the edges before it lists them, and prunes with each centre's own extents,
@@ -37,6 +39,9 @@ class PointTree {
 
   /// `unit` is a typical extent. A search is fastest where the tree's cells have its shape.
   PointTree(ConstView points, const Vector& unit, int n_threads);
+
+  /// The indices of the points, with those of each cell together.
+  std::vector<std::int32_t> order() const;
 
   /// Writes where each row begins, and where the last one ends.
   void count(const NeighborQuery& query, std::span<std::int64_t> row_splits) const;

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import tinyenc.torch as tcnn
+from tinyenc import _core
 
 both_kinds = pytest.mark.parametrize("kind", [tcnn.ContinuousConv, tcnn.ContinuousConvTranspose])
 ORDERS = {"L2": 2, "L1": 1, "Linf": math.inf}
@@ -62,6 +63,15 @@ def test_pairs_that_are_no_edges_cost_nothing(kind):
     index, _ = search(kind, line, line, [1, 1e9, 1e9])
     assert torch.equal(index, torch.arange(n_points, dtype=torch.int32))
     assert len(search(kind, line * 0, line * 0, 1, skips=True)[0]) == 0
+
+
+@pytest.mark.parametrize("extents", [0.25, [0.25, 0.5, 2], torch.full([3000], 0.25)])
+def test_the_tree_is_cut_to_the_shape_of_the_extents(extents, monkeypatch):
+    """Any shape gives the right edges, but a wrong one takes many times as long."""
+    calls, native = [], _core.find_neighbors
+    monkeypatch.setattr(_core, "find_neighbors", lambda *call: calls.append(call) or native(*call))
+    search(tcnn.ContinuousConv, random(10, 3), random(3000, 3), extents)
+    assert calls[0][3] == (extents if isinstance(extents, list) else [0.25] * 3)
 
 
 @both_kinds

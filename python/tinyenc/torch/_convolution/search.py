@@ -51,7 +51,8 @@ def _search(
     checks.check_finite("out_positions", outputs)
     centers, points = (inputs, outputs) if transposed else (outputs, inputs)
     extents = extents.expand(len(centers), 3)
-    sample = extents[:: 1 + len(centers) // _EXTENTS_SAMPLED]
+    # PyTorch's median reads past the end of an expanded tensor.
+    sample = extents[:: 1 + len(centers) // _EXTENTS_SAMPLED].contiguous()
     index, splits = _uninitialized(outputs, 0)
 
     def allocate(n_edges: int) -> int:
