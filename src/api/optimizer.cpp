@@ -189,7 +189,7 @@ Value Optimizer::decayed(std::span<const std::uint32_t> counters) const {
 }
 
 math::Segment Optimizer::segment_of(const Part& part, const OptimizerStep& step) const {
-  const auto [begin, end] = part.range;
+  const auto begin = part.range.begin, end = part.range.end;
   const auto array = [&](int node, int index) {
     return step.state[places_[node].first_array + index] + (begin - places_[node].range.begin);
   };
