@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <new>
 #include <random>
 
 #include "api/calls.h"
@@ -26,7 +27,11 @@ std::uint32_t scrambled(std::uint32_t seed) {
   return words[0];
 }
 
-std::size_t bytes_of(std::uint64_t n_floats) { return n_floats * sizeof(float); }
+/// An Average over many steps of a large model can ask for more bytes than a size can count.
+std::size_t bytes_of(std::uint64_t n_floats) {
+  if (n_floats > PTRDIFF_MAX / sizeof(float)) throw std::bad_alloc();
+  return n_floats * sizeof(float);
+}
 
 View dense(Buffer& buffer, DType dtype, std::int64_t n_points, std::int64_t width) {
   return {buffer.with_room_for(n_points * width * size_of(dtype)), dtype, n_points, width};
