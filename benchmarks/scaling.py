@@ -22,7 +22,7 @@ import tinyenc.torch as tcnn
 GRID = {"otype": "HashGrid", "n_levels": 16, "log2_hashmap_size": 19, "per_level_scale": 1.4}
 SMALL_GRID = GRID | {"n_levels": 4, "log2_hashmap_size": 12}
 NETWORK = {"n_neurons": 64, "n_hidden_layers": 2}
-N_RUNS = 2
+N_RUNS = 3
 
 # Each case takes its size, sets itself up, and gives the work to measure.
 Work = Callable[[], object]
@@ -101,6 +101,19 @@ def trainer_file(n_mib: int) -> Work:
     return lambda: (trainer.save("file"), tinyenc.Trainer.load("file"))
 
 
+def plain_file(n_mib: int) -> Work:
+    """What the operating system alone takes to write and read as many bytes."""
+    values = np.ones(n_mib << 20, np.uint8)
+
+    def write_and_read() -> object:
+        with Path("new").open("wb") as file:
+            file.write(values)
+            os.fsync(file.fileno())
+        return np.fromfile(Path("new").replace("file"), np.uint8)
+
+    return write_and_read
+
+
 CASES = {
     "points of a trainer's step": (training_points, 2**18),
     "points of an eikonal step in PyTorch": (eikonal_points, 2**16),
@@ -111,6 +124,7 @@ CASES = {
     "points of a convolution and its gradient": (convolution_points, 50_000),
     "MiB of a model's file, saved and loaded": (model_file, 48),
     "MiB of a trainer's file, saved and loaded": (trainer_file, 48),
+    "MiB of plain bytes, written and read": (plain_file, 48),
 }
 
 

@@ -20,11 +20,12 @@ bool is_small(const TrainerConfig& config) {
   return config.model.n_params() <= max_values;
 }
 
-/// Joins the members of two objects.
+/// The model's sections and the trainer's, without the second "otype".
 std::string whole_config(const Trainer& trainer) {
   std::string text = trainer.model().hyperparams();
   text.back() = ',';
-  return text + trainer.config().substr(1);
+  const std::string training = trainer.config();
+  return text + training.substr(training.find("\"optimizer\""));
 }
 
 void train(Trainer& trainer) {
