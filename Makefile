@@ -13,21 +13,30 @@ python := $(VENV)/bin/python
 install := $(python) -m pip install --disable-pip-version-check --quiet
 print_packages := import sysconfig; print(sysconfig.get_path("purelib"))
 print_photograph := import skimage; print(skimage.__path__[0] + "/data/astronaut.png")
+# Small networks reach the same loops as large ones, and the CPU computes them all in float32.
+sanitized_networks := float32 and (narrow or no-hidden or sdf or activation or layout or stored)
 # The other tests spend their time in compilers, in training, in other people's libraries or on
 # code that these reach too. `make sanitize sanitized_tests=tests/encodings` picks others.
 sanitized_tests := $(addprefix tests/,checkpoint cli config convolution cuda/test_cache.py \
-  cuda/test_toolchain.py encodings export/test_files.py pytorch/test_modules.py) \
+  cuda/test_toolchain.py encodings export/test_files.py pytorch/test_modules.py \
+  models/test_derivatives.py test_interrupts.py::test_a_scatter_stops \
+  test_interrupts.py::test_a_network_stops training/test_losses.py training/test_optimizers.py \
+  training/test_resuming.py training/test_trainer.py) \
   $(addprefix --deselect=tests/,convolution/test_example.py encodings/test_reference.py \
+    convolution/test_pytorch_features.py models/test_derivatives.py::test_recorded_networks \
+    models/test_derivatives.py::test_every_encoding training/test_losses.py::test_a_half \
+    $(addprefix training/test_trainer.py::test_,recorded_runs pytorch_and_numpy the_kernels) \
     config/test_schemas.py::test_models_accept_what_the_factory_accepts \
     convolution/test_cuda.py::test_the_kernels_compile \
     encodings/test_deterministic.py::test_the_cpu_gives_the_same_bits \
     encodings/test_level_of_detail.py::test_boundaries) \
-  -k 'not test_many_points or 3d-f2-rays or permuto-3d'
+  -k '(not test_many_points or 3d-f2-rays or permuto-3d) and not (any_shape and chunks) \
+    and (not (models and test_derivatives.py) or $(sanitized_networks))'
 oldest_torch := 2.1.2
 newest_torch := 2.14.1
 # Training an example and starting processes take long, and depend little on the version.
 version_tests := tests/pytorch tests/test_released.py tests/convolution/test_derivatives.py \
-  tests/convolution/test_files.py \
+  tests/convolution/test_files.py tests/convolution/test_pytorch_features.py \
   $(addprefix --ignore=tests/pytorch/,test_distributed.py test_fit_sdf.py)
 version_packages := hypothesis msgpack pydantic pytest pytest-xdist pyyaml safetensors tqdm
 native_sources := $(shell find CMakeLists.txt cmake include src)
