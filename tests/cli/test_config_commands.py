@@ -129,6 +129,7 @@ def test_another_kind_of_file_is_not_a_config(run, command, other):
         {},
         {"n_bins": 4, "comment": ""},
         {"n_levels": 4},
+        {"n_levels": 4, "max_resolution": 2048},
         {"network": {}},
         {"encoding": None, "network": {"n_neurons": 8}},
     ],

@@ -74,7 +74,8 @@ def sections_of(config: Mapping[str, Any]) -> dict[str, str]:
 def is_recognisable(config: Any, family: str) -> bool:
     """False for an object that has no otype and is plainly about something else.
 
-    Without an otype, it needs a key that the default otype reads, or only keys of this family.
+    Without an otype, it needs a key that the default otype reads, one as telling as `n_levels`, or
+    only keys of this family. A single word such as `scale` is found in all kinds of files.
     """
     if not isinstance(config, Mapping) or "otype" in config:
         return True  # The factory will judge it.
@@ -84,7 +85,7 @@ def is_recognisable(config: Any, family: str) -> bool:
         if entry["is_default"] and not keys.isdisjoint(config):
             return True
         known |= keys
-    return known.issuperset(config)
+    return known.issuperset(config) or any("_" in key for key in known.intersection(config))
 
 
 def otype_spellings(entry: dict[str, Any]) -> list[str]:
