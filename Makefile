@@ -38,7 +38,7 @@ newest_torch := 2.14.1
 version_tests := tests/pytorch tests/test_released.py tests/convolution/test_derivatives.py \
   tests/convolution/test_files.py \
   $(addprefix --ignore=tests/pytorch/,test_distributed.py test_fit_sdf.py)
-version_packages := hypothesis msgpack pydantic pytest pytest-xdist pyyaml safetensors tqdm
+version_packages := hypothesis msgpack numpy pydantic pytest pytest-xdist pyyaml safetensors tqdm
 native_sources := $(shell find CMakeLists.txt cmake include src)
 
 .PHONY: demo test test-versions lint sanitize
