@@ -56,23 +56,11 @@ struct WarpLayer : Blocks<Warp> {
     TINYENC_UNROLL_BY(out_at_once)
     for (int n = 0; n < out_blocks; ++n) {
       const Square left[] = {Base::transposed(dz[n].at), Base::transposed(dz[n].at + 2)};
-      const auto add_product = [&](Square first, Square second, auto add) TINYENC_LAMBDA {
-        float sums[2][4] = {};
-        Base::multiply_add(sums, left[0].at, first);
-        Base::multiply_add(sums, left[1].at, second);
-        TINYENC_UNROLL
-        for (int half = 0; half < 2; ++half) {
-          TINYENC_UNROLL
-          for (float& sum : sums[half]) sum *= factor;
-          const int row = n * block_width + Base::own_row(half);
-          if (row < Layer::n_outputs) add(row, sums[half]);
-        }
-      };
       TINYENC_UNROLL_BY(in_at_once)
       for (int k = 0; k < in_blocks; ++k) {
         const int column = k * block_width + Base::own_feature();
         const Square first = Base::transposed(input[k].at);
-        add_product(first, Base::transposed(input[k].at + 2),
+        add_product(left, n, factor, first, Base::transposed(input[k].at + 2),
                     [&](int row, float* sums) TINYENC_LAMBDA {
                       TINYENC_UNROLL
                       for (int i = 0; i < 4; i += step) {
@@ -84,7 +72,7 @@ struct WarpLayer : Blocks<Warp> {
       if constexpr (Layer::has_bias) {
         const u32 two = Warp::round_pair(1, 1);
         const Square ones = {{{two, two}, {two, two}}};
-        add_product(ones, ones, [&](int row, float* sums) TINYENC_LAMBDA {
+        add_product(left, n, factor, ones, ones, [&](int row, float* sums) TINYENC_LAMBDA {
           if (Base::own_feature() == 0) add_values<1, 1>(dparams + Layer::bias + row, sums);
         });
       }
@@ -92,6 +80,22 @@ struct WarpLayer : Blocks<Warp> {
   }
 
  private:
+  /// This is no lambda, since NVRTC up to 13.0 takes a generic one for a host function.
+  template <class Add>
+  static TINYENC_FN void add_product(const Square* left, int n, float factor, Square first,
+                                     Square second, Add add) {
+    float sums[2][4] = {};
+    Base::multiply_add(sums, left[0].at, first);
+    Base::multiply_add(sums, left[1].at, second);
+    TINYENC_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      TINYENC_UNROLL
+      for (float& sum : sums[half]) sum *= factor;
+      const int row = n * block_width + Base::own_row(half);
+      if (row < Layer::n_outputs) add(row, sums[half]);
+    }
+  }
+
   static TINYENC_FN u32 index_of(int row, int column) {
     return Layer::matrix + row * Layer::n_inputs + column;
   }
