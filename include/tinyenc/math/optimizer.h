@@ -92,9 +92,9 @@ TINYENC_FN Real decayed(const RuleSettings& rule, Real w, Real rate) {
 template <class Lanes, class Real>
 TINYENC_FN Real adam(const Segment& segment, const RuleSettings& rule, const Tick& tick, i64 i,
                      Real w, Real gradient) {
-  const Real old_m = Lanes::load_state(segment.first_moments + i);
-  const Real old_v = Lanes::load_state(segment.second_moments + i);
-  const Real old_k = Lanes::load_state(segment.param_steps + i);
+  const Real old_m = Lanes::load(segment.first_moments + i);
+  const Real old_v = Lanes::load(segment.second_moments + i);
+  const Real old_k = Lanes::load(segment.param_steps + i);
 
   const Real g = clamp(gradient + Real(rule.l2_reg) * w, -rule.max_gradient, rule.max_gradient);
   const Real m = Real(rule.beta1) * old_m + Real(1 - rule.beta1) * g;
@@ -109,9 +109,9 @@ TINYENC_FN Real adam(const Segment& segment, const RuleSettings& rule, const Tic
   const Real moved = decayed(rule, w, rate) - clamp(quotient, tick.low, tick.high) * m;
 
   const auto is_updated = magnitude(gradient) > Real(rule.skips_zero_gradient ? 0.f : -1.f);
-  Lanes::store_state(segment.first_moments + i, select(is_updated, m, old_m));
-  Lanes::store_state(segment.second_moments + i, select(is_updated, v, old_v));
-  Lanes::store_state(segment.param_steps + i, select(is_updated, k, old_k));
+  Lanes::store(segment.first_moments + i, select(is_updated, m, old_m));
+  Lanes::store(segment.second_moments + i, select(is_updated, v, old_v));
+  Lanes::store(segment.param_steps + i, select(is_updated, k, old_k));
   return select(is_updated, clamp(moved, -rule.max_param, rule.max_param), w);
 }
 
@@ -133,9 +133,9 @@ template <class Lanes, class Real>
 TINYENC_FN Real novograd(const Segment& segment, const RuleSettings& rule, const Tick& tick, i64 i,
                          Real w, Real g) {
   const float beta1 = tick.call == 1 ? 0 : rule.beta1;
-  const Real m = Real(beta1) * Lanes::load_state(segment.first_moments + i) +
+  const Real m = Real(beta1) * Lanes::load(segment.first_moments + i) +
                  Real(1 - beta1) * g / Real(sqrt(*segment.second_moments) + rule.epsilon);
-  Lanes::store_state(segment.first_moments + i, m);
+  Lanes::store(segment.first_moments + i, m);
   const Real rate = rule.learning_rate * tick.rate_factor;
   return decayed(rule, w, rate) - rate * m;
 }
@@ -158,13 +158,13 @@ TINYENC_FN Real average(const Wrapper& wrapper, u32 call, i64 i, Real mean, Real
     return wrapper.samples + row * wrapper.sample_stride + i;
   };
   const u32 row = call % wrapper.period;
-  const Real dropped = call > wrapper.period ? Lanes::load_state(sample(row)) : mean;
-  Lanes::store_state(sample(row), w);
+  const Real dropped = call > wrapper.period ? Lanes::load(sample(row)) : mean;
+  Lanes::store(sample(row), w);
   const Real count = float(min(call, wrapper.period));
   if (row != 0) return mean + (w - dropped) / count;
   // Summing afresh once a round keeps rounding errors from building up.
   Real sum = w;
-  for (u32 other = 1; other < wrapper.period; ++other) sum = sum + Lanes::load_state(sample(other));
+  for (u32 other = 1; other < wrapper.period; ++other) sum = sum + Lanes::load(sample(other));
   return sum / count;
 }
 
@@ -193,12 +193,12 @@ TINYENC_FN void update(const Segment& segment, const RuleSettings& settings, i64
     const Tick outer = segment.ticks[wrapper.index];
     if (outer.call == 0) continue;
     if (kind == Kind::Batched) {
-      const Real sum = Lanes::load_state(wrapper.values + i) + g;
-      Lanes::store_state(wrapper.values + i, outer.share == 0 ? sum : Real(0.f));
+      const Real sum = Lanes::load(wrapper.values + i) + g;
+      Lanes::store(wrapper.values + i, outer.share == 0 ? sum : Real(0.f));
       g = sum * Real(outer.share);
     } else if ((outer.call - 1) % wrapper.period == 0) {
-      if (outer.call > 1) w = mix(Lanes::load_state(wrapper.values + i), w, wrapper.alpha);
-      Lanes::store_state(wrapper.values + i, w);
+      if (outer.call > 1) w = mix(Lanes::load(wrapper.values + i), w, wrapper.alpha);
+      Lanes::store(wrapper.values + i, w);
       has_moved = true;
     }
   }
@@ -220,11 +220,11 @@ TINYENC_FN void update(const Segment& segment, const RuleSettings& settings, i64
     if (kind == Kind::Batched) continue;
     const Tick outer = segment.ticks[wrapper.index];
     const Real nested = inference;
-    inference = Lanes::load_state(wrapper.values + i);
+    inference = Lanes::load(wrapper.values + i);
     if (outer.call == 0 || kind == Kind::Lookahead) continue;
     inference = kind == Kind::Ema ? mix(inference, nested, outer.share)
                                   : average<Lanes>(wrapper, outer.call, i, inference, w);
-    Lanes::store_state(wrapper.values + i, inference);
+    Lanes::store(wrapper.values + i, inference);
   }
 }
 

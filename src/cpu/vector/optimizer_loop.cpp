@@ -11,8 +11,6 @@ struct Lanes {
 
   static TINYENC_FN Real load(const float* from) { return TINYENC_CPU_PATH::load<Real>(from); }
   static TINYENC_FN void store(float* to, Real value) { TINYENC_CPU_PATH::store(to, value); }
-  static TINYENC_FN Real load_state(const float* from) { return load(from); }
-  static TINYENC_FN void store_state(float* to, Real value) { store(to, value); }
   static TINYENC_FN void store_params(const math::Segment& segment, math::i64 i, Real value) {
     store(segment.params + i, value);
   }

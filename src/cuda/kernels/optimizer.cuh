@@ -81,13 +81,6 @@ struct ThreadLanes {
   static TINYENC_FN void store(float* to, Real value) {
     *reinterpret_cast<Raw*>(to) = math::bit_cast<Raw>(value);
   }
-  // State is used once a step, so it should leave L2 before the gradient and the parameters do.
-  static TINYENC_FN Real load_state(const float* from) {
-    return math::bit_cast<Real>(__ldcs(reinterpret_cast<const Raw*>(from)));
-  }
-  static TINYENC_FN void store_state(float* to, Real value) {
-    __stcs(reinterpret_cast<Raw*>(to), math::bit_cast<Raw>(value));
-  }
   static TINYENC_FN void store_params(const math::Segment& segment, i64 i, Real value) {
     store(segment.params + i, value);
     if (!segment.half_params) return;
