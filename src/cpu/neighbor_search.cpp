@@ -128,7 +128,7 @@ void PointTree::build(std::int64_t node, const Vector& unit) {
   interruption_point(32 * (end - begin));
   if (is_leaf(node)) return;
   const auto width = [&](int k) { return (box.high[k] - box.low[k]) / unit[k]; };
-  const int axis = std::ranges::max({0, 1, 2}, {}, width);
+  const int axis = std::max({0, 1, 2}, [&](int a, int b) { return width(a) < width(b); });
   std::uint16_t n_compared = 0;
   std::nth_element(points_.begin() + begin, points_.begin() + range_of(2 * node).second,
                    points_.begin() + end, [&](const Point& a, const Point& b) {
