@@ -78,16 +78,16 @@ class Arguments {
 const Model& model_of(const Arguments& arguments) {
   using Key = std::tuple<std::int64_t, std::int64_t, std::int64_t, std::string>;
   static std::mutex mutex;
-  static auto& models = *new std::map<Key, Model, std::less<>>;  // XLA's threads outlive `main`.
+  static auto& models = *new std::map<Key, Model>;  // XLA's threads outlive `main`.
 
-  const std::tuple key{arguments.integer("n_inputs"), arguments.integer("n_outputs"),
-                       arguments.integer("alignment"), arguments.text("config")};
+  const Key key{arguments.integer("n_inputs"), arguments.integer("n_outputs"),
+                arguments.integer("alignment"), arguments.text("config")};
   const std::lock_guard lock(mutex);
   if (const auto found = models.find(key); found != models.end()) return found->second;
-  const auto [n_inputs, n_outputs, alignment, config] = key;
+  const auto& [n_inputs, n_outputs, alignment, config] = key;
   const Model model = alignment ? Model(Encoding(n_inputs, config, {.alignment = alignment}))
                                 : Model(n_inputs, n_outputs, config);
-  return models.emplace(Key(key), model).first->second;
+  return models.emplace(key, model).first->second;
 }
 
 void run_model(const Arguments& arguments, int device, void* stream) {
