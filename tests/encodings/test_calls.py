@@ -44,9 +44,10 @@ def test_only_reductions_need_a_workspace(case):
     arrays = case.inputs()
     x, params, dy, v = (view_of(arrays[name]) for name in ("x", "params", "dy", "v"))
     dx, call = torch.empty_like(arrays["x"]), (_core.CPU, 0, None, False, 0, _core.FLOAT32, 1)
+    ddy = torch.empty_like(arrays["dy"])
     at = x, (params[0], params[1], params[3]), dy
     case.enc._native.double_backward(
-        *at, v, 0, None, view_of(dx), 0, False, None, None, call, allocate
+        *at, v, 0, None, view_of(dx), 0, False, view_of(ddy), None, call, allocate
     )
     assert len(sizes) == (case.enc.hyperparams().get("reduction") in ("Sum", "Product"))
 

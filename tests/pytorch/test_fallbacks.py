@@ -51,5 +51,7 @@ def test_the_results_stay_right(missing, device):
 
 def test_one_file_names_every_private_interface():
     private = re.compile(r"(?<!tinyenc\.)\b(torch|forward_ad)(\.\w+)*\._[A-Za-z]")
-    paths = Path(tinyenc.__file__).parent.rglob("*.py")
-    assert {p.name for p in paths if private.search(p.read_text("utf-8"))} == {"_internals.py"}
+    texts = {path: path.read_text("utf-8") for path in Path(tinyenc.__file__).parent.rglob("*.py")}
+    # The reader of PyTorch's files meets such names as data, and never imports PyTorch.
+    users = [path for path, text in texts.items() if re.search(r"(import|from) torch\b", text)]
+    assert {path.name for path in users if private.search(texts[path])} == {"_internals.py"}

@@ -37,10 +37,8 @@ TINYENC_FN u64 describe(Tile tile, int row, int column) {
       use(sums[n].at[0][2]), use(sums[n].at[0][3]), use(sums[n].at[1][2]), use(sums[n].at[1][3])
 #define TINYENC_NAMES_1 "%0, %1, %2, %3, %4, %5, %6, %7"
 #define TINYENC_NAMES_2 TINYENC_NAMES_1 ", %8, %9, %10, %11, %12, %13, %14, %15"
-#define TINYENC_NAMES_4                                                               \
-  TINYENC_NAMES_2                                                                     \
-      ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, " \
-      "%31"
+#define TINYENC_NAMES_3 TINYENC_NAMES_2 ", %16, %17, %18, %19, %20, %21, %22, %23"
+#define TINYENC_NAMES_4 TINYENC_NAMES_3 ", %24, %25, %26, %27, %28, %29, %30, %31"
 #define TINYENC_SUMS_1(use) TINYENC_SUMS(use, 0)
 #define TINYENC_SUMS_2(use) TINYENC_SUMS_1(use), TINYENC_SUMS(use, 1)
 #define TINYENC_SUMS_4(use) TINYENC_SUMS_2(use), TINYENC_SUMS(use, 2), TINYENC_SUMS(use, 3)
