@@ -21,7 +21,8 @@ def draw(rows: list[dict], path: str) -> None:
         own = [row for row in rows if row["step"] == step]
         places = [names.index(row["workload"]) for row in own]
         bars = panel.barh(places, [row["recorded_us"] / row["us"] for row in own], color="#0072b2")
-        panel.bar_label(bars, fmt="%.1f", label_type="center", color="white")
+        panel.bar_label(bars, fmt="%.1f", padding=3)
+        panel.margins(x=0.1)
         panel.axvline(1, color="black", linewidth=0.8)
         panel.set(title=title, xlabel="tiny-cuda-nn's time over tinyenc's")
         panel.spines[["top", "right"]].set_visible(False)

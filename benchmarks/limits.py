@@ -16,6 +16,7 @@ SECTORS_IN_MEMORY = {"reads": 53e3, "atomics": 24e3}
 SECTORS = {
     "ngp": {"reads": 18.9e6, "atomics": 18.8e6},
     "nerf-base": {"reads": 13.3e6, "atomics": 13.3e6},
+    "proposal": {"reads": 10.7e6, "atomics": 10.8e6},
     "image": {"reads": 7.1e6, "atomics": 7.6e6},
     "big-table": {"reads": 25.9e6, "atomics": 26.0e6},
 }
