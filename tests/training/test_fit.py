@@ -178,3 +178,21 @@ def test_a_photograph_is_turned_upright():
     exif[0x0112] = 6  # This orientation asks for a quarter turn clockwise.
     Image.fromarray(PHOTO).save("turned.png", exif=exif)
     assert np.array_equal(read_data("turned.png").values, np.rot90(PHOTO, -1))
+
+
+def test_resuming_refuses_data_of_another_range_and_another_model(capsys):
+    Image.fromarray(GREY[..., 0]).save("grey.png")
+    Image.fromarray(GREY[..., 0] * np.uint16(257)).save("deep.png")
+    Path("blob.json").write_text('{"encoding": {"otype": "OneBlob"}}')
+    Path("wave.json").write_text('{"encoding": {"otype": "TriangleWave"}}')
+    Path("narrow.json").write_text('{"network": {"n_neurons": 16}}')
+    assert run("fit grey.png --out run --steps 1 --config blob.json") == 0
+    before = Path("run").read_bytes()
+    for options, message in [
+        ("deep.png", "another range"),
+        ("grey.png --config wave.json", "encoding"),
+        ("grey.png --config narrow.json", "network"),
+    ]:
+        assert run(f"fit {options} --out run --steps 2 --resume") == 1
+        assert message in capsys.readouterr().err and Path("run").read_bytes() == before
+    assert run("fit grey.png --out run --steps 2 --config blob.json --resume") == 0

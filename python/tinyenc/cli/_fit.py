@@ -18,7 +18,7 @@ import numpy as np
 from tqdm import tqdm
 
 from tinyenc._devices import devices
-from tinyenc.checkpoint import read_metadata
+from tinyenc.checkpoint import load_model, read_metadata
 from tinyenc.checkpoint._errors import naming
 from tinyenc.cli._common import UsageError, refuse_to_overwrite, report
 from tinyenc.config._files import read_config
@@ -154,10 +154,8 @@ def _start(arguments: argparse.Namespace, data: Data, device: str) -> tuple[Trai
 
 
 def _resume(arguments: argparse.Namespace, data: Data, device: str) -> tuple[Trainer, Record]:
-    config = read_config(arguments.config) if arguments.config else {}
-    # A config with only one of the two would be taken for a bare encoding or a bare network.
-    if not {"encoding", "network"} <= config.keys():
-        config = {name: config[name] for name in config.keys() & {"loss", "optimizer"}}
+    given = read_config(arguments.config) if arguments.config else {}
+    config = {name: given[name] for name in given.keys() & {"loss", "optimizer"}}
     metadata = read_metadata(arguments.out)
     if METADATA_KEY not in metadata:
         raise ValueError(f"{arguments.out}: --resume needs a file that `tinyenc fit` wrote")
@@ -168,6 +166,9 @@ def _resume(arguments: argparse.Namespace, data: Data, device: str) -> tuple[Tra
         record = record_in(metadata, trainer.model)
     assert record is not None
     model = trainer.model
+    if sections := {name: given[name] for name in given.keys() & {"encoding", "network"}}:
+        # This refuses a section that is not the file's. One alone would be taken for a bare part.
+        load_model(arguments.out, config=model.hyperparams() | sections)
     expected = record.kind, tuple(record.shape), model.n_input_dims, model.n_output_dims
     found = data.kind, data.shape, data.n_inputs, data.n_outputs
     if found != expected:
@@ -175,6 +176,11 @@ def _resume(arguments: argparse.Namespace, data: Data, device: str) -> tuple[Tra
         raise ValueError(
             f"{arguments.data}: expected the data that was being fitted, {words(*expected)}; "
             f"got {words(*found)}"
+        )
+    if scalings_of(data, trainer.hyperparams()["loss"]["otype"]) != (record.inputs, record.outputs):
+        raise ValueError(
+            f"{arguments.data}: expected the data that was being fitted, but its coordinates or "
+            "its values have another range"
         )
     for name in ("steps", "batch_size", "seed"):
         if getattr(arguments, name) is not None:
