@@ -196,3 +196,14 @@ def test_resuming_refuses_data_of_another_range_and_another_model(capsys):
         assert run(f"fit {options} --out run --steps 2 --resume") == 1
         assert message in capsys.readouterr().err and Path("run").read_bytes() == before
     assert run("fit grey.png --out run --steps 2 --config blob.json --resume") == 0
+
+
+def test_predict_takes_integer_pixels_and_writes_no_array_into_a_picture(capsys):
+    assert run("fit photo.png --out run --steps 2") == 0
+    for dtype in "float32", "int64", "uint8":
+        np.save("pixels.npy", np.array([[39, 0], [3, 20]], dtype))
+        assert run(f"predict run pixels.npy {dtype}.npy") == 0
+        assert Path(f"{dtype}.npy").read_bytes() == Path("float32.npy").read_bytes()
+    assert run("predict run pixels.npy photo.png") == 1
+    assert "the word grid" in capsys.readouterr().err
+    assert np.array_equal(Image.open("photo.png"), PHOTO)

@@ -60,7 +60,14 @@ def evaluate(
     outputs: Scaling | None = None,
 ) -> None:
     """The scalings are those that `tinyenc fit` trained with."""
-    shape = _mapped(arguments.points).shape
+    stored = _mapped(arguments.points)
+    # Integers, such as a pixel's column and row, make sense only in the units of fitted data.
+    if stored.dtype.name not in _TYPES and (inputs is None or stored.dtype.kind not in "iu"):
+        raise ValueError(
+            f"{arguments.points}: expected one of {', '.join(_TYPES)}, got {stored.dtype}"
+        )
+    point_type = stored.dtype.name if stored.dtype.kind == "f" else "float32"
+    shape = stored.shape
     if shape[-1:] != (function.n_input_dims,):
         raise ValueError(
             f"{arguments.points}: expected the shape [..., {function.n_input_dims}], "
@@ -68,12 +75,13 @@ def evaluate(
         )
     n_points = math.prod(shape[:-1])
     chunk = max(1, CHUNK_VALUES // (function.n_input_dims + function.n_output_dims))
-    dtype = function.forward(_read(arguments.points, 0, 0), params, dtype=arguments.dtype).dtype
+    no_points = np.empty((0, function.n_input_dims), point_type)
+    dtype = function.forward(no_points, params, dtype=arguments.dtype).dtype
 
     def at(start: int) -> Array:
         points = _read(arguments.points, start, min(start + chunk, n_points))
         if inputs is not None:
-            points = inputs.to_unit(points, np.result_type(points, np.float32))
+            points = inputs.to_unit(points, np.result_type(point_type, np.float32))
         if outputs is None:
             return function.forward(points, params, dtype=dtype)
         return outputs.from_unit(function.forward(points, params))
@@ -108,8 +116,6 @@ def _mapped(path: str) -> Array:
         raise
     except Exception as error:  # NumPy raises half a dozen types for a bad header.
         raise ValueError(f"{path}: not a whole .npy file of numbers: {error}") from error
-    if points.dtype.name not in _TYPES:
-        raise ValueError(f"{path}: expected one of {', '.join(_TYPES)}, got {points.dtype}")
     return points
 
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from tinyenc.fitting._record import Record
 
 GRID = "grid"
+_PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".exr")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +36,11 @@ def run(arguments: argparse.Namespace) -> int:
     record = _points.record_of(contents, arguments)
     if arguments.points == GRID and not Path(GRID).is_file():
         _write_grid(contents, record, arguments)
+    elif Path(arguments.output).suffix.lower() in _PICTURE_SUFFIXES:
+        raise ValueError(
+            f"{arguments.output}: points give a .npy file; for a picture, put the word {GRID} in "
+            f"place of {arguments.points}"
+        )
     else:
         scalings = (record.inputs, record.outputs) if record else (None, None)
         _points.evaluate(contents.model, contents.params, arguments, *scalings)
