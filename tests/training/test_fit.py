@@ -207,3 +207,10 @@ def test_predict_takes_integer_pixels_and_writes_no_array_into_a_picture(capsys)
     assert run("predict run pixels.npy photo.png") == 1
     assert "the word grid" in capsys.readouterr().err
     assert np.array_equal(Image.open("photo.png"), PHOTO)
+
+
+@pytest.mark.parametrize("name", ["stack.tiff", "film.png"])
+def test_further_pages_of_an_image_are_not_dropped_in_silence(name):
+    Image.fromarray(PHOTO).save(name, save_all=True, append_images=[Image.fromarray(~PHOTO)])
+    with pytest.warns(UserWarning, match="only the first of its pages"):
+        assert np.array_equal(read_data(name).values, PHOTO)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal, NamedTuple
@@ -83,6 +84,13 @@ def _read_image(path: str) -> Data:
     try:
         with images.open(path) as file:
             image = ImageOps.exif_transpose(file)
+            # A camera's JPEG often has a preview as its second picture.
+            if getattr(file, "is_animated", False) and file.format != "MPO":
+                warnings.warn(
+                    f"{path}: only the first of its pages or frames is fitted; to fit them all, "
+                    "save them as a .npy volume",
+                    stacklevel=1,
+                )
     except images.UnidentifiedImageError:
         raise ValueError("expected an image, a .npy volume or a .npz file of points") from None
     if not image.mode.startswith(("I", "F")):  # Converting would clip the deep greys.
