@@ -268,3 +268,13 @@ def test_pytorch_misuse_is_refused():
     optimizer.state[field.head.bias]["first_moments"] = torch.zeros(7)
     with pytest.raises(ValueError, match="expected 1 of first_moments"):
         optimizer.step()
+
+
+def test_the_state_of_another_optimizer_is_refused_and_changes_nothing():
+    field = Field("cpu")
+    optimizer = tcnn.Optimizer(field, ADAM)
+    before = optimizer.hyperparams()
+    other = torch.optim.Adam(optimizer.param_groups[0]["params"])
+    with pytest.raises(ValueError, match="another optimizer's"):
+        optimizer.load_state_dict(other.state_dict())
+    assert optimizer.hyperparams() == before and optimizer.state

@@ -143,6 +143,14 @@ class Optimizer(torch.optim.Optimizer):
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_layouts": self._layouts, "_strict": self._strict}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # `load_state_dict` changes nothing before it gets here.
+        if not all("config" in group for group in state["param_groups"]):
+            raise ValueError(
+                "state_dict: expected that of a tinyenc.torch.Optimizer, got another optimizer's"
+            )
+        super().__setstate__(state)
+
     def _native(self, params: Tensor, config: str) -> _core.Optimizer:
         if params not in self._layouts:  # It came through `add_param_group`.
             n_before = sum(layout.size for layout in self._layouts.values())
