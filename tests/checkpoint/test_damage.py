@@ -144,3 +144,12 @@ def test_a_permuto_from_another_machine_may_differ_by_rounding_alone(path):
     redescribe(path, lambda description: description["levels"][1].update(scale=32.01))
     with pytest.raises(CheckpointError, match="level 1 disagrees with the config"):
         tinyenc.load(path)
+
+
+def test_data_in_place_of_a_checkpoint_is_not_called_damaged(tmp_path):
+    np.save(tmp_path / "a.npy", np.zeros((4, 2)))
+    np.savez(tmp_path / "a.npz", points=np.zeros((4, 2)))
+    (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR")
+    for name, kind in ("a.npy", ".npy array"), ("a.npz", ".npz file"), ("a.png", "PNG image"):
+        with pytest.raises(CheckpointError, match=f"expected a checkpoint, got a {kind}"):
+            tinyenc.load(tmp_path / name)

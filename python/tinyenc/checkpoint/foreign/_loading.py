@@ -22,8 +22,19 @@ from tinyenc.checkpoint.foreign._vector import Vector
 if TYPE_CHECKING:
     from io import BufferedReader
 
+# These get here when a command's files are swapped, and would be called damaged MessagePack.
+_DATA_FILES = {
+    b"\x93NUMPY": "a .npy array",
+    b"\x89PNG\r\n": "a PNG image",
+}
+
 
 def load_foreign(file: BufferedReader, file_format: Format, request: Request) -> Contents:
+    start = file.read(max(map(len, _DATA_FILES)))
+    file.seek(0)
+    for signature, kind in _DATA_FILES.items():
+        if start.startswith(signature):
+            raise CheckpointError(f"expected a checkpoint, got {kind}")
     contents = None
     if file_format in (Format.SAFETENSORS, Format.TORCH_ZIP, Format.TORCH_PICKLE):
         state = _state_dict.StateDict(file, file_format)

@@ -110,6 +110,8 @@ class TorchFile:
             with archive.open(record) as contents:
                 while contents.read(1 << 20):
                     pass
+        if records and all(record.filename.endswith(".npy") for record in records):
+            raise CheckpointError("expected a checkpoint, got a .npz file of arrays")
         self._folder = records[0].filename.partition("/")[0]
         if (name := f"{self._folder}/byteorder") in archive.namelist():
             self._is_big_endian = archive.read(name) == b"big"
