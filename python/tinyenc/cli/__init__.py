@@ -30,7 +30,7 @@ _COMMANDS = {
     "fit": "train a model on an image, a volume, or points with targets",
     "encode": "run a checkpoint's encoding on the points of a .npy file",
     "predict": "run a checkpoint's whole model on the points of a .npy file",
-    "export": "write an encoding as a differentiable Slang module",
+    "export": "write a model as a Slang module, a CUDA header or an ONNX graph",
     "info": "print versions, and what this machine can compute on",
 }
 
