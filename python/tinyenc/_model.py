@@ -86,6 +86,13 @@ def create_model(
     return Model(_factory.build_model(n_input_dims, n_output_dims, config, strict=strict))
 
 
+def check_model(argument: str, model: object) -> None:
+    if not isinstance(model, Encoding | Model):
+        raise TypeError(
+            f"{argument}: expected a tinyenc.Encoding or Model, got {type(model).__name__}"
+        )
+
+
 def with_network(encoding: Encoding, network: Mapping[str, Any], n_output_dims: int) -> Model:
     """Joins an encoding and a canonical network config, both of which have had their warnings."""
     config = json.dumps({"encoding": encoding.hyperparams(), "network": network})

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from tinyenc._encoding import Encoding
-from tinyenc._model import Model
+from tinyenc._model import Model, check_model
 from tinyenc.export._cuda_source import header_source, values_per_thread
-from tinyenc.export._files import as_float32, check_name, check_type, write_together
+from tinyenc.export._files import as_float32, check_name, write_together
 
 # With their slopes and gradients, this many fit the 512 KiB of local memory that a thread may have.
 MAX_VALUES = 2**15
@@ -54,7 +54,7 @@ def paths_of(directory: str | os.PathLike[str], model: Model | Encoding, name: s
 
 def check(model: Model | Encoding, name: str) -> None:
     """Refuses what cannot be exported, whatever the parameters."""
-    check_type("model", model)
+    check_model("model", model)
     check_name(name, "CUDA C++", _RESERVED)
     if (count := values_per_thread(model)) > MAX_VALUES:
         raise ValueError(

@@ -17,13 +17,6 @@ if TYPE_CHECKING:
 _IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_]{0,63}"
 
 
-def check_type(argument: str, model: object) -> None:
-    if not isinstance(model, Encoding | Model):
-        raise TypeError(
-            f"{argument}: expected a tinyenc.Encoding or Model, got {type(model).__name__}"
-        )
-
-
 def check_name(name: str, language: str, reserved: str) -> None:
     """`reserved` is a regular expression for the words that `language` keeps for itself."""
     if not re.fullmatch(_IDENTIFIER, name):

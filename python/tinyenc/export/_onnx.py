@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 from tinyenc import _core
 from tinyenc._atomic import replacing_together
 from tinyenc._encoding import Encoding
-from tinyenc._model import Model
+from tinyenc._model import Model, check_model
 from tinyenc._settings import level_ratio
-from tinyenc.export._files import as_float32, check_type
+from tinyenc.export._files import as_float32
 
 # NumPy, pydantic and onnx are slow to import, so each function imports what it needs of them.
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def check(model: Encoding | Model) -> None:
     """Refuses what cannot be exported, whatever the parameters."""
     from tinyenc.portable import _model
 
-    check_type("model", model)
+    check_model("model", model)
     _model.check(model)
     if importlib.util.find_spec("onnx") is None:
         raise ModuleNotFoundError("an ONNX export needs: pip install 'tinyenc[onnx]'", name="onnx")

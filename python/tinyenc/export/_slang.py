@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from tinyenc._encoding import Encoding
-from tinyenc._model import Model
-from tinyenc.export._files import as_float32, check_name, check_type, write_together
+from tinyenc._model import Model, check_model
+from tinyenc.export._files import as_float32, check_name, write_together
 from tinyenc.export._slang_source import module_source
 
 # A shader's buffer has 32-bit byte addresses.
@@ -63,7 +63,7 @@ def paths_of(directory: str | os.PathLike[str], model: Model | Encoding, name: s
 
 def check(model: Model | Encoding, name: str) -> None:
     """Refuses what cannot be exported, whatever the parameters."""
-    check_type("encoding", model)
+    check_model("encoding", model)
     check_name(name, "Slang", _RESERVED)
     if model.n_params > MAX_PARAMS:
         raise ValueError(

@@ -12,7 +12,7 @@ from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
 from tinyenc._encoding import Encoding
-from tinyenc._model import Model
+from tinyenc._model import Model, check_model
 from tinyenc._settings import checked_loss_scale, level_ratio
 from tinyenc.jax import _native, _portable, _primitive, _sharding
 from tinyenc.jax._settings import Settings
@@ -43,7 +43,7 @@ def apply(
     - `loss_scale`: what a GPU multiplies gradients by inside a float16 network, against underflow.
     - `portable`: uses JAX's own operations in place of the native kernels.
     """
-    check_model(model)
+    check_model("model", model)
     x, params = _floats("x", x), checked_params(model, params)
     if x.shape[-1:] != (model.n_input_dims,):
         raise ValueError(f"x: expected shape [..., {model.n_input_dims}], got {list(x.shape)}")
@@ -66,11 +66,6 @@ def apply(
     if portable:
         return _portable.evaluate(settings, x, params)
     return _primitive.bind(settings, {("x", 0): x, ("params", 0): params}, ["y"])[0]
-
-
-def check_model(model: object) -> None:
-    if not isinstance(model, Encoding | Model):
-        raise TypeError(f"model: expected a tinyenc.Encoding or Model, got {type(model).__name__}")
 
 
 def checked_params(model: Encoding | Model, params: ArrayLike | None) -> Array:

@@ -9,8 +9,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from tinyenc._encoding import Encoding
-from tinyenc._model import Model
-from tinyenc.jax._apply import apply, check_model, checked_params
+from tinyenc._model import Model, check_model
+from tinyenc.jax._apply import apply, checked_params
 
 __all__ = ["Module"]
 
@@ -33,7 +33,7 @@ class Module(nnx.Module):
         seed: int = 1337,
         **options: Any,
     ) -> None:
-        check_model(model)
+        check_model("model", model)
         self.model = model
         self._options = tuple(options.items())
         values = model.init_params(seed) if params is None else params
