@@ -6,6 +6,7 @@ import argparse
 
 from tinyenc.cli import _points
 from tinyenc.cli._common import report
+from tinyenc.fitting._record import record_in
 
 add_arguments = _points.add_arguments
 
@@ -16,6 +17,6 @@ def run(arguments: argparse.Namespace) -> int:
         return 1
     if contents.network is not None:
         report(f"{arguments.checkpoint}: note: the network is left out; `tinyenc predict` runs it")
-    record = _points.record_of(contents, arguments)
+    record = record_in(arguments.checkpoint, contents.metadata, contents.model)
     _points.evaluate(*contents.without_network(), arguments, record.inputs if record else None)
     return 0

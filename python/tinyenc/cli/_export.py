@@ -5,19 +5,14 @@ from __future__ import annotations
 import argparse
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from tinyenc._encoding import Encoding
 from tinyenc._model import Model, with_network
-from tinyenc.checkpoint._errors import naming
 from tinyenc.cli._any_file import FILE_HELP, add_config_options, check_file
 from tinyenc.cli._checked import CheckedFile
 from tinyenc.cli._common import UsageError, refuse_to_overwrite, report
 from tinyenc.export import _cuda, _onnx, _slang
-
-if TYPE_CHECKING:
-    from tinyenc.checkpoint._contents import Contents
-    from tinyenc.fitting._record import Record
 
 
 class _Target(NamedTuple):
@@ -88,7 +83,11 @@ def run(arguments: argparse.Namespace) -> int:
     params: Any = contents.params if contents else model.init_params()
     if not contents and model.n_params:
         report(f"{checked.name}: note: a config has no trained values; writing initial ones")
-    record = _record_of(checked.name, contents) if contents else None
+    record = None
+    if contents:
+        from tinyenc.fitting._record import record_in
+
+        record = record_in(checked.name, contents.metadata, contents.model)
     if record and not all(target.scales_data for target, *_ in jobs):
         x, y = record.inputs, record.outputs
         report(
@@ -99,13 +98,6 @@ def run(arguments: argparse.Namespace) -> int:
         options = {"record": record} if target.scales_data else {"name": name}
         print(*target.write(place, model, params, **options), sep="\n")
     return 0
-
-
-def _record_of(file: str, contents: Contents) -> Record | None:
-    from tinyenc.fitting._record import record_in
-
-    with naming(file):
-        return record_in(contents.metadata, contents.model)
 
 
 def _model_of_config(checked: CheckedFile, n_output_dims: int | None) -> Model | Encoding:

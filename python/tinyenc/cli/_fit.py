@@ -19,7 +19,6 @@ from tqdm import tqdm
 
 from tinyenc._devices import devices
 from tinyenc.checkpoint import load_model, read_metadata
-from tinyenc.checkpoint._errors import naming
 from tinyenc.cli._common import UsageError, refuse_to_overwrite, report
 from tinyenc.config._files import read_config
 from tinyenc.fitting import _defaults, _pictures
@@ -162,8 +161,7 @@ def _resume(arguments: argparse.Namespace, data: Data, device: str) -> tuple[Tra
     trainer = Trainer.load(
         arguments.out, config=config, device=device, deterministic=arguments.deterministic
     )
-    with naming(arguments.out):
-        record = record_in(metadata, trainer.model)
+    record = record_in(arguments.out, metadata, trainer.model)
     assert record is not None
     model = trainer.model
     if sections := {name: given[name] for name in given.keys() & {"encoding", "network"}}:

@@ -11,11 +11,10 @@ import numpy as np
 from tqdm import tqdm
 
 from tinyenc._atomic import replacing
-from tinyenc.checkpoint._errors import naming
 from tinyenc.cli._any_file import add_config_options
 from tinyenc.cli._checkpoint_file import check_checkpoint
 from tinyenc.cli._common import refuse_to_overwrite
-from tinyenc.fitting._record import Record, Scaling, record_in
+from tinyenc.fitting._record import Scaling
 
 if TYPE_CHECKING:
     from tinyenc._arrays import Array
@@ -45,11 +44,6 @@ def load_checkpoint(arguments: argparse.Namespace) -> Contents | None:
     refuse_to_overwrite(arguments.output, arguments.checkpoint, arguments.points, arguments.config)
     checked = check_checkpoint(arguments.checkpoint, arguments)
     return checked.contents if checked.report() else None
-
-
-def record_of(contents: Contents, arguments: argparse.Namespace) -> Record | None:
-    with naming(arguments.checkpoint):
-        return record_in(contents.metadata, contents.model)
 
 
 def evaluate(

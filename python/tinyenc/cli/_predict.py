@@ -11,6 +11,7 @@ import numpy as np
 from tinyenc.cli import _points
 from tinyenc.cli._common import report
 from tinyenc.fitting import _pictures
+from tinyenc.fitting._record import record_in
 
 if TYPE_CHECKING:
     from tinyenc.checkpoint._contents import Contents
@@ -33,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
         report(
             f"{arguments.checkpoint}: note: no network was read, so the output is the encoding's"
         )
-    record = _points.record_of(contents, arguments)
+    record = record_in(arguments.checkpoint, contents.metadata, contents.model)
     if arguments.points == GRID and not Path(GRID).is_file():
         _write_grid(contents, record, arguments)
     elif Path(arguments.output).suffix.lower() in _PICTURE_SUFFIXES:

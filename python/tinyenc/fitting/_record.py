@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
 from tinyenc._function import Function
-from tinyenc.checkpoint._errors import CheckpointError, parse
+from tinyenc.checkpoint._errors import CheckpointError, naming, parse
 from tinyenc.fitting._data import Data, Kind
 
 METADATA_KEY = "tinyenc.fit"
@@ -75,14 +75,15 @@ def scalings_of(data: Data, loss: str) -> tuple[Scaling, Scaling]:
     return inputs, Scaling.between(np.zeros_like(low), np.maximum(-low, high))
 
 
-def record_in(metadata: Mapping[str, Any], model: Function) -> Record | None:
+def record_in(file: str, metadata: Mapping[str, Any], model: Function) -> Record | None:
     """The record of a checkpoint that `tinyenc fit` wrote; None for any other."""
     if METADATA_KEY not in metadata:
         return None
-    record = parse(Record, metadata[METADATA_KEY], f"metadata.{METADATA_KEY}")
-    sizes = [(record.inputs, model.n_input_dims), (record.outputs, model.n_output_dims)]
-    n_axes = 1 if record.kind == "points" else model.n_input_dims
-    fits = all(len(scaling.origin) == len(scaling.extent) == size for scaling, size in sizes)
-    if not fits or len(record.shape) != n_axes:
-        raise CheckpointError(f"metadata.{METADATA_KEY}: its sizes are not those of the model")
+    with naming(file):
+        record = parse(Record, metadata[METADATA_KEY], f"metadata.{METADATA_KEY}")
+        sizes = [(record.inputs, model.n_input_dims), (record.outputs, model.n_output_dims)]
+        n_axes = 1 if record.kind == "points" else model.n_input_dims
+        fits = all(len(scaling.origin) == len(scaling.extent) == size for scaling, size in sizes)
+        if not fits or len(record.shape) != n_axes:
+            raise CheckpointError(f"metadata.{METADATA_KEY}: its sizes are not those of the model")
     return record
