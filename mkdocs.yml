@@ -1,0 +1,65 @@
+# `make docs` builds the manual into build/site. The pages are also read on GitHub, so only the
+# Markdown that both understand is switched on here.
+site_name: tinyenc
+site_description: The encodings and networks of neural fields, on the CPU and the GPU
+site_dir: build/site
+strict: true
+# Links name files, so that the site can be opened from a folder.
+use_directory_urls: false
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: material
+  font: false
+  icon:
+    logo: material/grid
+  features: [content.code.copy, navigation.footer, navigation.sections, search.highlight]
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+      toggle: {icon: material/weather-night, name: Switch to dark colours}
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+      toggle: {icon: material/weather-sunny, name: Switch to light colours}
+
+hooks: [tools/site_links.py]
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+      toc_depth: 3
+      # These are the anchors that GitHub makes.
+      slugify: !!python/object/apply:pymdownx.slugs.slugify {kwds: {case: lower}}
+
+nav:
+  - index.md
+  - Start here:
+      - migration.md
+  - Guides:
+      - pytorch.md
+      - training.md
+      - python.md
+      - jax.md
+      - configs.md
+      - checkpoints.md
+      - portable.md
+      - point-convolution.md
+      - export.md
+      - cuda-header.md
+      - slang.md
+      - onnx.md
+  - Reference:
+      - encodings.md
+      - losses-and-optimizers.md
+      - cli.md
+      - cpp.md
+      - limits.md
+      - performance.md
+      - architecture.md
