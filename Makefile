@@ -2,6 +2,7 @@
 # make test            runs all the tests
 # make test-versions   runs PyTorch's tests on its oldest and newest releases; needs micromamba
 # make lint            checks style and types
+# make docs            builds the manual into build/site
 # make sanitize        runs the core's tests under sanitizers, on Linux with GCC
 #
 # Each installs what it needs into $(VENV), and changes no other environment.
@@ -41,7 +42,7 @@ version_tests := tests/pytorch tests/test_released.py tests/convolution/test_der
 version_packages := hypothesis msgpack numpy pydantic pytest pytest-xdist pyyaml safetensors tqdm
 native_sources := $(shell find CMakeLists.txt cmake include src)
 
-.PHONY: demo test test-versions lint sanitize
+.PHONY: demo test test-versions lint docs sanitize
 
 demo: $(VENV)/has-demo
 	@$(python) -m tinyenc fit "$${IMAGE:-$$($(python) -c '$(print_photograph)')}" \
@@ -78,6 +79,9 @@ lint: $(VENV)/has-lint
 	$(python) -m mypy
 	git ls-files -z '*.h' '*.cpp' '*.cu' '*.cuh' | \
 	  PATH="$(VENV)/bin:$$PATH" xargs -0 clang-format --dry-run --Werror
+
+docs: $(VENV)/has-docs
+	$(python) -m mkdocs build
 
 # Python has no sanitizer of its own, so the runtime is preloaded, and leaks are not looked for.
 # A sanitized program cannot cope with the address randomisation of newer kernels.
@@ -141,6 +145,11 @@ $(VENV)/has-demo: $(VENV)/has-tinyenc
 	@if nvidia-smi 2>/dev/null | grep -q 'CUDA Version: 12'; then \
 	  $(install) cuda-pathfinder nvidia-cuda-nvrtc-cu12; \
 	elif nvidia-smi -L >/dev/null 2>&1; then $(install) 'tinyenc[cuda]'; fi
+	@touch $@
+
+$(VENV)/has-docs: $(VENV)/has-tinyenc
+	@echo "Installing the 'docs' extra"
+	@$(install) 'tinyenc[docs]'
 	@touch $@
 
 # A CUDA build of PyTorch brings the NVRTC that suits the driver. Others need one to compile kernels.
