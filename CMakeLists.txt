@@ -60,7 +60,13 @@ file(GLOB factory_sources CONFIGURE_DEPENDS src/config/*.cpp src/encodings/*.cpp
      src/losses/*.cpp src/optimizers/*.cpp)
 file(GLOB runtime_sources CONFIGURE_DEPENDS src/api/*.cpp src/core/*.cpp src/cpu/*.cpp src/cuda/*.cpp
      src/cuda/jit/*.cpp src/cuda/launch/*.cpp)
-file(GLOB file_sources CONFIGURE_DEPENDS src/checkpoint/*.cpp src/files/*.cpp src/platform/*.cpp)
+if(WIN32)
+  set(system windows)
+else()
+  set(system posix)
+endif()
+file(GLOB file_sources CONFIGURE_DEPENDS src/checkpoint/*.cpp src/files/*.cpp src/platform/*.cpp
+     src/platform/${system}/*.cpp)
 add_library(tinyenc STATIC ${factory_sources} ${runtime_sources} ${file_sources}
             ${generated}/embedded.cpp)
 target_compile_features(tinyenc PUBLIC cxx_std_20)

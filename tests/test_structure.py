@@ -19,11 +19,11 @@ BELOW = {
     "networks": {"config", "core"},
     "losses": {"config"},
     "optimizers": {"config"},
-    "cpu": {"core"},
-    "cuda": {"core", "files"},
-    "api": {"config", "core", "cpu", "cuda"},
+    "cpu": {"core", "platform"},
+    "cuda": {"core", "files", "platform"},
+    "api": {"config", "core", "cpu", "cuda", "platform"},
     "checkpoint": {"api", "config", "core", "cpu", "files", "platform"},
-    "bindings": {"api", "checkpoint", "config", "core", "cpu", "cuda", "files"},
+    "bindings": {"api", "checkpoint", "config", "core", "cpu", "cuda", "files", "platform"},
 }
 
 

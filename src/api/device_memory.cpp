@@ -4,8 +4,8 @@
 #include <cstring>
 #include <new>
 
-#include "cpu/huge_pages.h"
 #include "cuda/driver.h"
+#include "platform/process.h"
 
 namespace tinyenc {
 namespace {
@@ -20,7 +20,7 @@ void Buffer::grow(std::size_t n_bytes) {
   release();
   if (device_ == cpu_device) {
     data_ = ::operator new(n_bytes, cache_line);
-    cpu::advise_huge_pages(data_, n_bytes);
+    platform::advise_huge_pages(data_, n_bytes);
   } else {
     data_ = cuda::DeviceScope(device_).allocate(n_bytes);
   }

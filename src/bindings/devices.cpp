@@ -2,10 +2,10 @@
 
 #include "bindings/arguments.h"
 #include "bindings/bindings.h"
-#include "cpu/huge_pages.h"
 #include "cpu/paths.h"
 #include "cuda/jit/nvrtc.h"
 #include "cuda/offline.h"
+#include "platform/process.h"
 
 namespace tinyenc::bindings {
 namespace {
@@ -61,7 +61,7 @@ void bind_devices(py::module_& module) {
   cuda::set_nvrtc_finder(find_nvrtc);
   py::register_exception<CudaError>(module, "CudaError", PyExc_RuntimeError);
   module.def("advise_huge_pages", [](Address address, std::size_t n_bytes) {
-    cpu::advise_huge_pages(pointer(address), n_bytes);
+    platform::advise_huge_pages(pointer(address), n_bytes);
   });
   module.def("set_cpu_path", cpu::select_path);
   module.def("cpu_info", cpu_dict);

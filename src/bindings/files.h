@@ -5,6 +5,7 @@
 
 #include "bindings/arguments.h"
 #include "bindings/bindings.h"
+#include "bindings/text.h"
 #include "files/replacement.h"
 
 namespace tinyenc::bindings {
@@ -13,14 +14,28 @@ namespace {
 namespace fs = std::filesystem;
 namespace py = pybind11;
 
+/// The very string that Python gave, which `pathlib` would tidy.
+py::object name_of(const fs::path& path) {
+  const fs::path::string_type& native = path.native();
+  const py::bytes bytes(reinterpret_cast<const char*>(native.data()),
+                        native.size() * sizeof native[0]);
+  return sizeof native[0] == 1 ? py::module_::import("os").attr("fsdecode")(bytes)
+                               : bytes.attr("decode")("utf-16-le", "surrogatepass");
+}
+
 void translate(std::exception_ptr thrown) {
   try {
     std::rethrow_exception(thrown);
   } catch (const fs::filesystem_error& error) {
-    const int number = error.code().default_error_condition().value();
-    const py::object name =
-        py::module_::import("os").attr("fsdecode")(py::bytes(error.path1().string()));
-    PyErr_SetObject(PyExc_OSError, py::make_tuple(number, error.code().message(), name).ptr());
+    const std::error_code code = error.code();
+    const std::error_condition condition = code.default_error_condition();
+    const int number = condition.category() == std::generic_category() ? condition.value() : EIO;
+    // The system's errors are worded as Python's `open` words them, whatever the C++ library.
+    const bool is_ours = code.category().name() == std::string_view("tinyenc");
+    const py::object message = is_ours || condition.category() != std::generic_category()
+                                   ? to_python(code.message())
+                                   : py::module_::import("os").attr("strerror")(number);
+    PyErr_SetObject(PyExc_OSError, py::make_tuple(number, message, name_of(error.path1())).ptr());
   }
 }
 

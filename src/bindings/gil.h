@@ -1,10 +1,10 @@
 // Working without the GIL, while Ctrl-C and the interpreter's exit keep their meaning.
 #pragma once
 
-#include <pthread.h>
 #include <pybind11/pybind11.h>
 
 #include "cpu/interruption.h"
+#include "platform/process.h"
 
 namespace tinyenc::bindings {
 
@@ -58,7 +58,7 @@ inline void bind_signals() {
                     .attr("main_thread")()
                     .attr("ident")
                     .cast<unsigned long>();
-  pthread_atfork(nullptr, nullptr, [] { main_thread = PyThread_get_thread_ident(); });
+  platform::after_each_fork([] { main_thread = PyThread_get_thread_ident(); });
   pybind11::register_local_exception_translator([](std::exception_ptr error) {
     try {
       std::rethrow_exception(error);

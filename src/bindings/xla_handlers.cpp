@@ -9,7 +9,7 @@
 
 #include "api/calls.h"
 #include "bindings/xla_abi.h"
-#include "cpu/huge_pages.h"
+#include "platform/process.h"
 
 namespace tinyenc::xla {
 namespace {
@@ -113,11 +113,11 @@ void run_model(const Arguments& arguments, int device, void* stream) {
                   .loss_scale = arguments.number<float>("loss_scale").value(),
                   .tape = arguments.view("tape").value_or(View{})};
   if (device == cpu_device) {  // XLA gives every call fresh memory.
-    cpu::advise_huge_pages(call.workspace.data(), call.workspace.size());
+    platform::advise_huge_pages(call.workspace.data(), call.workspace.size());
     for (const char* name : {"y", "dparams"}) {
       if (const auto result = arguments.view(name)) {
         const auto n_values = result->n_points * result->n_features;
-        cpu::advise_huge_pages(result->data, n_values * size_of(result->dtype));
+        platform::advise_huge_pages(result->data, n_values * size_of(result->dtype));
       }
     }
   }

@@ -10,6 +10,7 @@
 #include "checkpoint/messages.h"
 #include "core/log.h"
 #include "files/replacement.h"
+#include "platform/environment.h"
 
 namespace tinyenc {
 namespace {
@@ -60,8 +61,7 @@ auto reading(const fs::path& path, Read read) {
   try {
     return read(Container(path));
   } catch (const CheckpointError& error) {
-    const std::u8string name = path.u8string();
-    reject(std::string(name.begin(), name.end()) + ": " + error.what());
+    reject(platform::text_of(path) + ": " + error.what());
   }
 }
 

@@ -1,6 +1,5 @@
 #include "cpu/thread_pool.h"
 
-#include <pthread.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -10,6 +9,8 @@
 #include <system_error>
 #include <thread>
 #include <vector>
+
+#include "platform/process.h"
 
 namespace tinyenc::cpu {
 namespace {
@@ -83,7 +84,7 @@ class Pool {
 // have a locked mutex, so it starts a new pool.
 Pool& pool() {
   static Pool* current = [] {
-    pthread_atfork(nullptr, nullptr, [] { current = new Pool; });
+    platform::after_each_fork([] { current = new Pool; });
     return new Pool;
   }();
   return *current;

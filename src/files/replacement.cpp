@@ -69,6 +69,7 @@ Replacement::Replacement(const std::vector<fs::path>& paths) {
       parts_.push_back({path, target, permissions, Temporary::in(folder)});
       // A private file's new contents must be private while they are written, too.
       if (permissions) {
+        platform::copy_access_list(target, parts_.back().temporary.path());
         set_permissions(parts_.back().temporary.path(), *permissions | fs::perms::owner_all);
       }
     });
@@ -86,7 +87,7 @@ void Replacement::commit() {
     folders.insert(part.target.parent_path());
   }
   if (parts_.size() == 1) {
-    writing(parts_[0].given, [&] { platform::replace(temporary(), parts_[0].target); });
+    writing(parts_[0].given, [&] { parts_[0].temporary.rename_to(parts_[0].target); });
   } else if (!parts_.empty()) {
     rename_together();
   }
@@ -97,6 +98,9 @@ void Replacement::commit() {
 void Replacement::rename_together() {
   const Temporary turn =
       writing(parts_[0].given, [&] { return Temporary::turn_in(parts_[0].target.parent_path()); });
+  for (const Part& part : parts_) {
+    writing(part.given, [&] { platform::wait_until_replaceable(part.target); });
+  }
 
   // The old files get second names, so that a failure can be undone. That also makes the renames
   // follow each other within microseconds, since none of them has to free a file's blocks.
@@ -113,18 +117,17 @@ void Replacement::rename_together() {
 
   std::size_t n_renamed = 0;
   try {
-    for (const Part& part : parts_) {
-      writing(part.given, [&] { platform::replace(part.temporary.path(), part.target); });
+    for (Part& part : parts_) {
+      writing(part.given, [&] { part.temporary.rename_to(part.target); });
       ++n_renamed;
     }
   } catch (const fs::filesystem_error&) {
     for (std::size_t i = 0; i < n_renamed; ++i) {
-      if (old[i]) platform::replace(old[i]->path(), parts_[i].target);
+      if (old[i]) old[i]->rename_to(parts_[i].target);
       if (!existed[i]) fs::remove(parts_[i].target);
     }
     throw;
   }
-  parts_.clear();  // The next writer needs their locks.
 }
 
 }  // namespace tinyenc::files

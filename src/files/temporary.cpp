@@ -3,6 +3,8 @@
 #include <chrono>
 #include <random>
 
+#include "platform/environment.h"
+
 namespace tinyenc::files {
 namespace {
 
@@ -51,6 +53,11 @@ std::unique_ptr<File> locked(const fs::path& path, File::Mode mode) {
   return is_ours ? std::move(file) : nullptr;
 }
 
+bool is_locked(const fs::path& path) {
+  return fs::exists(path) &&
+         File(path, File::Mode::Update).lock(/*waits=*/false) == File::Lock::Busy;
+}
+
 void remove_unless_locked(const fs::path& path) {
   File file(path, File::Mode::Update);
   if (file.lock(/*waits=*/false) == File::Lock::Taken && file.is_at_its_path()) fs::remove(path);
@@ -66,11 +73,9 @@ Temporary Temporary::in(const fs::path& folder) {
 }
 
 Temporary Temporary::linked_to(const fs::path& file) {
-  auto lock = std::make_unique<File>(file, File::Mode::Update);
-  lock->lock(/*waits=*/false);
   const fs::path path = file.parent_path() / new_name();
   fs::create_hard_link(file, path);
-  return {path, std::move(lock)};
+  return {path, nullptr};
 }
 
 Temporary Temporary::turn_in(const fs::path& folder) {
@@ -82,7 +87,13 @@ Temporary Temporary::turn_in(const fs::path& folder) {
 
 Temporary::~Temporary() {
   std::error_code ignored;
-  if (lock_ && !lock_->is_inherited()) fs::remove(path_, ignored);
+  if (!path_.empty() && !(lock_ && lock_->is_inherited())) fs::remove(path_, ignored);
+}
+
+void Temporary::rename_to(const fs::path& target) {
+  platform::replace(path_, target);
+  path_.clear();
+  lock_.reset();
 }
 
 void remove_abandoned(const fs::path& folder) {
@@ -90,10 +101,10 @@ void remove_abandoned(const fs::path& folder) {
   std::error_code error;
   fs::directory_iterator entry(folder, error);
   for (int i = 0; i < max_entries_searched && entry != end(entry); ++i, entry.increment(error)) {
-    const std::u8string spelling = entry->path().filename().u8string();
-    const std::string name(spelling.begin(), spelling.end());
+    const std::string name = platform::text_of(entry->path().filename());
     if (name != turn_name && !is_named_like(name, example)) continue;
     try {
+      if (is_locked(folder / turn_name)) return;
       const auto age = fs::file_time_type::clock::now() - entry->last_write_time();
       if (name == turn_name || name.starts_with(own_prefix) || age > age_of_abandoned_elsewhere) {
         remove_unless_locked(entry->path());

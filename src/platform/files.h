@@ -48,11 +48,17 @@ class File {
   std::int64_t process_;
 };
 
-/// Renames in one step, in which a reader of `to` finds the old file or the new one.
+/// Renames in one step, in which a reader of `to` finds the old file or the new one. Windows
+/// refuses while most programs have `to` open, so there this waits a moment for them.
 void replace(const std::filesystem::path& from, const std::filesystem::path& to);
+/// Throws if a program keeps `path` open in a way that would stop `replace`.
+void wait_until_replaceable(const std::filesystem::path& path);
 /// Makes the renames in a folder survive a power cut, on the file systems that can.
 void sync_folder(const std::filesystem::path& folder);
 bool may_write(const std::filesystem::path& path);
+/// Lets the same users open `to` as `from`, on Windows, whose permission bits do not say who may.
+/// This never fails, since not every file system has such lists.
+void copy_access_list(const std::filesystem::path& from, const std::filesystem::path& to);
 std::string host_name();
 
 }  // namespace tinyenc::platform

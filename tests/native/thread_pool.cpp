@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "cpu/openmp.h"
+#include "platform/openmp.h"
 
 namespace {
 
@@ -38,7 +39,7 @@ bool stops_when_asked(decltype(tinyenc::cpu::parallel_for) run) {
 }  // namespace
 
 int main() {
-  if (tinyenc::cpu::has_openmp_threads()) {
+  if (tinyenc::platform::has_openmp()) {
     std::puts("an OpenMP library is loaded, so the fallback would go untested");
     return 1;
   }

@@ -1,7 +1,6 @@
 #include "cuda/jit/kernel_cache.h"
 
 #include <chrono>
-#include <cstdlib>
 #include <fstream>
 #include <optional>
 #include <sstream>
@@ -9,6 +8,7 @@
 #include "core/log.h"
 #include "cuda/jit/embedded.h"
 #include "files/replacement.h"
+#include "platform/environment.h"
 
 namespace tinyenc::cuda {
 namespace {
@@ -39,7 +39,7 @@ std::optional<std::string> read_entry(const fs::path& path, std::uint64_t key) {
   std::ostringstream image;
   std::getline(file, checksum);
   image << file.rdbuf();
-  if (checksum != std::to_string(hash(image.view(), key))) return std::nullopt;
+  if (checksum != std::to_string(hash(image.str(), key))) return std::nullopt;
   return image.str();
 }
 
@@ -60,14 +60,10 @@ bool write_entry(const fs::path& path, std::uint64_t key, const std::string& ima
 }  // namespace
 
 fs::path cache_directory() {
-  const auto variable = [](const char* name) {
-    const char* value = std::getenv(name);
-    return fs::path(value ? value : "");
-  };
-  if (const fs::path chosen = variable("TINYENC_CACHE_DIR"); !chosen.empty()) return chosen;
-  if (const fs::path cache = variable("XDG_CACHE_HOME"); !cache.empty()) return cache / "tinyenc";
-  if (const fs::path home = variable("HOME"); !home.empty()) return home / ".cache" / "tinyenc";
-  return {};
+  const fs::path chosen = platform::path_variable("TINYENC_CACHE_DIR");
+  if (!chosen.empty()) return chosen;
+  const fs::path cache = platform::user_cache_folder();
+  return cache.empty() ? cache : cache / "tinyenc";
 }
 
 std::string compile_cached(const std::string& name, const std::string& source,
@@ -76,7 +72,7 @@ std::string compile_cached(const std::string& name, const std::string& source,
   const fs::path directory = cache_directory();
   const fs::path path = directory / (name + "-" + target.name() + "-" + std::to_string(key));
   if (auto image = directory.empty() ? std::nullopt : read_entry(path, key)) {
-    log(Severity::Debug, "read " + name + " from " + path.string());
+    log(Severity::Debug, "read " + name + " from " + platform::text_of(path));
     return *image;
   }
 
@@ -86,7 +82,7 @@ std::string compile_cached(const std::string& name, const std::string& source,
   log(Severity::Info,
       "compiled " + name + " for " + target.name() + " in " + std::to_string(time) + " ms");
   if (directory.empty() || !write_entry(path, key, image)) {
-    log(Severity::Info, "the kernel cache '" + directory.string() +
+    log(Severity::Info, "the kernel cache '" + platform::text_of(directory) +
                             "' cannot be written; TINYENC_CACHE_DIR names another folder");
   }
   return image;

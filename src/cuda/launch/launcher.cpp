@@ -7,16 +7,14 @@
 
 #include "cuda/jit/kernel_cache.h"
 #include "cuda/shared_library.h"
+#include "platform/environment.h"
 
 namespace tinyenc::cuda {
 namespace {
 
 /// TINYENC_CUDA_ARCH=75 runs the code of an older GPU on a newer one.
 int architecture_for(const DeviceLimits& limits) {
-  static const int forced = [] {
-    const char* value = std::getenv("TINYENC_CUDA_ARCH");
-    return value ? std::atoi(value) : 0;
-  }();
+  static const int forced = std::atoi(platform::variable("TINYENC_CUDA_ARCH").c_str());
   return forced > 0 ? std::min(forced, limits.architecture) : limits.architecture;
 }
 
@@ -64,7 +62,7 @@ void StreamLauncher::launch(const Kernel& kernel, const LaunchShape& shape, cons
 tinyenc::CudaInfo tinyenc::cuda_info() {
   using namespace cuda;
   CudaInfo info;
-  info.cache_directory = cache_directory().string();
+  info.cache_directory = platform::text_of(cache_directory());
   const auto attempt = [&](auto step) {
     try {
       step();

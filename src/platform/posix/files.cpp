@@ -100,6 +100,8 @@ void replace(const fs::path& from, const fs::path& to) {
   checked("cannot replace", to, [&] { return ::rename(from.c_str(), to.c_str()); });
 }
 
+void wait_until_replaceable(const fs::path&) {}
+
 void sync_folder(const fs::path& folder) {
   const int descriptor = open(folder.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) return;
@@ -108,6 +110,8 @@ void sync_folder(const fs::path& folder) {
 }
 
 bool may_write(const fs::path& path) { return access(path.c_str(), W_OK) == 0; }
+
+void copy_access_list(const fs::path&, const fs::path&) {}
 
 std::string host_name() {
   char name[256] = {};

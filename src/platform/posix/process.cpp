@@ -1,14 +1,15 @@
-#pragma once
+#include "platform/process.h"
 
+#include <pthread.h>
 #include <sys/mman.h>
 
-#include <cstddef>
 #include <cstdint>
 
-namespace tinyenc::cpu {
+namespace tinyenc::platform {
 
-/// Fresh memory in small pages costs a fault every 4 KiB, and random access to it misses the TLB.
-inline void advise_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] std::size_t n_bytes) {
+void after_each_fork(void (*action)()) { pthread_atfork(nullptr, nullptr, action); }
+
+void advise_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] std::size_t n_bytes) {
 #ifdef MADV_HUGEPAGE
   constexpr std::uintptr_t page = 2 << 20;
   const auto address = reinterpret_cast<std::uintptr_t>(memory);
@@ -17,4 +18,4 @@ inline void advise_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] st
 #endif
 }
 
-}  // namespace tinyenc::cpu
+}  // namespace tinyenc::platform
