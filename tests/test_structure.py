@@ -19,7 +19,7 @@ BELOW = {
     "networks": {"config", "core"},
     "losses": {"config"},
     "optimizers": {"config"},
-    "cpu": {"core"},
+    "cpu": {"core", "platform"},
     "cuda": {"core", "files"},
     "api": {"config", "core", "cpu", "cuda"},
     "checkpoint": {"api", "config", "core", "cpu", "files", "platform"},

@@ -4,28 +4,25 @@
 #include <stdexcept>
 
 #include "cpu/thread_pool.h"
+#include "platform/processors.h"
 #include "tinyenc/devices.h"
 
 namespace tinyenc::cpu {
 namespace {
 
+#define TINYENC_LOOPS_OF(path) \
+  path::table_loops, path::fixed_loops, path::network_loops, path::fill_patches, path::update_params
+
+/// The paths that compute in float32 and that this machine can run, fastest first.
 const std::vector<Path>& usable_paths() {
   static const std::vector<Path> paths = [] {
     std::vector<Path> found;
 #ifdef __x86_64__
-    // Every processor with AVX2 and FMA also has F16C.
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-      if (__builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&
-          __builtin_cpu_supports("avx512vl")) {
-        found.push_back({"avx512", avx512::table_loops, avx512::fixed_loops, avx512::network_loops,
-                         avx512::fill_patches, avx512::update_params});
-      }
-      found.push_back({"avx2", avx2::table_loops, avx2::fixed_loops, avx2::network_loops,
-                       avx2::fill_patches, avx2::update_params});
-    }
+    const platform::X86Features features = platform::x86_features();
+    if (features.avx512) found.push_back({"avx512", TINYENC_LOOPS_OF(avx512)});
+    if (features.avx2) found.push_back({"avx2", TINYENC_LOOPS_OF(avx2)});
 #endif
-    found.push_back({"portable", portable::table_loops, portable::fixed_loops,
-                     portable::network_loops, portable::fill_patches, portable::update_params});
+    found.push_back({"portable", TINYENC_LOOPS_OF(portable)});
     return found;
   }();
   return paths;
@@ -36,12 +33,7 @@ std::atomic<std::size_t> selected = 0;
 }  // namespace
 
 const Path& path_for(DType dtype) {
-  static const Path scalar{"float64",
-                           float64::table_loops,
-                           float64::fixed_loops,
-                           float64::network_loops,
-                           float64::fill_patches,
-                           float64::update_params};
+  static const Path scalar{"float64", TINYENC_LOOPS_OF(float64)};
   return dtype == DType::Float64 ? scalar : usable_paths()[selected];
 }
 

@@ -1,15 +1,18 @@
 #include "cpu/thread_pool.h"
 
 #include <pthread.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <cfenv>
 #include <condition_variable>
+#include <cstdlib>
 #include <mutex>
+#include <sstream>
 #include <system_error>
 #include <thread>
 #include <vector>
+
+#include "platform/processors.h"
 
 namespace tinyenc::cpu {
 namespace {
@@ -89,14 +92,27 @@ Pool& pool() {
   return *current;
 }
 
+/// The first count in `OMP_NUM_THREADS`, or 0 if it has none. Later ones are for nested loops.
+int threads_in_environment() {
+  const char* const setting = std::getenv("OMP_NUM_THREADS");
+  std::istringstream text(setting ? setting : "");
+  int count = 0;
+  char separator = ',';
+  if (!(text >> count)) return 0;
+  text >> separator;
+  return separator == ',' ? std::max(count, 0) : 0;
+}
+
+int default_thread_count() {
+  // As in OpenMP, it is read once. Reading it while another thread sets a variable is not safe.
+  static const int from_environment = threads_in_environment();
+  return from_environment > 0 ? from_environment : platform::usable_cores();
+}
+
 }  // namespace
 
 int thread_count(int requested) {
-  if (requested > 0) return std::min(requested, max_threads);
-#ifdef __linux__
-  if (cpu_set_t cores; sched_getaffinity(0, sizeof cores, &cores) == 0) return CPU_COUNT(&cores);
-#endif
-  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+  return std::min(requested > 0 ? requested : default_thread_count(), max_threads);
 }
 
 void parallel_for(std::int64_t n_tasks, int n_threads,

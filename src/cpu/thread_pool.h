@@ -8,7 +8,8 @@
 
 namespace tinyenc::cpu {
 
-/// `requested`, or for 0 the number of cores that this process may use.
+/// `requested`, or for 0 the default: `OMP_NUM_THREADS` if it is set, and otherwise the number of
+/// cores that this process may use.
 int thread_count(int requested);
 
 /// Runs task(0) to task(n_tasks - 1), handed out in order, on the caller and on sleeping threads:
