@@ -1,4 +1,4 @@
-// What the factory says about a config.
+// The errors and warnings of a config, and the options for reading one.
 #pragma once
 
 #include <cstdint>
@@ -10,28 +10,35 @@
 
 namespace tinyenc {
 
+/// One error or warning about a config.
 struct Diagnostic {
+  /// `Severity::Error` or `Severity::Warning`.
   Severity severity = Severity::Error;
-  std::string path;     ///< such as "encoding.base.n_levels"
-  std::string message;  ///< such as "expected an integer from 1 to 32, got 48"
+  /// The key that it concerns, such as "encoding.base.n_levels".
+  std::string path;
+  /// What is wrong, such as "expected an integer from 1 to 32, got 48".
+  std::string message;
 };
 
-/// Carries every problem of a config; `what()` lists the errors, one a line.
+/// Thrown for a config that has errors. `what()` lists them, one on each line.
 class ConfigError : public std::invalid_argument {
  public:
+  /// Makes the exception from all that was found in a config.
   explicit ConfigError(std::vector<Diagnostic> diagnostics);
+  /// Every problem of the config, with its warnings as well as its errors.
   const std::vector<Diagnostic>& diagnostics() const { return diagnostics_; }
 
  private:
   std::vector<Diagnostic> diagnostics_;
 };
 
+/// How an `Encoding` reads its config.
 struct ConfigOptions {
-  /// The output is padded to a multiple of this.
+  /// The output is padded until its width is a multiple of this.
   std::int64_t alignment = 1;
-  /// Makes warnings errors.
+  /// Whether a warning counts as an error.
   bool strict = false;
-  /// What the paths in diagnostics start with.
+  /// What the path of each diagnostic starts with.
   std::string path = "encoding";
 };
 

@@ -1,3 +1,4 @@
+// What this machine can compute on.
 #pragma once
 
 #include <cstdint>
@@ -7,11 +8,13 @@
 
 namespace tinyenc {
 
-/// The driver or NVRTC is missing, they do not match, or one of them failed.
+/// Thrown when the NVIDIA driver or NVRTC is missing, when they do not match, or when one of them
+/// fails. NVRTC is the library that compiles the GPU's kernels on their first use.
 struct CudaError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// The processor, as tinyenc uses it. A path is an instruction set, such as AVX2.
 struct CpuInfo {
   std::string path;                ///< the instruction set in use
   std::vector<std::string> paths;  ///< all that this machine runs, fastest first

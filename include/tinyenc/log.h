@@ -1,3 +1,4 @@
+// Where the library's messages go.
 #pragma once
 
 #include <functional>
@@ -5,11 +6,14 @@
 
 namespace tinyenc {
 
+/// How much a message matters.
 enum class Severity { Debug, Info, Warning, Error };
 
+/// A function that receives the messages. Any thread may call it.
 using LogCallback = std::function<void(Severity, std::string_view message)>;
 
-/// The library never prints: it reports through this callback, from any thread. Empty drops all.
+/// Sends all later messages to `callback`. The library itself never prints, so messages are dropped
+/// until this is called, and again after it is called with an empty function.
 void set_log_callback(LogCallback callback);
 
 }  // namespace tinyenc

@@ -1,3 +1,4 @@
+// A model, which is an input encoding followed by a network.
 #pragma once
 
 #include "tinyenc/activation.h"
@@ -7,65 +8,86 @@ namespace tinyenc {
 
 struct ModelDescription;
 
-/// One layer of a network: activation(matrix * input + bias). The first layer's inputs and the last
-/// layer's outputs are padded to a multiple of 16, and the counts here include that padding.
+/// One layer of a network, which computes `activation(matrix * input + bias)`. The first layer's
+/// inputs and the last layer's outputs are padded to a multiple of 16, and the counts here include
+/// that padding.
 struct Layer {
+  /// The number of rows of the matrix.
   std::int64_t n_outputs = 0;
+  /// The number of columns of the matrix.
   std::int64_t n_inputs = 0;
-  /// Where the row-major [n_outputs, n_inputs] matrix starts in the flat parameters.
+  /// Where the row-major matrix starts in the flat parameters.
   std::uint64_t matrix_offset = 0;
   /// Where the `n_outputs` values of the bias start, if there is one.
   std::optional<std::uint64_t> bias_offset = {};
+  /// The function that is applied to each output.
   Activation activation = Activation::None;
 };
 
-/// The type and the width of `Call::tape`, which is a dense [points, width] array that starts at a
-/// multiple of 16 bytes. A width of 0 means that nothing is worth keeping.
+/// What `Call::tape` must look like: a contiguous [points, width] array, whose address is a
+/// multiple of 16 bytes.
 struct TapeLayout {
+  /// The type of its values.
   DType dtype = DType::Float32;
+  /// The number of values for each point. If it is 0, the model needs no tape.
   std::int64_t width = 0;
 };
 
 /// An encoding and then a list of layers, which may be empty. Like an `Encoding` it is immutable,
-/// cheap to copy and safe to share, and its four operations follow the same rules.
+/// cheap to copy and safe to share, and its calls follow the same rules for shapes, types and
+/// errors.
 ///
 /// The flat parameters are the matrices, then the biases, then the encoding's tables.
 class Model {
  public:
-  /// `json` is a whole config, with the sections "encoding" and "network". An "encoding" of null
-  /// gives a bare network. Throws `ConfigError`; `strict` makes warnings errors.
+  /// Builds the model that a whole tiny-cuda-nn config describes, from its sections "encoding" and
+  /// "network". An "encoding" of null gives a network alone. A bad config throws `ConfigError`, and
+  /// with `strict` so does one that has warnings.
   Model(std::int64_t n_input_dims, std::int64_t n_output_dims, std::string_view json,
         bool strict = false);
-  /// The encoding alone, with no layers.
+  /// Makes a model of the encoding alone, with no layers.
   explicit Model(Encoding encoding);
 
+  /// The number of coordinates of a point.
   std::int64_t n_input_dims() const;
+  /// The number of outputs for a point, without the last layer's padding.
   std::int64_t n_output_dims() const;
+  /// The number of values in the flat parameters.
   std::uint64_t n_params() const;
-  /// The canonical config, as JSON. With no layers it is the encoding's.
+  /// The canonical config as JSON, with the sections "encoding" and "network". A model with no
+  /// layers gives its encoding's.
   const std::string& hyperparams() const;
+  /// What was doubtful in the config, such as a key that nothing read.
   const std::vector<Diagnostic>& warnings() const;
-  /// The encoding, padded as the first layer reads it.
+  /// The encoding, with its output padded as the first layer reads it.
   const Encoding& encoding() const;
+  /// The layers, from the first to the last.
   const std::vector<Layer>& layers() const;
-  /// The levels of every table inside, with their offsets into the model's parameters.
+  /// The levels of every Grid and Permuto inside, with their offsets into the model's parameters.
   std::vector<Level> levels() const;
 
-  /// Fills host memory with the values that tiny-cuda-nn's PyTorch modules start from.
+  /// Fills `params`, which is `n_params()` values in CPU memory, with those that tiny-cuda-nn's
+  /// PyTorch modules start from.
   void init_params(std::span<float> params, std::uint64_t seed = 1337) const;
 
-  /// This depends on the call's device and `network_dtype`.
+  /// Says what `Call::tape` must look like. The answer depends on the call's `device` and
+  /// `network_dtype`.
   TapeLayout tape_layout(DType input_dtype, const Call& call = {}) const;
 
-  /// The most bytes of `Call::workspace` that an operation can need. A call with a tape needs less.
+  /// The most bytes of `Call::workspace` that an operation can need. Ask with the `Call` that the
+  /// operation will get. A call with a tape needs less.
   std::size_t workspace_size(Operation operation, std::int64_t n_points, DType input_dtype,
                              GradientMode mode, const Call& call = {}) const;
 
+  /// Writes the outputs at the points `x` into `y`, and fills `call.tape` if there is one.
   void forward(ConstView x, const Params& params, View y, const Call& call = {}) const;
+  /// Computes the derivative of the outputs along a direction, as `Encoding::jvp` does.
   void jvp(ConstView x, const Params& params, const Direction& direction, View tangent,
            const Call& call = {}) const;
+  /// Computes the gradients of the inputs and the parameters, as `Encoding::backward` does.
   void backward(ConstView x, const Params& params, ConstView dy, std::optional<View> dx,
                 const Call& call = {}) const;
+  /// Computes second derivatives, as `Encoding::double_backward` does.
   void double_backward(ConstView x, const Params& params, ConstView dy, const Direction& direction,
                        std::optional<View> dx, std::optional<View> ddy,
                        const Call& call = {}) const;

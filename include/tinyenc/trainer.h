@@ -1,89 +1,115 @@
+// Training a model with the loss and the optimizer that its config names.
 #pragma once
 
 #include "tinyenc/model.h"
 
 namespace tinyenc {
 
+/// How a `Trainer` is made.
 struct TrainerOptions {
-  /// Gives the initial parameters that tiny-cuda-nn's trainer has with the same seed.
+  /// Picks the initial parameters, which are those that tiny-cuda-nn's trainer has with this seed.
   std::uint32_t seed = 1337;
-  /// `cpu_device`, or the index of a CUDA device.
+  /// Where the trainer keeps its state and computes: `cpu_device`, or the index of a CUDA device.
   int device = cpu_device;
-  /// As in `Call`. The parameters, their gradient and the optimizer's state are always float32.
+  /// The type of the network's arithmetic on a GPU, as in `Call`. The parameters, their gradient
+  /// and the optimizer's state are always float32.
   DType network_dtype = DType::Float16;
-  /// Makes warnings errors.
+  /// Whether a warning about the config counts as an error.
   bool strict = false;
 };
 
-/// The float32 data of one step.
+/// The data of one step, all in float32.
 struct Batch {
+  /// The inputs, as [points, n_input_dims]. There must be at least one point.
   ConstView x;
+  /// The wanted outputs, as [points, n_output_dims].
   ConstView target;
-  /// Shaped like `target`: the density with which each value was sampled, which divides its loss.
+  /// The probability density with which each value of `target` was sampled, which divides that
+  /// value's loss. It is shaped like `target`.
   std::optional<ConstView> pdf = {};
 };
 
-/// One array of what a trainer remembers. Every value has 4 bytes: "counters" holds unsigned
-/// integers, and all the others float32.
+/// Describes one array of a trainer's state. Every value has 4 bytes: the array "counters" holds
+/// unsigned integers, and all the others hold float32.
 struct StateArray {
+  /// The name that `Trainer::read`, `write` and `data` take.
   std::string name;
+  /// The number of values.
   std::uint64_t size = 0;
 };
 
-/// A model with its parameters, a loss and an optimizer. One thread at a time may use it.
+/// A model with its parameters, a loss and an optimizer. Only one thread at a time may use it.
 ///
-/// Of a `Call` it reads `device`, `stream`, `max_level`, `deterministic` and `n_threads`. The
-/// call's device says where the caller's arrays are: on the trainer's device, or in host memory,
-/// which a trainer on a GPU copies. Work on a GPU is only queued, unless a result goes to the host.
+/// From a `Call` it reads `device`, `stream`, `max_level`, `deterministic` and `n_threads`. Here
+/// the call's device says where the caller's arrays are: on the trainer's device, or in CPU memory,
+/// from which a trainer on a GPU copies them. Work on a GPU is only queued, unless its result goes
+/// to CPU memory. A wrong shape, type or size throws `std::invalid_argument`.
+///
+/// The *inference parameters* are those that `predict` uses. Under an optimizer that keeps an
+/// average, such as EMA, they are that average. Otherwise they are the trained parameters.
 class Trainer {
  public:
-  /// `json` is a whole config: "encoding", "network", "loss" and "optimizer". Throws `ConfigError`.
+  /// Builds a trainer from a whole tiny-cuda-nn config, which has the sections "encoding",
+  /// "network", "loss" and "optimizer". A bad config throws `ConfigError`.
   Trainer(std::int64_t n_input_dims, std::int64_t n_output_dims, std::string_view json,
           const TrainerOptions& options = {});
+  /// A trainer owns its state, so it can be moved but not copied.
   Trainer(Trainer&&) noexcept;
   Trainer& operator=(Trainer&&) noexcept;
   ~Trainer();
 
+  /// The model that is being trained.
   const Model& model() const;
+  /// The options that the trainer was made with.
   const TrainerOptions& options() const;
+  /// What was doubtful in the config, such as a missing section.
   const std::vector<Diagnostic>& warnings() const;
 
-  /// Takes one step. If its loss or its network's gradient is not finite, the step changes nothing
-  /// and is counted, and the log warns of it. `loss`, unless it is null, gets the batch's loss from
-  /// before the step, and is memory on the trainer's device.
+  /// Takes one step of the optimizer on a batch. If `loss` is not null, it must point to memory on
+  /// the trainer's device, and gets the batch's loss from before the step.
+  ///
+  /// If the loss or the network's gradient is not finite, the step is skipped: it changes no
+  /// parameter, `n_skipped_steps` counts it, and the log warns of it.
   void step(const Batch& batch, const Call& call = {}, float* loss = nullptr);
 
-  /// The two halves of `step`, for a caller who combines the gradients of several devices between
-  /// them. `gradient` has a value for each parameter; the first half adds to it, and the second
-  /// clears it. It and `loss` are on the trainer's device.
+  /// Does the first half of `step`, for a caller who combines the gradients of several devices. It
+  /// adds the batch's gradient to `gradient`, which has a value for each parameter, and writes the
+  /// batch's loss to `loss`. Both are on the trainer's device.
   void add_gradient(const Batch& batch, float* gradient, float* loss, const Call& call = {});
+  /// Does the second half of `step`: it updates the parameters with `gradient`, and then clears
+  /// `gradient`. The step is skipped if `loss` or the network's gradient is not finite.
   void apply_gradient(float* gradient, const float* loss, const Call& call = {});
 
-  /// Evaluates the model with the inference parameters. `x` and `y` are float32.
+  /// Writes the outputs at `x` into `y`, using the inference parameters. Both are float32.
   void predict(ConstView x, View y, const Call& call = {});
 
-  /// Each of these waits for the call's stream.
+  /// The loss of the latest step. This waits for the call's stream.
   float latest_loss(const Call& call = {}) const;
+  /// The number of steps taken, not counting skipped ones. This waits for the call's stream.
   std::uint32_t n_steps(const Call& call = {}) const;
+  /// The number of steps that were skipped. This waits for the call's stream.
   std::uint32_t n_skipped_steps(const Call& call = {}) const;
-  /// The canonical loss and optimizer as JSON, with each learning rate as it has decayed so far.
+  /// The canonical configs of the loss and the optimizer as JSON, with each learning rate as it has
+  /// decayed so far. This waits for the call's stream.
   std::string hyperparams(const Call& call = {}) const;
 
-  /// The same with the learning rates before any decay, as a new trainer would take them.
+  /// The same configs as `hyperparams` gives, but with the learning rates from before any decay, as
+  /// a new trainer would take them.
   std::string config() const;
-  /// Changes the keys that `json` gives under "optimizer", and keeps all state. Returns its
-  /// warnings, and throws `ConfigError` before it changes anything.
+  /// Changes the keys that `json` gives under "optimizer", and keeps all state. It returns the
+  /// warnings about `json`. If that has an error, it throws `ConfigError` and changes nothing.
   std::vector<Diagnostic> update_hyperparams(std::string_view json);
 
-  /// All that a run needs to go on, starting with "params". Writing these arrays, in this order,
-  /// into a new trainer with the same config resumes the run.
+  /// Lists the arrays that a run needs in order to go on, starting with "params". Writing them, in
+  /// this order, into a new trainer with the same config resumes the run.
   std::vector<StateArray> state() const;
-  /// Where one array of the state, or "inference_params", is on the trainer's device. It holds its
-  /// values once the call's stream has got this far, and until the next step or write.
+  /// The address, on the trainer's device, of one array of the state or of "inference_params". The
+  /// values are there once the work queued on the call's stream has ended, and until the next
+  /// `step` or `write`.
   const void* data(std::string_view name, const Call& call = {});
-  /// Copies one array of the state, or "inference_params".
+  /// Copies one array of the state, or "inference_params", into `values`, which has its exact size.
   void read(std::string_view name, std::span<std::byte> values, const Call& call = {});
-  /// Writing "params" sets the inference parameters too.
+  /// Overwrites one array of the state. Writing "params" sets the inference parameters too.
   void write(std::string_view name, std::span<const std::byte> values, const Call& call = {});
 
  private:
