@@ -98,7 +98,7 @@ sanitize: $(VENV)/has-sanitized
 	setarch --addr-no-randomize $(VENV)/checkpoint $(VENV)/sanitized --damage
 	$(CXX) -std=c++20 -O1 -g -fsanitize=thread -Isrc -pthread -o $(VENV)/races \
 	  tests/native/thread_pool.cpp $(addprefix src/cpu/,interruption.cpp openmp.cpp thread_pool.cpp) \
-	  -ldl
+	  src/platform/processors.cpp -ldl
 	setarch --addr-no-randomize $(VENV)/races
 
 # A second environment that borrows every package of the first but tinyenc. NVRTC is linked too,
