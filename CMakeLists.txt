@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.20...3.31)
 
 file(STRINGS pyproject.toml version_line REGEX "^version = ")
 string(REGEX MATCH "[0-9.]+" version "${version_line}")
+include(cmake/prefer_clang_cl.cmake)
 project(tinyenc VERSION ${version} LANGUAGES CXX)
 
 option(TINYENC_PYTHON "Build the Python extension" OFF)
@@ -17,14 +18,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
-# A fused multiply-add that the source does not spell out can change a level's size.
-add_compile_options(-Wall -Wextra -ffp-contract=off $<$<BOOL:${TINYENC_WERROR}>:-Werror>)
-
-if(TINYENC_SANITIZE)
-  add_compile_options(-fsanitize=${TINYENC_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
-  add_compile_definitions(_GLIBCXX_ASSERTIONS)
-  add_link_options(-fsanitize=${TINYENC_SANITIZE})
-endif()
+include(cmake/compiler.cmake)
 
 find_package(Threads REQUIRED)
 # The copy on PyPI has headers, but no CMake config.
@@ -52,7 +46,8 @@ set(embedded_files ${generated}/all_maths.h ${math_files} ${kernel_files})
 add_custom_command(
   OUTPUT ${generated}/embedded.cpp
   COMMAND ${CMAKE_COMMAND} -DOUTPUT=${generated}/embedded.cpp "-DNAMES=${embedded_names}"
-          "-DFILES=${embedded_files}" -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+          "-DFOLDERS=${generated};${PROJECT_SOURCE_DIR}/include;${PROJECT_SOURCE_DIR}/src"
+          -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
   DEPENDS ${embedded_files} cmake/embed.cmake
   VERBATIM)
 
@@ -73,7 +68,8 @@ target_compile_features(tinyenc PUBLIC cxx_std_20)
 target_include_directories(tinyenc PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                            PRIVATE src ${generated})
 target_include_directories(tinyenc SYSTEM PRIVATE ${NLOHMANN_JSON_INCLUDE_DIR})
-target_link_libraries(tinyenc PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(tinyenc PRIVATE Threads::Threads ${CMAKE_DL_LIBS}
+                      $<$<PLATFORM_ID:Windows>:advapi32>)
 
 # Compiles src/cpu/vector/ for one instruction set, into a namespace of that name.
 file(GLOB vector_sources CONFIGURE_DEPENDS src/cpu/vector/*.cpp)
@@ -82,12 +78,12 @@ function(add_cpu_path path)
   target_compile_features(tinyenc_${path} PRIVATE cxx_std_20)
   target_include_directories(tinyenc_${path} PRIVATE include src ${generated})
   target_compile_definitions(tinyenc_${path} PRIVATE TINYENC_CPU_PATH=${path})
-  target_compile_options(tinyenc_${path} PRIVATE -fno-math-errno -Wno-psabi ${ARGN})
+  target_compile_options(tinyenc_${path} PRIVATE ${gnu}-fno-math-errno -Wno-psabi ${ARGN})
   target_sources(tinyenc PRIVATE $<TARGET_OBJECTS:tinyenc_${path}>)
 endfunction()
 
 add_cpu_path(portable)
-add_cpu_path(float64 -DTINYENC_FLOAT64 $<$<NOT:$<CONFIG:Debug>>:-O2>)
+add_cpu_path(float64 -DTINYENC_FLOAT64 $<$<NOT:$<CONFIG:Debug>>:${gnu}-O2>)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_cpu_path(avx2 -mavx2 -mfma -mf16c)
   add_cpu_path(avx512 -mavx2 -mfma -mf16c -mavx512f -mavx512dq -mavx512bw -mavx512vl)
@@ -119,4 +115,4 @@ set(cold_training_sources src/api/loss.cpp src/api/optimizer.cpp src/api/trainer
     src/api/trainer_config.cpp)
 list(FILTER file_sources EXCLUDE REGEX "/(crc32|json)\\.cpp$")
 set_source_files_properties(${cold_training_sources} ${factory_sources} ${file_sources}
-                            ${binding_sources} PROPERTIES COMPILE_OPTIONS ${cold_level})
+                            ${binding_sources} PROPERTIES COMPILE_OPTIONS ${gnu}${cold_level})

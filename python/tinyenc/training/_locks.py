@@ -7,6 +7,7 @@ would have half of that step, and a lock that nothing will ever release.
 from __future__ import annotations
 
 import os
+import sys
 import threading
 import weakref
 from contextlib import AbstractContextManager, ExitStack
@@ -35,4 +36,5 @@ def _release_all() -> None:
     _forking.held.close()
 
 
-os.register_at_fork(before=_take_all, after_in_parent=_release_all, after_in_child=_release_all)
+if sys.platform != "win32":
+    os.register_at_fork(before=_take_all, after_in_parent=_release_all, after_in_child=_release_all)
