@@ -79,7 +79,11 @@ def test_the_mistakes_give_the_quoted_messages(tmp_path, monkeypatch, caplog, ca
 
 @pytest.mark.parametrize("start", STARTS_OF_UNPROVOKED)
 def test_the_other_messages_are_in_the_source(start):
-    files = [*(ROOT / "src").rglob("*.cpp"), *(ROOT / "python").rglob("*.py"), ROOT / "CMakeLists.txt"]
+    files = [
+        *(ROOT / "src").rglob("*.cpp"),
+        *(ROOT / "python").rglob("*.py"),
+        ROOT / "CMakeLists.txt",
+    ]
     source = "".join(file.read_text("utf-8") for file in files)
     joined = re.sub(r'"\s+f?"', "", source)
     (quoted,) = (quoted for quoted in QUOTED if quoted.startswith(start))
