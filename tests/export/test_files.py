@@ -186,6 +186,20 @@ def test_command_writes_nothing_unless_every_target_takes_the_model(capsys):
 
 
 @pytest.mark.parametrize(
+    ("graph", "message"), [("taken", "taken: Is a directory"), ("out/model.cuh", "Two files")]
+)
+def test_command_replaces_no_file_if_its_last_target_fails(capsys, graph, message):
+    tinyenc.export.slang("out", GRID, PARAMS)
+    older = contents()
+    Path("taken").mkdir()
+    Path("config.json").write_text(json.dumps({"otype": "Frequency"}))
+    assert main(["export", "config.json", "--slang", "out", "--cuda", "out", "--onnx", graph]) == 1
+    printed = capsys.readouterr()
+    assert message in printed.err and not printed.out
+    assert contents() == older
+
+
+@pytest.mark.parametrize(
     ("config", "options", "message"),
     [
         (grid(n_levels=0), [], "encoding.n_levels: expected"),

@@ -92,7 +92,7 @@ def test_the_command_exports_a_fit_in_the_units_of_its_data(tmp_path, monkeypatc
     assert "would overwrite the input" in capsys.readouterr().err
 
 
-def test_without_the_onnx_package_it_names_the_extra(path, monkeypatch):
+def test_without_the_onnx_package_it_says_what_to_install(path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(ImportError, match=r"tinyenc\[onnx\]"):
+    with pytest.raises(ImportError, match="pip install onnx"):
         tinyenc.export.onnx(path, MODEL, PARAMS)

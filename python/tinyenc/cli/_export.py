@@ -13,19 +13,20 @@ from tinyenc.cli._any_file import FILE_HELP, add_config_options, check_file
 from tinyenc.cli._checked import CheckedFile
 from tinyenc.cli._common import UsageError, refuse_to_overwrite, report
 from tinyenc.export import _cuda, _onnx, _slang
+from tinyenc.export._files import File, write_together
 
 
 class _Target(NamedTuple):
-    """One way out. Its functions take the flag's value as the place to write to."""
+    """One format to export to. Its functions take the flag's value as the place to write to."""
 
     metavar: str
     help: str
     default_name: str
     paths_of: Callable[[str, Model | Encoding, str], list[Path]]
     check: Callable[[Model | Encoding, str], None]
-    write: Callable[..., list[Path]]
+    files_of: Callable[..., list[File]]
     scales_data: bool = False
-    """Whether `write` takes the record of `tinyenc fit`, where the others take a name."""
+    """Whether `files_of` takes the record of `tinyenc fit`, where the others take a name."""
 
 
 _TARGETS = {
@@ -35,10 +36,15 @@ _TARGETS = {
         "encoding",
         _slang.paths_of,
         _slang.check,
-        _slang.slang,
+        _slang.files_of,
     ),
     "cuda": _Target(
-        "DIR", "gets NAME.cuh and NAME_params.bin", "model", _cuda.paths_of, _cuda.check, _cuda.cuda
+        "DIR",
+        "gets NAME.cuh and NAME_params.bin",
+        "model",
+        _cuda.paths_of,
+        _cuda.check,
+        _cuda.files_of,
     ),
     "onnx": _Target(
         "FILE",
@@ -46,7 +52,7 @@ _TARGETS = {
         "",
         lambda path, model, _: _onnx.paths_of(path, model),
         lambda model, _: _onnx.check(model),
-        _onnx.write,
+        _onnx.files_of,
         scales_data=True,
     ),
 }
@@ -94,14 +100,16 @@ def run(arguments: argparse.Namespace) -> int:
             f"{checked.name}: note: a shader or a header takes (x - {x.origin}) / {x.extent}, and "
             f"y * {y.extent} + {y.origin} is in the units of the fitted data"
         )
+    files: list[File] = []
     for target, place, name in jobs:
         options = {"record": record} if target.scales_data else {"name": name}
-        print(*target.write(place, model, params, **options), sep="\n")
+        files += target.files_of(place, model, params, **options)
+    print(*write_together(files), sep="\n")
     return 0
 
 
 def _model_of_config(checked: CheckedFile, n_output_dims: int | None) -> Model | Encoding:
-    """Its first encoding, and the network after it once that has a number of outputs."""
+    """The config's first encoding, followed by its network if the number of outputs is known."""
     sections = [each for each in checked.sections if each.encoding]
     if not sections or (encoding := sections[0].encoding) is None:
         raise ValueError(f"{checked.name}: expected an encoding, found none")

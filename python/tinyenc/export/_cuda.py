@@ -9,7 +9,7 @@ from typing import Any
 from tinyenc._encoding import Encoding
 from tinyenc._model import Model, check_model
 from tinyenc.export._cuda_source import header_source, values_per_thread
-from tinyenc.export._files import as_float32, check_name, write_together
+from tinyenc.export._files import File, as_float32, check_name, write_together
 
 # With their slopes and gradients, this many fit the 512 KiB of local memory that a thread may have.
 MAX_VALUES = 2**15
@@ -35,16 +35,43 @@ def cuda(
     *,
     name: str = "model",
 ) -> list[Path]:
-    """Writes NAME.cuh and NAME_params.bin into `directory`, and returns their paths.
+    """Writes a model as a CUDA header, to be called from your own kernels.
 
-    They are a self-contained header for nvcc and NVRTC, with device functions for the model's value
-    and its gradients in the namespace NAME, and the parameters as raw float32. `params` is a flat
-    array or tensor, unless the model has none.
+    The header includes nothing, and compiles with nvcc and NVRTC. It has device functions for the
+    model's value and its gradients. Either both files are written, or neither.
+
+    Args:
+        directory: The folder for the files, which is created if need be.
+        model: A `Model` or an `Encoding`.
+        params: Its [n_params] parameters, as an array or a tensor. It may be None if it has none.
+        name: The name of the files and of the header's namespace. It must be a C++ identifier.
+
+    Returns:
+        The paths of the header `NAME.cuh` and of `NAME_params.bin`, which holds the parameters as
+        raw float32.
+
+    Raises:
+        ValueError: The name is not allowed, `params` has the wrong shape, or the model is too wide
+            for one thread to hold.
+        TypeError: `model` is not a model, or `params` is not floating-point.
+        OSError: A file cannot be written.
+
+    Example:
+        >>> model = tinyenc.create_model(3, 1, {"encoding": {"otype": "OneBlob"}, "network": {}})
+        >>> paths = tinyenc.export.cuda("out", model, model.init_params(), name="sdf")
+        >>> [path.name for path in paths]
+        ['sdf.cuh', 'sdf_params.bin']
     """
+    return write_together(files_of(directory, model, params, name))
+
+
+def files_of(
+    directory: str | os.PathLike[str], model: Model | Encoding, params: Any, name: str
+) -> list[File]:
     check(model, name)
     header, raw = paths_of(directory, model, name)
     values = as_float32(model, params)
-    return write_together({header: header_source(name, model).encode(), raw: values.data})
+    return [File(header, [header_source(name, model).encode()]), File(raw, [values.data])]
 
 
 def paths_of(directory: str | os.PathLike[str], model: Model | Encoding, name: str) -> list[Path]:

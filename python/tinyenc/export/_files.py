@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tinyenc._atomic import replacing_together
 from tinyenc._encoding import Encoding
@@ -15,6 +15,14 @@ if TYPE_CHECKING:
     from tinyenc._arrays import Array
 
 _IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_]{0,63}"
+
+
+class File(NamedTuple):
+    """A file that is ready to be written."""
+
+    path: Path
+    pieces: Sequence[bytes | memoryview]
+    """Its bytes, in order. A piece may be a view of the parameters, which are then not copied."""
 
 
 def check_name(name: str, language: str, reserved: str) -> None:
@@ -40,11 +48,16 @@ def as_float32(model: Encoding | Model, params: Any) -> Array:
     return values.astype("<f4", copy=False)
 
 
-def write_together(contents: Mapping[Path, bytes | memoryview]) -> list[Path]:
-    """No file takes the place of an older export's until all of them are written."""
-    for path in contents:
+def write_together(files: Sequence[File]) -> list[Path]:
+    """Writes all the files or none, so that a failure leaves an older export as it was."""
+    paths = [file.path for file in files]
+    for path in paths:
         path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing_together(list(contents)) as temporaries:
-        for temporary, content in zip(temporaries, contents.values(), strict=True):
-            temporary.write_bytes(content)
-    return list(contents)
+    with replacing_together(paths) as temporaries:
+        for temporary, file in zip(temporaries, files, strict=True):
+            try:
+                with temporary.open("wb") as stream:
+                    stream.writelines(file.pieces)
+            except OSError as error:  # A failed write does not say which file it was for.
+                raise OSError(error.errno, error.strerror, str(file.path)) from error
+    return paths

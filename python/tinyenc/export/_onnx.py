@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import importlib.util
 import os
-from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any
 
 from tinyenc import _core
-from tinyenc._atomic import replacing_together
 from tinyenc._encoding import Encoding
 from tinyenc._model import Model, check_model
 from tinyenc._settings import level_ratio
-from tinyenc.export._files import as_float32
+from tinyenc.export._files import File, as_float32, write_together
 
 # NumPy, pydantic and onnx are slow to import, so each function imports what it needs of them.
 if TYPE_CHECKING:
@@ -38,13 +36,34 @@ def onnx(
     *,
     max_level: float | None = None,
 ) -> list[Path]:
-    """Writes a graph from "x", [points, n_input_dims], to "y", [points, n_output_dims].
+    """Writes a model as an ONNX graph of standard operators, which runs without tinyenc.
 
-    Both are float32, with any number of points. `params` is a flat array or tensor, unless the
-    model has none. Past 2 GB the parameters go into a second file, whose name is that of the first
-    with ".data" added. Returns the paths of the files. It needs the `onnx` package.
+    The graph maps the input "x", [points, n_input_dims], to the output "y",
+    [points, n_output_dims]. Both are float32, with any number of points.
+
+    Args:
+        path: The file to write. Its folder is created if need be.
+        model: A `Model` or an `Encoding`.
+        params: Its [n_params] parameters, as an array or a tensor. It may be None if it has none.
+        max_level: The ratio of the levels that are on, as in `Encoding.forward`.
+
+    Returns:
+        The paths of the files. Past 2 GB the parameters go into a second file, whose name is that
+        of the first with `.data` added.
+
+    Raises:
+        ModuleNotFoundError: The package `onnx` is not installed.
+        ValueError: `params` has the wrong shape, or there are 2^31 of them or more.
+        TypeError: `model` is not a model, or `params` is not floating-point.
+        OSError: A file cannot be written.
+
+    Example:
+        >>> model = tinyenc.create_model(3, 1, {"encoding": {"otype": "OneBlob"}, "network": {}})
+        >>> paths = tinyenc.export.onnx("sdf.onnx", model, model.init_params())
+        >>> [path.name for path in paths]
+        ['sdf.onnx']
     """
-    return write(path, model, params, max_level=max_level)
+    return write_together(files_of(path, model, params, max_level=max_level))
 
 
 def paths_of(path: str | os.PathLike[str], model: Encoding | Model) -> list[Path]:
@@ -59,27 +78,41 @@ def check(model: Encoding | Model) -> None:
     check_model("model", model)
     _model.check(model)
     if importlib.util.find_spec("onnx") is None:
-        raise ModuleNotFoundError("an ONNX export needs: pip install 'tinyenc[onnx]'", name="onnx")
+        raise ModuleNotFoundError("an ONNX export needs: pip install onnx", name="onnx")
 
 
-def write(
+def files_of(
     path: str | os.PathLike[str],
     model: Encoding | Model,
     params: Any,
     *,
     max_level: float | None = None,
     record: Record | None = None,
-) -> list[Path]:
+) -> list[File]:
     """With the record of `tinyenc fit`, the graph takes and gives values in the data's units."""
     check(model)
     output = _record_graph(model, params, max_level, record)
-    paths = paths_of(path, model)
-    paths[0].parent.mkdir(parents=True, exist_ok=True)
-    with replacing_together(paths) as (graph_file, *others), ExitStack() as stack:
-        data_file = stack.enter_context(others[0].open("wb")) if others else None
-        proto = _model_proto(model, output, data_file, paths[-1].name)
-        graph_file.write_bytes(proto.SerializeToString())
-    return paths
+    graph_path, *others = paths_of(path, model)
+    data_file = _DataFile(others[0]) if others else None
+    graph = File(graph_path, [_model_proto(model, output, data_file).SerializeToString()])
+    return [graph] if data_file is None else [graph, File(data_file.path, data_file.pieces)]
+
+
+class _DataFile:
+    """Collects the arrays of a graph that is too large to hold them itself."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.pieces: list[bytes | memoryview] = []
+        self._size = 0
+
+    def append(self, values: memoryview) -> int:
+        """Returns the offset in the file at which the values start."""
+        padding = bytes(-self._size % _EXTERNAL_ALIGNMENT)
+        offset = self._size + len(padding)
+        self.pieces += [padding, values]
+        self._size = offset + values.nbytes
+        return offset
 
 
 def _record_graph(
@@ -103,9 +136,7 @@ def _record_graph(
     return y
 
 
-def _model_proto(
-    model: Encoding | Model, output: Value, data_file: BinaryIO | None, data_name: str
-) -> ModelProto:
+def _model_proto(model: Encoding | Model, output: Value, data_file: _DataFile | None) -> ModelProto:
     from onnx import TensorProto, helper
 
     from tinyenc.export._onnx_graph import OPSET, needed_for
@@ -125,7 +156,7 @@ def _model_proto(
     for value in needed_for(output):
         name = "y" if value is output else f"{value.operator or 'constant'}_{len(names)}"
         if value.constant is not None:
-            _fill(proto.graph.initializer.add(name=name), value.constant, data_file, data_name)
+            _fill(proto.graph.initializer.add(name=name), value.constant, data_file)
         elif value.operator is not None:
             inputs = [names[each.serial_number] for each in value.inputs]
             # ONNX Runtime 1.18 names what it fuses after the nodes, so each needs its own name.
@@ -137,9 +168,7 @@ def _model_proto(
     return proto
 
 
-def _fill(
-    tensor: TensorProto, array: NDArray[Any], data_file: BinaryIO | None, data_name: str
-) -> None:
+def _fill(tensor: TensorProto, array: NDArray[Any], data_file: _DataFile | None) -> None:
     from onnx import helper
 
     tensor.data_type = helper.np_dtype_to_tensor_dtype(array.dtype)
@@ -148,9 +177,8 @@ def _fill(
     if data_file is None or array.nbytes < _MIN_EXTERNAL_BYTES:
         tensor.raw_data = stored.tobytes()
         return
-    data_file.write(bytes(-data_file.tell() % _EXTERNAL_ALIGNMENT))
     tensor.data_location = tensor.EXTERNAL
-    place = {"location": data_name, "offset": data_file.tell(), "length": array.nbytes}
+    offset = data_file.append(stored.data)
+    place = {"location": data_file.path.name, "offset": offset, "length": array.nbytes}
     for key, entry in place.items():
         tensor.external_data.add(key=key, value=str(entry))
-    data_file.write(stored.data)

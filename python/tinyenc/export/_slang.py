@@ -9,7 +9,7 @@ from typing import Any
 
 from tinyenc._encoding import Encoding
 from tinyenc._model import Model, check_model
-from tinyenc.export._files import as_float32, check_name, write_together
+from tinyenc.export._files import File, as_float32, check_name, write_together
 from tinyenc.export._slang_source import module_source
 
 # A shader's buffer has 32-bit byte addresses.
@@ -37,28 +37,58 @@ def slang(
     *,
     name: str = "encoding",
 ) -> list[Path]:
-    """Writes NAME.slang, NAME.bin and NAME.json into `directory`, and returns their paths.
+    """Writes an encoding or a model as a differentiable module of the shading language Slang.
 
-    They are a self-contained, differentiable Slang module, the parameters as raw float32, and a
-    description of both. `params` is a flat array or tensor, unless the encoding has none. For a
-    `Model`, those three hold its encoding, and three more, NAME_model.*, hold the whole of it.
+    The module imports nothing. Either all the files are written, or none.
+
+    Args:
+        directory: The folder for the files, which is created if need be.
+        encoding: An `Encoding` or a `Model`.
+        params: Its [n_params] parameters, as an array or a tensor. It may be None if it has none.
+        name: The name of the files and of the module. It must be an identifier of Slang.
+
+    Returns:
+        The paths of the module `NAME.slang`, of `NAME.bin`, which holds the parameters as raw
+        float32, and of `NAME.json`, which says how to bind them. For a `Model`, these three hold
+        its encoding, and three more, named `NAME_model`, hold the whole of it.
+
+    Raises:
+        ValueError: The name is not allowed, `params` has the wrong shape, or there are more
+            parameters than a shader's buffer can address.
+        TypeError: `encoding` is not a model, or `params` is not floating-point.
+        OSError: A file cannot be written.
+
+    Example:
+        >>> grid = tinyenc.create(3, {"otype": "HashGrid", "n_levels": 2})
+        >>> paths = tinyenc.export.slang("out", grid, grid.init_params(), name="grid")
+        >>> [path.name for path in paths]
+        ['grid.slang', 'grid.bin', 'grid.json']
     """
+    return write_together(files_of(directory, encoding, params, name))
+
+
+def files_of(
+    directory: str | os.PathLike[str], model: Model | Encoding, params: Any, name: str
+) -> list[File]:
     # NumPy and pydantic are slow to import.
     from tinyenc.checkpoint._contents import Contents
 
-    check(encoding, name)
-    whole = Contents(encoding, as_float32(encoding, params))
-    modules = [whole.without_network(), (whole.model, whole.params)]
+    check(model, name)
+    whole = Contents(model, as_float32(model, params))
+    parts = [whole.without_network(), (whole.model, whole.params)]
     contents: list[bytes | memoryview] = []
-    for module, (function, values) in zip(_modules(encoding, name), modules, strict=False):
-        description = f"{json.dumps(_description(module, function), indent=2)}\n"
-        contents += [module_source(module, function).encode(), values.data, description.encode()]
-    return write_together(dict(zip(paths_of(directory, encoding, name), contents, strict=True)))
+    # An encoding has only one name, and so gets only the first module.
+    for module, (part, values) in zip(_module_names(model, name), parts, strict=False):
+        facts = f"{json.dumps(_binding_facts(module, part), indent=2)}\n"
+        contents += [module_source(module, part).encode(), values.data, facts.encode()]
+    paths = paths_of(directory, model, name)
+    return [File(path, [content]) for path, content in zip(paths, contents, strict=True)]
 
 
 def paths_of(directory: str | os.PathLike[str], model: Model | Encoding, name: str) -> list[Path]:
     suffixes = ".slang", ".bin", ".json"
-    return [Path(directory, module + end) for module in _modules(model, name) for end in suffixes]
+    modules = _module_names(model, name)
+    return [Path(directory, module + suffix) for module in modules for suffix in suffixes]
 
 
 def check(model: Model | Encoding, name: str) -> None:
@@ -72,17 +102,19 @@ def check(model: Model | Encoding, name: str) -> None:
         )
 
 
-def _modules(model: Model | Encoding, name: str) -> list[str]:
+def _module_names(model: Model | Encoding, name: str) -> list[str]:
     return [name, f"{name}_model"] if isinstance(model, Model) else [name]
 
 
-def _description(name: str, model: Model | Encoding) -> dict[str, Any]:
+def _binding_facts(name: str, model: Model | Encoding) -> dict[str, Any]:
+    """What the JSON file beside a module says of it and of its parameters."""
+
     def buffer(struct: str, resource: str) -> dict[str, Any]:
         size = 4 * model.n_params
         return {"type": f"{name}.{struct}", "field": "buffer", "resource": resource, "bytes": size}
 
     encoding = model.encoding if isinstance(model, Model) else model
-    description: dict[str, Any] = {
+    facts: dict[str, Any] = {
         "format": "tinyenc-slang-model" if isinstance(model, Model) else "tinyenc-slang",
         "version": 1,
         "module": name,
@@ -103,9 +135,9 @@ def _description(name: str, model: Model | Encoding) -> dict[str, Any]:
     }
     if isinstance(model, Model):
         keys = "n_outputs", "n_inputs", "matrix_offset", "bias_offset", "activation"
-        description |= {
+        facts |= {
             "network": model.hyperparams()["network"],
             "layers": [dict(zip(keys, layer, strict=True)) for layer in model._native.layers],
             "table_offset": model.n_params - encoding.n_params,
         }
-    return description
+    return facts
