@@ -209,6 +209,32 @@ def test_predict_takes_integer_pixels_and_writes_no_array_into_a_picture(capsys)
     assert np.array_equal(Image.open("photo.png"), PHOTO)
 
 
+def test_every_command_creates_the_folder_of_its_output():
+    assert run("fit photo.png --out run --steps 2") == 0
+    np.save("x.npy", np.ones((3, 2), np.float32))
+    for command in [
+        "predict run grid a/b/whole.png",
+        "predict run grid c/whole.npy",
+        "predict run x.npy d/y.npy",
+        "encode run x.npy e/y.npy",
+        "convert run f/copy",
+        "inspect run --plot g/levels.svg",
+    ]:
+        assert run(command) == 0
+        assert Path(command.split()[-1]).is_file()
+
+
+@pytest.mark.parametrize("command", ["predict", "encode"])
+def test_a_model_of_one_input_takes_the_flat_points_that_it_was_fitted_to(command):
+    times = np.linspace(0, 5, 50, dtype=np.float32)
+    np.savez("signal.npz", points=times, targets=np.sin(times))
+    assert run("fit signal.npz --out run --steps 2") == 0
+    for name, points in ("flat", times), ("column", times[:, None]):
+        np.save("x.npy", points)
+        assert run(f"{command} run x.npy {name}.npy") == 0
+    assert Path("flat.npy").read_bytes() == Path("column.npy").read_bytes()
+
+
 @pytest.mark.parametrize("name", ["stack.tiff", "film.png"])
 def test_further_pages_of_an_image_are_not_dropped_in_silence(name):
     Image.fromarray(PHOTO).save(name, save_all=True, append_images=[Image.fromarray(~PHOTO)])

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import errno
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -39,6 +41,16 @@ def refuse_to_overwrite(output: str | Path, *inputs: str | Path | None) -> None:
     for path in map(Path, filter(None, inputs)):
         if path.exists() and Path(output).exists() and path.samefile(output):
             raise UsageError(f"the output {output} would overwrite the input {path}")
+
+
+def make_room_for(output: str) -> None:
+    """Creates an output's folder, and fails now if the output could not be written later."""
+    path = Path(output)
+    if path.is_dir() or output.endswith(("/", os.sep)):
+        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), output)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not all(os.access(each, os.W_OK) for each in (path.parent, path) if each.exists()):
+        raise OSError(errno.EACCES, os.strerror(errno.EACCES), output)
 
 
 def format_bytes(n_bytes: float) -> str:

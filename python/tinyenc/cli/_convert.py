@@ -12,7 +12,7 @@ from tinyenc.checkpoint._tensor import Tensor
 from tinyenc.checkpoint.foreign import _state_dict, _trainer_file
 from tinyenc.cli._any_file import add_config_options
 from tinyenc.cli._checkpoint_file import check_checkpoint
-from tinyenc.cli._common import refuse_to_overwrite, report
+from tinyenc.cli._common import make_room_for, refuse_to_overwrite, report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,6 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
     checked = check_checkpoint(arguments.input, arguments)
     if not checked.report() or (contents := checked.contents) is None:
         return 1
+    make_room_for(arguments.output)
     if arguments.to == "tinyenc":
         params = Tensor.from_widened(contents.params, contents.stored_dtype)
         save_contents(arguments.output, replace(contents, params=params))

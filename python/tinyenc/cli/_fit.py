@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import errno
 import itertools
 import math
 import os
@@ -12,14 +11,13 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
 from tinyenc._devices import devices
 from tinyenc.checkpoint import load_model, read_metadata
-from tinyenc.cli._common import UsageError, refuse_to_overwrite, report
+from tinyenc.cli._common import UsageError, make_room_for, refuse_to_overwrite, report
 from tinyenc.config._files import read_config
 from tinyenc.fitting import _defaults, _pictures
 from tinyenc.fitting._data import Data, read_data
@@ -104,12 +102,7 @@ def _prepare_outputs(arguments: argparse.Namespace, data: Data) -> None:
         _pictures.new_figure(arguments.plot)
     for output in outputs:
         refuse_to_overwrite(output, arguments.data, arguments.config)
-        path = Path(output)
-        if path.is_dir() or output.endswith(os.sep):
-            raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), output)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if not all(os.access(each, os.W_OK) for each in (path.parent, path) if each.exists()):
-            raise OSError(errno.EACCES, os.strerror(errno.EACCES), output)
+        make_room_for(output)
 
 
 def _best_device() -> str:
@@ -170,10 +163,10 @@ def _resume(arguments: argparse.Namespace, data: Data, device: str) -> tuple[Tra
     expected = record.kind, tuple(record.shape), model.n_input_dims, model.n_output_dims
     found = data.kind, data.shape, data.n_inputs, data.n_outputs
     if found != expected:
-        words = "{} of shape {}, with {} inputs and {} outputs".format
+        shown = "{} of shape {}, with {} inputs and {} outputs".format
         raise ValueError(
-            f"{arguments.data}: expected the data that was being fitted, {words(*expected)}; "
-            f"got {words(*found)}"
+            f"{arguments.data}: expected the data that was being fitted, {shown(*expected)}; "
+            f"got {shown(*found)}"
         )
     if scalings_of(data, trainer.hyperparams()["loss"]["otype"]) != (record.inputs, record.outputs):
         raise ValueError(
@@ -211,7 +204,8 @@ def _train(
     first = step = trainer.n_steps + trainer.n_skipped_steps
     shows_psnr = trainer.hyperparams()["loss"]["otype"] == "L2" and data.kind != "points"
     spacing = STEPS_PER_READING * -(-record.steps // (STEPS_PER_READING * MAX_RECORDED_LOSSES))
-    # One point from each of equal runs covers the data evenly, and reads memory in order.
+    # The data is cut into as many equal runs as a batch has points, and each run gives one point.
+    # That covers the data evenly, and reads memory in order.
     run_length = data.n_points / record.batch_size
     runs = np.arange(record.batch_size)
     title = f"Training on {device}"

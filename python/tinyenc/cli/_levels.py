@@ -8,7 +8,7 @@ from pathlib import Path
 from tinyenc._atomic import replacing
 from tinyenc._encoding import Encoding
 from tinyenc._function import Level
-from tinyenc.cli._common import format_bytes, print_facts, print_table
+from tinyenc.cli._common import format_bytes, make_room_for, print_facts, print_table
 
 _COLOURS = {"dense": "#0072b2", "hashed": "#e69f00", "tiled": "#009e73"}
 
@@ -50,7 +50,7 @@ def plot_levels(levels: Sequence[Level], path: str) -> None:
         from matplotlib.figure import Figure
         from matplotlib.ticker import MaxNLocator
     except ImportError as error:
-        raise ImportError("--plot needs matplotlib: pip install 'tinyenc[plot]'") from error
+        raise ImportError("--plot needs matplotlib: pip install matplotlib") from error
 
     figure = Figure(figsize=(8, 4.5), dpi=150, layout="constrained")
     axes = figure.subplots()
@@ -64,6 +64,7 @@ def plot_levels(levels: Sequence[Level], path: str) -> None:
     axes.set(xlim=(-0.8, len(levels) - 0.2), ylim=(1, None))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     figure.legend(loc="outside right upper", frameon=False)
+    make_room_for(path)
     with replacing(path) as temporary:
         figure.savefig(temporary, format=Path(path).suffix[1:].lower() or "png")
 

@@ -13,7 +13,7 @@ from tqdm import tqdm
 from tinyenc._atomic import replacing
 from tinyenc.cli._any_file import add_config_options
 from tinyenc.cli._checkpoint_file import check_checkpoint
-from tinyenc.cli._common import refuse_to_overwrite
+from tinyenc.cli._common import make_room_for, refuse_to_overwrite
 from tinyenc.fitting._record import Scaling
 
 if TYPE_CHECKING:
@@ -53,8 +53,8 @@ def evaluate(
     inputs: Scaling | None = None,
     outputs: Scaling | None = None,
 ) -> None:
-    """The scalings are those that `tinyenc fit` trained with."""
-    stored = _mapped(arguments.points)
+    """Writes the outputs at the points, in the units of the scalings that `tinyenc fit` used."""
+    stored = _mapped(arguments.points, function.n_input_dims)
     # Integers, such as a pixel's column and row, make sense only in the units of fitted data.
     if stored.dtype.name not in _TYPES and (inputs is None or stored.dtype.kind not in "iu"):
         raise ValueError(
@@ -73,7 +73,7 @@ def evaluate(
     dtype = function.forward(no_points, params, dtype=arguments.dtype).dtype
 
     def at(start: int) -> Array:
-        points = _read(arguments.points, start, min(start + chunk, n_points))
+        points = _read(arguments.points, function.n_input_dims, start, min(start + chunk, n_points))
         if inputs is not None:
             points = inputs.to_unit(points, np.result_type(point_type, np.float32))
         if outputs is None:
@@ -89,6 +89,7 @@ def write_chunks(
 ) -> None:
     """Writes a .npy file of [..., outputs] from its rows."""
     header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
+    make_room_for(path)
     with (
         replacing(path) as temporary,
         temporary.open("wb") as file,
@@ -102,7 +103,7 @@ def write_chunks(
             progress.update(len(rows))
 
 
-def _mapped(path: str) -> Array:
+def _mapped(path: str, n_input_dims: int) -> Array:
     try:
         with np.errstate(over="raise"):
             points: Array = np.lib.format.open_memmap(path, mode="r")
@@ -110,12 +111,14 @@ def _mapped(path: str) -> Array:
         raise
     except Exception as error:  # NumPy raises half a dozen types for a bad header.
         raise ValueError(f"{path}: not a whole .npy file of numbers: {error}") from error
-    return points
+    # As `fit` does, a model of one input takes a plain list of coordinates.
+    is_list = n_input_dims == 1 and points.ndim == 1 and len(points) != 1
+    return points[:, np.newaxis] if is_list else points
 
 
-def _read(path: str, start: int, stop: int) -> Array:
+def _read(path: str, n_input_dims: int, start: int, stop: int) -> Array:
     """Maps the file anew, since every page that a mapping has touched counts as memory in use."""
-    points = _mapped(path)
+    points = _mapped(path, n_input_dims)
     if points.ndim <= 2 or points.flags.c_contiguous:
         return points.reshape(-1, points.shape[-1])[start:stop]
     return points[np.unravel_index(np.arange(start, stop), points.shape[:-1])]

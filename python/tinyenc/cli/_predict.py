@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tinyenc.cli import _points
-from tinyenc.cli._common import report
+from tinyenc.cli._common import make_room_for, report
 from tinyenc.fitting import _pictures
 from tinyenc.fitting._record import record_in
 
@@ -61,6 +61,7 @@ def _write_grid(contents: Contents, record: Record | None, arguments: argparse.N
         _points.write_chunks(arguments.output, shape, dtype, map(record.outputs.from_unit, chunks))
     elif record.kind == "image":
         pixels = np.concatenate([_pictures.to_bytes(chunk) for chunk in chunks])
+        make_room_for(arguments.output)
         _pictures.write_image(arguments.output, pixels.reshape(shape))
     else:
         raise ValueError(f"{arguments.output}: expected a name that ends in .npy, for a volume")

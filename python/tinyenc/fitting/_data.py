@@ -72,7 +72,7 @@ def pillow() -> ModuleType:
     try:
         from PIL import Image
     except ImportError as error:
-        raise ImportError("images need Pillow: pip install 'tinyenc[images]'") from error
+        raise ImportError("images need Pillow: pip install pillow") from error
     return Image
 
 

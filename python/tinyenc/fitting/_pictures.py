@@ -101,7 +101,7 @@ def new_figure(path: str) -> Any:
     try:
         from matplotlib.figure import Figure
     except ImportError as error:
-        raise ImportError("plots need Matplotlib: pip install 'tinyenc[plot]'") from error
+        raise ImportError("plots need Matplotlib: pip install matplotlib") from error
     figure = Figure(layout="constrained")
     if _suffix(path) not in figure.canvas.get_supported_filetypes():
         raise ValueError(f"{path}: expected a name that ends in a plot's format, such as .png")

@@ -94,9 +94,7 @@ def write(path: str | os.PathLike[str], values: Array) -> None:
     try:
         import torch
     except ImportError as error:
-        raise CheckpointError(
-            "writing PyTorch's files needs PyTorch: pip install 'tinyenc[torch]'"
-        ) from error
+        raise CheckpointError("writing PyTorch's files needs PyTorch: pip install torch") from error
     with replacing(path) as temporary, temporary.open("wb") as file:
         try:
             torch.save({"params": torch.from_numpy(values)}, file)
