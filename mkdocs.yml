@@ -41,7 +41,10 @@ markdown_extensions:
 nav:
   - index.md
   - Start here:
+      - install.md
+      - first-fit.md
       - migration.md
+      - choosing.md
   - Guides:
       - pytorch.md
       - training.md
@@ -55,6 +58,8 @@ nav:
       - cuda-header.md
       - slang.md
       - onnx.md
+      - errors.md
+      - glossary.md
   - Reference:
       - encodings.md
       - losses-and-optimizers.md

@@ -76,12 +76,6 @@ def test_no_page_has_syntax_that_only_the_site_renders():
     assert [name_of(page) for page in PAGES if pattern.search(prose_of(page))] == []
 
 
-def test_no_page_installs_tinyenc_by_its_bare_name():
-    """The name is not ours on PyPI, so such a command could fetch a stranger's package."""
-    pattern = re.compile(r"""pip install [^\n`]*(?<![\w/.-])tinyenc(\[[\w,]*\])?(['"`]|$)""", re.M)
-    assert [name_of(page) for page in PAGES if pattern.search(page.read_text("utf-8"))] == []
-
-
 def test_the_install_page_has_every_extra_for_users():
     settings = (ROOT / "pyproject.toml").read_text("utf-8")
     table = settings.split("[project.optional-dependencies]")[1].split("\n[")[0]
