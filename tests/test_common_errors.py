@@ -14,7 +14,8 @@ import tinyenc.cli
 import tinyenc.torch as tcnn
 from manual import DOCS, ROOT, blocks_of
 
-QUOTED = [text.strip() for language, text in blocks_of(DOCS / "errors.md") if language == "text"]
+BLOCKS = blocks_of(DOCS / "errors.md")
+QUOTED = [" ".join(text.split()) for language, text in BLOCKS if language == "text"]
 GRID = {"otype": "HashGrid", "n_levels": 2, "log2_hashmap_size": 8}
 NETWORK = {"n_neurons": 16, "n_hidden_layers": 1}
 CONFIG = {"encoding": GRID, "network": NETWORK, "loss": {}, "optimizer": {}}
