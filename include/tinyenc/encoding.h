@@ -14,7 +14,7 @@
 
 namespace tinyenc {
 
-struct Description;
+struct EncodingDescription;
 
 /// One level of a Grid or a Permuto: `rows` rows of `n_features` parameters.
 struct Level {
@@ -84,11 +84,11 @@ class Encoding {
                        const Call& call = {}) const;
 
  private:
-  friend struct Description;
-  explicit Encoding(std::shared_ptr<const Description> description)
+  friend struct EncodingDescription;
+  explicit Encoding(std::shared_ptr<const EncodingDescription> description)
       : description_(std::move(description)) {}
 
-  std::shared_ptr<const Description> description_;
+  std::shared_ptr<const EncodingDescription> description_;
 };
 
 }  // namespace tinyenc

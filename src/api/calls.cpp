@@ -85,10 +85,12 @@ Params without_gradient(const Params& params) { return {params.values, params.dt
 
 }  // namespace
 
-Callee::Callee(const Encoding& alone) : encoding(Description::of(alone)), network(no_network) {}
+Callee::Callee(const Encoding& alone)
+    : encoding(EncodingDescription::of(alone)), network(no_network) {}
 
 Callee::Callee(const Model& model)
-    : encoding(Description::of(model.encoding())), network(ModelDescription::of(model).network) {}
+    : encoding(EncodingDescription::of(model.encoding())),
+      network(ModelDescription::of(model).network) {}
 
 void check_params_count(std::uint64_t expected, std::uint64_t found) {
   if (found != expected) {

@@ -10,7 +10,7 @@ namespace tinyenc {
 
 /// What a call evaluates.
 struct Callee {
-  const Description& encoding;
+  const EncodingDescription& encoding;
   const Network& network;
 
   Callee(const Encoding& alone);

@@ -20,7 +20,7 @@ void for_each_table(const Plan& plan, Visit visit) {
 }  // namespace
 
 Encoding::Encoding(std::int64_t n_input_dims, std::string_view json, const ConfigOptions& options)
-    : description_(std::make_shared<const Description>(
+    : description_(std::make_shared<const EncodingDescription>(
           config::describe_encoding(n_input_dims, json, options))) {}
 
 std::int64_t Encoding::n_input_dims() const { return description_->n_input_dims; }

@@ -8,11 +8,11 @@ namespace tinyenc {
 
 Model::Model(std::int64_t n_input_dims, std::int64_t n_output_dims, std::string_view json,
              bool strict)
-    : Model(ModelDescription::share(config::describe_model(
-          n_input_dims, n_output_dims, config::parse_json(json, ""), strict))) {}
+    : Model(ModelDescription::wrap(config::describe_model(n_input_dims, n_output_dims,
+                                                          config::parse_json(json, ""), strict))) {}
 
 Model::Model(Encoding encoding)
-    : Model(ModelDescription::share({encoding, {}, encoding.hyperparams(), encoding.warnings()})) {}
+    : Model(ModelDescription::wrap({encoding, {}, encoding.hyperparams(), encoding.warnings()})) {}
 
 std::int64_t Model::n_input_dims() const { return encoding().n_input_dims(); }
 std::int64_t Model::n_output_dims() const { return Callee(*this).n_output_dims(); }

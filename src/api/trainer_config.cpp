@@ -27,7 +27,7 @@ TrainerConfig TrainerConfig::read(std::int64_t n_input_dims, std::int64_t n_outp
   config::Report report;
   std::optional<Model> model;
   try {
-    model = ModelDescription::share(
+    model = ModelDescription::wrap(
         config::describe_model(n_input_dims, n_output_dims, whole, /*strict=*/false));
     report.diagnostics = model->warnings();
   } catch (const ConfigError& error) {

@@ -38,7 +38,7 @@ Value to_value(py::handle data) {
 py::tuple build_encoding(py::handle n_input_dims, py::handle data, py::handle alignment,
                          bool strict, py::handle path) {
   return judged([&] {
-    const Encoding encoding = Description::share(config::describe_encoding(
+    const Encoding encoding = EncodingDescription::wrap(config::describe_encoding(
         to_value(n_input_dims), to_value(data), to_value(alignment), strict, from_python(path)));
     return verdict(py::cast(Model(encoding)), encoding.warnings());
   });
@@ -54,7 +54,7 @@ py::tuple parse_encoding(std::int64_t n_input_dims, std::string_view json, std::
 py::tuple build_model(py::handle n_input_dims, py::handle n_output_dims, py::handle data,
                       bool strict) {
   return judged([&] {
-    const Model model = ModelDescription::share(config::describe_model(
+    const Model model = ModelDescription::wrap(config::describe_model(
         to_value(n_input_dims), to_value(n_output_dims), to_value(data), strict));
     return verdict(py::cast(model), model.warnings());
   });

@@ -67,8 +67,9 @@ py::dict describe(const Plan& plan) {
 }  // namespace
 
 void bind_plan(py::module_& module) {
-  module.def("plan",
-             [](const Model& model) { return describe(Description::of(model.encoding()).plan); });
+  module.def("plan", [](const Model& model) {
+    return describe(EncodingDescription::of(model.encoding()).plan);
+  });
   module.def("embedded_files", [] {
     py::dict texts;
     for (const cuda::EmbeddedFile& file : cuda::embedded_files()) texts[file.name] = file.text;

@@ -26,9 +26,9 @@ DType dtype_of(const Buffer& buffer) {
 
 /// The attributes of a call, and its arrays. An integer attribute gives each array's place among
 /// the operands and then the results.
-class Arguments {
+class CallOperands {
  public:
-  explicit Arguments(const Frame& frame) : frame_(frame) {}
+  explicit CallOperands(const Frame& frame) : frame_(frame) {}
 
   template <class Number>
   std::optional<Number> number(std::string_view name) const {
@@ -75,13 +75,13 @@ class Arguments {
 
 /// A call spells its model out, so that a compiled program can be cached and used by another
 /// process. An alignment of 0 marks a model with a network.
-const Model& model_of(const Arguments& arguments) {
+const Model& model_of(const CallOperands& operands) {
   using Key = std::tuple<std::int64_t, std::int64_t, std::int64_t, std::string>;
   static std::mutex mutex;
   static auto& models = *new std::map<Key, Model>;  // XLA's threads outlive `main`.
 
-  const Key key{arguments.integer("n_inputs"), arguments.integer("n_outputs"),
-                arguments.integer("alignment"), arguments.text("config")};
+  const Key key{operands.integer("n_inputs"), operands.integer("n_outputs"),
+                operands.integer("alignment"), operands.text("config")};
   const std::lock_guard lock(mutex);
   if (const auto found = models.find(key); found != models.end()) return found->second;
   const auto& [n_inputs, n_outputs, alignment, config] = key;
@@ -90,38 +90,38 @@ const Model& model_of(const Arguments& arguments) {
   return models.emplace(key, model).first->second;
 }
 
-void run_model(const Arguments& arguments, int device, void* stream) {
-  const View params = arguments.view("params").value();
+void run_model(const CallOperands& operands, int device, void* stream) {
+  const View params = operands.view("params").value();
   const Request request{
-      .operation = static_cast<Operation>(arguments.integer("operation")),
-      .x = arguments.view("x").value(),
+      .operation = static_cast<Operation>(operands.integer("operation")),
+      .x = operands.view("x").value(),
       .params = {params.data, params.dtype, static_cast<std::uint64_t>(params.n_features),
-                 arguments.address("dparams"),
-                 arguments.buffer("dparams") ? GradientMode::Overwrite : GradientMode::Ignore},
-      .direction = {arguments.view("along_x"), arguments.address("along_params")},
-      .dy = arguments.view("dy").value_or(View{}),
-      .y = arguments.view("y"),
-      .dx = arguments.view("dx")};
-  const Buffer& workspace = *arguments.buffer("workspace");
+                 operands.address("dparams"),
+                 operands.buffer("dparams") ? GradientMode::Overwrite : GradientMode::Ignore},
+      .direction = {operands.view("along_x"), operands.address("along_params")},
+      .dy = operands.view("dy").value_or(View{}),
+      .y = operands.view("y"),
+      .dx = operands.view("dx")};
+  const Buffer& workspace = *operands.buffer("workspace");
   const Call call{.device = device,
                   .stream = stream,
                   .workspace = {static_cast<std::byte*>(workspace.data),
                                 static_cast<std::size_t>(workspace.shape[0])},
-                  .max_level = arguments.number<float>("max_level"),
-                  .deterministic = arguments.integer("deterministic") != 0,
-                  .network_dtype = static_cast<DType>(arguments.integer("network_dtype")),
-                  .loss_scale = arguments.number<float>("loss_scale").value(),
-                  .tape = arguments.view("tape").value_or(View{})};
+                  .max_level = operands.number<float>("max_level"),
+                  .deterministic = operands.integer("deterministic") != 0,
+                  .network_dtype = static_cast<DType>(operands.integer("network_dtype")),
+                  .loss_scale = operands.number<float>("loss_scale").value(),
+                  .tape = operands.view("tape").value_or(View{})};
   if (device == cpu_device) {  // XLA gives every call fresh memory.
     cpu::advise_huge_pages(call.workspace.data(), call.workspace.size());
     for (const char* name : {"y", "dparams"}) {
-      if (const auto result = arguments.view(name)) {
+      if (const auto result = operands.view(name)) {
         const auto n_values = result->n_points * result->n_features;
         cpu::advise_huge_pages(result->data, n_values * size_of(result->dtype));
       }
     }
   }
-  run(model_of(arguments), request, call);
+  run(model_of(operands), request, call);
 }
 
 void* handle(const Frame& frame, bool is_on_gpu) {
@@ -139,7 +139,7 @@ void* handle(const Frame& frame, bool is_on_gpu) {
     if (void* error = frame.services->device(&device)) return error;
   }
   try {
-    run_model(Arguments(frame), device.answer, stream.answer);
+    run_model(CallOperands(frame), device.answer, stream.answer);
     return nullptr;
   } catch (const std::exception& problem) {
     const bool is_invalid = dynamic_cast<const std::invalid_argument*>(&problem);

@@ -58,21 +58,22 @@ Field Family::otype_field() const {
   return field;
 }
 
-Description describe_encoding(std::int64_t n_input_dims, std::string_view json,
-                              const ConfigOptions& options) {
+EncodingDescription describe_encoding(std::int64_t n_input_dims, std::string_view json,
+                                      const ConfigOptions& options) {
   return describe_encoding(n_input_dims, parse_json(json, options.path), options.alignment,
                            options.strict, options.path);
 }
 
-Description describe_encoding(const Value& n_input_dims, const Value& config,
-                              const Value& alignment, bool strict, const std::string& path) {
+EncodingDescription describe_encoding(const Value& n_input_dims, const Value& config,
+                                      const Value& alignment, bool strict,
+                                      const std::string& path) {
   Report report;
   const int n_inputs = int(read_argument(report, "n_input_dims", n_input_dims, max_inputs));
   const std::int64_t multiple = read_argument(report, "alignment", alignment, max_alignment);
   Reader reader(config, path, report);
   Part part = read_whole_encoding(reader, n_inputs);
   std::vector<Diagnostic> warnings = report.conclude(strict);
-  Description description = describe(part, reader, n_inputs, multiple);
+  EncodingDescription description = describe(part, reader, n_inputs, multiple);
   description.warnings = std::move(warnings);
   return description;
 }

@@ -10,12 +10,12 @@
 namespace tinyenc::config {
 
 /// Validates a config and works out all that follows from it.
-Description describe_encoding(std::int64_t n_input_dims, std::string_view json,
-                              const ConfigOptions& options);
+EncodingDescription describe_encoding(std::int64_t n_input_dims, std::string_view json,
+                                      const ConfigOptions& options);
 
 /// The same for a caller whose arguments may not even be integers.
-Description describe_encoding(const Value& n_input_dims, const Value& config,
-                              const Value& alignment, bool strict, const std::string& path);
+EncodingDescription describe_encoding(const Value& n_input_dims, const Value& config,
+                                      const Value& alignment, bool strict, const std::string& path);
 
 /// The number of inputs nearest to `guess` that a config could take. It refuses nothing.
 int implied_input_dims(const Value& config, int guess);

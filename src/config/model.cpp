@@ -55,7 +55,7 @@ ModelDescription describe_model(const Value& n_input_dims, const Value& n_output
   std::vector<Diagnostic> warnings = report.conclude(strict);
   Value canonical = with_otype("NetworkWithInputEncoding");
   canonical.add("encoding", encoding.canonical()).add("network", layers.canonical());
-  return {Description::share(describe(part, encoding, n_inputs, network_padding)),
+  return {EncodingDescription::wrap(describe(part, encoding, n_inputs, network_padding)),
           std::move(network), canonical.json(), std::move(warnings)};
 }
 

@@ -154,7 +154,7 @@ Part read_whole_encoding(Reader& reader, int n_inputs) {
   return part;
 }
 
-Description describe(Part& part, Reader& reader, int n_inputs, std::int64_t alignment) {
+EncodingDescription describe(Part& part, Reader& reader, int n_inputs, std::int64_t alignment) {
   part.pad_to(alignment);
   return {.n_input_dims = n_inputs,
           .n_output_dims = part.width + part.padding,

@@ -58,7 +58,7 @@ Part read_encoding(Reader& reader, Inputs inputs, bool needs_levels = false);
 Part read_whole_encoding(Reader& reader, int n_inputs);
 
 /// What an `Encoding` holds of a valid part, padded to a multiple of `alignment`.
-Description describe(Part& part, Reader& reader, int n_inputs, std::int64_t alignment);
+EncodingDescription describe(Part& part, Reader& reader, int n_inputs, std::int64_t alignment);
 
 /// The number of inputs, within the range that the encoding supports even if that is an error.
 int take_inputs(Reader& reader, Inputs inputs, int low = 1, int high = max_inputs);

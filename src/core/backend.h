@@ -43,7 +43,7 @@ class Backend {
   virtual void run_network(const NetworkJob& job, Scratch& scratch) = 0;
 };
 
-/// A GPU sums in 64-bit fixed point: one number for each parameter, and a scale for each level.
+/// A GPU sums 64-bit integers: one for each parameter, and a scale for each level.
 inline std::size_t deterministic_scatter_bytes(const TableLeaf& leaf) {
   return (leaf.n_params() + leaf.levels.size()) * sizeof(std::int64_t);
 }

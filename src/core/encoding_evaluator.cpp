@@ -97,9 +97,9 @@ void EncodingEvaluator::scatter(const TableLeaf& leaf, Order order, ConstView dy
     dy = dy_direction;
   }
   const Scratch::Scope scope(scratch_);
-  const bool in_fixed_point = call_.deterministic && call_.device != cpu_device;
+  const bool sums_integers = call_.deterministic && call_.device != cpu_device;
   backend_.scatter(leaf, n_active, own, dy, request_.params.gradient,
-                   in_fixed_point ? scratch_.take(deterministic_scatter_bytes(leaf)) : nullptr);
+                   sums_integers ? scratch_.take(deterministic_scatter_bytes(leaf)) : nullptr);
 }
 
 void EncodingEvaluator::table_input_gradient(const TableLeaf& leaf, Order order, ConstView dy) {

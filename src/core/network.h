@@ -32,7 +32,7 @@ struct ModelDescription {
   std::vector<Diagnostic> warnings;
 
   static const ModelDescription& of(const Model& model) { return *model.description_; }
-  static Model share(ModelDescription description) {
+  static Model wrap(ModelDescription description) {
     return Model(std::make_shared<const ModelDescription>(std::move(description)));
   }
 };

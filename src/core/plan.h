@@ -13,18 +13,18 @@
 
 namespace tinyenc {
 
-/// Plain structs with their type erased, so that one back end serves every maths.
-using Words = std::vector<std::uint32_t>;
+/// Plain structs as 32-bit words. Their type is erased, so that one back end serves every maths.
+using PackedStructs = std::vector<std::uint32_t>;
 
 template <class Plain>
-Words to_words(std::span<const Plain> items) {
-  Words words(items.size_bytes() / sizeof(std::uint32_t));
+PackedStructs pack_structs(std::span<const Plain> items) {
+  PackedStructs words(items.size_bytes() / sizeof(std::uint32_t));
   std::memcpy(words.data(), items.data(), items.size_bytes());
   return words;
 }
 
 template <class Plain>
-Plain from_words(const std::uint32_t* words) {
+Plain unpack_struct(const std::uint32_t* words) {
   Plain item;
   std::memcpy(&item, words, sizeof item);
   return item;
@@ -35,8 +35,8 @@ struct LeafFacts;
 /// A trainable encoding. It writes levels.size() * n_features outputs from `first_output` on.
 struct TableLeaf {
   MathId math;
-  Words settings;
-  Words level_constants;  ///< one `Math::Level` a level
+  PackedStructs settings;
+  PackedStructs level_constants;  ///< one `Math::Level` a level
   int n_inputs;
   int n_corners;
   bool has_corner_pairs;
@@ -52,8 +52,8 @@ struct TableLeaf {
   TableLeaf(const Math& maths, const std::vector<typename Math::Level>& constants,
             std::vector<Level> table_levels, LeafFacts (*describe)(const TableLeaf&))
       : math(id_of(maths)),
-        settings(to_words(std::span(&maths, 1))),
-        level_constants(to_words(std::span(constants))),
+        settings(pack_structs(std::span(&maths, 1))),
+        level_constants(pack_structs(std::span(constants))),
         n_inputs(maths.n_dims),
         n_corners(maths.n_corners()),
         has_corner_pairs(maths.has_corner_pairs()),
@@ -73,7 +73,7 @@ struct TableLeaf {
 /// An encoding without parameters, applied to `n_groups` groups of inputs in turn; or padding.
 struct FixedLeaf {
   MathId math;
-  Words settings;
+  PackedStructs settings;
   int group_inputs;
   int n_steps;
   int group_width;
@@ -85,7 +85,7 @@ struct FixedLeaf {
   template <class Math>
   FixedLeaf(const Math& maths, int groups, LeafFacts (*describe)(const FixedLeaf&))
       : math(id_of(maths)),
-        settings(to_words(std::span(&maths, 1))),
+        settings(pack_structs(std::span(&maths, 1))),
         group_inputs(Math::n_inputs),
         n_steps(maths.n_steps()),
         group_width(maths.n_steps() * maths.step_width()),
@@ -95,7 +95,7 @@ struct FixedLeaf {
   std::int64_t width() const { return std::int64_t{n_groups} * group_width; }
   template <class Math>
   Math settings_as() const {
-    return from_words<Math>(settings.data());
+    return unpack_struct<Math>(settings.data());
   }
 };
 
@@ -118,7 +118,7 @@ struct Plan {
 };
 
 /// What an `Encoding` holds.
-struct Description {
+struct EncodingDescription {
   std::int64_t n_input_dims = 0;
   std::int64_t n_output_dims = 0;
   std::int64_t alignment = 1;  ///< as the caller asked
@@ -127,9 +127,9 @@ struct Description {
   std::vector<Diagnostic> warnings;
   Plan plan;
 
-  static const Description& of(const Encoding& encoding) { return *encoding.description_; }
-  static Encoding share(Description description) {
-    return Encoding(std::make_shared<const Description>(std::move(description)));
+  static const EncodingDescription& of(const Encoding& encoding) { return *encoding.description_; }
+  static Encoding wrap(EncodingDescription description) {
+    return Encoding(std::make_shared<const EncodingDescription>(std::move(description)));
   }
 };
 

@@ -183,7 +183,7 @@ struct GridFields {
 LeafFacts facts(const TableLeaf& leaf) {
   constexpr const char* interpolations[] = {"Nearest", "Linear", "Smoothstep"};
   constexpr const char* indexings[] = {"Sum", "Xor", "Rng"};
-  const auto grid = from_words<math::Grid>(leaf.settings.data());
+  const auto grid = unpack_struct<math::Grid>(leaf.settings.data());
   LeafFacts facts{.settings = {{"n_dims", grid.n_dims},
                                {"n_corners", grid.n_corners()},
                                {"interpolation", interpolations[int(grid.interpolation)]},

@@ -18,7 +18,7 @@ float growth(float per_level_scale, int level);
 
 template <class Math>
 typename Math::Level constants_of_level(const TableLeaf& leaf, int level) {
-  return from_words<typename Math::Level>(&leaf.level_constants[level * leaf.words_per_level()]);
+  return unpack_struct<typename Math::Level>(&leaf.level_constants[level * leaf.words_per_level()]);
 }
 
 /// Notes an error if a list that is given has the wrong length.

@@ -48,7 +48,7 @@ void settle_table(Reader& reader, Table& table, std::vector<float> derived) {
 }
 
 LeafFacts facts(const TableLeaf& leaf) {
-  const auto [n_dims, n_gradient_dims] = from_words<math::Permuto>(leaf.settings.data());
+  const auto [n_dims, n_gradient_dims] = unpack_struct<math::Permuto>(leaf.settings.data());
   LeafFacts facts{.settings = {{"n_dims", n_dims}, {"n_gradient_dims", n_gradient_dims}},
                   .constants = {}};
   for (int l = 0; l < leaf.n_levels(); ++l) {

@@ -108,7 +108,7 @@ def test_the_largest_shapes_compile(name, expected, architecture, types):
 @pytest.mark.parametrize(("shapes", "types"), [(SMALLEST, "float64"), (LARGEST, "float16")])
 def test_the_deterministic_scatter_compiles(shapes, types, architecture):
     assert compiled(shapes["grid"], architecture, types, deterministic=True) == table_kernels(
-        "Grid", "find_exponents", "scatter_fixed_point", "add_fixed_point"
+        "Grid", "find_exponents", "scatter_integer_sums", "add_integer_sums"
     )
 
 

@@ -1,7 +1,7 @@
 // Where a continuous convolution samples its filter, for a neighbour at a given displacement.
 #pragma once
 
-#include "tinyenc/math/sign.h"
+#include "tinyenc/math/number.h"
 
 namespace tinyenc::math {
 
@@ -27,9 +27,9 @@ TINYENC_FN Real atan_in_octants(Real x) {
 /// Stretches each ray from the centre until the unit sphere meets the cube.
 template <class Real>
 TINYENC_FN void ball_to_cube_radial(Real& x, Real& y, Real& z) {
-  Real longest = magnitude(x);
-  longest = select(longest < magnitude(y), magnitude(y), longest);
-  longest = select(longest < magnitude(z), magnitude(z), longest);
+  Real longest = absolute(x);
+  longest = select(longest < absolute(y), absolute(y), longest);
+  longest = select(longest < absolute(z), absolute(z), longest);
   const Real stretch =
       select(longest < Real(1e-8f), Real(0), sqrt(x * x + y * y + z * z) / longest);
   x = x * stretch, y = y * stretch, z = z * stretch;
@@ -42,11 +42,11 @@ TINYENC_FN void ball_to_cube_volume_preserving(Real& x, Real& y, Real& z) {
   const Real rho_squared = x * x + y * y, r_squared = rho_squared + z * z, r = sqrt(r_squared);
   const auto in_cap = Real(1.25f) * z * z > rho_squared;
   const Real stretch_squared =
-      select(in_cap, Real(3) * r, r_squared) / select(in_cap, r + magnitude(z), rho_squared);
+      select(in_cap, Real(3) * r, r_squared) / select(in_cap, r + absolute(z), rho_squared);
   z = select(r_squared < tiny, zero, select(in_cap, with_sign(r, z), Real(1.5f) * z));
 
   const Real h_squared = select(r_squared < tiny, zero, stretch_squared * rho_squared);
-  const auto is_steep = magnitude(y) > magnitude(x);
+  const auto is_steep = absolute(y) > absolute(x);
   const Real major = select(is_steep, y, x), minor = select(is_steep, x, y);
   const Real side = with_sign(sqrt(h_squared), major);
   const Real along_side = side * atan_in_octants(minor / major);
@@ -129,8 +129,8 @@ struct Filter {
     }
     const Real cell = clamp(floor(inside), 0, last > 0 ? last - 1 : 0);
     const Real past_cell = (interpolation == Interpolation::Linear ? inside : t) - cell;
-    weights[0] = clamp(Real(1) - magnitude(past_cell), 0, 1);
-    weights[1] = clamp(Real(1) - magnitude(past_cell - Real(1)), 0, 1);
+    weights[0] = clamp(Real(1) - absolute(past_cell), 0, 1);
+    weights[1] = clamp(Real(1) - absolute(past_cell - Real(1)), 0, 1);
     return cell;
   }
 };

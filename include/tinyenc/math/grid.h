@@ -34,11 +34,12 @@ struct Grid {
   }
   TINYENC_FN constexpr int n_corners() const { return has_corner_pairs() ? 1 << n_dims : 1; }
 
-  template <int D, class Real, class Share, class Visit>
-  TINYENC_FN void corners(const Level& level, const Real* x, Share share, Visit visit) const {
+  template <int D, class Real, class CornerSubset, class Visit>
+  TINYENC_FN void corners(const Level& level, const Real* x, CornerSubset subset,
+                          Visit visit) const {
     Axis<Real> axes[D ? D : max_dims];
     locate<D>(level, x, axes);
-    for_each_row<D>(level, axes, share, [&](int corner, IndexOf<Real> row) TINYENC_LAMBDA {
+    for_each_row<D>(level, axes, subset, [&](int corner, IndexOf<Real> row) TINYENC_LAMBDA {
       Real weight = axes[0].weight(corner & 1);
       TINYENC_UNROLL
       for (int k = 1; k < (D ? D : n_dims); ++k) weight = weight * axes[k].weight(corner >> k & 1);
@@ -46,14 +47,14 @@ struct Grid {
     });
   }
 
-  template <int D, class Real, class Share, class ValueOf>
-  TINYENC_FN void pull_back(const Level& level, const Real* x, Share share, ValueOf value_of,
-                            Real* dx) const {
+  template <int D, class Real, class CornerSubset, class ValueOf>
+  TINYENC_FN void pull_back(const Level& level, const Real* x, CornerSubset subset,
+                            ValueOf value_of, Real* dx) const {
     if (interpolation == Interpolation::Nearest) return;
     const int n = D ? D : n_dims;
     Axis<Real> axes[D ? D : max_dims];
     locate<D>(level, x, axes);
-    for_each_row<D>(level, axes, share, [&](int corner, IndexOf<Real> row) TINYENC_LAMBDA {
+    for_each_row<D>(level, axes, subset, [&](int corner, IndexOf<Real> row) TINYENC_LAMBDA {
       const PlainOf<Real> value = value_of(corner, row);
       TINYENC_UNROLL
       for (int k = 0; k < n; ++k) {
@@ -108,26 +109,26 @@ struct Grid {
   }
 
   // The branch stands outside the loop, so that a level's reads can all be in flight at once.
-  template <int D, class Real, class Share, class Visit>
-  TINYENC_FN void for_each_row(const Level& level, const Axis<Real>* axes, Share share,
+  template <int D, class Real, class CornerSubset, class Visit>
+  TINYENC_FN void for_each_row(const Level& level, const Axis<Real>* axes, CornerSubset subset,
                                Visit visit) const {
     if (level.indexing == Indexing::Xor) {
-      for_each_row<D, Indexing::Xor>(level, axes, share, visit);
+      for_each_row<D, Indexing::Xor>(level, axes, subset, visit);
     } else if (has_rng_levels && level.indexing == Indexing::Rng) {
-      for_each_row<D, Indexing::Rng>(level, axes, share, visit);
+      for_each_row<D, Indexing::Rng>(level, axes, subset, visit);
     } else {
-      for_each_row<D, Indexing::Sum>(level, axes, share, visit);
+      for_each_row<D, Indexing::Sum>(level, axes, subset, visit);
     }
   }
 
-  template <int D, Indexing indexing, class Real, class Share, class Visit>
-  TINYENC_FN void for_each_row(const Level& level, const Axis<Real>* axes, Share share,
+  template <int D, Indexing indexing, class Real, class CornerSubset, class Visit>
+  TINYENC_FN void for_each_row(const Level& level, const Axis<Real>* axes, CornerSubset subset,
                                Visit visit) const {
     const int n = D ? D : n_dims;
     // Unrolling all the corners of many dimensions takes seconds to compile.
     TINYENC_UNROLL_BY((D > 4 ? 2 : 16))
-    for (int pair = 0; pair < 1 << n; pair += Share::step) {
-      const int corner = pair | (share.first & (Share::step - 1));
+    for (int pair = 0; pair < 1 << n; pair += CornerSubset::step) {
+      const int corner = pair | (subset.first & (CornerSubset::step - 1));
       IndexOf<Real> terms[D ? D : max_dims];
       TINYENC_UNROLL
       for (int k = 0; k < n; ++k) terms[k] = axes[k].term(corner >> k & 1);

@@ -1,7 +1,7 @@
 // The losses. A denominator that makes a loss relative counts as a constant in its slope.
 #pragma once
 
-#include "tinyenc/math/sign.h"
+#include "tinyenc/math/number.h"
 
 namespace tinyenc::math {
 
@@ -45,10 +45,9 @@ TINYENC_FN auto luminance(int n_outputs, Output output) {
 /// The term of prediction `p` for target `y`, before it is divided by the density `q`.
 template <class Real>
 TINYENC_FN LossTerm<Real> loss_term(LossKind kind, Real p, Real y, Real q, Real luminance) {
-  const Real d = p - y, size = magnitude(d), guard = 0.01f;
+  const Real d = p - y, size = absolute(d), guard = 0.01f;
   const auto squared = [&](Real c) TINYENC_LAMBDA { return LossTerm<Real>{d * d / c, 2 * d / c}; };
-  const auto absolute = [&](Real c)
-                            TINYENC_LAMBDA { return LossTerm<Real>{size / c, sign(d) / c}; };
+  const auto linear = [&](Real c) TINYENC_LAMBDA { return LossTerm<Real>{size / c, sign(d) / c}; };
   switch (kind) {
     case LossKind::L2:
       return squared(1);
@@ -57,13 +56,13 @@ TINYENC_FN LossTerm<Real> loss_term(LossKind kind, Real p, Real y, Real q, Real 
     case LossKind::RelativeL2Luminance:
       return squared(luminance * luminance + guard);
     case LossKind::L1:
-      return absolute(1);
+      return linear(1);
     case LossKind::RelativeL1:
-      return absolute(magnitude(p) + guard);
+      return linear(absolute(p) + guard);
     case LossKind::Mape:
-      return absolute(magnitude(y) + guard);
+      return linear(absolute(y) + guard);
     case LossKind::Smape:
-      return absolute((magnitude(p) + magnitude(y)) / 2 + guard);
+      return linear((absolute(p) + absolute(y)) / 2 + guard);
     case LossKind::CrossEntropy:
       return {-y * natural_log(p), -y / p};
     case LossKind::Variance:

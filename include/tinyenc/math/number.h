@@ -127,6 +127,12 @@ TINYENC_FN Real absolute(Real x) {
 TINYENC_FN float absolute(float x) { return ::fabsf(x); }
 #endif
 
+/// Zero counts as positive, as it does in tiny-cuda-nn.
+template <class Real>
+TINYENC_FN Real sign(Real x) {
+  return select(x < Real(0), Real(-1), Real(1));
+}
+
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
 TINYENC_FN float clamp(float x, float low, float high) {
   asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(low));

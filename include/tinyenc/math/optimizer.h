@@ -6,7 +6,6 @@
 #pragma once
 
 #include "tinyenc/math/schedule.h"
-#include "tinyenc/math/sign.h"
 
 namespace tinyenc::math {
 
@@ -75,7 +74,7 @@ TINYENC_FN Real one_minus_exp(Real x) {
 
 template <class Real>
 TINYENC_FN Real finite_or_zero(Real x) {
-  return select(magnitude(x) < Real(largest_float), x, Real(0.f));
+  return select(absolute(x) < Real(largest_float), x, Real(0.f));
 }
 
 template <class Real>
@@ -108,7 +107,7 @@ TINYENC_FN Real adam(const Segment& segment, const RuleSettings& rule, const Tic
   const Real quotient = select(rate > Real(0.f), rate / root, Real(0.f));
   const Real moved = decayed(rule, w, rate) - clamp(quotient, tick.low, tick.high) * m;
 
-  const auto is_updated = magnitude(gradient) > Real(rule.skips_zero_gradient ? 0.f : -1.f);
+  const auto is_updated = absolute(gradient) > Real(rule.skips_zero_gradient ? 0.f : -1.f);
   Lanes::store(segment.first_moments + i, select(is_updated, m, old_m));
   Lanes::store(segment.second_moments + i, select(is_updated, v, old_v));
   Lanes::store(segment.param_steps + i, select(is_updated, k, old_k));

@@ -22,7 +22,7 @@ struct Kernel {
 
   struct Leaf {
     MathId math;
-    const Words& settings;
+    const PackedStructs& settings;
     std::int64_t first_input = 0, first_output = 0, n_groups = 1;
     std::int64_t n_steps = 0, step_width = 0;  ///< of a leaf without parameters
   };

@@ -12,7 +12,7 @@ struct Matrix {
 };
 
 /// The scratch of a deterministic scatter: an exponent for each level, then a sum for each value.
-struct FixedPoint {
+struct IntegerSums {
   long long* scratch;
   unsigned long long first_param;
   int headroom;  ///< the bits that it takes to count the terms of a sum
@@ -23,7 +23,7 @@ struct TableArguments {
   Matrix y_direction;
   void* table;  ///< the parameters or their gradient
   const void* table_direction;
-  FixedPoint fixed_point;
+  IntegerSums integer_sums;
   long long n_points;
   int first_level, n_levels;  ///< of this launch
   int total_levels;

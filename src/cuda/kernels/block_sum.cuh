@@ -1,4 +1,4 @@
-// Sums over a block in a fixed order, so that they have the same bits on every run.
+// Sums over a block always in one order, so that they have the same bits on every run.
 #pragma once
 
 #include "cuda/kernels/common.cuh"

@@ -34,10 +34,10 @@ struct Leaf {
   static constexpr int first_input = first_input_, first_output = first_output_,
                        n_groups = n_groups_, n_steps = n_steps_, step_width = step_width_;
 
-  struct alignas(Math) Words {
+  struct alignas(Math) PackedMath {
     u32 at[sizeof...(words)];
   };
-  static TINYENC_FN Math math() { return math::bit_cast<Math>(Words{{words...}}); }
+  static TINYENC_FN Math math() { return math::bit_cast<Math>(PackedMath{{words...}}); }
 };
 
 struct Half {

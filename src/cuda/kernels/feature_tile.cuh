@@ -35,7 +35,7 @@ struct FeatureTile {
   const Tile tile;
   const i64 first_point, n_points;
 
-  TINYENC_FN void fill(const Arguments<C>& table) const {
+  TINYENC_FN void fill(const LevelGroupArguments<C>& table) const {
     using Thread = TableThread<C>;
     TINYENC_UNROLL_BY(1)
     for (int row = lane_index() / Thread::lanes; row < round_to_warp(Thread::lanes);
@@ -70,7 +70,7 @@ struct FeatureTile {
   /// Few warps fit beside a network's weights, so each has several levels' reads in flight.
   template <class Thread>
   TINYENC_FN void fill_levels(const Thread& thread, int row, int first_level) const {
-    const Arguments<C>& table = thread.arguments;
+    const LevelGroupArguments<C>& table = thread.arguments;
     float weights[levels_at_once()][reads_per_level()];
     typename Thread::Values values[levels_at_once()][reads_per_level()];
     TINYENC_UNROLL
@@ -97,7 +97,7 @@ struct FeatureTile {
         if (Thread::corner_lanes == 2)
           sums[f] += __shfl_xor_sync(whole_warp, sums[f], C::feature_lanes);
       }
-      if (thread.share.first != 0 || row >= n_rows) continue;
+      if (thread.subset.first != 0 || row >= n_rows) continue;
       store_rounded<Thread::n_values>(
           tile.at(row, LeafOf<C>::first_output + thread.column_of(level)), sums);
     }

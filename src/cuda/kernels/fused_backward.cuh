@@ -144,7 +144,7 @@ struct FusedBackward : FusedLayers<C> {
     return gradient;
   }
 
-  /// The sum has a fixed order. The weights are done with, so it takes their memory.
+  /// The sum has one order. The weights are done with, so it takes their memory.
   TINYENC_FN void add_loss() const {
     float* const of_warps = Layers::template shared_at<float>(0);
     const float of_warp = sum_over_warp(own_loss);
@@ -324,7 +324,7 @@ struct FusedBackward : FusedLayers<C> {
     }
   }
 
-  /// The warps that divided the points hand their sums to the first of them, in a fixed order.
+  /// The warps that divided the points hand their sums to the first of them, always in one order.
   template <int l>
   static TINYENC_FN void gather_point_shares(LayerSums<C, l>& sums) {
     using Sums = LayerSums<C, l>;

@@ -53,7 +53,7 @@ TINYENC_FN void fused_forward(const FusedArguments& arguments) {
 template <class C>
 struct FusedTableArguments {
   FusedArguments fused;
-  Arguments<C> table;
+  LevelGroupArguments<C> table;
 };
 
 template <class C>

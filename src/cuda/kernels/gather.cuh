@@ -7,7 +7,7 @@ namespace tinyenc::cuda {
 
 /// Writes `count` values that are adjacent in a row of y, but not past the last level.
 template <class C, int count, class Real>
-TINYENC_FN void store_outputs(const Arguments<C>& arguments, i64 point, int column,
+TINYENC_FN void store_outputs(const LevelGroupArguments<C>& arguments, i64 point, int column,
                               const Real* values) {
   using Output = TypeOf<C::output_type>;
   constexpr int width = smaller(count, 16 / sizeof(Output));
@@ -53,7 +53,7 @@ TINYENC_FN auto blend_level(const TableThread<C>& thread, int level) {
 }
 
 template <class C>
-TINYENC_FN void gather(const Arguments<C>& arguments) {
+TINYENC_FN void gather(const LevelGroupArguments<C>& arguments) {
   using Thread = TableThread<C>;
   using Real = typename Thread::Real;
   constexpr int V = Thread::n_values, n_sums = C::group_size * V, half = (n_sums + 1) / 2;
@@ -104,7 +104,7 @@ TINYENC_FN void gather(const Arguments<C>& arguments) {
 }
 
 template <class C>
-TINYENC_FN void input_gradient(const Arguments<C>& arguments) {
+TINYENC_FN void input_gradient(const LevelGroupArguments<C>& arguments) {
   using Thread = TableThread<C>;
   using Real = typename Thread::Real;
   using Number = typename Thread::Number;
@@ -123,7 +123,7 @@ TINYENC_FN void input_gradient(const Arguments<C>& arguments) {
       for (int f = 1; f < Thread::n_values; ++f) sum = math::fma(values.at[f], dy.at[f], sum);
       return sum;
     };
-    math.template pull_back<D>(arguments.levels[level].constants, thread.x, thread.share,
+    math.template pull_back<D>(arguments.levels[level].constants, thread.x, thread.subset,
                                dot_with_dy, dx);
   });
 

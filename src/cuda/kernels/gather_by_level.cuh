@@ -15,7 +15,7 @@ struct OutputTile {
   using Slot = Pack<Output, C::n_features>;
   static_assert(C::feature_lanes == 1);
 
-  const Arguments<C>& arguments;
+  const LevelGroupArguments<C>& arguments;
   const i64 first_point = i64(blockIdx.x) * Thread::tile_size;
   const u32 n_levels = arguments.n_levels;
   const u32 n_points = min(arguments.n_points - first_point, i64(Thread::tile_size));
@@ -32,7 +32,7 @@ struct OutputTile {
 
 /// For a grid of (tiles, levels).
 template <class C>
-TINYENC_FN void gather_by_level(const Arguments<C>& arguments) {
+TINYENC_FN void gather_by_level(const LevelGroupArguments<C>& arguments) {
   using Thread = TableThread<C>;
   const Thread thread(arguments);
   const auto sums = blend_level(thread, blockIdx.y);
@@ -49,7 +49,7 @@ TINYENC_FN void gather_by_level(const Arguments<C>& arguments) {
 }
 
 template <class C>
-TINYENC_FN void order_by_point(const Arguments<C>& arguments) {
+TINYENC_FN void order_by_point(const LevelGroupArguments<C>& arguments) {
   using Raw = typename OutputTile<C>::Slot::Raw;
   constexpr int slots_per_thread = max_levels_per_launch / TableThread<C>::lanes;
   const OutputTile<C> tile{arguments};

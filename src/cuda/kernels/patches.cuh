@@ -8,7 +8,6 @@
 namespace tinyenc::cuda {
 
 template <class C>
-using Arguments = math::Patches;
 
 template <class C>
 TINYENC_FN void fill_patches(const math::Patches& patches) {

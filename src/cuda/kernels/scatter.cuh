@@ -57,7 +57,7 @@ TINYENC_FN void scatter_level(const TableThread<C>& thread, int level) {
 }
 
 template <class C>
-TINYENC_FN void scatter(const Arguments<C>& arguments) {
+TINYENC_FN void scatter(const LevelGroupArguments<C>& arguments) {
   const TableThread<C> thread(arguments);
   thread.for_each_level_of_group([&](int level) { scatter_level(thread, level); });
 }
@@ -65,7 +65,7 @@ TINYENC_FN void scatter(const Arguments<C>& arguments) {
 /// Atomics on one sector of L2 take turns, so each block sums the small levels that many points
 /// hit in shared memory first. It scatters the launch's other levels meanwhile, to keep L2 busy.
 template <class C>
-TINYENC_FN void scatter_crowded(const Arguments<C>& arguments) {
+TINYENC_FN void scatter_crowded(const LevelGroupArguments<C>& arguments) {
   using Thread = TableThread<C>;
   using Real = typename Thread::Real;
   constexpr int V = Thread::n_values, F = C::n_features;
@@ -117,20 +117,21 @@ TINYENC_FN void scatter_crowded(const Arguments<C>& arguments) {
 inline constexpr int exponent_bias = 2048;
 
 TINYENC_FN long long& exponent_of(const TableArguments& arguments, int level) {
-  return arguments.fixed_point.scratch[arguments.first_level + level];
+  return arguments.integer_sums.scratch[arguments.first_level + level];
 }
 
 TINYENC_FN int fraction_bits(const TableArguments& arguments, int level) {
-  return 62 - arguments.fixed_point.headroom - (int(exponent_of(arguments, level)) - exponent_bias);
+  return 62 - arguments.integer_sums.headroom -
+         (int(exponent_of(arguments, level)) - exponent_bias);
 }
 
 TINYENC_FN long long* sum_of(const TableArguments& arguments, u64 index) {
-  const FixedPoint& fixed = arguments.fixed_point;
-  return fixed.scratch + arguments.total_levels + (index - fixed.first_param);
+  const IntegerSums& sums = arguments.integer_sums;
+  return sums.scratch + arguments.total_levels + (index - sums.first_param);
 }
 
 template <class C>
-TINYENC_FN void find_exponents(const Arguments<C>& arguments) {
+TINYENC_FN void find_exponents(const LevelGroupArguments<C>& arguments) {
   using Thread = TableThread<C>;
   using Real = typename Thread::Real;
   const Thread thread(arguments);
@@ -155,7 +156,7 @@ TINYENC_FN void find_exponents(const Arguments<C>& arguments) {
 }
 
 template <class C>
-TINYENC_FN void scatter_fixed_point(const Arguments<C>& arguments) {
+TINYENC_FN void scatter_integer_sums(const LevelGroupArguments<C>& arguments) {
   using Thread = TableThread<C>;
   using Real = typename Thread::Real;
   const Thread thread(arguments);
@@ -177,7 +178,7 @@ TINYENC_FN void scatter_fixed_point(const Arguments<C>& arguments) {
 }
 
 template <class C>
-TINYENC_FN void add_fixed_point(const Arguments<C>& arguments) {
+TINYENC_FN void add_integer_sums(const LevelGroupArguments<C>& arguments) {
   using Real = TypeOf<C::input_type>;
   const auto& level = arguments.levels[blockIdx.y];
   const int shift = fraction_bits(arguments, blockIdx.y);

@@ -13,7 +13,7 @@ template <class C>
 using LeafOf = decltype(first_item(typename C::Leaves{}));
 
 template <class C>
-struct Arguments : TableArguments {
+struct LevelGroupArguments : TableArguments {
   LevelArguments<typename LeafOf<C>::Math> levels[max_levels_per_launch];
 };
 
@@ -23,7 +23,7 @@ struct TableThread : Types<C> {
   using typename Types<C>::Number;
   using typename Types<C>::Output;
   using Stored = TypeOf<C::table_type>;
-  static_assert(sizeof(Arguments<C>) <= max_argument_bytes);
+  static_assert(sizeof(LevelGroupArguments<C>) <= max_argument_bytes);
 
   static constexpr int D = C::n_inputs;
   static constexpr int corner_lanes = C::has_corner_pairs ? 2 : 1;
@@ -36,11 +36,11 @@ struct TableThread : Types<C> {
     Real at[n_values];
   };
 
-  const Arguments<C>& arguments;
+  const LevelGroupArguments<C>& arguments;
   bool has_point;
   i64 point;
   int first_feature = threadIdx.x % C::feature_lanes * n_values;
-  math::Share<corner_lanes> share{int(threadIdx.x / C::feature_lanes % corner_lanes)};
+  math::CornerSubset<corner_lanes> subset{int(threadIdx.x / C::feature_lanes % corner_lanes)};
   Number x[D];
   Real ratio;
 
@@ -49,11 +49,11 @@ struct TableThread : Types<C> {
   };
 
   /// For a block that takes one tile of points.
-  TINYENC_FN explicit TableThread(const Arguments<C>& arguments_, i64 tile = blockIdx.x)
+  TINYENC_FN explicit TableThread(const LevelGroupArguments<C>& arguments_, i64 tile = blockIdx.x)
       : TableThread(arguments_, Point{tile * tile_size + threadIdx.x / lanes}) {}
 
   /// A lane past the end repeats the last point, since shuffles need the whole warp.
-  TINYENC_FN TableThread(const Arguments<C>& arguments_, Point own)
+  TINYENC_FN TableThread(const LevelGroupArguments<C>& arguments_, Point own)
       : arguments(arguments_), point(own.index) {
     has_point = point < arguments.n_points;
     if (!has_point) point = arguments.n_points - 1;
@@ -82,7 +82,7 @@ struct TableThread : Types<C> {
   template <class Visit>
   TINYENC_FN void corners(int level, Visit visit) const {
     const auto math = LeafOf<C>::math();
-    math.template corners<D>(arguments.levels[level].constants, x, share, visit);
+    math.template corners<D>(arguments.levels[level].constants, x, subset, visit);
   }
 
   /// The index of this lane's first value in a row of a level.

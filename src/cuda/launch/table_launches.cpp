@@ -91,12 +91,12 @@ void CudaBackend::scatter(const TableLeaf& leaf, int n_active, const Operands& o
 
   if (scratch) {
     launcher_.clear(scratch, deterministic_scatter_bytes(leaf));
-    launch.arguments.fixed_point = {
+    launch.arguments.integer_sums = {
         static_cast<long long*>(scratch), leaf.levels.front().offset,
         static_cast<int>(std::bit_width<std::uint64_t>(dy.n_points * leaf.n_corners))};
     launch.run_groups("scatter.cuh", "find_exponents", active, max_levels_per_launch);
-    launch.run_groups("scatter.cuh", "scatter_fixed_point", active, divide_up(group_size, 2));
-    launch.run("scatter.cuh", "add_fixed_point", active, 256, 4 * limits.n_multiprocessors, 1);
+    launch.run_groups("scatter.cuh", "scatter_integer_sums", active, divide_up(group_size, 2));
+    launch.run("scatter.cuh", "add_integer_sums", active, 256, 4 * limits.n_multiprocessors, 1);
     return;
   }
 
