@@ -97,14 +97,12 @@ sanitize: $(VENV)/has-sanitized
 	  -ldl
 	setarch --addr-no-randomize $(VENV)/races
 
-# A second environment that borrows every package of the first but tinyenc. NVRTC is linked too,
-# since the search for it ignores .pth files.
+# A second environment that borrows every package of the first but tinyenc.
 $(VENV)/has-sanitized: $(VENV)/has-examples $(VENV)/has-test $(VENV)/has-nvrtc
 	$(python) -m venv $(VENV)/sanitized
 	@packages=$$($(python) -c '$(print_packages)'); \
 	second=$$($(VENV)/sanitized/bin/python -c '$(print_packages)'); \
-	echo "$$packages" | cat - "$$packages/borrowed-torch.pth" > "$$second/borrowed.pth"; \
-	ln -sfn "$$packages/nvidia" "$$second/nvidia"
+	echo "$$packages" | cat - "$$packages/borrowed-torch.pth" > "$$second/borrowed.pth"
 	@echo "Compiling tinyenc with AddressSanitizer and UndefinedBehaviorSanitizer"
 	@rm -rf $(VENV)/sanitized/build
 	@$(VENV)/sanitized/bin/python -m pip install --disable-pip-version-check --quiet --no-deps \
@@ -138,15 +136,14 @@ $(VENV)/has-tinyenc: pyproject.toml $(native_sources) | $(VENV)/pyvenv.cfg
 $(VENV)/has-demo: $(VENV)/has-tinyenc
 	@echo "Installing what the demo needs"
 	@$(install) 'tinyenc[images]' scikit-image
-	@if nvidia-smi 2>/dev/null | grep -q 'CUDA Version: 12'; then \
-	  $(install) cuda-pathfinder nvidia-cuda-nvrtc-cu12; \
-	elif nvidia-smi -L >/dev/null 2>&1; then $(install) 'tinyenc[cuda]'; fi
+	@if nvidia-smi -L >/dev/null 2>&1; then $(install) 'tinyenc[cuda]'; fi
 	@touch $@
 
-# A CUDA build of PyTorch brings the NVRTC that suits the driver. Others need one to compile kernels.
+# Kernels are compiled even with no GPU. The newest NVRTC compiles most of them, and the oldest
+# that serves every GPU compiles a sample.
 $(VENV)/has-nvrtc: | $(VENV)/has-torch
 	@if [ "$$(uname)" = Linux ] && $(python) -c 'import torch; exit(bool(torch.version.cuda))'; then \
-	  $(install) 'tinyenc[cuda]'; \
+	  $(install) nvidia-cuda-nvrtc 'nvidia-cuda-nvrtc-cu12==12.1.*'; \
 	fi
 	@touch $@
 

@@ -20,7 +20,7 @@ BELOW = {
     "losses": {"config"},
     "optimizers": {"config"},
     "cpu": {"core"},
-    "cuda": {"core", "files"},
+    "cuda": {"core", "files", "platform"},
     "api": {"config", "core", "cpu", "cuda"},
     "checkpoint": {"api", "config", "core", "cpu", "files", "platform"},
     "bindings": {"api", "checkpoint", "config", "core", "cpu", "cuda", "files"},

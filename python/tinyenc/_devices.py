@@ -4,11 +4,27 @@ from tinyenc import _core
 
 
 def devices() -> dict[str, dict[str, Any]]:
-    """What this machine can compute on.
+    """Describes what this machine can compute on, as `tinyenc info` does.
 
-    "cpu" has the instruction set in use (`path`), all that could be (`paths`), and `n_threads`.
-    "cuda" has `driver_version`, `nvrtc_version`, `cache_directory`, `gpus`, and as `problem` why
-    CUDA cannot be used, which is empty if it can. A GPU has `name`, `compute_capability` (90 for
-    sm_90), and `free_memory`, `total_memory` and `shared_memory` in bytes.
+    It leaves no context on any GPU, and reports a problem where a call would raise one.
+
+    Returns:
+        A dict with the keys "cpu" and "cuda".
+
+        "cpu" has the instruction set in use (`path`), all that could be used (`paths`), and
+        `n_threads`.
+
+        "cuda" has `driver_version`, `cache_directory`, the list `gpus`, and the `nvrtc_version`
+        and `nvrtc_path` of the first usable GPU. Its `problem` says why no GPU can be used, and is
+        empty if one can.
+
+        A GPU has a `name`, a `compute_capability` (90 for sm_90), and its `free_memory`,
+        `total_memory` and `shared_memory` in bytes. It also has its own `problem`, `nvrtc_version`
+        and `nvrtc_path`, and the `target` that its kernels are compiled for, such as "sm_90".
+
+    Example:
+        >>> import tinyenc
+        >>> gpus = tinyenc.devices()["cuda"]["gpus"]
+        >>> usable = [gpu["name"] for gpu in gpus if not gpu["problem"]]
     """
     return {"cpu": _core.cpu_info(), "cuda": _core.cuda_info()}

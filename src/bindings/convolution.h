@@ -108,7 +108,8 @@ py::bytes compile_patch_kernel(const FilterTuple& filter, int dtype, int n_chann
                                int architecture) {
   const cuda::Kernel kernel = cuda::patch_kernel(filter_of(filter), DType(dtype), n_channels);
   const std::string image =
-      (ReleasedGil(), cuda::compile_cached(kernel.name(), kernel.source(), {architecture, false}));
+      (ReleasedGil(),
+       cuda::compile_cached(kernel.name(), kernel.source(), cuda::choose_toolchain(architecture)));
   return image;
 }
 

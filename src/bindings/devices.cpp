@@ -1,10 +1,12 @@
 #include "tinyenc/devices.h"
 
+#include <pybind11/stl/filesystem.h>
+
 #include "bindings/arguments.h"
 #include "bindings/bindings.h"
 #include "cpu/huge_pages.h"
 #include "cpu/paths.h"
-#include "cuda/jit/nvrtc.h"
+#include "cuda/jit/toolchain.h"
 #include "cuda/offline.h"
 
 namespace tinyenc::bindings {
@@ -24,24 +26,20 @@ py::dict cuda_dict() {
   for (const GpuInfo& gpu : info.gpus) {
     gpus.append(py::dict("name"_a = gpu.name, "compute_capability"_a = gpu.compute_capability,
                          "free_memory"_a = gpu.free_memory, "total_memory"_a = gpu.total_memory,
-                         "shared_memory"_a = gpu.shared_memory));
+                         "shared_memory"_a = gpu.shared_memory, "problem"_a = gpu.problem,
+                         "nvrtc_version"_a = gpu.nvrtc_version, "nvrtc_path"_a = gpu.nvrtc_path,
+                         "target"_a = gpu.target));
   }
   return py::dict("driver_version"_a = info.driver_version, "nvrtc_version"_a = info.nvrtc_version,
-                  "cache_directory"_a = info.cache_directory, "problem"_a = info.problem,
-                  "gpus"_a = gpus);
+                  "nvrtc_path"_a = info.nvrtc_path, "cache_directory"_a = info.cache_directory,
+                  "problem"_a = info.problem, "gpus"_a = gpus);
 }
 
 /// NVRTC's wheels put it where only Python knows to look.
-std::string find_nvrtc() {
+std::vector<std::filesystem::path> nvrtc_folders() {
   const py::gil_scoped_acquire gil;
-  try {
-    const auto loaded =
-        py::module_::import("cuda.pathfinder").attr("load_nvidia_dynamic_lib")("nvrtc");
-    return py::str(loaded.attr("abs_path"));
-  } catch (const py::error_already_set& error) {
-    if (!error.matches(PyExc_Exception)) throw;
-    return {};
-  }
+  const py::object folders = py::module_::import("tinyenc._nvrtc").attr("folders")();
+  return folders.cast<std::vector<std::filesystem::path>>();
 }
 
 py::list compile_kernels(const Model& model, int architecture, int input_dtype, int params_dtype,
@@ -58,7 +56,7 @@ py::list compile_kernels(const Model& model, int architecture, int input_dtype, 
 }  // namespace
 
 void bind_devices(py::module_& module) {
-  cuda::set_nvrtc_finder(find_nvrtc);
+  cuda::set_nvrtc_folders(nvrtc_folders);
   py::register_exception<CudaError>(module, "CudaError", PyExc_RuntimeError);
   module.def("advise_huge_pages", [](Address address, std::size_t n_bytes) {
     cpu::advise_huge_pages(pointer(address), n_bytes);
@@ -67,11 +65,9 @@ void bind_devices(py::module_& module) {
   module.def("cpu_info", cpu_dict);
   module.def("cuda_info", cuda_dict);
   module.def("compile_kernels", compile_kernels);
-  module.def("nvrtc_architectures", cuda::nvrtc_architectures, WithoutGil());
-  module.def("choose_target",
-             [](int architecture, int driver, int nvrtc, const std::vector<int>& supported) {
-               return cuda::choose_target(architecture, driver, nvrtc, supported).name();
-             });
+  module.def(
+      "nvrtc_architectures", [] { return cuda::nvrtc_without_gpu().architectures(); },
+      WithoutGil());
 }
 
 }  // namespace tinyenc::bindings

@@ -3,14 +3,13 @@
 #include <map>
 #include <mutex>
 
-#include "cuda/shared_library.h"
+#include "platform/library.h"
 
 namespace tinyenc::cuda {
 
 struct Device {
-  int handle = 0;
-  void* context = nullptr;
   DeviceLimits limits;
+  void* context;
 };
 
 namespace {
@@ -27,16 +26,18 @@ constexpr int function_max_dynamic_shared_size = 8;
 constexpr unsigned event_without_timing = 2;
 
 class Driver {
-  static void* open() {
-    if (void* library = dlopen("libcuda.so.1", RTLD_NOW)) return library;
+  static platform::Library open() try {
+    return platform::Library(platform::cuda_driver_name());
+  } catch (const platform::LibraryError&) {
     throw CudaError(
-        "no NVIDIA driver was found (libcuda.so.1): install one, or in a container pass the GPU "
-        "through (docker run --gpus all)");
+        std::string("no NVIDIA driver was found (") + platform::cuda_driver_name() +
+        "): install one, or in a container pass the GPU through (docker run --gpus all)");
   }
 
   template <class Signature>
   Signature* find(const char* name) const {
-    return find_function<Signature>(library_, name, "install a newer NVIDIA driver");
+    if (auto* const function = library_.find<Signature>(name)) return function;
+    throw CudaError(std::string(name) + " is missing: install NVIDIA driver 525 or later");
   }
 
   /// A driver function that throws when it fails.
@@ -61,7 +62,7 @@ class Driver {
     const char* name_;
   };
 
-  void* library_ = open();
+  platform::Library library_ = open();
 
  public:
   Driver() { Function<unsigned>(*this, "cuInit")(0); }
@@ -70,8 +71,11 @@ class Driver {
   Function<int*> get_device_count{*this, "cuDeviceGetCount"};
   Function<int*, int> get_device{*this, "cuDeviceGet"};
   Function<char*, int, int> get_name{*this, "cuDeviceGetName"};
+  Function<unsigned char*, int> get_uuid{*this, "cuDeviceGetUuid_v2"};
+  Function<std::size_t*, int> get_total_memory{*this, "cuDeviceTotalMem_v2"};
   Function<int*, int, int> get_attribute{*this, "cuDeviceGetAttribute"};
   Function<void**, int> retain_context{*this, "cuDevicePrimaryCtxRetain"};
+  Function<int> release_context{*this, "cuDevicePrimaryCtxRelease_v2"};
   Function<void**> get_context{*this, "cuCtxGetCurrent"};
   Function<void*> push_context{*this, "cuCtxPushCurrent_v2"};
   Function<void**> pop_context{*this, "cuCtxPopCurrent_v2"};
@@ -102,23 +106,8 @@ const Driver& driver() {
 }
 
 Device open_device(int index) {
-  if (index < 0 || index >= device_count()) {
-    throw std::invalid_argument("device: expected a GPU index from 0 to " +
-                                std::to_string(device_count() - 1) + ", got " +
-                                std::to_string(index));
-  }
-  Device device;
-  driver().get_device(&device.handle, index);
-  driver().retain_context(&device.context, device.handle);
-  const auto attribute = [&](DeviceAttribute which) {
-    int value = 0;
-    driver().get_attribute(&value, which, device.handle);
-    return value;
-  };
-  device.limits = {attribute(capability_major) * 10 + attribute(capability_minor),
-                   attribute(multiprocessor_count), attribute(max_shared_memory_per_block_optin),
-                   attribute(l2_cache_size)};
-  return device;
+  const Gpu gpu(index);
+  return {gpu.limits(), gpu.retain_context()};
 }
 
 const Device& device_at(int index) {
@@ -132,16 +121,77 @@ const Device& device_at(int index) {
 
 }  // namespace
 
-int driver_version() {
+Version driver_version() {
   int version = 0;
   driver().get_version(&version);
-  return version;
+  return {version / 1000, version % 1000 / 10};
 }
 
 int device_count() {
   int count = 0;
   driver().get_device_count(&count);
   return count;
+}
+
+Gpu::Gpu(int index) {
+  if (index < 0 || index >= device_count()) {
+    throw std::invalid_argument("device: expected a GPU index from 0 to " +
+                                std::to_string(device_count() - 1) + ", got " +
+                                std::to_string(index));
+  }
+  driver().get_device(&handle_, index);
+}
+
+std::string Gpu::name() const {
+  char name[256] = {};
+  driver().get_name(name, sizeof name - 1, handle_);
+  return name;
+}
+
+std::string Gpu::uuid() const {
+  unsigned char bytes[16] = {};
+  driver().get_uuid(bytes, handle_);
+  std::string text;
+  for (int i = 0; i < 16; ++i) {
+    if (i == 4 || i == 6 || i == 8 || i == 10) text += '-';
+    for (const int digit : {bytes[i] / 16, bytes[i] % 16}) text += "0123456789abcdef"[digit];
+  }
+  return text;
+}
+
+DeviceLimits Gpu::limits() const {
+  const auto attribute = [&](DeviceAttribute which) {
+    int value = 0;
+    driver().get_attribute(&value, which, handle_);
+    return value;
+  };
+  return {attribute(capability_major) * 10 + attribute(capability_minor),
+          attribute(multiprocessor_count), attribute(max_shared_memory_per_block_optin),
+          attribute(l2_cache_size)};
+}
+
+std::size_t Gpu::total_memory() const {
+  std::size_t total = 0;
+  driver().get_total_memory(&total, handle_);
+  return total;
+}
+
+std::size_t Gpu::free_memory() const {
+  void* context = retain_context();
+  std::size_t free = 0, total = 0;
+  // Nothing may throw before the context is released.
+  if (driver().push_context.unchecked(context) == 0) {
+    driver().get_memory.unchecked(&free, &total);
+    driver().pop_context.unchecked(&context);
+  }
+  driver().release_context(handle_);
+  return free;
+}
+
+void* Gpu::retain_context() const {
+  void* context = nullptr;
+  driver().retain_context(&context, handle_);
+  return context;
 }
 
 DeviceScope::DeviceScope(int device) : index_(device), device_(device_at(device)) {
@@ -157,15 +207,6 @@ DeviceScope::~DeviceScope() {
 }
 
 const DeviceLimits& DeviceScope::limits() const { return device_.limits; }
-
-GpuInfo DeviceScope::info() const {
-  char name[256] = {};
-  driver().get_name(name, sizeof name - 1, device_.handle);
-  std::size_t free = 0, total = 0;
-  driver().get_memory(&free, &total);
-  return {name, limits().architecture, free, total,
-          static_cast<std::uint64_t>(limits().shared_bytes)};
-}
 
 void* DeviceScope::load_kernel(const std::string& image, const char* name,
                                bool has_dynamic_shared) const {

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <string>
 
+#include "cuda/version.h"
 #include "tinyenc/devices.h"
 
 namespace tinyenc::cuda {
@@ -22,8 +23,26 @@ struct LaunchShape {
 };
 
 /// Each of these throws a `CudaError` that says what to do if there is no driver.
-int driver_version();
+Version driver_version();
 int device_count();
+
+/// What the driver knows of a GPU. Asking leaves no context on it.
+class Gpu {
+ public:
+  explicit Gpu(int index);
+
+  std::string name() const;
+  std::string uuid() const;
+  DeviceLimits limits() const;
+  std::size_t total_memory() const;
+  /// This alone needs a context for a moment.
+  std::size_t free_memory() const;
+  /// Makes the primary context if there is none yet, and keeps it.
+  void* retain_context() const;
+
+ private:
+  int handle_ = 0;
+};
 
 /// Makes a device's primary context, which PyTorch and the CUDA runtime use too, current while it
 /// lives. The caller's thread may have another or none: autograd's threads start with none.
@@ -35,7 +54,6 @@ class DeviceScope {
 
   int index() const { return index_; }
   const DeviceLimits& limits() const;
-  GpuInfo info() const;
 
   /// Loads machine code or PTX for good, and returns the kernel of that name.
   void* load_kernel(const std::string& image, const char* name, bool has_dynamic_shared) const;

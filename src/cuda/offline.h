@@ -24,8 +24,8 @@ class CompilingLauncher final : public Launcher {
   void clear(void*, std::size_t) override {}
   void launch(const Kernel& kernel, const LaunchShape&, const void*) override {
     if (!seen_.insert(kernel.key()).second) return;
-    compiled.emplace_back(kernel.name(),
-                          compile_cached(kernel.name(), kernel.source(), {architecture_, false}));
+    compiled.emplace_back(kernel.name(), compile_cached(kernel.name(), kernel.source(),
+                                                        choose_toolchain(architecture_)));
   }
 
  private:

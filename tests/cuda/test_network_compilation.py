@@ -38,3 +38,11 @@ def test_a_small_network_is_one_kernel_each_way(name, architecture, dtype):
 )
 def test_other_networks_take_a_layer_at_a_time(name, architecture, dtype):
     assert network_kernels(name, architecture, dtype) == GENERAL
+
+
+@pytest.mark.parametrize(
+    ("name", "architecture", "expected"),
+    [("sdf", 90, FUSED), ("no-hidden-layer", 70, GENERAL)],
+)
+def test_nvrtc_12_compiles_them_too(nvrtc_12, name, architecture, expected):
+    assert network_kernels(name, architecture, F16) == expected

@@ -32,9 +32,7 @@ def nvcc(source, folder, architecture, *options):
 
 @functools.cache
 def _nvrtc_library():
-    from cuda.pathfinder import load_nvidia_dynamic_lib
-
-    return ctypes.CDLL(load_nvidia_dynamic_lib("nvrtc").abs_path)
+    return ctypes.CDLL(tinyenc.devices()["cuda"]["nvrtc_path"])
 
 
 def nvrtc(source, folder, architecture, *options):

@@ -232,11 +232,9 @@ def test_installed_library(clone):
 
 @pytest.mark.cuda
 def test_installed_library_on_a_cuda_stream(clone, monkeypatch):
-    from cuda.pathfinder import load_nvidia_dynamic_lib
-
     # A toolkit may come without NVRTC, so the program gets the one that Python uses.
-    nvrtc = Path(load_nvidia_dynamic_lib("nvrtc").abs_path)
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(nvrtc.parent), prepend=os.pathsep)
+    nvrtc = tinyenc.devices()["cuda"]["nvrtc_path"]
+    monkeypatch.setenv("TINYENC_NVRTC", nvrtc)
     check_the_examples(clone, "--cuda")
     check_every_encoding_with_a_network(clone, 0)
     check_that_both_languages_write_the_same_bytes(clone, 0)

@@ -40,9 +40,7 @@ def test_compiles_to_source(compile_for, target, atomic):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs NVRTC")
 def test_compiles_through_cuda_to_ptx(compile_for):
-    from cuda.pathfinder import load_nvidia_dynamic_lib
-
-    nvrtc = load_nvidia_dynamic_lib("nvrtc").abs_path
+    nvrtc = tinyenc.devices()["cuda"]["nvrtc_path"]
     assert re.search(rb"(atom|red)\S*\.add\.f32", compile_for("ptx", "-nvrtc-path", nvrtc))
 
 

@@ -114,9 +114,12 @@ def _prepare_outputs(arguments: argparse.Namespace, data: Data) -> None:
 
 def _best_device() -> str:
     cuda = devices()["cuda"]
-    if cuda["gpus"] and cuda["problem"]:
+    for index, gpu in enumerate(cuda["gpus"]):
+        if not gpu["problem"]:
+            return f"cuda:{index}" if index else "cuda"
+    if cuda["gpus"]:
         report(f"note: training on the CPU, since the GPU cannot be used: {cuda['problem']}")
-    return "cuda" if cuda["gpus"] and not cuda["problem"] else "cpu"
+    return "cpu"
 
 
 def _start(arguments: argparse.Namespace, data: Data, device: str) -> tuple[Trainer, Record]:

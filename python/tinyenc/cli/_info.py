@@ -6,9 +6,10 @@ import argparse
 import json
 import platform
 from importlib import metadata
+from typing import Any
 
 from tinyenc import _core, _devices
-from tinyenc.cli._common import format_bytes, print_facts
+from tinyenc.cli._common import format_bytes, print_facts, printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,23 +33,43 @@ def run(arguments: argparse.Namespace) -> int:
     print("CUDA")
     print_facts(
         {
-            "status": f"cannot be used: {cuda['problem']}" if cuda["problem"] else "ready",
+            "status": _status(cuda),
             "driver": cuda["driver_version"] or "not found",
-            "NVRTC": cuda["nvrtc_version"] or "not found",
+            "NVRTC": _nvrtc(cuda),
             "kernel cache": cuda["cache_directory"] or "none",
         }
     )
+    if not cuda["gpus"]:
+        _print_problem(cuda)
     for i, gpu in enumerate(cuda["gpus"]):
         print(f"GPU {i}: {gpu['name']}")
         free, total = format_bytes(gpu["free_memory"]), format_bytes(gpu["total_memory"])
         print_facts(
             {
+                "status": _status(gpu),
                 "compute capability": "{}.{}".format(*divmod(gpu["compute_capability"], 10)),
                 "memory": f"{free} free of {total}",
                 "shared memory": f"{format_bytes(gpu['shared_memory'])} a block",
+                "NVRTC": _nvrtc(gpu),
+                "compiled for": gpu["target"] or "nothing",
             }
         )
+        _print_problem(gpu)
     return 0
+
+
+def _status(facts: dict[str, Any]) -> str:
+    return "cannot be used" if facts["problem"] else "ready"
+
+
+def _print_problem(facts: dict[str, Any]) -> None:
+    for line in facts["problem"].splitlines():
+        print(printable(f"  {line}"))
+
+
+def _nvrtc(facts: dict[str, Any]) -> str:
+    version = facts["nvrtc_version"]
+    return f"{version} ({facts['nvrtc_path']})" if version else "none that suits"
 
 
 def _version_of(package: str) -> str:

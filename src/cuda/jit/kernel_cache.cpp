@@ -21,14 +21,14 @@ std::uint64_t hash(std::string_view bytes, std::uint64_t state = 0xcbf29ce484222
   return state;
 }
 
-std::uint64_t key_of(const std::string& source, const Target& target) {
-  static const std::uint64_t toolchain = [] {
-    std::uint64_t state = hash(std::to_string(nvrtc_version()));
+std::uint64_t key_of(const std::string& source, const Toolchain& toolchain) {
+  static const std::uint64_t headers = [] {
+    std::uint64_t state = hash("");
     for (const EmbeddedFile& file : embedded_files()) state = hash(file.text, state);
     return state;
   }();
-  std::uint64_t state = hash(source, toolchain);
-  for (const std::string& option : compile_options(target)) state = hash(option, state);
+  std::uint64_t state = hash(source, hash(toolchain.nvrtc.version().text(), headers));
+  for (const std::string& option : compile_options(toolchain.target)) state = hash(option, state);
   return state;
 }
 
@@ -71,8 +71,9 @@ fs::path cache_directory() {
 }
 
 std::string compile_cached(const std::string& name, const std::string& source,
-                           const Target& target) {
-  const std::uint64_t key = key_of(source, target);
+                           const Toolchain& toolchain) {
+  const Target& target = toolchain.target;
+  const std::uint64_t key = key_of(source, toolchain);
   const fs::path directory = cache_directory();
   const fs::path path = directory / (name + "-" + target.name() + "-" + std::to_string(key));
   if (auto image = directory.empty() ? std::nullopt : read_entry(path, key)) {
@@ -81,7 +82,7 @@ std::string compile_cached(const std::string& name, const std::string& source,
   }
 
   const auto start = std::chrono::steady_clock::now();
-  const std::string image = compile(source, target);
+  const std::string image = toolchain.nvrtc.compile(source, target);
   const auto time = (std::chrono::steady_clock::now() - start) / std::chrono::milliseconds(1);
   log(Severity::Info,
       "compiled " + name + " for " + target.name() + " in " + std::to_string(time) + " ms");

@@ -1,18 +1,14 @@
-// NVRTC, loaded at run time. It needs no GPU.
+// One copy of NVRTC, loaded at run time. It needs no GPU.
 #pragma once
 
-#include <functional>
+#include <filesystem>
 #include <string>
 #include <vector>
 
+#include "cuda/version.h"
+#include "platform/library.h"
+
 namespace tinyenc::cuda {
-
-/// Gives the path of an NVRTC that the system's loader would not find, or an empty string.
-void set_nvrtc_finder(std::function<std::string()> find);
-
-/// Each of these throws a `CudaError` that says what to install if there is no NVRTC.
-int nvrtc_version();
-std::vector<int> nvrtc_architectures();
 
 struct Target {
   int architecture;
@@ -21,13 +17,29 @@ struct Target {
   std::string name() const { return (is_ptx ? "compute_" : "sm_") + std::to_string(architecture); }
 };
 
-/// The code to make for a GPU, out of the `supported` architectures, in ascending order. Throws a
-/// `CudaError` that says what to install if NVRTC, the driver and the GPU do not go together.
-Target choose_target(int architecture, int driver, int nvrtc, const std::vector<int>& supported);
-
 std::vector<std::string> compile_options(const Target& target);
 
-/// `source` may include the embedded files.
-std::string compile(const std::string& source, const Target& target);
+class Nvrtc {
+ public:
+  /// Throws `platform::LibraryError` for a file that is missing or is not a whole NVRTC.
+  explicit Nvrtc(const std::filesystem::path& name);
+
+  const std::filesystem::path& file() const { return file_; }
+  Version version() const { return version_; }
+  /// Those that it compiles for, in ascending order.
+  std::vector<int> architectures() const;
+
+  /// `source` may include the embedded files.
+  std::string compile(const std::string& source, const Target& target) const;
+
+ private:
+  template <class... Values>
+  int call(const std::string& function, Values... values) const;
+  std::string read_output(void* program, const std::string& kind) const;
+
+  platform::Library library_;
+  std::filesystem::path file_;
+  Version version_;
+};
 
 }  // namespace tinyenc::cuda

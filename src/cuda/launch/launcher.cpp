@@ -6,7 +6,6 @@
 #include <unordered_map>
 
 #include "cuda/jit/kernel_cache.h"
-#include "cuda/shared_library.h"
 
 namespace tinyenc::cuda {
 namespace {
@@ -20,13 +19,6 @@ int architecture_for(const DeviceLimits& limits) {
   return forced > 0 ? std::min(forced, limits.architecture) : limits.architecture;
 }
 
-Target target_for(const DeviceLimits& limits) {
-  Target target = choose_target(architecture_for(limits), driver_version(), nvrtc_version(),
-                                nvrtc_architectures());
-  target.is_ptx = target.architecture != limits.architecture;
-  return target;
-}
-
 void* loaded_kernel(const DeviceScope& device, const Kernel& kernel, bool has_dynamic_shared) {
   static std::mutex mutex;
   static auto& loaded = *new std::unordered_map<std::string, void*>;
@@ -37,13 +29,19 @@ void* loaded_kernel(const DeviceScope& device, const Kernel& kernel, bool has_dy
   // Other threads keep launching meanwhile. At worst, two of them compile the same kernel.
   lock.unlock();
   const std::string name = kernel.name();
-  const std::string image = compile_cached(name, kernel.source(), target_for(device.limits()));
+  const std::string image = compile_cached(name, kernel.source(), toolchain_for(device.limits()));
   void* function = device.load_kernel(image, name.c_str(), has_dynamic_shared);
   lock.lock();
   return loaded.emplace(key, function).first->second;
 }
 
 }  // namespace
+
+Toolchain toolchain_for(const DeviceLimits& limits) {
+  Toolchain toolchain = choose_toolchain(architecture_for(limits), driver_version());
+  toolchain.target.is_ptx = toolchain.target.architecture != limits.architecture;
+  return toolchain;
+}
 
 DeviceLimits StreamLauncher::limits() const {
   DeviceLimits limits = device_.limits();
@@ -60,26 +58,3 @@ void StreamLauncher::launch(const Kernel& kernel, const LaunchShape& shape, cons
 }
 
 }  // namespace tinyenc::cuda
-
-tinyenc::CudaInfo tinyenc::cuda_info() {
-  using namespace cuda;
-  CudaInfo info;
-  info.cache_directory = cache_directory().string();
-  const auto attempt = [&](auto step) {
-    try {
-      step();
-    } catch (const CudaError& error) {
-      if (info.problem.empty()) info.problem = error.what();
-    }
-  };
-  attempt([&] { info.driver_version = version_text(driver_version()); });
-  attempt([&] { info.nvrtc_version = version_text(nvrtc_version()); });
-  attempt([&] {
-    for (int index = 0; index < device_count(); ++index) {
-      const DeviceScope device(index);
-      info.gpus.push_back(device.info());
-      attempt([&] { target_for(device.limits()); });
-    }
-  });
-  return info;
-}

@@ -2,8 +2,12 @@
 
 #include "cuda/driver.h"
 #include "cuda/jit/kernel.h"
+#include "cuda/jit/toolchain.h"
 
 namespace tinyenc::cuda {
+
+/// What compiles the kernels of a GPU.
+Toolchain toolchain_for(const DeviceLimits& limits);
 
 /// Where the CUDA back end sends its work.
 class Launcher {
