@@ -2,6 +2,7 @@
 # make test            runs all the tests
 # make test-versions   runs PyTorch's tests on its oldest and newest releases; needs micromamba
 # make lint            checks style and types
+# make docs            builds the manual into build/site
 # make sanitize        runs the core's tests under sanitizers, on Linux with GCC
 #
 # Each installs what it needs into $(VENV), and changes no other environment.
@@ -41,7 +42,7 @@ version_tests := tests/pytorch tests/test_released.py tests/convolution/test_der
 version_packages := hypothesis msgpack numpy pydantic pytest pytest-xdist pyyaml safetensors tqdm
 native_sources := $(shell find CMakeLists.txt cmake include src)
 
-.PHONY: demo test test-versions lint sanitize
+.PHONY: demo test test-versions lint docs sanitize
 
 demo: $(VENV)/has-demo
 	@$(python) -m tinyenc fit "$${IMAGE:-$$($(python) -c '$(print_photograph)')}" \
@@ -79,6 +80,9 @@ lint: $(VENV)/has-lint
 	git ls-files -z '*.h' '*.cpp' '*.cu' '*.cuh' | \
 	  PATH="$(VENV)/bin:$$PATH" xargs -0 clang-format --dry-run --Werror
 
+docs: $(VENV)/has-docs
+	$(python) -m mkdocs build
+
 # Python has no sanitizer of its own, so the runtime is preloaded, and leaks are not looked for.
 # A sanitized program cannot cope with the address randomisation of newer kernels.
 sanitize: $(VENV)/has-sanitized
@@ -94,7 +98,7 @@ sanitize: $(VENV)/has-sanitized
 	setarch --addr-no-randomize $(VENV)/checkpoint $(VENV)/sanitized --damage
 	$(CXX) -std=c++20 -O1 -g -fsanitize=thread -Isrc -pthread -o $(VENV)/races \
 	  tests/native/thread_pool.cpp $(addprefix src/cpu/,interruption.cpp openmp.cpp thread_pool.cpp) \
-	  -ldl
+	  src/platform/processors.cpp -ldl
 	setarch --addr-no-randomize $(VENV)/races
 
 # A second environment that borrows every package of the first but tinyenc.
@@ -139,12 +143,17 @@ $(VENV)/has-demo: $(VENV)/has-tinyenc
 	@if nvidia-smi -L >/dev/null 2>&1; then $(install) 'tinyenc[cuda]'; fi
 	@touch $@
 
-# Kernels are compiled even with no GPU. The newest NVRTC compiles most of them, and the oldest
-# that serves every GPU compiles a sample.
+$(VENV)/has-docs: $(VENV)/has-tinyenc
+	@echo "Installing the 'docs' extra"
+	@$(install) 'tinyenc[docs]'
+	@touch $@
+
+# A CUDA build of PyTorch pins its own NVRTC. Kernels are compiled even with no GPU: most by the
+# newest NVRTC, and a sample by the oldest that serves every GPU.
 $(VENV)/has-nvrtc: | $(VENV)/has-torch
 	@if [ "$$(uname)" = Linux ] && $(python) -c 'import torch; exit(bool(torch.version.cuda))'; then \
 	  $(install) nvidia-cuda-nvrtc 'nvidia-cuda-nvrtc-cu12==12.1.*'; \
-	fi
+	else $(install) 'tinyenc[cuda]'; fi
 	@touch $@
 
 # Asking by name adds an extra to the installed package, where a path would compile it again.
