@@ -27,6 +27,12 @@ theme:
       scheme: slate
       toggle: {icon: material/weather-sunny, name: Switch to light colours}
 
+extra_css: [site.css]
+
+plugins:
+  # Splitting at punctuation lets a search for `max_level` find `model.max_level=0.5`.
+  - search: {separator: '[\s\-.,:=()\[\]"/]+'}
+
 hooks: [tools/site_links.py]
 
 markdown_extensions:
@@ -39,7 +45,7 @@ markdown_extensions:
       slugify: !!python/object/apply:pymdownx.slugs.slugify {kwds: {case: lower}}
 
 nav:
-  - index.md
+  - Overview: index.md
   - Start here:
       - install.md
       - first-fit.md
