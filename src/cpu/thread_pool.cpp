@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <cfenv>
 #include <condition_variable>
-#include <cstdlib>
 #include <mutex>
 #include <sstream>
 #include <system_error>
 #include <thread>
 #include <vector>
 
+#include "platform/environment.h"
 #include "platform/process.h"
 #include "platform/processors.h"
 
@@ -93,8 +93,7 @@ Pool& pool() {
 
 /// The first count in `OMP_NUM_THREADS`, or 0 if it has none. Later ones are for nested loops.
 int threads_in_environment() {
-  const char* const setting = std::getenv("OMP_NUM_THREADS");
-  std::istringstream text(setting ? setting : "");
+  std::istringstream text(platform::variable("OMP_NUM_THREADS"));
   int count = 0;
   char separator = ',';
   if (!(text >> count)) return 0;

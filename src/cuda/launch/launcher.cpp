@@ -6,7 +6,6 @@
 #include <unordered_map>
 
 #include "cuda/jit/kernel_cache.h"
-#include "cuda/shared_library.h"
 #include "platform/environment.h"
 
 namespace tinyenc::cuda {
@@ -16,13 +15,6 @@ namespace {
 int architecture_for(const DeviceLimits& limits) {
   static const int forced = std::atoi(platform::variable("TINYENC_CUDA_ARCH").c_str());
   return forced > 0 ? std::min(forced, limits.architecture) : limits.architecture;
-}
-
-Target target_for(const DeviceLimits& limits) {
-  Target target = choose_target(architecture_for(limits), driver_version(), nvrtc_version(),
-                                nvrtc_architectures());
-  target.is_ptx = target.architecture != limits.architecture;
-  return target;
 }
 
 void* loaded_kernel(const DeviceScope& device, const Kernel& kernel, bool has_dynamic_shared) {
@@ -35,13 +27,19 @@ void* loaded_kernel(const DeviceScope& device, const Kernel& kernel, bool has_dy
   // Other threads keep launching meanwhile. At worst, two of them compile the same kernel.
   lock.unlock();
   const std::string name = kernel.name();
-  const std::string image = compile_cached(name, kernel.source(), target_for(device.limits()));
+  const std::string image = compile_cached(name, kernel.source(), toolchain_for(device.limits()));
   void* function = device.load_kernel(image, name.c_str(), has_dynamic_shared);
   lock.lock();
   return loaded.emplace(key, function).first->second;
 }
 
 }  // namespace
+
+Toolchain toolchain_for(const DeviceLimits& limits) {
+  Toolchain toolchain = choose_toolchain(architecture_for(limits), driver_version());
+  toolchain.target.is_ptx = toolchain.target.architecture != limits.architecture;
+  return toolchain;
+}
 
 DeviceLimits StreamLauncher::limits() const {
   DeviceLimits limits = device_.limits();
@@ -58,26 +56,3 @@ void StreamLauncher::launch(const Kernel& kernel, const LaunchShape& shape, cons
 }
 
 }  // namespace tinyenc::cuda
-
-tinyenc::CudaInfo tinyenc::cuda_info() {
-  using namespace cuda;
-  CudaInfo info;
-  info.cache_directory = platform::text_of(cache_directory());
-  const auto attempt = [&](auto step) {
-    try {
-      step();
-    } catch (const CudaError& error) {
-      if (info.problem.empty()) info.problem = error.what();
-    }
-  };
-  attempt([&] { info.driver_version = version_text(driver_version()); });
-  attempt([&] { info.nvrtc_version = version_text(nvrtc_version()); });
-  attempt([&] {
-    for (int index = 0; index < device_count(); ++index) {
-      const DeviceScope device(index);
-      info.gpus.push_back(device.info());
-      attempt([&] { target_for(device.limits()); });
-    }
-  });
-  return info;
-}
