@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ import torch
 import samples
 import tinyenc
 import tinyenc.torch as tcnn
+from systems import IS_WINDOWS, needs_fork
 
 GRID = samples.grid(n_levels=16, per_level_scale=1.3)
 WAVES = {"otype": "Frequency", "n_frequencies": 16}
@@ -26,15 +28,42 @@ MODEL = {
 
 
 @contextlib.contextmanager
-def handled_soon(handler, every=0.0):
+def handled_soon(handler):
     """Runs the handler of a signal once this process has worked for 50 ms more."""
-    before = signal.signal(signal.SIGVTALRM, handler)
-    signal.setitimer(signal.ITIMER_VIRTUAL, every or 0.05, every)
+    number = signal.SIGBREAK if IS_WINDOWS else signal.SIGVTALRM
+    before = signal.signal(number, handler)
+    try:
+        with (raised_by_a_thread if IS_WINDOWS else raised_by_a_timer)(0.05):
+            yield
+    finally:
+        signal.signal(number, before)
+
+
+@contextlib.contextmanager
+def raised_by_a_timer(seconds):
+    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
     try:
         yield
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, before)
+
+
+@contextlib.contextmanager
+def raised_by_a_thread(seconds):
+    """Windows has no such timer, and raises the console's signals in a thread of their own too."""
+    due, is_over = time.process_time() + seconds, threading.Event()
+
+    def wait_and_raise():
+        while not is_over.wait(0.005):
+            if time.process_time() >= due:
+                return signal.raise_signal(signal.SIGBREAK)
+
+    (thread := threading.Thread(target=wait_and_raise)).start()
+    try:
+        yield
+    finally:
+        is_over.set()
+        thread.join()
 
 
 def interrupt(call):
@@ -135,6 +164,7 @@ def test_an_optimizer_steps_all_its_tensors_or_none():
 
 @pytest.mark.unsanitized(reason="its allocator's locks do not survive a fork beside threads")
 @pytest.mark.filterwarnings("ignore:.* is multi-threaded")
+@needs_fork
 def test_a_child_gets_a_whole_step_of_a_trainer_that_another_thread_is_stepping():
     config, data = MODEL | {"network": {"n_neurons": 16, "n_hidden_layers": 1}}, batch(2000)
     trainer, is_over = tinyenc.Trainer(3, 1, config), threading.Event()

@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import subprocess
 import sys
 import zlib
@@ -16,6 +15,7 @@ import tinyenc
 import tinyenc.torch as tcnn
 from checkpoint.files import redescribe, save_small
 from pytorch.common import assert_close, encoding, points, step
+from systems import needs_limits
 
 MORE_POINTS_THAN_ADDRESSES = 2**56
 
@@ -32,7 +32,7 @@ def test_numpy_goes_on_after_running_out_of_memory():
 def test_a_module_goes_on_after_running_out_of_memory(device):
     module, x = encoding(device), points(33, 3, device=device)
     before = step(module, x)
-    with pytest.raises(RuntimeError, match=r"out of memory|allocate memory"):
+    with pytest.raises(RuntimeError, match=r"out of memory|allocate memory|not enough memory"):
         module(x[:1].expand(2**50, 3))
     assert_close(step(module, x), before)
 
@@ -57,6 +57,7 @@ def test_a_backward_pass_goes_on_after_a_gpu_runs_out_of_memory():
 
 def run_capped(*arguments):
     """The command, with 1 GiB of addresses and a minute of a processor's time."""
+    import resource
 
     def cap():
         resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
@@ -112,6 +113,7 @@ def write_endless_snapshot(path):
         (write_endless_snapshot, "inflates past"),
     ],
 )
+@needs_limits
 def test_a_file_past_a_limit_is_refused_in_little_memory(write, message, tmp_path):
     write(tmp_path / "file")
     done = run_capped("validate", tmp_path / "file")
@@ -119,6 +121,7 @@ def test_a_file_past_a_limit_is_refused_in_little_memory(write, message, tmp_pat
 
 
 @pytest.mark.unsanitized(reason="the cap leaves too few addresses")
+@needs_limits
 def test_a_command_that_runs_out_of_memory_says_so_and_writes_nothing(tmp_path):
     config = tmp_path / "config.json"
     config.write_text(json.dumps(samples.grid(log2_hashmap_size=26, base_resolution=512)))

@@ -41,6 +41,35 @@ def test_the_public_headers_include_only_each_other():
     assert folders_included_in(ROOT / "include") == {"tinyenc"}
 
 
+# Headers of the system end in .h, as only our own, those of pybind11 and the intrinsics' also do.
+SYSTEM_SPECIFIC = re.compile(
+    r"#include <(?!pybind11/|immintrin|arm_neon)[\w/]+\.h>|#include \"platform/(posix|windows)/"
+    r"|\b(_WIN32|_MSC_VER|__linux__|__APPLE__|getenv|__builtin_cpu_supports)\b"
+    # On Windows these lose letters or throw, and a long has 32 bits.
+    r"|\b(path|file|folder|directory)(\(\))?\.(u8)?string\(\)"
+    r"|(?<!long )(?<!unsigned )\blong\b(?! long| double)"
+)
+
+
+def test_only_the_platform_folder_knows_the_system():
+    found = [
+        f"{path.relative_to(ROOT)}: {match[0]}"
+        for path in [*(ROOT / "src").rglob("*.*"), *(ROOT / "include").rglob("*.*")]
+        if "platform" not in path.relative_to(ROOT).parts
+        for line in path.read_text("utf-8").splitlines()
+        if (match := SYSTEM_SPECIFIC.search(re.sub(r'//.*|(?<!#include )"[^"]*"', "", line)))
+    ]
+    assert found == []
+
+
+def test_each_system_has_a_source_for_the_same_headers():
+    folder = ROOT / "src/platform"
+    posix, windows = (
+        {path.stem for path in folder.glob(f"{n}/*.cpp")} for n in ("posix", "windows")
+    )
+    assert posix == windows <= {path.stem for path in folder.glob("*.h")}
+
+
 def test_no_module_imports_itself_by_way_of_others():
     """Imports inside functions count too."""
     paths = {

@@ -1,6 +1,7 @@
 import io
 import json
 import sys
+from pathlib import Path
 
 import msgpack
 import numpy as np
@@ -17,6 +18,7 @@ from checkpoint.files import (
     values,
     write_trainer,
 )
+from systems import IS_WINDOWS
 from tinyenc.checkpoint._loading import load_contents
 from tinyenc.cli import _points, main
 
@@ -94,7 +96,7 @@ def test_no_command_overwrites_its_input(run, path):
     save_small(path)
     np.save("points.npy", np.zeros((1, 2)))
     path.with_name("config.json").write_text(json.dumps(SMALL))
-    path.with_name("link").symlink_to(path)
+    (Path.hardlink_to if IS_WINDOWS else Path.symlink_to)(path.with_name("link"), path)
     before = {file: file.read_bytes() for file in path.parent.iterdir()}
     for command in [
         ["convert", path, "./model"],

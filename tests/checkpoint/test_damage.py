@@ -9,6 +9,7 @@ import pytest
 import tinyenc
 import vectors
 from checkpoint.files import SMALL, join, redescribe, save_small, split
+from systems import needs_fifos
 from tinyenc import CheckpointError, ConfigWarning
 
 
@@ -118,6 +119,10 @@ def test_what_is_not_a_file(path):
         tinyenc.load(path)
     with pytest.raises(CheckpointError, match="got a folder"):
         tinyenc.load(path.parent)
+
+
+@needs_fifos
+def test_a_pipe_is_not_waited_for(path):
     os.mkfifo(path)
     with pytest.raises(CheckpointError, match="got a stream"):
         tinyenc.load(path)

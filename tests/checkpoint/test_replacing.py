@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from systems import needs_fifos, needs_fork, not_on_windows
 from tinyenc._atomic import replacing, replacing_together
 
 WRITER = """
@@ -34,6 +35,8 @@ def contents(folder):
 
 @pytest.fixture(scope="module")
 def write_with_fault(tmp_path_factory):
+    if sys.platform != "linux":
+        pytest.skip("the faults are preloaded into Linux's C library")
     library = tmp_path_factory.mktemp("preload") / "disk_calls.so"
     source = Path(__file__).with_name("disk_calls.cpp")
     subprocess.run(["c++", "-shared", "-fPIC", "-o", library, source, "-ldl"], check=True)
@@ -79,6 +82,17 @@ def test_the_next_writer_clears_up_after_a_killed_one(tmp_path, write_with_fault
     assert contents(tmp_path) == {"a": "old", "b": "old", "other": ""}
 
 
+def test_the_next_writer_clears_up_after_one_that_was_killed_while_writing(tmp_path):
+    command = [sys.executable, "-c", WRITER, tmp_path / "theirs"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as process:
+        while "new" not in contents(tmp_path).values():
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.kill()
+    write([tmp_path / "ours"], "")
+    assert contents(tmp_path) == {"ours": ""}
+
+
 def test_the_files_of_living_writers_and_of_users_are_left_alone(tmp_path):
     command = [sys.executable, "-c", WRITER, tmp_path / "theirs"]
     with subprocess.Popen(command, stdin=subprocess.PIPE) as process:
@@ -113,6 +127,7 @@ def test_of_several_writers_one_leaves_all_its_files(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
+@needs_fork
 def test_a_forked_child_leaves_its_parents_files_alone(tmp_path):
     manager = replacing(tmp_path / "a")
     manager.__enter__().write_text("newer")
@@ -137,6 +152,7 @@ def test_a_writer_that_is_stopped_changes_nothing(tmp_path, error):
     assert contents(tmp_path) == {"a": "old"}
 
 
+@not_on_windows("Windows has no permission bits")
 def test_permissions_and_links_are_treated_as_by_open(path):
     plain, link = path.with_name("plain"), path.with_name("link")
     plain.touch()
@@ -151,20 +167,26 @@ def test_permissions_and_links_are_treated_as_by_open(path):
     assert (stat.S_IMODE(path.stat().st_mode), path.read_text()) == (0o640, "new")
 
 
-def test_a_target_that_is_no_file_is_left_alone_and_named(path):
-    os.mkfifo(path)
-    (loop := path.with_name("loop")).symlink_to("loop")
-    for target, message in [
-        (path, "Not a regular file"),
-        (path.parent, "Is a directory"),
-        (path.parent / "missing" / "model", "No such file"),
-        (f"{path}-folder/", "Is a directory"),
-        (loop, "symbolic links"),
-        ("", "No such file"),
-    ]:
-        with pytest.raises(OSError, match=message) as caught, replacing(target):
-            pytest.fail("nothing should be written")
-        assert caught.value.filename == str(target)
+def check_refusal(target, message):
+    with pytest.raises(OSError, match=message) as caught, replacing(target):
+        pytest.fail("nothing should be written")
+    assert caught.value.filename == str(target)
+
+
+def test_a_target_that_is_no_file_is_named(path):
+    check_refusal(path.parent, "Is a directory")
+    check_refusal(path.parent / "missing" / "model", "No such file")
+    check_refusal(f"{path}-folder/", "Is a directory")
+    check_refusal("", "No such file")
     with pytest.raises(OSError, match="Two files of one result"):
         write([path.with_name("twice")] * 2, "")
+    assert not list(path.parent.iterdir())
+
+
+@needs_fifos
+def test_a_pipe_and_a_loop_of_links_are_left_alone(path):
+    os.mkfifo(path)
+    (loop := path.with_name("loop")).symlink_to("loop")
+    check_refusal(path, "Not a regular file")
+    check_refusal(loop, "symbolic links")
     assert path.is_fifo() and len(list(path.parent.iterdir())) == 2

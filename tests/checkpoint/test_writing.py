@@ -2,7 +2,6 @@
 
 import errno
 import random
-import resource
 import subprocess
 import sys
 import threading
@@ -13,6 +12,7 @@ import pytest
 
 import tinyenc
 from checkpoint.files import NETWORK, save_small
+from systems import IS_WINDOWS, needs_fork, needs_limits
 from test_interrupts import handled_soon
 from tinyenc.checkpoint.foreign import _state_dict, _trainer_file
 
@@ -40,6 +40,7 @@ for line in sys.stdin:
 """
 
 
+@needs_fork
 def test_a_writer_killed_at_random_moments(path):
     moments = random.Random(0)
     command = [sys.executable, "-c", KILLER, path]
@@ -130,7 +131,10 @@ def save_large(path, params):
 
 
 @pytest.mark.parametrize("write", [save_large, _trainer_file.write, _state_dict.write])
+@needs_limits
 def test_a_writer_that_runs_out_of_space(path, write):
+    import resource
+
     save_small(path)
     before = path.read_bytes()
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -145,9 +149,22 @@ def test_a_writer_that_runs_out_of_space(path, write):
     assert path.read_bytes() == before
 
 
-@pytest.mark.parametrize(
-    "name", ["x" * 255, "é" * 127, "\U0001f600" * 63, "a b\n", "caf\udce9"], ids=range(5)
-)
-def test_any_file_name_works(tmp_path, name):
-    encoding, _ = save_small(tmp_path / name)
-    assert tinyenc.load(tmp_path / name)[0] == encoding
+# Windows limits a whole path to 260 characters by default, and macOS takes only whole characters.
+NAMES = ["\u5f20\u4f1f \u043c\u043e\u0434\u0435\u043b\u044c \U0001f600 \xe9"]
+if not IS_WINDOWS:
+    NAMES += ["x" * 255, "é" * 127, "\U0001f600" * 63, "a b\n"]
+if sys.platform == "linux":
+    NAMES += ["caf\udce9"]
+
+
+@pytest.mark.parametrize("name", NAMES, ids=range(len(NAMES)))
+def test_any_name_works_for_a_file_and_its_folder(tmp_path, name):
+    path = tmp_path / name / name
+    with pytest.raises(FileNotFoundError) as caught:
+        save_small(path)
+    assert caught.value.filename == str(path)
+    path.parent.mkdir()
+    for _ in range(2):
+        encoding, _ = save_small(path)
+    assert tinyenc.load(path)[0] == encoding
+    assert list(path.parent.iterdir()) == [path]

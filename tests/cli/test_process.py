@@ -1,7 +1,6 @@
 """What only a process of its own shows."""
 
 import os
-import signal
 import subprocess
 import sys
 import time
@@ -10,18 +9,14 @@ import numpy as np
 import pytest
 
 from checkpoint.files import save_small
+from systems import as_printed, needs_fifos, press_ctrl_c, start_interruptible
 
 TINYENC = [sys.executable, "-m", "tinyenc"]
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 
 
 def start(*arguments):
-    return subprocess.Popen(
-        [*TINYENC, *arguments],
-        **PIPES,
-        # A test run that was started in the background would pass on that it ignores the signal.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
+    return start_interruptible([*TINYENC, *arguments], **PIPES)
 
 
 def test_validate_imports_nothing_slow():
@@ -42,12 +37,13 @@ def test_a_closed_pipe_is_quiet(command):
     assert done.stderr == b""
 
 
+@needs_fifos
 def test_ctrl_c_gives_no_traceback(tmp_path):
     os.mkfifo(tmp_path / "slow.json")
     process = start("validate", tmp_path / "slow.json")
     with (tmp_path / "slow.json").open("w"):  # This returns once the command has opened it too.
-        process.send_signal(signal.SIGINT)
-    assert process.communicate(timeout=60) == (b"", b"tinyenc: interrupted\n")
+        press_ctrl_c(process)
+    assert process.communicate(timeout=60) == (b"", as_printed("tinyenc: interrupted"))
     assert process.returncode == 130
 
 
@@ -59,10 +55,17 @@ def test_ctrl_c_in_a_long_command_leaves_the_old_output(tmp_path):
     process = start("encode", *files)
     while process.poll() is None and not any(f.stat().st_size for f in tmp_path.glob(".*")):
         time.sleep(0.01)
-    process.send_signal(signal.SIGINT)
-    assert process.communicate(timeout=60) == (b"", b"tinyenc: interrupted\n")
+    press_ctrl_c(process)
+    assert process.communicate(timeout=60) == (b"", as_printed("tinyenc: interrupted"))
     assert (process.returncode, output.read_text()) == (130, "old")
     assert set(tmp_path.iterdir()) == set(files)
+
+
+def test_redirected_output_keeps_the_letters_of_a_name(tmp_path):
+    name = "\u5f20\u4f1f \xe9.json"
+    (tmp_path / name).write_text('{"otype": "Identity"}')
+    done = subprocess.run([*TINYENC, "validate", name], cwd=tmp_path, capture_output=True)
+    assert done.stdout.decode().startswith(f"{name}: valid")
 
 
 def test_a_terminal_without_unicode():

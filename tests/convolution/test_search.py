@@ -1,12 +1,12 @@
 """The search for neighbours, against the distances of all pairs."""
 
 import math
-import resource
 
 import pytest
 import torch
 
 import tinyenc.torch as tcnn
+from systems import needs_limits
 from tinyenc import _core
 
 both_kinds = pytest.mark.parametrize("kind", [tcnn.ContinuousConv, tcnn.ContinuousConvTranspose])
@@ -87,7 +87,10 @@ def test_any_number_of_threads_gives_the_same_edges(kind):
 
 
 @pytest.mark.unsanitized(reason="the cap leaves too few addresses")
+@needs_limits
 def test_more_edges_than_memory_holds_are_the_fault_of_the_extents(request):
+    import resource
+
     before = resource.getrlimit(resource.RLIMIT_AS)
     request.addfinalizer(lambda: resource.setrlimit(resource.RLIMIT_AS, before))
     resource.setrlimit(resource.RLIMIT_AS, (2**40, before[1]))  # Some systems promise any size.

@@ -16,8 +16,9 @@ N_KERNELS = 4
 
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("TINYENC_CACHE_DIR", str(tmp_path / "cache"))
-    return tmp_path / "cache"
+    folder = tmp_path / "\u7f13\u5b58 \xe9"  # No legacy code page of Windows has all these letters.
+    monkeypatch.setenv("TINYENC_CACHE_DIR", str(folder))
+    return folder
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ import pytest
 import torch
 
 import tinyenc.export
+from systems import IS_WINDOWS
 
 HERE = Path(__file__).parent
 
@@ -81,6 +82,8 @@ class Header:
 
     @staticmethod
     def _on_cpu(folder, options):
+        if IS_WINDOWS:
+            pytest.skip("builds a library with a POSIX compiler's command line")
         flags = "-std=c++17", "-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", f"-I{folder}"
         source, path = HERE / "calls_on_cpu.cpp", folder / "calls.so"
         # Without this flag, GCC gives every library that is loaded the first one's constants.
@@ -98,7 +101,10 @@ class Header:
 
     @staticmethod
     def _on_gpu(cubin):
-        driver, module = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+        driver, module = (
+            ctypes.CDLL("nvcuda.dll" if IS_WINDOWS else "libcuda.so.1"),
+            ctypes.c_void_p(),
+        )
         torch.cuda.synchronize()  # This makes PyTorch's context the current one.
         assert driver.cuModuleLoadData(ctypes.byref(module), cubin) == 0
 

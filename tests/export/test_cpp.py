@@ -19,7 +19,10 @@ import vectors
 from checkpoint.files import SMALL, description_of, redescribe, save_small, split
 from export.pages import ROOT, blocks
 from samples import SAMPLES, composite
+from systems import needs_posix_compiler
 from tinyenc.cli import main
+
+pytestmark = needs_posix_compiler
 
 SOURCES = ["CMakeLists.txt", "pyproject.toml", "cmake", "examples", "include", "src"]
 NETWORKS = [

@@ -17,6 +17,7 @@ import pytest
 import skimage.data
 from PIL import Image
 
+from systems import not_on_windows
 from tinyenc.cli import main
 
 PAGE = Path(__file__).parents[2] / "examples" / "web"
@@ -87,6 +88,7 @@ def visit(folder, queries):
         return json.loads(posts.get(timeout=180))
 
 
+@not_on_windows("starts Chromium and links files as on POSIX")
 def test_the_page_draws_it_in_chromium_or_says_why_not(folder):
     if not (shutil.which("chromium") and (PAGE / "node_modules").is_dir()):
         give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip

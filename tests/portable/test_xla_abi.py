@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 from portable.in_jax import jax
+from systems import needs_posix_compiler
 
 # Our record: XLA's, and our fields with XLA's.
 RECORDS = {
@@ -41,6 +42,7 @@ NUMBERS = {
 }
 
 
+@needs_posix_compiler
 def test_every_field_is_where_xla_has_it():
     claims = [f"{ours} == XLA_FFI_{theirs}" for ours, theirs in NUMBERS.items()]
     claims.append("minor_version <= XLA_FFI_API_MINOR")

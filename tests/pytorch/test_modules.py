@@ -13,6 +13,7 @@ import tinyenc
 import tinyenc.torch as tcnn
 from pytorch import common
 from pytorch.common import assert_close, every_kind, points, step
+from systems import needs_fork
 from tinyenc.torch import _tensors
 
 TOLERANCES = {torch.float16: 1e-2, torch.bfloat16: 5e-2, torch.float32: 1e-5, torch.float64: 1e-5}
@@ -292,6 +293,7 @@ def test_a_copy_repeats_no_warning():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@needs_fork
 def test_forked_data_loaders():
     module, batches = common.encoding("cpu").requires_grad_(False), points(2, 20_000, 3)
     expected = module(batches)

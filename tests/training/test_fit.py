@@ -77,7 +77,7 @@ def test_points_far_from_the_origin_are_interpolated(n_inputs):
     assert np.array_equal(np.load("features.npy"), encoding.forward(unit, table))
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, getattr(signal, "SIGBREAK", signal.SIGTERM)])
 def test_an_interrupted_run_saves_and_resumes_to_the_same_bytes(number, monkeypatch, capsys):
     command = "fit photo.png --steps 40 --batch-size 100 --device cpu --out"
     step = tinyenc.Trainer.step

@@ -38,6 +38,8 @@ install_tools() {
     apt-get install --yes --no-install-recommends "${packages[@]}"
   fi
   $host_python -m venv "$work/venv"
+  # In a fixed place, unlike those of pip's own build environment, these let a second build be short.
+  "${pip[@]}" install cmake ninja nlohmann-json pybind11 scikit-build-core
 }
 
 install_python() {
@@ -68,7 +70,7 @@ install_packages() {
 build_wheel() {
   rm -rf "$work/dist"
   _PYTHON_HOST_PLATFORM=win-amd64 SETUPTOOLS_EXT_SUFFIX=.cp${version/./}-win_amd64.pyd \
-    "${pip[@]}" wheel . --no-deps --wheel-dir "$work/dist" \
+    "${pip[@]}" wheel . --no-deps --no-build-isolation --wheel-dir "$work/dist" \
     --config-settings=build-dir="$work/cmake" \
     --config-settings=cmake.define.CMAKE_TOOLCHAIN_FILE="$PWD/tools/windows/mingw.cmake" \
     --config-settings=cmake.define.TINYENC_WERROR=ON \

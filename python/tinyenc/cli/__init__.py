@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import argparse
 import importlib
-import io
 import os
 import sys
 import warnings
@@ -18,6 +17,7 @@ from typing import Any
 from tinyenc import _core
 from tinyenc._logging import showing
 from tinyenc.cli._common import UsageError, describe_error, report
+from tinyenc.cli._terminal import is_closed_pipe, prepare_streams
 
 __all__: list[str] = []
 
@@ -37,9 +37,7 @@ _COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command. Gives 0 on success and 1 on failure, and exits with 2 on wrong usage."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    prepare_streams()
     try:
         try:
             return _run(list(sys.argv[1:] if argv is None else argv))
@@ -48,11 +46,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         report("interrupted")
         return 130
-    except BrokenPipeError:
-        # What is still buffered needs somewhere to go.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
     except (ValueError, OSError, ImportError, MemoryError, _core.CudaError) as error:
+        if is_closed_pipe(error):
+            # What is still buffered needs somewhere to go.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 141
         for line in describe_error(error).splitlines():
             report(f"error: {line}")
         return 1

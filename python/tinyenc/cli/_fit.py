@@ -18,6 +18,7 @@ from tqdm import tqdm
 from tinyenc._devices import devices
 from tinyenc.checkpoint import load_model, read_metadata
 from tinyenc.cli._common import UsageError, make_room_for, refuse_to_overwrite, report
+from tinyenc.cli._terminal import STOP_SIGNALS
 from tinyenc.config._files import read_config
 from tinyenc.fitting import _defaults, _pictures
 from tinyenc.fitting._data import Data, read_data
@@ -191,7 +192,7 @@ def _deferring_interruptions() -> Iterator[list[int]]:
     is_main = threading.current_thread() is threading.main_thread()
     handlers = {
         number: signal.signal(number, lambda number, _: received.append(number))
-        for number in ((signal.SIGINT, signal.SIGTERM) if is_main else ())
+        for number in (STOP_SIGNALS if is_main else ())
     }
     try:
         yield received

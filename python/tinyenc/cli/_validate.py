@@ -8,6 +8,7 @@ from typing import Any
 
 from tinyenc.cli._any_file import FILE_HELP, add_config_options, check_whole_file
 from tinyenc.cli._checked import CheckedFile, Section
+from tinyenc.cli._terminal import expand_wildcards
 from tinyenc.config._diagnostics import printable_lines
 
 
@@ -19,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     results = []
-    for file in arguments.files:
+    for file in expand_wildcards(arguments.files):
         checked = check_whole_file(file, arguments)
         results.append(_as_data(checked))
         if arguments.format == "text":

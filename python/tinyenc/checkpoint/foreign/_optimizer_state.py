@@ -157,7 +157,7 @@ class _Reader:
         return {}
 
     def _count_groups(self, span: range) -> int:
-        ends = np.cumsum(self.group_sizes)
+        ends = np.cumsum(self.group_sizes, dtype=np.int64)
         return int(np.count_nonzero((span.start < ends) & (ends < span.stop))) + (len(span) > 0)
 
 
