@@ -33,6 +33,13 @@ def pytest_runtest_setup(item):
         pytest.skip("needs an NVIDIA GPU")
 
 
+@pytest.fixture(autouse=True)
+def unread_keys_are_news(monkeypatch):
+    """A process reports an unread key once, and no test may depend on the tests before it."""
+    monkeypatch.setattr("tinyenc.config._unread_keys._reported", set())
+    monkeypatch.delenv("TINYENC_IGNORE_KEYS", raising=False)
+
+
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def device(request):
     return request.param

@@ -57,7 +57,7 @@ std::vector<Diagnostic> TrainerConfig::update(std::string_view json, bool strict
   config::Reader reader(changes, "", report);
   // A loss has no key but its otype, which an update never changes.
   for (const char* key : {"otype", "loss", "optimizer"}) reader.ignore(key);
-  reader.warn_of_unread_keys("An update of a trainer");
+  reader.warn_of_unread_keys("an update of a trainer");
   const Value* given = changes.find("optimizer");
   Optimizer changed = given ? optimizer.with_changes(*given, report) : optimizer;
   std::vector<Diagnostic> update_warnings = report.conclude(strict);

@@ -51,7 +51,7 @@ ModelDescription describe_model(const Value& n_input_dims, const Value& n_output
   }
 
   for (const char* key : {"otype", "loss", "optimizer"}) whole.ignore(key);
-  whole.warn_of_unread_keys("A model");
+  whole.warn_of_unread_keys("a model");
   std::vector<Diagnostic> warnings = report.conclude(strict);
   Value canonical = with_otype("NetworkWithInputEncoding");
   canonical.add("encoding", encoding.canonical()).add("network", layers.canonical());

@@ -291,8 +291,9 @@ void Reader::exclude(const char* key, const char* other_key) {
 void Reader::warn_of_unread_keys(const char* subject) {
   std::vector<const char*> known = ignored_;
   for (const Field& field : fields_) known.push_back(field.key);
+  // The caller's own code may read the key, so this must not say that it has no effect.
   const std::string message =
-      std::string(subject ? subject : otype_.name) + " does not read this key, so it has no effect";
+      std::string("tinyenc does not read this key for ") + (subject ? subject : otype_.name);
   for (const std::string& key : object_.keys()) {
     if (std::find(known.begin(), known.end(), key) != known.end()) continue;
     report_.diagnostics.push_back(

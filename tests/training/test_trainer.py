@@ -170,7 +170,7 @@ def test_an_update_freezes_the_tables(device):
     moved = trainer.params != before
     assert moved[:N_NETWORK_PARAMS].any() and not moved[N_NETWORK_PARAMS:].any()
     assert trainer.hyperparams()["optimizer"]["optimize_non_matrix_params"] is False
-    with pytest.warns(tinyenc.ConfigWarning, match="learning_rate: An update .* does not read"):
+    with pytest.warns(tinyenc.ConfigWarning, match="learning_rate: .* not read .* an update"):
         trainer.update_hyperparams({"learning_rate": 1})
 
 

@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 # Control codes, line separators, and the marks that reverse the order of text.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-# A setting of a PyTorch module reaches us by way of PyTorch's `__setattr__`.
-_INNER_MODULES = re.compile(r"tinyenc(\.|$)|torch\.nn\.modules\.module$")
+# A setting of a PyTorch module reaches us by way of PyTorch's `__setattr__`, and a config may come
+# by way of the shim.
+_INNER_MODULES = re.compile(r"(tinyenc|tinycudann)(\.|$)|torch\.nn\.modules\.module$")
 
 
 def printable(name: str) -> str:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from tinyenc import _core
 from tinyenc.config._diagnostics import ConfigError, Diagnostic, warn
 from tinyenc.config._plain import to_plain
+from tinyenc.config._unread_keys import is_about_unread_key, warn_of_unread_key
 
 _Result = TypeVar("_Result")
 
@@ -22,7 +23,10 @@ def accept(
         errors = (str(found) for found in diagnostics if found.severity == "error")
         raise ConfigError("\n".join(errors), diagnostics)
     for diagnostic in () if silently else diagnostics:
-        warn(str(diagnostic))
+        if is_about_unread_key(diagnostic):
+            warn_of_unread_key(diagnostic)
+        else:
+            warn(str(diagnostic))
     return result
 
 

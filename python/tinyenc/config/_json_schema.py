@@ -19,7 +19,7 @@ NAMES = ("config", *FAMILIES, "checkpoint")
 _FLOAT32_LIMIT = float.fromhex("0x1.ffffffp127")
 _LIMITS = {"gt": "exclusiveMinimum", "ge": "minimum", "lt": "exclusiveMaximum", "le": "maximum"}
 # Editors show this as a warning, which is also all that the factory gives.
-_UNREAD = {"deprecated": True, "deprecationMessage": "Nothing reads this key, so it has no effect."}
+_UNREAD = {"deprecated": True, "deprecationMessage": "tinyenc does not read this key."}
 
 
 def schema_text(name: str) -> str:
