@@ -4,6 +4,9 @@ import gc
 import os
 from typing import Any
 
+from tinyenc.torch import _check_version  # noqa: F401
+
+# isort: split
 from torch.types import Device
 
 from tinyenc.torch import _old_operators, _old_pickles
