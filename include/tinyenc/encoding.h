@@ -15,7 +15,7 @@
 
 namespace tinyenc {
 
-struct Description;
+struct EncodingDescription;
 
 /// One level of a Grid or a Permuto: a table with `rows` rows of `n_features` parameters.
 struct Level {
@@ -116,11 +116,11 @@ class Encoding {
                        const Call& call = {}) const;
 
  private:
-  friend struct Description;
-  explicit Encoding(std::shared_ptr<const Description> description)
+  friend struct EncodingDescription;
+  explicit Encoding(std::shared_ptr<const EncodingDescription> description)
       : description_(std::move(description)) {}
 
-  std::shared_ptr<const Description> description_;
+  std::shared_ptr<const EncodingDescription> description_;
 };
 
 }  // namespace tinyenc
