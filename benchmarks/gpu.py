@@ -21,6 +21,13 @@ STEPS = ("infer", "train", "eikonal")
 Step = Callable[[], object]
 
 
+def has_peer() -> bool:
+    """Whether tiny-cuda-nn itself is installed, and not the shim that has its name."""
+    if not importlib.util.find_spec("tinycudann"):
+        return False
+    return not issubclass(importlib.import_module("tinycudann").Encoding, tinyenc.torch.Module)
+
+
 def time_us(step: Step) -> float:
     """The median of the rounds after one to warm up, each of calls back to back."""
     times = []
@@ -109,7 +116,7 @@ class EmptyModule(torch.nn.Module):
 
 def peer_us(workload: Workload, dtype: str, kind: str, points: torch.Tensor) -> float | None:
     """tiny-cuda-nn's time in this run, the better of its JIT on and off, if it has the encoding."""
-    if not importlib.util.find_spec("tinycudann"):
+    if not has_peer():
         return None
     times = []
     for jit_fusion in (False, True):

@@ -2,7 +2,6 @@
 
 import contextlib
 import importlib
-import importlib.util
 import math
 import statistics
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ from typing import Any
 import torch
 
 import tinyenc.torch
-from gpu import EmptyModule, Step, make_step, replay_us, scratch_bytes, time_us
+from gpu import EmptyModule, Step, has_peer, make_step, replay_us, scratch_bytes, time_us
 from workloads import RECORDED, Field
 
 
@@ -47,7 +46,7 @@ def field_step(kind: str, field: Field, module: Any, points: torch.Tensor) -> St
 
 def peer_us(kind: str, field: Field, points: torch.Tensor) -> float | None:
     """tiny-cuda-nn's time in this run, the better of its JIT on and off."""
-    if kind not in ("infer", "train") or not importlib.util.find_spec("tinycudann"):
+    if kind not in ("infer", "train") or not has_peer():
         return None
     times = []
     for jit_fusion in (False, True) if field.network["n_neurons"] <= 128 else (False,):

@@ -6,7 +6,6 @@ are nerfacto's defaults; the scene is random, and the losses are simplified.
 
 import contextlib
 import importlib
-import importlib.util
 from types import ModuleType
 from typing import Any
 
@@ -14,7 +13,7 @@ import torch
 from torch import Tensor
 
 import tinyenc.torch
-from gpu import Step, time_us
+from gpu import Step, has_peer, time_us
 from models_gpu import kernel_times
 
 N_RAYS = 4096
@@ -102,7 +101,7 @@ def training_step(tcnn: ModuleType, jit_fusion: bool = False) -> Step:
 
 def main() -> None:
     steps = {"tinyenc": training_step(tinyenc.torch)}
-    if importlib.util.find_spec("tinycudann"):
+    if has_peer():
         peer = importlib.import_module("tinycudann")
         steps["tinycudann"] = training_step(peer)
         with contextlib.suppress(RuntimeError):

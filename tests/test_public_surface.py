@@ -13,6 +13,7 @@ from pathlib import Path
 import pydantic
 import torch
 
+import tinycudann
 import tinyenc
 import tinyenc.torch
 from tinyenc import _function, _model, cli
@@ -27,6 +28,8 @@ RESULTS = [
     _function.SecondGradients,
 ]
 MADE_ONLY_BY_US = (tinyenc.Encoding, tinyenc.Model, tinyenc.torch.Module)
+MADE_ONLY_BY_US += (tinycudann.modules.Module, tinycudann.modules._C.Module)
+SHIM = ["tinycudann", "tinycudann.modules", "tinycudann_bindings", "tinycudann_bindings._C"]
 
 
 def signature_of(function):
@@ -36,7 +39,7 @@ def signature_of(function):
 
 
 def members_of(cls):
-    own = [base for base in cls.__mro__ if base.__module__.startswith("tinyenc")]
+    own = [base for base in cls.__mro__ if base.__module__.startswith(("tinyenc", *SHIM))]
     return sorted({name for base in own for name in vars(base) if not name.startswith("_")})
 
 
@@ -64,10 +67,11 @@ def is_at_hand(name):
 def surface():
     packages = [each.name for each in pkgutil.walk_packages(tinyenc.__path__, "tinyenc.")]
     public = (name for name in packages if "._" not in name and is_at_hand(name))
-    for package in ["tinyenc", *sorted(public)]:
+    for package in ["tinyenc", *sorted(public), *SHIM]:
         module = importlib.import_module(package)
         for name in sorted(module.__all__):
             yield from describe(f"{package}.{name}", getattr(module, name))
+    yield from describe("tinycudann.Encoding.precision", tinycudann.Encoding.precision)
     for result in RESULTS:
         yield f"result {result.__name__}({', '.join(result._fields)})"
     for module in tinyenc.torch.Encoding(1, {"otype": "Empty"}), tinyenc.torch.ContinuousConv(1, 1):
