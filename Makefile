@@ -1,6 +1,7 @@
 # make demo            fits a photograph; IMAGE=path picks another
 # make test            runs all the tests
 # make test-versions   runs PyTorch's tests on its oldest and newest releases; needs micromamba
+# make test-nerfstudio trains nerfacto through the shim on PyTorch 2.1.2; needs micromamba
 # make lint            checks style and types
 # make docs            builds the manual into build/site
 # make sanitize        runs the core's tests under sanitizers, on Linux with GCC
@@ -37,12 +38,12 @@ oldest_torch := 2.1.2
 newest_torch := 2.14.1
 # Training an example and starting processes take long, and depend little on the version.
 version_tests := tests/pytorch tests/test_released.py tests/convolution/test_derivatives.py \
-  tests/convolution/test_files.py \
+  tests/convolution/test_files.py tests/shim/test_modules.py \
   $(addprefix --ignore=tests/pytorch/,test_distributed.py test_fit_sdf.py)
 version_packages := hypothesis msgpack numpy pydantic pytest pytest-xdist pyyaml safetensors tqdm
 native_sources := $(shell find CMakeLists.txt cmake include src)
 
-.PHONY: demo test test-versions lint docs sanitize
+.PHONY: demo test test-versions test-nerfstudio lint docs sanitize
 
 demo: $(VENV)/has-demo
 	@$(python) -m tinyenc fit "$${IMAGE:-$$($(python) -c '$(print_photograph)')}" \
@@ -72,6 +73,19 @@ $(VENV)/has-torch-$(newest_torch): | $(VENV)/has-tinyenc
 	$(VENV)/torch-$(newest_torch)/bin/python -m pip install --disable-pip-version-check --quiet \
 	  torch==$(newest_torch) $(version_packages)
 	@touch $@
+
+# This installs as a user of nerfstudio would, and fails if pip changes a package that was there.
+test-nerfstudio: $(VENV)/has-nerfstudio
+	$(VENV)/nerfstudio/bin/python -m pip install --quiet '.[torch]' ./shim
+	! $(VENV)/nerfstudio/bin/python -m pip list --format=freeze | grep -vxF -f - $<
+	$(VENV)/nerfstudio/bin/python tests/shim/check_nerfstudio.py
+
+$(VENV)/has-nerfstudio: | $(VENV)/pyvenv.cfg
+	micromamba create --yes --quiet --prefix $(abspath $(VENV))/nerfstudio --channel conda-forge \
+	  'pytorch=$(oldest_torch)=cpu_generic*' torchvision=0.16 'numpy<2' pip 'setuptools<80' python=3.11
+	$(VENV)/nerfstudio/bin/python -m pip install --quiet nerfstudio==1.1.5 'numpy<2' \
+	  'torch==$(oldest_torch).*'
+	$(VENV)/nerfstudio/bin/python -m pip list --format=freeze > $@
 
 lint: $(VENV)/has-lint
 	$(python) -m ruff check
