@@ -41,7 +41,7 @@ def generated_files() -> dict[Path, str]:
         for name in _json_schema.NAMES
     }
     files[ROOT / "python/tinyenc/schemas/_models.py"] = models_source()
-    for name in ("encodings", "point-convolution", "losses-and-optimizers"):
+    for name in ("encodings", "networks", "losses-and-optimizers", "convolution-operators"):
         page = ROOT / f"docs/{name}.md"
         files[page] = with_key_tables(page.read_text(encoding="utf-8"))
     return files

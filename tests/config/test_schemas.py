@@ -42,9 +42,10 @@ def test_generated_files_are_fresh():
         assert path.read_text(encoding="utf-8") == text, f"run tools/generate.py: {path} is stale"
 
 
-def test_the_docs_have_every_otype_and_key():
-    page = (ROOT / "docs/encodings.md").read_text(encoding="utf-8")
-    for entry in registry() + registry("network"):
+@pytest.mark.parametrize("family", ["encoding", "network"])
+def test_the_docs_have_every_otype_and_key(family):
+    page = (ROOT / f"docs/{family}s.md").read_text(encoding="utf-8")
+    for entry in registry(family):
         for name in _registry.otype_spellings(entry) + [field["key"] for field in entry["fields"]]:
             assert f"`{name}`" in page
 

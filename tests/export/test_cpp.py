@@ -178,8 +178,8 @@ def check_headers(clone):
 
 def check_the_program_in_the_docs(clone):
     (clone / "train").mkdir()
-    for language, name in [("cmake", "CMakeLists.txt"), ("cpp", "train.cpp")]:
-        (clone / "train" / name).write_text(blocks("cpp.md", language)[0])
+    (clone / "train/CMakeLists.txt").write_text(blocks("cpp.md", "cmake")[0])
+    (clone / "train/train.cpp").write_text(blocks("cpp.md", "cpp")[1])
     run(clone, 'cmake -S train -B train -DCMAKE_PREFIX_PATH="$PWD/build/prefix"')
     run(clone, "cmake --build train")
     found = np.loadtxt(io.StringIO(run(clone, "train/train").stdout))
@@ -192,7 +192,7 @@ def check_the_program_in_the_docs(clone):
 
 
 def check_the_model_in_the_docs(clone):
-    (clone / "train/train.cpp").write_text(blocks("cpp.md", "cpp")[1])
+    (clone / "train/train.cpp").write_text(blocks("cpp.md", "cpp")[2])
     run(clone, "cmake --build train")
     found = np.loadtxt(io.StringIO(run(clone, "train/train").stdout))
     field = tinyenc.load_field(clone / "scene.safetensors")
@@ -204,7 +204,7 @@ def check_the_model_in_the_docs(clone):
 
 
 def check_the_trainer_in_the_docs(clone):
-    source = blocks("training.md", "cpp")[0]
+    source = blocks("cpp.md", "cpp")[0]
     (clone / "train/train.cpp").write_text(source)
     run(clone, "cmake --build train")
     found = np.loadtxt(io.StringIO(run(clone, "train/train").stdout))

@@ -66,7 +66,7 @@ def test_the_code_in_the_docs(vulkan, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     page = {}
     exec(blocks("slang.md", "python")[0], page)
-    Path("shaders/train.slang").write_text(blocks("slang.md", "slang")[0])
+    Path("shaders/train.slang").write_text(blocks("slang.md", "slang")[1])
     exec(blocks("slang.md", "py")[0], page)
 
     y = page["enc"].forward(page["x"], page["params"])
@@ -81,7 +81,7 @@ def test_the_normal_in_the_docs(vulkan, tmp_path):
     params, x = model.init_params(), np.float32([[0.25, 0.5, 0.75]])
     tinyenc.export.slang(tmp_path, model, params, name="sdf")
     (tmp_path / "user.slang").write_text(
-        blocks("slang.md", "slang")[1]
+        blocks("slang.md", "slang")[0]
         + 'RWStructuredBuffer<float> found; [shader("compute")][numthreads(1, 1, 1)] void main() {'
         + "for (int k = 0; k < 3; ++k) found[k] = normal_at(float3(0.25, 0.5, 0.75))[k]; }"
     )
