@@ -53,24 +53,36 @@ nav:
       - choosing.md
   - Guides:
       - pytorch.md
+      - derivatives.md
       - training.md
+      - own-loop.md
+      - fitting.md
       - python.md
       - jax.md
-      - configs.md
-      - checkpoints.md
       - portable.md
       - point-convolution.md
+      - gpus.md
+      - compile.md
+      - distributed.md
+      - reproducibility.md
+      - configs.md
+      - checkpoints.md
+      - other-programs.md
       - export.md
+      - cpp.md
       - cuda-header.md
       - slang.md
       - onnx.md
       - errors.md
       - glossary.md
   - Reference:
+      - config-format.md
       - encodings.md
+      - networks.md
       - losses-and-optimizers.md
+      - convolution-operators.md
       - cli.md
-      - cpp.md
+      - formats.md
       - limits.md
       - performance.md
       - architecture.md
