@@ -62,8 +62,7 @@ class TableLaunch {
         {"lod", leaf.lod},
         {"directed", operands.x_direction.data != nullptr},
         {"has_table_direction", operands.params_direction != nullptr},
-        {"rows_are_aligned", addresses % std::min<std::size_t>(16, row_bytes()) == 0},
-        {"group_size", 1}};
+        {"rows_are_aligned", addresses % std::min<std::size_t>(16, row_bytes()) == 0}};
   }
 
   std::size_t row_bytes() const { return leaf_.n_features * size_of(table_dtype_); }
@@ -78,7 +77,9 @@ class TableLaunch {
   }
 
   /// For a kernel that holds a whole group's results in registers.
-  void fix_group_size(int group_size) { kernel_.constants.back().value = group_size; }
+  void compile_for_group_size(int group_size) {
+    kernel_.constants.push_back({"group_size", group_size});
+  }
 
   /// A block takes a tile of points through a group of levels. Blocks start in order, so all
   /// points are done with one group before the next.

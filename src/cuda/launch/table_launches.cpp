@@ -8,6 +8,26 @@
 namespace tinyenc::cuda {
 namespace {
 
+/// How a kernel's group of levels follows from the number of levels that stay in L2 together.
+struct GroupRule {
+  int numerator, denominator;
+
+  int size(const TableLaunch& launch) const {
+    return std::max(1, launch.levels_in_cache() * numerator / denominator);
+  }
+};
+
+// These were measured on an H100.
+constexpr GroupRule scatter_group = {3, 4};
+/// The levels that go along with the crowded ones, and keep L2 busy meanwhile.
+constexpr GroupRule beside_crowded = {3, 2};
+/// Smaller batches leave multiprocessors idle, and more inputs need too many registers.
+constexpr int min_crowded_points_per_multiprocessor = 512, max_crowded_inputs = 4;
+constexpr int crowded_block_size = 1024;
+/// Fewer values a lane write too little of a sector; more push the table out of L2, and coarse
+/// levels out of L1. Even 8 levels of one feature do that, unless they are small.
+constexpr int gathered_values = 8, max_gathered_large_levels = 4;
+
 /// The leading levels that fit in shared memory together, and are hit often enough to pay for each
 /// block's copy of them.
 struct CrowdedLevels {
@@ -17,8 +37,10 @@ struct CrowdedLevels {
   CrowdedLevels(const TableLaunch& launch, const TableLeaf& leaf, int n_active,
                 const DeviceLimits& limits) {
     const auto n_updates = static_cast<std::uint64_t>(launch.arguments.n_points) * leaf.n_corners;
-    // Smaller batches leave multiprocessors idle, and more inputs need too many registers.
-    if (launch.arguments.n_points < 512 * limits.n_multiprocessors || leaf.n_inputs > 4) return;
+    if (leaf.n_inputs > max_crowded_inputs ||
+        launch.arguments.n_points <
+            min_crowded_points_per_multiprocessor * limits.n_multiprocessors)
+      return;
     for (; count < std::min({n_active, max_levels_per_launch}); ++count) {
       const std::uint64_t more = leaf.levels[count].rows;
       if ((rows + more) * launch.row_bytes() > static_cast<std::uint64_t>(limits.shared_bytes))
@@ -51,9 +73,9 @@ bool outgrows_cache(const TableLaunch& launch, const TableLeaf& leaf, int group_
 
 void CudaBackend::gather(const TableLeaf& leaf, int n_active, const Operands& operands, View y) {
   TableLaunch launch = reading_launch(launcher_, leaf, operands, y);
-  // Fewer than 8 values write too little of a sector; more push the table out of L2, and coarse
-  // levels out of L1. Even 8 levels of one feature do that, unless they are small.
-  const int group_size = std::clamp(8 / leaf.n_features, 2, launch.levels_in_cache() < 16 ? 4 : 8);
+  const bool has_small_levels = launch.levels_in_cache() == max_levels_per_launch;
+  const int group_size = std::clamp(gathered_values / leaf.n_features, 2,
+                                    has_small_levels ? gathered_values : max_gathered_large_levels);
   const bool is_one_access_a_level = launch.row_bytes() <= 16 && y.feature_stride == 1 &&
                                      launch.arguments.y_vector_width >= leaf.n_features;
   if (is_one_access_a_level && outgrows_cache(launch, leaf, group_size, launcher_.limits())) {
@@ -62,7 +84,7 @@ void CudaBackend::gather(const TableLeaf& leaf, int n_active, const Operands& op
     launch.run_groups("gather_by_level.cuh", "order_by_point", active, max_levels_per_launch);
     return;
   }
-  launch.fix_group_size(group_size);
+  launch.compile_for_group_size(group_size);
   launch.run_groups("gather.cuh", "gather", {0, n_active}, group_size);
 }
 
@@ -86,7 +108,7 @@ void CudaBackend::scatter(const TableLeaf& leaf, int n_active, const Operands& o
                                 ? lanes_to_read(leaf, dtype)
                                 : std::min(leaf.n_features, leaf.n_inputs > 8 ? 2 : 4);
   TableLaunch launch(launcher_, leaf, operands, dy, gradient, dtype, feature_lanes);
-  const int group_size = std::max(1, launch.levels_in_cache() * 3 / 4);
+  const int group_size = scatter_group.size(launch);
   const Levels active{0, n_active};
 
   if (scratch) {
@@ -102,11 +124,11 @@ void CudaBackend::scatter(const TableLeaf& leaf, int n_active, const Operands& o
 
   int n_done = 0;
   if (const CrowdedLevels crowded(launch, leaf, n_active, limits); crowded.count > 0) {
-    n_done = std::min({n_active, max_levels_per_launch,
-                       crowded.count + std::max(1, launch.levels_in_cache() * 3 / 2)});
+    n_done =
+        std::min({n_active, max_levels_per_launch, crowded.count + beside_crowded.size(launch)});
     launch.arguments.crowded_rows = static_cast<int>(crowded.rows);
-    launch.run("scatter.cuh", "scatter_crowded", {0, n_done}, 1024, limits.n_multiprocessors,
-               n_done, crowded.rows * launch.row_bytes());
+    launch.run("scatter.cuh", "scatter_crowded", {0, n_done}, crowded_block_size,
+               limits.n_multiprocessors, n_done, crowded.rows * launch.row_bytes());
   }
   launch.run_groups("scatter.cuh", "scatter", {n_done, n_active}, group_size);
 }
