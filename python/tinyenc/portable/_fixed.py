@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -70,3 +71,13 @@ def spherical_harmonics(xp: Namespace, leaf: Leaf, x: Array) -> Array:
         cosine, sine = cosine * east - sine * north, sine * east + cosine * north
         diagonal *= -(2 * order + 1)
     return xp.concatenate([values[index] for index in sorted(values)], 1)
+
+
+FORMS: dict[str, Callable[[Namespace, Leaf, Array], Array]] = {
+    "Constant": constant,
+    "Frequency": frequency,
+    "Identity": identity,
+    "OneBlob": one_blob,
+    "SphericalHarmonics": spherical_harmonics,
+    "TriangleWave": triangle_wave,
+}

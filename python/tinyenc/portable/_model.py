@@ -23,14 +23,6 @@ TABLES: dict[str, Callable[[Namespace, Leaf, Array], tuple[Array, Array]]] = {
     "Grid": _grid.corners,
     "Permuto": _permuto.corners,
 }
-FIXED: dict[str, Callable[[Namespace, Leaf, Array], Array]] = {
-    "Constant": _fixed.constant,
-    "Frequency": _fixed.frequency,
-    "Identity": _fixed.identity,
-    "OneBlob": _fixed.one_blob,
-    "SphericalHarmonics": _fixed.spherical_harmonics,
-    "TriangleWave": _fixed.triangle_wave,
-}
 
 
 def check(model: Function) -> None:
@@ -103,7 +95,7 @@ def _encode(
     for leaf in plan["fixed"]:
         first, count = leaf["first_input"], leaf["n_groups"] * leaf["group_inputs"]
         inputs = x[:, first : first + count] if count else x[:, :1]
-        outputs[leaf["first_output"]] = FIXED[leaf["math"]](xp, leaf, inputs)
+        outputs[leaf["first_output"]] = _fixed.FORMS[leaf["math"]](xp, leaf, inputs)
     for reduction in plan["reductions"]:
         parts = (_encode(xp, part, x, table_at, max_level) for part in reduction["parts"])
         join = operator.mul if reduction["is_product"] else operator.add
