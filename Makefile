@@ -2,6 +2,7 @@
 # make test            runs all the tests
 # make test-versions   runs PyTorch's tests on its oldest and newest releases; needs micromamba
 # make test-nerfstudio trains nerfacto through the shim on PyTorch 2.1.2; needs micromamba
+# make test-windows    cross-builds a wheel and tests it under Wine, on Debian; needs micromamba
 # make lint            checks style and types
 # make docs            builds the manual into build/site
 # make sanitize        runs the core's tests under sanitizers, on Linux with GCC
@@ -43,7 +44,7 @@ version_tests := tests/pytorch tests/test_released.py tests/convolution/test_der
 version_packages := hypothesis msgpack numpy pydantic pytest pytest-xdist pyyaml safetensors tqdm
 native_sources := $(shell find CMakeLists.txt cmake include src)
 
-.PHONY: demo test test-versions test-nerfstudio lint docs sanitize
+.PHONY: demo test test-versions test-windows test-nerfstudio lint docs sanitize
 
 demo: $(VENV)/has-demo
 	@$(python) -m tinyenc fit "$${IMAGE:-$$($(python) -c '$(print_photograph)')}" \
@@ -86,6 +87,9 @@ $(VENV)/has-nerfstudio: | $(VENV)/pyvenv.cfg
 	$(VENV)/nerfstudio/bin/python -m pip install --quiet nerfstudio==1.1.5 'numpy<2' \
 	  'torch==$(oldest_torch).*'
 	$(VENV)/nerfstudio/bin/python -m pip list --format=freeze > $@
+
+test-windows:
+	PYTHON=$(PYTHON) tools/windows/test.sh
 
 lint: $(VENV)/has-lint
 	$(python) -m ruff check

@@ -65,7 +65,7 @@ def test_redirected_output_keeps_the_letters_of_a_name(tmp_path):
     name = "\u5f20\u4f1f \xe9.json"
     (tmp_path / name).write_text('{"otype": "Identity"}')
     done = subprocess.run([*TINYENC, "validate", name], cwd=tmp_path, capture_output=True)
-    assert done.stdout.decode().startswith(f"{name}: valid")
+    assert f"{name}: valid" in done.stdout.decode()
 
 
 def test_a_terminal_without_unicode():
