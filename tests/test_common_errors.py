@@ -20,7 +20,15 @@ GRID = {"otype": "HashGrid", "n_levels": 2, "log2_hashmap_size": 8}
 NETWORK = {"n_neurons": 16, "n_hidden_layers": 1}
 CONFIG = {"encoding": GRID, "network": NETWORK, "loss": {}, "optimizer": {}}
 # These depend on the machine, so they are looked for in the source.
-STARTS_OF_UNPROVOKED = ("no NVIDIA driver",)
+STARTS_OF_UNPROVOKED = (
+    "Building tinyenc on Windows",
+    "tinyenc.torch needs PyTorch",
+    "no NVIDIA driver",
+    "NVRTC, which compiles",
+    "no installed NVRTC",
+    "the NVIDIA driver runs",
+    "The file is open",
+)
 
 
 def load_spoilt(spoil):
@@ -80,11 +88,8 @@ def test_the_mistakes_give_the_quoted_messages(tmp_path, monkeypatch, caplog, ca
 
 @pytest.mark.parametrize("start", STARTS_OF_UNPROVOKED)
 def test_the_other_messages_are_in_the_source(start):
-    files = [
-        *(ROOT / "src").rglob("*.cpp"),
-        *(ROOT / "python").rglob("*.py"),
-        ROOT / "CMakeLists.txt",
-    ]
+    patterns = ["src/**/*.cpp", "python/**/*.py", "cmake/*.cmake", "CMakeLists.txt"]
+    files = [file for pattern in patterns for file in ROOT.glob(pattern)]
     source = "".join(file.read_text("utf-8") for file in files)
     joined = re.sub(r'"\s+f?"', "", source)
     (quoted,) = (quoted for quoted in QUOTED if quoted.startswith(start))

@@ -17,6 +17,7 @@ PAGES_WITH_COMMANDS = {
     "migration",
     "choosing",
     "fitting",
+    "training",
     "configs",
     "export",
 }
@@ -82,6 +83,12 @@ def test_the_index_lists_every_page():
 def test_no_page_has_syntax_that_only_the_site_renders():
     pattern = re.compile(r"^(?::::|!!!|\?\?\?|===) |\{:? ?#[\w-]+ ?\}$", re.M)
     assert [name_of(page) for page in PAGES if pattern.search(prose_of(page))] == []
+
+
+def test_no_page_installs_tinyenc_by_its_bare_name():
+    """The name is not ours on PyPI, so such a command could fetch a stranger's package."""
+    pattern = re.compile(r"""pip install [^\n`]*(?<![\w/.-])tinyenc(\[[\w,]*\])?(['"`]|$)""", re.M)
+    assert [name_of(page) for page in PAGES if pattern.search(page.read_text("utf-8"))] == []
 
 
 def test_the_install_page_has_every_extra_for_users():
