@@ -52,27 +52,31 @@ nav:
       - migration.md
       - choosing.md
   - Guides:
-      - pytorch.md
-      - derivatives.md
-      - training.md
-      - own-loop.md
-      - fitting.md
-      - python.md
-      - jax.md
-      - portable.md
-      - point-convolution.md
-      - gpus.md
-      - compile.md
-      - distributed.md
-      - reproducibility.md
-      - configs.md
-      - checkpoints.md
-      - other-programs.md
-      - export.md
-      - cpp.md
-      - cuda-header.md
-      - slang.md
-      - onnx.md
+      - Training a model:
+          - pytorch.md
+          - derivatives.md
+          - training.md
+          - own-loop.md
+          - fitting.md
+          - python.md
+          - jax.md
+          - portable.md
+          - point-convolution.md
+      - Running it well:
+          - gpus.md
+          - compile.md
+          - distributed.md
+          - reproducibility.md
+      - Configs and checkpoints:
+          - configs.md
+          - checkpoints.md
+          - other-programs.md
+      - Using it in another program:
+          - export.md
+          - cpp.md
+          - cuda-header.md
+          - slang.md
+          - onnx.md
       - errors.md
       - glossary.md
   - Reference:
