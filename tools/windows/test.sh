@@ -74,6 +74,7 @@ build_wheel() {
     --config-settings=build-dir="$work/cmake" \
     --config-settings=cmake.define.CMAKE_TOOLCHAIN_FILE="$PWD/tools/windows/mingw.cmake" \
     --config-settings=cmake.define.TINYENC_WERROR=ON \
+    --config-settings=cmake.define.PYBIND11_USE_CROSSCOMPILING=ON \
     --config-settings=cmake.define.Python_INCLUDE_DIR="$prefix/include" \
     --config-settings=cmake.define.Python_LIBRARY="$prefix/libs/python${version/./}.lib"
 }
