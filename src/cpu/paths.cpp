@@ -22,7 +22,11 @@ const std::vector<Path>& usable_paths() {
     if (features.avx512) found.push_back({"avx512", TINYENC_LOOPS_OF(avx512)});
     if (features.avx2) found.push_back({"avx2", TINYENC_LOOPS_OF(avx2)});
 #endif
+#ifdef __aarch64__
+    found.push_back({"neon", TINYENC_LOOPS_OF(portable)});
+#else
     found.push_back({"portable", TINYENC_LOOPS_OF(portable)});
+#endif
     return found;
   }();
   return paths;

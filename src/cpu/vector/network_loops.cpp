@@ -44,8 +44,16 @@ void copy(const ConstView& from, const View& to, bool adds) {
   }
 }
 
-/// A tile of c that stays in registers: it takes 12 of AVX2's 16, and 24 of AVX-512's 32.
-constexpr int tile_rows = 6, tile_vectors = n_lanes == 16 ? 4 : 2;
+// A product is summed in tiles of c that stay in registers. A tile is at most `tile_vectors` wide.
+#ifdef TINYENC_NEON
+// Sixteen sums keep four pipelines busy. Each value of a needs a register too, so 24 would spill.
+constexpr int tile_vectors = 4;
+constexpr int rows_of_tile(int n_vectors) { return n_vectors == 4 ? 4 : 8; }
+#else
+// The sums take 12 of AVX2's 16 registers, and 24 of AVX-512's 32.
+constexpr int tile_vectors = n_lanes == 16 ? 4 : 2;
+constexpr int rows_of_tile(int) { return 6; }
+#endif
 
 template <int n_rows, int n_vectors>
 TINYENC_FN void multiply_tile(const ConstView& a, const ConstView& b, const View& c,
@@ -80,11 +88,12 @@ TINYENC_FN void multiply_tile(const ConstView& a, const ConstView& b, const View
 template <int n_vectors>
 void multiply_strip(const ConstView a, const ConstView b, const View c, std::int64_t column,
                     bool adds) {
+  constexpr int tile_rows = rows_of_tile(n_vectors);
   std::int64_t row = 0;
   for (; row + tile_rows <= c.n_points; row += tile_rows) {
     multiply_tile<tile_rows, n_vectors>(a, b, c, row, column, adds);
   }
-  if (row + 4 <= c.n_points) {
+  if (tile_rows > 4 && row + 4 <= c.n_points) {
     multiply_tile<4, n_vectors>(a, b, c, row, column, adds);
     row += 4;
   }

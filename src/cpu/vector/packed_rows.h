@@ -13,7 +13,7 @@ struct Packed {
   static constexpr bool exists = false;
 };
 
-#if defined(__AVX2__) && !defined(TINYENC_FLOAT64)
+#if (defined(__AVX2__) && !defined(TINYENC_FLOAT64)) || defined(TINYENC_NEON)
 
 template <class Row, int... lanes>
 TINYENC_FN Real rows_at(const float* table, const u32* indices,
@@ -51,6 +51,14 @@ struct Packed<2> {
   }
   static TINYENC_FN void store_row_sums(float* sums, Real rows) {
     store(sums, _mm512_cvtepi64_epi32(__m512i(rows.lanes + _mm512_movehdup_ps(rows.lanes))));
+  }
+#elif defined(TINYENC_NEON)
+  static TINYENC_FN Real spread(const float* values) {
+    const Floats two = vcombine_f32(vld1_f32(values), vdup_n_f32(0));
+    return Real(vzip1q_f32(two, two));
+  }
+  static TINYENC_FN void store_row_sums(float* sums, Real rows) {
+    vst1_f32(sums, vget_low_f32(vpaddq_f32(rows.lanes, rows.lanes)));
   }
 #else
   static TINYENC_FN Real spread(const float* values) {

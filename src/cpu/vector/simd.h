@@ -18,10 +18,23 @@
 #pragma GCC diagnostic pop
 #endif
 
+// Every 64-bit ARM processor has NEON, so there the path that needs no check at run time uses it.
+#if defined(__aarch64__) && !defined(TINYENC_FLOAT64)
+#define TINYENC_NEON
+#include <arm_neon.h>
+#endif
+
 namespace tinyenc::cpu::TINYENC_CPU_PATH {
 
 using math::u32;
 using math::u64;
+
+/// Whether this is the best path of some common processor, and so worth a longer build.
+#if defined(__AVX2__) || defined(TINYENC_NEON)
+inline constexpr bool is_fast_path = true;
+#else
+inline constexpr bool is_fast_path = false;
+#endif
 
 #ifdef TINYENC_FLOAT64
 
@@ -109,7 +122,11 @@ TINYENC_FN Result for_each_lane(Function function) {
 }
 
 TINYENC_FN Real sqrt(Real x) {
+#ifdef TINYENC_NEON
+  return Real(vsqrtq_f32(x.lanes));
+#else
   return for_each_lane<Real>([&](int i) TINYENC_LAMBDA { return math::sqrt(x.lanes[i]); });
+#endif
 }
 
 template <int max_count, class Function>
@@ -165,7 +182,27 @@ TINYENC_FN Index multiply_high(Index a, Index b) {
   return Index(Unsigneds(even >> 32 | (odd & 0xffffffff00000000)));
 }
 
-#else  // Loops over the lanes, which compilers for ARM turn into single instructions.
+#elif defined(TINYENC_NEON)
+
+TINYENC_FN Real floor(Real x) { return Real(vrndmq_f32(x.lanes)); }
+TINYENC_FN Real round(Real x) { return Real(vrndnq_f32(x.lanes)); }
+TINYENC_FN Real fma(Real a, Real b, Real c) { return Real(vfmaq_f32(c.lanes, a.lanes, b.lanes)); }
+TINYENC_FN u64 to_bits(Mask mask) { return u32(vaddvq_s32(mask.lanes & Ints{1, 2, 4, 8})); }
+
+TINYENC_FN Index wrap_to_index(Real whole) {
+  // The rest lies in [-2^31, 2^31]. ARM's conversion saturates, which leaves 2^31 short by one.
+  const Real rest = fma(round(whole * 0x1p-32f), -0x1p32f, whole);
+  const Unsigneds all_ones_at_top = vceqq_f32(rest.lanes, Real(0x1p31f).lanes);
+  return Index(Unsigneds(vcvtq_s32_f32(rest.lanes)) - all_ones_at_top);
+}
+
+TINYENC_FN Index multiply_high(Index a, Index b) {
+  const auto first_two = Unsigneds(vmull_u32(vget_low_u32(a.lanes), vget_low_u32(b.lanes)));
+  const auto last_two = Unsigneds(vmull_high_u32(a.lanes, b.lanes));
+  return Index(vuzp2q_u32(first_two, last_two));
+}
+
+#else  // Any other processor takes the lanes one at a time.
 
 TINYENC_FN Real floor(Real x) {
   return for_each_lane<Real>([&](int i) TINYENC_LAMBDA { return math::floor(x.lanes[i]); });

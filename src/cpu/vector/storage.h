@@ -30,6 +30,16 @@ TINYENC_FN void narrow(Scalar x, BFloat& to) {
 #ifdef __F16C__
 TINYENC_FN Scalar widen(Half x) { return _cvtsh_ss(x.bits); }
 TINYENC_FN void narrow(Scalar x, Half& to) { to.bits = _cvtss_sh(x, _MM_FROUND_TO_NEAREST_INT); }
+#elif defined(TINYENC_NEON)
+TINYENC_FN Scalar widen(Half x) {
+  float16_t half;
+  __builtin_memcpy(&half, &x, sizeof half);
+  return half;
+}
+TINYENC_FN void narrow(Scalar x, Half& to) {
+  const float16_t half = x;
+  __builtin_memcpy(&to, &half, sizeof to);
+}
 #else
 inline Scalar widen(Half x) {
   const u32 sign = u32{x.bits} >> 15 << 31, magnitude = x.bits & 0x7fffu;
@@ -97,9 +107,9 @@ struct alignas(64) ColumnOf {
 };
 using Column = ColumnOf<Scalar>;
 
+// `transpose` takes `count` columns out of a whole block of short rows that lie end to end.
 #if defined(__AVX2__) && !defined(TINYENC_FLOAT64)
-/// Columns of a whole block of short rows that lie end to end, by a shuffle for each vector of
-/// them.
+#define TINYENC_MAX_TRANSPOSED_WIDTH (n_lanes / 2)
 inline void transpose(const float* rows, int width, int first, int count, Column* columns) {
   const Index starts = for_each_lane<Index>([](int lane) { return lane; }) * u32(width);
   for (int c = 0; c < count; ++c) {
@@ -115,14 +125,34 @@ inline void transpose(const float* rows, int width, int first, int count, Column
     for (int i = 0; i < block_size / n_lanes; ++i) store(columns[c].at + i * n_lanes, values[i]);
   }
 }
+#elif defined(TINYENC_NEON)
+#define TINYENC_MAX_TRANSPOSED_WIDTH 4
+inline void transpose(const float* rows, int width, int first, int count, Column* columns) {
+  // One load parts four rows into their columns.
+  const auto transpose_by = [&](auto load_rows) TINYENC_LAMBDA {
+    for (int i = 0; i < block_size; i += n_lanes) {
+      const auto parted = load_rows(rows + i * width);
+      int c = -first;
+#pragma GCC unroll 4
+      for (const Floats column : parted.val) {
+        if (c >= 0 && c < count) store(columns[c].at + i, column);
+        ++c;
+      }
+    }
+  };
+  if (width == 1 && count == 1) __builtin_memcpy(columns, rows, sizeof(Column));
+  if (width == 2) transpose_by([](const float* from) { return vld2q_f32(from); });
+  if (width == 3) transpose_by([](const float* from) { return vld3q_f32(from); });
+  if (width == 4) transpose_by([](const float* from) { return vld4q_f32(from); });
+}
 #endif
 
 /// Transposes columns of a view, and pads them with zeros.
 inline void load_columns(const ConstView view, Block block, std::int64_t first, int count,
                          Column* columns) {
-#if defined(__AVX2__) && !defined(TINYENC_FLOAT64)
+#ifdef TINYENC_MAX_TRANSPOSED_WIDTH
   if (view.dtype == DType::Float32 && block.count == block_size && view.feature_stride == 1 &&
-      view.point_stride == view.n_features && view.n_features <= n_lanes / 2) {
+      view.point_stride == view.n_features && view.n_features <= TINYENC_MAX_TRANSPOSED_WIDTH) {
     return transpose(element<float>(view, block.first, 0), view.n_features, first, count, columns);
   }
 #endif

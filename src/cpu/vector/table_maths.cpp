@@ -62,7 +62,7 @@ Stage choose_shape(int n_inputs) {
   if constexpr (D > Math::max_dims || n_lanes == 1) {
     return Kind<Math, 0, directed>::run;
   } else {
-    if constexpr (Math::is_tuned_for(D) && (D == 3 || (!directed && n_lanes > 4))) {
+    if constexpr (Math::is_tuned_for(D) && (D == 3 || (!directed && is_fast_path))) {
       if (n_inputs == D) return Kind<Math, D, directed>::run;
     }
     return choose_shape<Kind, Math, directed, D + 1>(n_inputs);

@@ -2,45 +2,17 @@
 #pragma once
 
 #include "cpu/vector/packed_rows.h"
+#include "cpu/vector/row_access.h"
 #include "cpu/vector/table_maths.h"
 
 namespace tinyenc::cpu::TINYENC_CPU_PATH {
 
-// Apart from `Rows`, within which GCC would take the type for a scalar.
+/// For rows of F features.
 template <int F>
-struct RowOf {
-  typedef Scalar Type __attribute__((vector_size(F * sizeof(Scalar))));
-  /// A row where it is stored. Through memcpy, GCC moves a short one by way of an integer register.
-  struct __attribute__((packed, may_alias)) InMemory {
-    Type row;
-  };
-};
-
-template <int F>
-struct Rows {
-  using Row = typename RowOf<F>::Type;
-  using InMemory = typename RowOf<F>::InMemory;
-
-  template <class Stored>
-  static TINYENC_FN Row read(const Stored* values, std::int64_t stride = 1) {
-    if constexpr (sizeof(Stored) == sizeof(Scalar)) {
-      if (stride == 1) return reinterpret_cast<const InMemory*>(values)->row;
-    }
-    Row row = {};
-    for (int f = 0; f < F; ++f) row[f] = widen(values[f * stride]);
-    return row;
-  }
-
-  template <class Stored>
-  static TINYENC_FN void write(Stored* values, std::int64_t stride, Row row) {
-    if constexpr (sizeof(Stored) == sizeof(Scalar)) {
-      if (stride == 1) {
-        reinterpret_cast<InMemory*>(values)->row = row;
-        return;
-      }
-    }
-    for (int f = 0; f < F; ++f) narrow(row[f], values[f * stride]);
-  }
+struct Rows : RowAccess<F> {
+  using Row = typename RowAccess<F>::Row;
+  using RowAccess<F>::read;
+  using RowAccess<F>::write;
 
   static void load_block(const ConstView view, Block block, int level, Row* rows) {
     with_type(view.dtype, [&]<class Stored>(Stored) {
