@@ -11,6 +11,9 @@
 namespace tinyenc::cpu {
 namespace {
 
+// A thread's task is a chunk of a batch. It goes through that chunk in stretches, between which the
+// call can be interrupted, and the loops take each stretch in blocks of `block_size` points.
+
 /// About 30 microseconds of table reads or outputs: less is not worth waking a thread for.
 constexpr std::int64_t min_work_per_thread = 1 << 15;
 /// A chunk takes the levels in turn, and should be large enough to pay for fetching each.
@@ -99,10 +102,11 @@ void CpuBackend::gather(const TableLeaf& leaf, int n_active, const Operands& ope
   std::vector<std::atomic<std::int64_t>> groups_done(n_chunks);
   parallel_for(groups.size() * n_chunks, n_threads, [&](std::int64_t task) {
     const std::int64_t group = task / n_chunks, turn = task % n_chunks;
-    // Tasks that run together lie far apart, or they would each clear the same fresh huge page.
+    // Tasks that run together write far apart. In a fresh output they would otherwise fault on the
+    // same huge page, and the system would clear it once for each.
     const std::int64_t chunk = turn % n_threads * chunks_per_thread + turn / n_threads;
     const Range points{chunk * size, std::min(y.n_points, (chunk + 1) * size)};
-    if (turn < n_threads) groups.warm_up(groups[group], turn, n_threads);
+    if (turn < n_threads) groups.prefetch_levels(groups[group], turn, n_threads);
     for_each_stretch(points, reads_per_point(leaf, groups[group]),
                      [&](Range stretch) { loops.gather(job, groups[group], stretch, y); });
     if (++groups_done[chunk] == groups.size()) loops.finish_gather(job, points, y);
@@ -117,15 +121,16 @@ void CpuBackend::scatter(const TableLeaf& leaf, int n_active, const Operands& op
   const TableJob job = job_of(leaf, operands);
   const auto loop = path_for(operands.x.dtype).tables.scatter;
   const int n_threads = useful_threads(n_threads_, dy.n_points * n_active * leaf.n_corners);
-  // A task owns rows. Past one thread a level, each locates every point and keeps its own rows.
+  // Each task alone writes to its rows of the gradient. With more threads than levels, a level is
+  // cut into parts, and the task of a part looks at every point but adds only to its own rows.
   const LevelGroups groups(leaf, n_active, gradient, operands.x.dtype, dy.n_points);
-  const std::int64_t n_shares = divide_up(n_threads, n_active);
-  parallel_for(n_active * n_shares, n_threads, [&](std::int64_t task) {
-    const int level = n_active - 1 - static_cast<int>(task / n_shares);  // the slowest first
+  const std::int64_t n_parts = divide_up(n_threads, n_active);
+  parallel_for(n_active * n_parts, n_threads, [&](std::int64_t task) {
+    const int level = n_active - 1 - static_cast<int>(task / n_parts);  // the slowest first
     const auto n_rows = static_cast<std::int64_t>(leaf.levels[level].rows);
-    const std::int64_t share = task % n_shares;
-    groups.warm_up({level, level + 1}, share, n_shares);
-    const Range own_rows{n_rows * share / n_shares, n_rows * (share + 1) / n_shares};
+    const std::int64_t part = task % n_parts;
+    groups.prefetch_levels({level, level + 1}, part, n_parts);
+    const Range own_rows{n_rows * part / n_parts, n_rows * (part + 1) / n_parts};
     for_each_stretch({0, dy.n_points}, leaf.n_corners, [&](Range points) {
       const auto of_points = [&](ConstView all) {
         return rows(all, points.begin, points.end - points.begin);
@@ -148,7 +153,7 @@ void CpuBackend::input_gradient(const TableLeaf& leaf, int n_active, const Opera
     const LevelGroups groups(leaf, n_active, operands.params, operands.params_dtype,
                              points.end - points.begin);
     for (std::int64_t group = 0; group < groups.size(); ++group) {
-      groups.warm_up(groups[group], 0, 1);
+      groups.prefetch_levels(groups[group], 0, 1);
       for_each_stretch(points, reads_per_point(leaf, groups[group]),
                        [&](Range stretch) { loop(job, groups[group], stretch, dy, dx); });
     }

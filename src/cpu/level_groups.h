@@ -24,14 +24,15 @@ class LevelGroups {
   std::int64_t size() const { return size_; }
   Range operator[](std::int64_t group) const { return {bounds_[group], bounds_[group + 1]}; }
 
-  /// Fetches a share of some levels in order, which is several times faster than at random, if the
-  /// points will touch all of them anyway and they can stay in the cache.
-  void warm_up(Range levels, std::int64_t share, std::int64_t n_shares) const {
+  /// Fetches one of `n_parts` equal parts of some levels into the cache. Reading them in order is
+  /// several times faster than at random. It does nothing unless the points will touch nearly all
+  /// the rows anyway, and the levels can stay in the cache.
+  void prefetch_levels(Range levels, std::int64_t part, std::int64_t n_parts) const {
     const std::int64_t n_lines = bytes_of(levels) / cache_line;
     const std::int64_t n_reads = n_points_ * (levels.end - levels.begin) * leaf_.n_corners;
     if (bytes_of(levels) > 2 * group_bytes || n_reads < 4 * n_lines) return;
     const char* start = table_ + leaf_.levels[levels.begin].offset * size_of(dtype_);
-    for (auto line = n_lines * share / n_shares; line < n_lines * (share + 1) / n_shares; ++line) {
+    for (auto line = n_lines * part / n_parts; line < n_lines * (part + 1) / n_parts; ++line) {
       prefetch(start + line * cache_line);
     }
   }

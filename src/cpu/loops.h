@@ -1,5 +1,6 @@
-// What each instruction set provides: loops over a share of a job, for one thread.
-// Everything is plain data, since code for one instruction set must not leak into another.
+// A path is the code of vector/, compiled for one instruction set. This is what each provides:
+// loops that one thread runs over its part of a job. They take plain data, because an inline
+// function that two paths both used could be linked in a form that one of them cannot run.
 #pragma once
 
 #include "core/math_id.h"
@@ -16,7 +17,7 @@ inline constexpr int block_size = 64;
 
 inline constexpr std::int64_t cache_line = 64;
 
-/// Into the second-level cache.
+/// Asks for the line at `address` to be brought into the second-level cache.
 TINYENC_FN void prefetch(const void* address) {
   __builtin_prefetch(address, 0, 2);
   asm volatile("");  // GCC deletes a function that only prefetches.
@@ -48,6 +49,7 @@ struct FixedJob {
 };
 
 struct TableLoops {
+  /// Computes the output of some points at some levels.
   void (*gather)(const TableJob&, Range levels, Range points, const View& y);
   /// Completes the output of points that have been through every level.
   void (*finish_gather)(const TableJob&, Range points, const View& y);
@@ -63,14 +65,16 @@ struct FixedLoops {
   void (*reduce)(const Parts&, Range points, const View& y);
 };
 
-/// What a network is composed of, on a block that is in the cache. Except in `copy`, arrays have
-/// the type computed in, and contiguous rows with room up to the next multiple of 16 values.
+/// The operations that a network is composed of, each on a block that is in the cache. Except in
+/// `copy`, arrays have the type computed in, and contiguous rows with room up to the next multiple
+/// of 16 values.
 struct NetworkLoops {
   /// Converts between any types and strides, and either overwrites or adds.
   void (*copy)(const ConstView& from, const View& to, bool adds);
   /// c = a b, or c += a b. Only `a` may have any strides.
   void (*multiply)(const ConstView& a, const ConstView& b, const View& c, bool adds);
-  /// In place. `slopes` may be left out, and is ignored unless the activation is curved.
+  /// Replaces `z` by its activation. A curved activation, which is any but None, ReLU and
+  /// LeakyReLU, also writes its slopes, unless `slopes` is left out.
   void (*activate)(Activation, const WithTangent<View>& z, const WithTangent<View>& slopes);
   /// Turns the gradient after an activation into that before it. `kept` has its slopes if it is
   /// curved, and else its outputs.

@@ -84,7 +84,7 @@ class Ball {
 
 }  // namespace
 
-PointTree::PointTree(ConstView points, const Vector& unit, int n_threads) {
+PointTree::PointTree(ConstView points, const Vector& typical_extent, int n_threads) {
   points_.reserve(points.n_points);
   for (std::int32_t i = 0; i < points.n_points; ++i) {
     points_.push_back({row_of(points, i), i});
@@ -97,7 +97,7 @@ PointTree::PointTree(ConstView points, const Vector& unit, int n_threads) {
     const std::int64_t n_tasks = std::min(first, divide_up(points.n_points, 1 << 12));
     parallel_for(n_tasks, n_threads, [&](std::int64_t task) {
       for (auto i = first * task / n_tasks; i < first * (task + 1) / n_tasks; ++i) {
-        build(first + i, unit);
+        build(first + i, typical_extent);
       }
     });
   }
@@ -115,7 +115,7 @@ std::pair<std::int64_t, std::int64_t> PointTree::range_of(std::int64_t node) con
   return {size * place >> depth, size * (place + 1) >> depth};
 }
 
-void PointTree::build(std::int64_t node, const Vector& unit) {
+void PointTree::build(std::int64_t node, const Vector& typical_extent) {
   const auto [begin, end] = range_of(node);
   Box box{points_[begin].position, points_[begin].position};
   for (std::int64_t i = begin; i < end; ++i) {
@@ -127,7 +127,7 @@ void PointTree::build(std::int64_t node, const Vector& unit) {
   boxes_[node] = box;
   interruption_point(32 * (end - begin));
   if (is_leaf(node)) return;
-  const auto width = [&](int k) { return (box.high[k] - box.low[k]) / unit[k]; };
+  const auto width = [&](int k) { return (box.high[k] - box.low[k]) / typical_extent[k]; };
   const int axis = std::max({0, 1, 2}, [&](int a, int b) { return width(a) < width(b); });
   std::uint16_t n_compared = 0;
   std::nth_element(points_.begin() + begin, points_.begin() + range_of(2 * node).second,

@@ -37,8 +37,8 @@ class PointTree {
     Vector low, high;
   };
 
-  /// `unit` is a typical extent. A search is fastest where the tree's cells have its shape.
-  PointTree(ConstView points, const Vector& unit, int n_threads);
+  /// The tree's cells get the shape of `typical_extent`, which makes a search fastest.
+  PointTree(ConstView points, const Vector& typical_extent, int n_threads);
 
   /// The indices of the points, with those of each cell together.
   std::vector<std::int32_t> order() const;
@@ -53,7 +53,7 @@ class PointTree {
   /// Node 1 is the root, and node i has the children 2i and 2i + 1, with half of its points each.
   std::pair<std::int64_t, std::int64_t> range_of(std::int64_t node) const;
   bool is_leaf(std::int64_t node) const { return 2 * node >= std::ssize(boxes_); }
-  void build(std::int64_t node, const Vector& unit);
+  void build(std::int64_t node, const Vector& typical_extent);
   /// Calls visit(centre, points) for runs of points that are all neighbours of that centre.
   template <class Visit>
   void search(const NeighborQuery& query, Visit visit) const;

@@ -13,8 +13,9 @@ namespace {
 
 using Block = WithTangent<View>;
 
-/// Whether a tape holds a layer's output. From 128 inputs on, computing it again costs more than a
-/// trip through memory, unless its slopes would have to go along.
+/// Whether the forward call keeps a layer's output on the tape for the backward call. In a layer of
+/// 128 by 128 or more, reading it back is cheaper than computing it again, unless the activation is
+/// curved and its slopes would have to be kept too.
 bool is_kept(const Network& network, int l) {
   const Layer& layer = network.layers[l];
   return l + 1 < network.n_layers() && layer.n_inputs >= 128 && layer.n_outputs >= 128 &&
@@ -46,7 +47,7 @@ struct LayerValues {
   View matrix, bias;
 };
 
-/// What all threads read.
+/// A layer's parameters, copied into the layouts that the products read. All threads share them.
 struct PackedLayer {
   WithTangent<View> forward;   ///< the transposed matrix
   WithTangent<View> backward;  ///< the matrix
@@ -111,17 +112,18 @@ class NetworkPass {
   bool has_bias(int l) const { return network_.layers[l].bias_offset.has_value(); }
   Activation activation(int l) const { return network_.layers[l].activation; }
 
-  Block take_block(Scratch& scratch, std::int64_t n_rows, std::int64_t width, bool moves) const {
+  Block take_block(Scratch& scratch, std::int64_t n_rows, std::int64_t width,
+                   bool has_tangent) const {
     return {take_rows(scratch, job_.real, n_rows, width),
-            moves ? take_rows(scratch, job_.real, n_rows, width) : View{}};
+            has_tangent ? take_rows(scratch, job_.real, n_rows, width) : View{}};
   }
 
   PackedLayer take_packed(int l, Scratch& scratch) const {
     const std::int64_t n_inputs = network_.layers[l].n_inputs, width = network_.width_of(l);
-    const bool moves = job_.params_direction;
-    return {take_block(scratch, n_inputs, width, moves),
-            job_.is_backward() ? take_block(scratch, width, n_inputs, moves) : Block{},
-            has_bias(l) ? take_block(scratch, 1, width, moves) : Block{}};
+    const bool has_tangent = job_.params_direction;
+    return {take_block(scratch, n_inputs, width, has_tangent),
+            job_.is_backward() ? take_block(scratch, width, n_inputs, has_tangent) : Block{},
+            has_bias(l) ? take_block(scratch, 1, width, has_tangent) : Block{}};
   }
 
   Buffers take_buffers(Scratch& scratch) const {
@@ -142,7 +144,8 @@ class NetworkPass {
     return buffers;
   }
 
-  /// Vectors reach past a row's end, where leftover subnormal numbers would be slow.
+  /// The loops read whole vectors, and so past the end of a row. Whatever was left there could be
+  /// subnormal numbers, which are slow to compute with.
   static void clear(const Buffers& buffers) {
     for (const auto& blocks :
          {std::span<const Block>(buffers.activations), std::span<const Block>(buffers.gradients)}) {

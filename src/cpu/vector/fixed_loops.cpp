@@ -4,7 +4,8 @@
 namespace tinyenc::cpu::TINYENC_CPU_PATH {
 namespace {
 
-/// Outputs are transposed through a tile of this many columns, which holds any one step.
+/// An encoding yields its outputs in steps, such as one frequency's sine and cosine. They are
+/// transposed through a tile of this many columns, which holds the widest step.
 constexpr int tile_width = 64;
 
 struct Tile {

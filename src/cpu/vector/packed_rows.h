@@ -9,7 +9,7 @@
 namespace tinyenc::cpu::TINYENC_CPU_PATH {
 
 template <int F>
-struct Packed {
+struct PackedRows {
   static constexpr bool exists = false;
 };
 
@@ -24,7 +24,7 @@ TINYENC_FN Real rows_at(const float* table, const u32* indices,
 }
 
 template <>
-struct Packed<1> {
+struct PackedRows<1> {
   static constexpr bool exists = true;
 
   static TINYENC_FN Real rows(const float* table, const u32* indices) {
@@ -38,7 +38,7 @@ struct Packed<1> {
 };
 
 template <>
-struct Packed<2> {
+struct PackedRows<2> {
   static constexpr bool exists = true;
 
   static TINYENC_FN Real rows(const float* table, const u32* indices) {

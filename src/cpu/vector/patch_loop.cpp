@@ -1,4 +1,6 @@
-// Fills rows of a patch matrix. Edges fill the lanes to sample the filter, then channels do to add.
+// Fills rows of a point convolution's patch matrix, in two steps. The first finds where each edge
+// meets the filter, with an edge in each lane. The second adds the edge's features to those cells,
+// with a channel in each lane.
 #include "cpu/loops.h"
 #include "cpu/vector/simd.h"
 
@@ -63,7 +65,8 @@ void sample_edges(const Filter& filter, const Patches& patches, i64 row, Scalar 
   }
 }
 
-/// Sources are scattered, so waiting for them would take as long as all the rest.
+/// The points that edges come from lie all over memory. Without this, waiting for them would take
+/// as long as all the other work.
 template <int n_channels>
 TINYENC_FN void prefetch(const Patches& patches, i64 edge, int channel) {
   if (edge >= patches.n_edges) return;

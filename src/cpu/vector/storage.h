@@ -183,7 +183,8 @@ inline void add_columns(const View view, Block block, std::int64_t first, int co
   }
 }
 
-/// The inputs of a block, and their direction if there is one.
+/// The inputs of a block, and their direction if there is one. A loop is `directed` if it takes the
+/// derivative along a direction, which it does by computing with dual numbers.
 template <int max_inputs>
 struct Inputs {
   Column x[max_inputs], direction[max_inputs];

@@ -6,7 +6,7 @@ namespace {
 
 static_assert(block_size == 64, "a set of points is the bits of a u64");
 
-/// A typical core's. Prefetching rows that fit in it only adds work.
+/// The second-level cache of a typical core. Prefetching rows that fit in it only adds work.
 constexpr u64 l2_bytes = 1 << 20;
 
 /// The points of a block for which `condition(i)` holds, where i starts a vector.
@@ -26,9 +26,9 @@ void prefetch_rows(const ConstView& dy, Block block, std::int64_t column) {
   });
 }
 
-/// One of `n_shares` equal parts of the next block. Fetching a whole block at once would stall.
-Block share_of_next(Block block, int share, int n_shares, std::int64_t n_points) {
-  const int begin = block_size * share / n_shares, end = block_size * (share + 1) / n_shares;
+/// One of `n_parts` equal parts of the next block. Fetching a whole block at once would stall.
+Block part_of_next_block(Block block, int part, int n_parts, std::int64_t n_points) {
+  const int begin = block_size * part / n_parts, end = block_size * (part + 1) / n_parts;
   const std::int64_t first = block.first + block_size + begin;
   return {first, first + end - begin <= n_points ? end - begin : 0};
 }
@@ -42,14 +42,15 @@ TINYENC_FN void prefetch_points(const AnyView& view, Block block) {
   for (std::int64_t i = 0; i < block.count * point_bytes; i += cache_line) prefetch(start + i);
 }
 
-/// Takes the blocks of a job to the corners that they read, level by level.
+/// Finds the corners that a block of points reads, one level at a time.
 class Locator {
  public:
-  Stencil stencil;
+  BlockCorners corners;
   Column level_weights;  ///< with a level of detail only
-  u64 active_points;     ///< those that the level counts for
+  u64 active_points;     ///< a bit for each point at which the level is on
 
-  Locator(const TableJob& job, bool directed) : job_(job), corners_(corners_stage(job, directed)) {}
+  Locator(const TableJob& job, bool directed)
+      : job_(job), find_corners_(corners_stage(job, directed)) {}
 
   bool has_lod() const { return job_.lod != math::Lod::None; }
   bool is_active(int i) const { return active_points >> i & 1; }
@@ -57,7 +58,7 @@ class Locator {
   void start(Block block) {
     block_ = block;
     prefetch_points(job_.operands.x, {block.first + block_size, block_size});
-    stencil.inputs.read(job_.operands, block, 0, job_.n_inputs);
+    corners.inputs.read(job_.operands, block, 0, job_.n_inputs);
     if (has_lod()) load_columns(job_.operands.x, block, job_.n_inputs, 1, &ratios_);
   }
 
@@ -73,12 +74,12 @@ class Locator {
       });
       if (active_points == 0) return false;
     }
-    corners_(job_, level, block_.count, stencil);
+    find_corners_(job_, level, block_.count, corners);
     if (has_lod()) send_inactive_points_to_row_zero();
     return true;
   }
 
-  /// Exact zeros where the level is off, whatever was there.
+  /// Scales each point's row by the level's weight. Where the level is off, even a NaN becomes 0.
   template <class Row>
   void apply_lod(Row* rows) const {
     if (!has_lod()) return;
@@ -88,19 +89,19 @@ class Locator {
   }
 
  private:
-  // Their reads then cost no cache miss.
+  // These points still read a row each, and one that they all share costs no cache miss.
   void send_inactive_points_to_row_zero() {
     for (int i = 0; i < block_.count; i += n_lanes) {
       const auto active = load<Real>(level_weights.at + i) > Scalar(0);
       for (int corner = 0; corner < job_.n_corners; ++corner) {
-        u32* rows = stencil.rows[corner].at + i;
+        u32* rows = corners.rows[corner].at + i;
         store(rows, select(active, load<Index>(rows), Index(0u)));
       }
     }
   }
 
   const TableJob& job_;
-  Stage corners_;
+  Stage find_corners_;
   Block block_;
   Column ratios_;
 };
@@ -112,7 +113,7 @@ struct Loops : Rows<F> {
   static void gather(const TableJob& job, Range levels, Range points, const View& y) {
     const Operands& operands = job.operands;
     Locator locator(job, operands.x_direction.data);
-    const Stencil& stencil = locator.stencil;
+    const BlockCorners& corners = locator.corners;
     const StagedOutput<F> output(job, y);
     for_each_block(points, [&](Block block) {
       locator.start(block);
@@ -121,10 +122,11 @@ struct Loops : Rows<F> {
         prefetch_points(place, {0, block.count});
         Row sums[block_size] = {};
         if (locator.locate(level)) {
-          Loops::blend(job, operands.params, level, stencil, stencil.weights, block.count, sums);
+          Loops::add_weighted_rows(job, operands.params, level, corners, corners.weights,
+                                   block.count, sums);
           if (operands.params_direction) {
-            Loops::blend(job, operands.params_direction, level, stencil, stencil.plain_weights,
-                         block.count, sums);
+            Loops::add_weighted_rows(job, operands.params_direction, level, corners,
+                                     corners.plain_weights, block.count, sums);
           }
           locator.apply_lod(sums);
         }
@@ -155,12 +157,12 @@ struct Loops : Rows<F> {
         u64 owned = locator.active_points;
         if (n_rows < job.levels[level].rows) {
           owned &= points_where(block, [&](int i) TINYENC_LAMBDA {
-            return load<Index>(locator.stencil.rows[corner].at + i) - first_row < n_rows;
+            return load<Index>(locator.corners.rows[corner].at + i) - first_row < n_rows;
           });
         }
-        prefetch_rows(dy, share_of_next(block, corner, job.n_corners, dy.n_points), level * F);
-        Loops::add(level_gradient, locator.stencil, corner, owned, upstream,
-                   outgrows_l2 && corner + 1 < job.n_corners);
+        prefetch_rows(dy, part_of_next_block(block, corner, job.n_corners, dy.n_points), level * F);
+        Loops::add_to_gradient(level_gradient, locator.corners, corner, owned, upstream,
+                               outgrows_l2 && corner + 1 < job.n_corners);
       }
     });
   }
@@ -178,11 +180,11 @@ struct Loops : Rows<F> {
         if (!locator.locate(level)) continue;
         Row upstream[block_size];
         Loops::load_block(dy, block, level, upstream);
-        Loops::dot(job, level, locator.stencil, block.count, upstream);
-        pull_back(job, level, block.count, locator.stencil);
+        Loops::dot_with_rows(job, level, locator.corners, block.count, upstream);
+        pull_back(job, level, block.count, locator.corners);
         for (int k = 0; k < job.n_inputs; ++k) {
-          locator.apply_lod(locator.stencil.dx[k].at);
-          for (int i = 0; i < block.count; ++i) sums[k].at[i] += locator.stencil.dx[k].at[i];
+          locator.apply_lod(locator.corners.dx[k].at);
+          for (int i = 0; i < block.count; ++i) sums[k].at[i] += locator.corners.dx[k].at[i];
         }
       }
       add_columns(dx, block, 0, job.n_inputs, sums);

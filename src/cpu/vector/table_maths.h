@@ -1,6 +1,7 @@
-// A table's loops run in stages that meet in a `Stencil`. These stages have a point in each lane,
-// and know nothing of features or stored types; those of table_rows.h know no encoding. So the
-// two multiply neither each other's code nor its build time.
+// A table's loops run in stages, which hand a `BlockCorners` to each other. The stages here work
+// out the rows and weights of the corners, with a point in each lane, for any count of features and
+// stored type. Those of table_rows.h read and write the rows, for any encoding. So the compiler
+// makes a copy for each encoding and one for each kind of row, and not one for each pair.
 #pragma once
 
 #include "cpu/vector/storage.h"
@@ -10,8 +11,8 @@ namespace tinyenc::cpu::TINYENC_CPU_PATH {
 inline constexpr int max_table_inputs = 24;
 inline constexpr int max_corners = 128;
 
-/// What a block of points reads in one level.
-struct Stencil {
+/// The corners that a block of points reads in one level: a column of rows and weights for each.
+struct BlockCorners {
   Inputs<max_table_inputs> inputs;
   ColumnOf<u32> rows[max_corners];
   Column weights[max_corners];        ///< or their derivatives along the direction
@@ -19,7 +20,7 @@ struct Stencil {
   Column dx[max_table_inputs];
 };
 
-using Stage = void (*)(const TableJob&, int level, int n_points, Stencil&);
+using Stage = void (*)(const TableJob&, int level, int n_points, BlockCorners&);
 
 /// Fills the rows and the weights.
 Stage corners_stage(const TableJob& job, bool directed);

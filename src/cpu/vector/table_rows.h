@@ -33,16 +33,17 @@ struct Rows : RowAccess<F> {
   }
 
   /// Adds the weighted rows of each point to its sum. May run on to a whole vector of points.
-  static void blend(const TableJob& job, const void* params, int level, const Stencil& stencil,
-                    const Column* weights, int n_points, Row* sums) {
-    if constexpr (Packed<F>::exists) {
+  static void add_weighted_rows(const TableJob& job, const void* params, int level,
+                                const BlockCorners& corners, const Column* weights, int n_points,
+                                Row* sums) {
+    if constexpr (PackedRows<F>::exists) {
       if (job.operands.params_dtype == DType::Float32) {
         const float* table = static_cast<const float*>(params) + job.levels[level].offset;
         for (int i = 0; i < n_points; i += n_lanes / F) {
           Real sum = load<Real>(sums + i);
           for (int corner = 0; corner < job.n_corners; ++corner) {
-            sum = sum + Packed<F>::rows(table, stencil.rows[corner].at + i) *
-                            Packed<F>::spread(weights[corner].at + i);
+            sum = sum + PackedRows<F>::rows(table, corners.rows[corner].at + i) *
+                            PackedRows<F>::spread(weights[corner].at + i);
           }
           store(sums + i, sum);
         }
@@ -57,7 +58,7 @@ struct Rows : RowAccess<F> {
         for (int i = 0; i < n_together; ++i) sum[i] = sums[first + i];
         for (int corner = 0; corner < job.n_corners; ++corner) {
           for (int i = 0; i < n_together; ++i) {
-            const u64 row = stencil.rows[corner].at[first + i];
+            const u64 row = corners.rows[corner].at[first + i];
             sum[i] += read(table + row * F) * weights[corner].at[first + i];
           }
         }
@@ -67,15 +68,17 @@ struct Rows : RowAccess<F> {
   }
 
   /// Replaces each weight by the dot product of its row with the point's dy.
-  static void dot(const TableJob& job, int level, Stencil& stencil, int n_points, const Row* dy) {
-    if constexpr (Packed<F>::exists) {
+  static void dot_with_rows(const TableJob& job, int level, BlockCorners& corners, int n_points,
+                            const Row* dy) {
+    if constexpr (PackedRows<F>::exists) {
       if (job.operands.params_dtype == DType::Float32) {
         const auto* table =
             static_cast<const float*>(job.operands.params) + job.levels[level].offset;
         for (int i = 0; i < n_points; i += n_lanes / F) {
           for (int corner = 0; corner < job.n_corners; ++corner) {
-            const Real rows = Packed<F>::rows(table, stencil.rows[corner].at + i);
-            Packed<F>::store_row_sums(stencil.weights[corner].at + i, rows * load<Real>(dy + i));
+            const Real rows = PackedRows<F>::rows(table, corners.rows[corner].at + i);
+            PackedRows<F>::store_row_sums(corners.weights[corner].at + i,
+                                          rows * load<Real>(dy + i));
           }
         }
         return;
@@ -87,32 +90,32 @@ struct Rows : RowAccess<F> {
       for (int i = 0; i < n_points; ++i) {
         const Row upstream = dy[i];
         for (int corner = 0; corner < job.n_corners; ++corner) {
-          const Row products = read(table + u64{stencil.rows[corner].at[i]} * F) * upstream;
+          const Row products = read(table + u64{corners.rows[corner].at[i]} * F) * upstream;
           Scalar sum = products[0];
           for (int f = 1; f < F; ++f) sum += products[f];
-          stencil.weights[corner].at[i] = sum;
+          corners.weights[corner].at[i] = sum;
         }
       }
     });
   }
 
   /// Adds one corner's share of dy to the gradient, for the points whose bit is set, in order.
-  static TINYENC_FN void add(Scalar* gradient, const Stencil& stencil, int corner, u64 points,
-                             const Row* dy, bool prefetch_next_corner) {
-    const Scalar* weights = stencil.weights[corner].at;
+  static TINYENC_FN void add_to_gradient(Scalar* gradient, const BlockCorners& corners, int corner,
+                                         u64 points, const Row* dy, bool prefetch_next_corner) {
+    const Scalar* weights = corners.weights[corner].at;
     Row terms[block_size];
-    if constexpr (Packed<F>::exists) {
+    if constexpr (PackedRows<F>::exists) {
       for (int i = 0; i < block_size; i += n_lanes / F)
-        store(terms + i, load<Real>(dy + i) * Packed<F>::spread(weights + i));
+        store(terms + i, load<Real>(dy + i) * PackedRows<F>::spread(weights + i));
     }
     const auto add_point = [&](int i) TINYENC_LAMBDA {
-      Scalar* row = gradient + u64{stencil.rows[corner].at[i]} * F;
-      write(row, 1, read(row) + (Packed<F>::exists ? terms[i] : dy[i] * weights[i]));
+      Scalar* row = gradient + u64{corners.rows[corner].at[i]} * F;
+      write(row, 1, read(row) + (PackedRows<F>::exists ? terms[i] : dy[i] * weights[i]));
     };
     if (points == ~u64{0} && prefetch_next_corner) {
 #pragma GCC unroll 8
       for (int i = 0; i < block_size; ++i) {
-        prefetch(gradient + u64{stencil.rows[corner + 1].at[i]} * F);
+        prefetch(gradient + u64{corners.rows[corner + 1].at[i]} * F);
         add_point(i);
       }
     } else if (points == ~u64{0}) {
