@@ -1,4 +1,4 @@
-"""The default count of threads, and the choice of instruction set."""
+"""The default count of threads, their stacks, and the choice of instruction set."""
 
 import os
 import platform
@@ -129,3 +129,9 @@ def test_the_quota_of_control_groups(tmp_path):
             (tmp_path / name / path).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name / path).write_text(text)
         assert int(subprocess.check_output([program, tmp_path / name])) == expected, name
+
+
+@pytest.mark.unsanitized
+def test_the_loops_fit_in_the_stack_that_macos_gives_a_thread():
+    """In a process of its own, which an overflow would end."""
+    subprocess.run([sys.executable, ROOT / "tests/small_stack.py", "512"], check=True)
