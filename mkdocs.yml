@@ -27,6 +27,12 @@ theme:
       scheme: slate
       toggle: {icon: material/weather-sunny, name: Switch to light colours}
 
+extra_css: [site.css]
+
+plugins:
+  # Splitting at punctuation lets a search for `max_level` find `model.max_level=0.5`.
+  - search: {separator: '[\s\-.,:=()\[\]"/]+'}
+
 hooks: [tools/site_links.py]
 
 markdown_extensions:
@@ -39,32 +45,48 @@ markdown_extensions:
       slugify: !!python/object/apply:pymdownx.slugs.slugify {kwds: {case: lower}}
 
 nav:
-  - index.md
+  - Overview: index.md
   - Start here:
       - install.md
       - first-fit.md
       - migration.md
       - choosing.md
   - Guides:
-      - pytorch.md
-      - training.md
-      - python.md
-      - jax.md
-      - configs.md
-      - checkpoints.md
-      - portable.md
-      - point-convolution.md
-      - export.md
-      - cuda-header.md
-      - slang.md
-      - onnx.md
+      - Training a model:
+          - pytorch.md
+          - derivatives.md
+          - training.md
+          - own-loop.md
+          - fitting.md
+          - python.md
+          - jax.md
+          - portable.md
+          - point-convolution.md
+      - Running it well:
+          - gpus.md
+          - compile.md
+          - distributed.md
+          - reproducibility.md
+      - Configs and checkpoints:
+          - configs.md
+          - checkpoints.md
+          - other-programs.md
+      - Using it in another program:
+          - export.md
+          - cpp.md
+          - cuda-header.md
+          - slang.md
+          - onnx.md
       - errors.md
       - glossary.md
   - Reference:
+      - config-format.md
       - encodings.md
+      - networks.md
       - losses-and-optimizers.md
+      - convolution-operators.md
       - cli.md
-      - cpp.md
+      - formats.md
       - limits.md
       - performance.md
       - architecture.md

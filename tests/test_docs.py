@@ -11,7 +11,16 @@ from PIL import Image
 from manual import DOCS, PAGES, ROOT, blocks_of, name_of, prose_of
 
 # Other pages' commands need files that the reader brings.
-PAGES_WITH_COMMANDS = {"install", "first-fit", "migration", "choosing", "training", "export"}
+PAGES_WITH_COMMANDS = {
+    "install",
+    "first-fit",
+    "migration",
+    "choosing",
+    "fitting",
+    "training",
+    "configs",
+    "export",
+}
 MANUAL = [page for page in PAGES if page.is_relative_to(DOCS) and page != DOCS / "index.md"]
 
 
@@ -74,6 +83,12 @@ def test_the_index_lists_every_page():
 def test_no_page_has_syntax_that_only_the_site_renders():
     pattern = re.compile(r"^(?::::|!!!|\?\?\?|===) |\{:? ?#[\w-]+ ?\}$", re.M)
     assert [name_of(page) for page in PAGES if pattern.search(prose_of(page))] == []
+
+
+def test_no_page_installs_tinyenc_by_its_bare_name():
+    """The name is not ours on PyPI, so such a command could fetch a stranger's package."""
+    pattern = re.compile(r"""pip install [^\n`]*(?<![\w/.-])tinyenc(\[[\w,]*\])?(['"`]|$)""", re.M)
+    assert [name_of(page) for page in PAGES if pattern.search(page.read_text("utf-8"))] == []
 
 
 def test_the_install_page_has_every_extra_for_users():

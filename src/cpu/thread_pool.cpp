@@ -1,17 +1,16 @@
 #include "cpu/thread_pool.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <cfenv>
 #include <condition_variable>
-#include <cstdlib>
 #include <mutex>
 #include <sstream>
 #include <system_error>
 #include <thread>
 #include <vector>
 
+#include "platform/environment.h"
+#include "platform/process.h"
 #include "platform/processors.h"
 
 namespace tinyenc::cpu {
@@ -86,7 +85,7 @@ class Pool {
 // have a locked mutex, so it starts a new pool.
 Pool& pool() {
   static Pool* current = [] {
-    pthread_atfork(nullptr, nullptr, [] { current = new Pool; });
+    platform::after_each_fork([] { current = new Pool; });
     return new Pool;
   }();
   return *current;
@@ -94,8 +93,7 @@ Pool& pool() {
 
 /// The first count in `OMP_NUM_THREADS`, or 0 if it has none. Later ones are for nested loops.
 int threads_in_environment() {
-  const char* const setting = std::getenv("OMP_NUM_THREADS");
-  std::istringstream text(setting ? setting : "");
+  std::istringstream text(platform::variable("OMP_NUM_THREADS"));
   int count = 0;
   char separator = ',';
   if (!(text >> count)) return 0;

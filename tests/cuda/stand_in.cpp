@@ -90,11 +90,12 @@ int cuDevicePrimaryCtxRelease_v2(int gpu) { return record("release %d\n", gpu); 
 int cuMemGetInfo_v2(size_t* free, size_t*) { return *free = 5000000, 0; }
 int cuModuleLoadData(void**, const char* image) { return record("load %s\n", image); }
 SUCCEEDS(cuInit)
-SUCCEEDS(cuCtxGetCurrent) SUCCEEDS(cuCtxPushCurrent_v2) SUCCEEDS(cuCtxPopCurrent_v2)
-    SUCCEEDS(cuMemsetD8Async) SUCCEEDS(cuMemcpyAsync) SUCCEEDS(cuStreamSynchronize)
-        SUCCEEDS(cuMemAlloc_v2) SUCCEEDS(cuMemFree_v2) SUCCEEDS(cuMemHostAlloc)
-            SUCCEEDS(cuMemFreeHost) SUCCEEDS(cuEventCreate) SUCCEEDS(cuEventDestroy_v2)
-                SUCCEEDS(cuEventRecord) SUCCEEDS(cuEventSynchronize) SUCCEEDS(cuCtxSynchronize)
+SUCCEEDS(cuCtxGetCurrent)
+SUCCEEDS(cuCtxPushCurrent_v2) SUCCEEDS(cuCtxPopCurrent_v2) SUCCEEDS(cuMemsetD8Async)
+    SUCCEEDS(cuMemcpyAsync) SUCCEEDS(cuStreamSynchronize) SUCCEEDS(cuMemAlloc_v2)
+        SUCCEEDS(cuMemFree_v2) SUCCEEDS(cuMemHostAlloc) SUCCEEDS(cuMemFreeHost)
+            SUCCEEDS(cuEventCreate) SUCCEEDS(cuEventDestroy_v2) SUCCEEDS(cuEventRecord)
+                SUCCEEDS(cuEventSynchronize) SUCCEEDS(cuCtxSynchronize)
                     SUCCEEDS(cuModuleGetFunction) SUCCEEDS(cuFuncSetAttribute)
                         SUCCEEDS(cuLaunchKernel)
 

@@ -6,16 +6,14 @@
 #include <unordered_map>
 
 #include "cuda/jit/kernel_cache.h"
+#include "platform/environment.h"
 
 namespace tinyenc::cuda {
 namespace {
 
 /// TINYENC_CUDA_ARCH=75 runs the code of an older GPU on a newer one.
 int architecture_for(const DeviceLimits& limits) {
-  static const int forced = [] {
-    const char* value = std::getenv("TINYENC_CUDA_ARCH");
-    return value ? std::atoi(value) : 0;
-  }();
+  static const int forced = std::atoi(platform::variable("TINYENC_CUDA_ARCH").c_str());
   return forced > 0 ? std::min(forced, limits.architecture) : limits.architecture;
 }
 
