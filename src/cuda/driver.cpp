@@ -29,6 +29,7 @@ class Driver {
   static platform::Library open() try {
     return platform::Library(platform::cuda_driver_name());
   } catch (const platform::LibraryError&) {
+    if (platform::is_macos) throw CudaError("macOS has no CUDA, so tinyenc runs on the CPU there");
     throw CudaError(
         std::string("no NVIDIA driver was found (") + platform::cuda_driver_name() +
         "): install one, or in a container pass the GPU through (docker run --gpus all)");

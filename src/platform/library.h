@@ -33,6 +33,12 @@ class Library {
   void* handle_;
 };
 
+#ifdef __APPLE__
+inline constexpr bool is_macos = true;
+#else
+inline constexpr bool is_macos = false;
+#endif
+
 const char* cuda_driver_name();
 /// NVML comes with the driver, and describes a GPU without making a context on it.
 const char* nvml_name();

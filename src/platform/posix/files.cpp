@@ -31,6 +31,14 @@ auto checked(const char* action, const fs::path& path, SystemCall call) {
   throw fs::filesystem_error(action, path, error);
 }
 
+int flush_to_disk(int descriptor) {
+#ifdef F_FULLFSYNC
+  // On macOS, fsync leaves the data in the drive's cache. Network file systems may refuse this.
+  if (fcntl(descriptor, F_FULLFSYNC) == 0) return 0;
+#endif
+  return fsync(descriptor);
+}
+
 int flags_of(File::Mode mode) {
   // Without O_NONBLOCK, opening a pipe would wait for its other end.
   if (mode == File::Mode::Read) return O_RDONLY | O_NONBLOCK;
@@ -79,7 +87,7 @@ void File::write_at(std::uint64_t offset, std::span<const std::byte> bytes) {
 }
 
 void File::sync() {
-  checked("cannot write", path_, [&] { return fsync(handle_); });
+  checked("cannot write", path_, [&] { return flush_to_disk(handle_); });
 }
 
 File::Lock File::lock(bool waits) {
@@ -105,7 +113,7 @@ void wait_until_replaceable(const fs::path&) {}
 void sync_folder(const fs::path& folder) {
   const int descriptor = open(folder.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) return;
-  fsync(descriptor);
+  flush_to_disk(descriptor);
   close(descriptor);
 }
 
