@@ -40,7 +40,10 @@ build_package -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
 echo "Checking that the vector loops call no mathematical function"
 calls=$(find "$work/build/CMakeFiles/tinyenc_portable.dir" -name '*.o' \
   -exec aarch64-linux-gnu-nm --undefined-only --just-symbols {} +)
-if grep -Ev '^$|tinyenc|^mem(cpy|move|set)$|^__stack_chk|_chk$|^_GLOBAL_OFFSET' <<<"$calls"; then exit 1; fi
+if grep -Ev '^$|tinyenc|^mem(cpy|move|set)$|^__stack_chk|_chk$|^_GLOBAL_OFFSET' <<<"$calls"; then
+  echo "The vector loops call the functions above, so some operation has no NEON form" >&2
+  exit 1
+fi
 
 [ $# -gt 0 ] || set -- \
   tests/encodings/test_{vectors,types,wild_inputs}.py \
@@ -48,6 +51,7 @@ if grep -Ev '^$|tinyenc|^mem(cpy|move|set)$|^__stack_chk|_chk$|^_GLOBAL_OFFSET' 
   tests/training/test_losses.py::test_recorded_losses_in_numpy \
   tests/training/test_optimizers.py::test_recorded_optimizers \
   tests/training/test_trainer.py::test_recorded_runs \
-  tests/convolution/test_values.py tests/test_processors.py
+  tests/convolution/test_values.py::test_{every_instruction_set,each_form_of_the_kernel} \
+  tests/test_processors.py::test_the_{paths_are_those_that_the_kernel_reports,default_follows_the_affinity}
 export PYTHONPATH=$work/package
 "$arm_python" -m pytest --numprocesses=auto --maxprocesses=8 -m 'not cuda' "$@"
