@@ -2,6 +2,7 @@
 
 import pickle
 import pickletools
+import pkgutil
 import zipfile
 from pathlib import Path
 
@@ -60,6 +61,26 @@ def test_a_pickled_encoding_loads(path):
 @every("*.pt2")
 def test_an_exported_program_loads(path):
     assert_gives_its_output(torch.export.load(path).module(), path)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "_function:Gradients",
+        "_function:Level",
+        "_function:SecondGradients",
+        "_model:Layer",
+        "config._diagnostics:Diagnostic",
+        "schemas._models:Grid",
+        "torch._modules:Module",
+        "torch._modules:_NativeFacts",
+        "torch._optimizer:_Layout",
+        "training._loss:create_loss",
+    ],
+)
+def test_what_other_pickles_of_a_release_name_is_still_there(name):
+    """These are the results of calls, and the insides of losses and optimizers."""
+    assert callable(pkgutil.resolve_name(f"tinyenc.{name}"))
 
 
 def test_a_new_pickle_names_only_public_things(tmp_path):

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from tinyenc import _core
-from tinyenc._settings import level_ratio
+from tinyenc._checks import level_ratio
 
 Array: TypeAlias = NDArray[np.floating[Any]]
 

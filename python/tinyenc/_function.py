@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
     from tinyenc._arrays import Array, ArrayCall
 
+DEFAULT_SEED = 1337
+
 
 class Level(NamedTuple):
     """One level of a Grid or a Permuto: `params[offset : offset + rows * n_features]`."""
@@ -74,7 +76,7 @@ class Function:
         config: dict[str, Any] = json.loads(self._native.hyperparams)
         return config
 
-    def init_params(self, seed: int = 1337) -> Array:
+    def init_params(self, seed: int = DEFAULT_SEED) -> Array:
         """The flat float32 parameters that tiny-cuda-nn starts from with this seed."""
         import numpy as np
 

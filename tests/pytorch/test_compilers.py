@@ -30,7 +30,7 @@ def operator_calls(device):
     # The second derivative has no gradient for its point, which would be the third.
     point = x.detach(), params.detach(), dy.detach()
     model = common.model(device)
-    settings = model._description, torch.float32, torch.tensor(0.6), 1.0
+    settings = model._model_text, torch.float32, torch.tensor(0.6), 1.0
     weights, upstream = model.params, points(5, 2, device=device).requires_grad_()
     fixed = x.detach(), weights.detach(), upstream.detach()
     return {

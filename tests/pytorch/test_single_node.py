@@ -27,7 +27,7 @@ def single_node(module, x):
 
 
 def through_operator(module, x):
-    settings = module._description, module.dtype, None, module.loss_scale
+    settings = module._model_text, module.dtype, None, module.loss_scale
     return torch.ops.tinyenc.model(x, module.params, *settings)
 
 

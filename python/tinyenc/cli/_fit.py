@@ -16,13 +16,13 @@ import numpy as np
 from tqdm import tqdm
 
 from tinyenc._devices import devices
+from tinyenc._function import DEFAULT_SEED
 from tinyenc.checkpoint import load_model, read_metadata
 from tinyenc.cli._common import UsageError, make_room_for, refuse_to_overwrite, report
 from tinyenc.config._files import read_config
 from tinyenc.fitting import _defaults, _pictures
 from tinyenc.fitting._data import Data, read_data
 from tinyenc.fitting._record import METADATA_KEY, Record, record_in, scalings_of
-from tinyenc.training._base import DEFAULT_SEED
 from tinyenc.training._trainer import Trainer
 
 # Reading the loss makes the host wait for a GPU.

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tinyenc import _core
+from tinyenc._checks import level_ratio
 from tinyenc._encoding import Encoding
 from tinyenc._model import Model, check_model
-from tinyenc._settings import level_ratio
 from tinyenc.export._files import File, as_float32, write_together
 
 # NumPy, pydantic and onnx are slow to import, so each function imports what it needs of them.

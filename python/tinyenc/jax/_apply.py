@@ -11,9 +11,9 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
+from tinyenc._checks import checked_loss_scale, level_ratio
 from tinyenc._encoding import Encoding
 from tinyenc._model import Model, check_model
-from tinyenc._settings import checked_loss_scale, level_ratio
 from tinyenc.jax import _native, _portable, _primitive, _sharding
 from tinyenc.jax._settings import Settings
 

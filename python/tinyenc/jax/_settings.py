@@ -1,4 +1,4 @@
-"""All that a call fixes while JAX traces it."""
+"""The parts of a call that are constants while JAX traces it."""
 
 from __future__ import annotations
 

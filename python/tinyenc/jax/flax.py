@@ -9,6 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from tinyenc._encoding import Encoding
+from tinyenc._function import DEFAULT_SEED
 from tinyenc._model import Model, check_model
 from tinyenc.jax._apply import apply, checked_params
 
@@ -30,7 +31,7 @@ class Module(nnx.Module):
         model: Encoding | Model,
         params: ArrayLike | None = None,
         *,
-        seed: int = 1337,
+        seed: int = DEFAULT_SEED,
         **options: Any,
     ) -> None:
         check_model("model", model)

@@ -7,6 +7,7 @@ from typing import Any
 from torch.types import Device
 
 from tinyenc.torch import _old_operators, _old_pickles
+from tinyenc.torch._base import Module
 from tinyenc.torch._convolution.functions import (
     continuous_conv,
     continuous_conv_transpose,
@@ -15,7 +16,7 @@ from tinyenc.torch._convolution.functions import (
 from tinyenc.torch._convolution.modules import ContinuousConv, ContinuousConvTranspose
 from tinyenc.torch._field import load_field, save
 from tinyenc.torch._loss import Loss
-from tinyenc.torch._modules import Encoding, Module, Network, NetworkWithInputEncoding
+from tinyenc.torch._modules import Encoding, Network, NetworkWithInputEncoding
 from tinyenc.torch._optimizer import Optimizer
 from tinyenc.torch._trainer import Trainer
 

@@ -9,17 +9,12 @@ import torch
 from pydantic import BaseModel, Field
 
 from tinyenc._encoding import canonicalize
+from tinyenc._function import DEFAULT_SEED
 from tinyenc.checkpoint._contents import Contents
 from tinyenc.checkpoint._errors import naming, parse
 from tinyenc.checkpoint._loading import load_contents
-from tinyenc.torch._modules import (
-    DEFAULT_SEED,
-    METADATA_KEY,
-    Encoding,
-    Module,
-    Network,
-    NetworkWithInputEncoding,
-)
+from tinyenc.torch._base import METADATA_KEY, Module
+from tinyenc.torch._modules import Encoding, Network, NetworkWithInputEncoding
 
 if TYPE_CHECKING:
     from torch.types import Device
@@ -45,9 +40,8 @@ def module_of(contents: Contents, device: Device) -> Module:
         _Attributes, contents.metadata.get(METADATA_KEY, {}), f"metadata.{METADATA_KEY}"
     )
     params = torch.from_numpy(contents.params)
-    if (
-        METADATA_KEY in contents.metadata and contents.stored_dtype == "bfloat16"
-    ):  # NumPy has no such type.
+    # NumPy has no bfloat16, so a module that was saved in that type was read as float32.
+    if METADATA_KEY in contents.metadata and contents.stored_dtype == "bfloat16":
         params = params.bfloat16()
 
     config = contents.encoding.hyperparams()
@@ -56,7 +50,7 @@ def module_of(contents: Contents, device: Device) -> Module:
         is_bare = config == canonicalize(1, {"otype": "Identity"})
         kind = Network if is_bare else NetworkWithInputEncoding
 
-    # Not through the constructor, which would draw values and give the config's warnings again.
+    # The constructor would draw initial values, and give the config's warnings a second time.
     module = kind.__new__(kind)
     dtype = getattr(torch, attributes.dtype) if attributes.dtype else None
     Module.__init__(module, contents.model, attributes.seed, dtype, device, params)

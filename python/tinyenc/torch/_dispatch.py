@@ -38,7 +38,7 @@ def is_plain(*tensors: Any) -> bool:
     return True
 
 
-def needed(ctx: Any) -> tuple[bool, ...]:
+def needed_gradients(ctx: Any) -> tuple[bool, ...]:
     """Which of a node's tensors get a gradient that this backward pass uses.
 
     `ctx.needs_input_grad` says too much: under `autograd.grad(y, x)` it names the parameters too.
@@ -47,9 +47,10 @@ def needed(ctx: Any) -> tuple[bool, ...]:
     if needs.count(True) < 2:
         return needs
     nodes = [node for node, _ in ctx.next_functions if node is not None]
-    # Asking about a leaf that is wanted costs an exception. Some input is wanted, so the likeliest
-    # goes last, and need not be asked about if no other is: the inputs of a pass that builds a
-    # graph, else the parameters.
+    # Asking about a leaf tensor whose gradient is used costs an exception. But this node would not
+    # run unless some gradient were used, so the likeliest is asked about last, and not at all if no
+    # other is used. That is x in a pass that builds a graph, as for normals, and else the
+    # parameters.
     likeliest = 0 if is_grad_enabled() else 1
     last = nodes.pop(likeliest)
     are_used = list(map(will_run, nodes))
@@ -60,6 +61,9 @@ def needed(ctx: Any) -> tuple[bool, ...]:
 
 class Rules(_internals.Node):  # type: ignore[misc]
     """An autograd node around `run(*tensors, *options)`. Subclasses add `backward` and `jvp`.
+
+    The node's inputs are `run`, `options` and then the tensors. So `backward` returns two Nones
+    before the tensors' gradients, and `jvp` skips its first two tangents.
 
     Absent gradients arrive as None. A rule reads `ctx.saved_tensors` only once, which is all that
     activation checkpointing allows.

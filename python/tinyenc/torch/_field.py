@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from tinyenc.torch._modules import Module
+from tinyenc.torch._base import Module
 from tinyenc.torch._sharding import whole
-from tinyenc.torch._tensors import or_default
+from tinyenc.torch._tensors import device_or_default, from_stored
 
 if TYPE_CHECKING:
     from torch.types import Device
@@ -62,12 +62,9 @@ def load_field(
 
     if not isinstance(into, torch.nn.Module | None):
         raise TypeError(f"into: expected a torch.nn.Module, got {type(into).__name__}")
-    device = or_default("cpu" if device is None and into is not None else device)
+    device = device_or_default("cpu" if device is None and into is not None else device)
     field = load_whole_field(path)
-    tensors = {}
-    for name, (dtype, storage) in field.arrays.items():
-        bits = storage.view("<i2") if dtype == "bfloat16" else storage
-        tensors[name] = torch.from_numpy(bits).view(getattr(torch, dtype)).to(device)
+    tensors = {name: from_stored(stored, device) for name, stored in field.arrays.items()}
     with naming(path):
         modules = {name: module_of(each, device) for name, each in field.modules.items()}
         if into is not None:

@@ -6,13 +6,16 @@ that takes over if a version of PyTorch lacks it. A fallback is slower, but its 
 
 from __future__ import annotations
 
+import functools
 import pkgutil
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 def _private(name: str, fallback: Any = None) -> Any:
@@ -22,7 +25,8 @@ def _private(name: str, fallback: Any = None) -> Any:
         return fallback
 
 
-# What every call asks. The public forms are Python wrappers, which cost more than they compute.
+# Every call asks these questions. Their public forms are wrappers in Python, which take longer than
+# the answer itself.
 
 is_deterministic: Callable[[], bool] = _private(
     "torch._C:_get_deterministic_algorithms", torch.are_deterministic_algorithms_enabled
@@ -54,7 +58,24 @@ def is_autocast_on(device_type: str) -> bool:
     return torch.amp.is_autocast_available(device_type) and torch.is_autocast_enabled(device_type)
 
 
-# Transforms. PyTorch's public interfaces reveal one only by refusing to do something.
+def hidden_from_old_compilers(method: _Method) -> _Method:
+    """Before PyTorch 2.6, the compiler cannot follow a search for neighbours.
+
+    There, a method that may search runs eagerly, between two compiled graphs.
+    """
+    if torch.__version__ >= "2.6":
+        return method
+
+    @functools.wraps(method)
+    def run(*arguments: Any, **named: Any) -> Any:
+        eager = torch.compiler.disable(method) if is_compiling() else method  # type: ignore[no-untyped-call]
+        return eager(*arguments, **named)
+
+    return cast(_Method, run)
+
+
+# These tell whether a transform is at work. PyTorch's public interfaces reveal one only by refusing
+# to do something.
 
 
 class _RefusedByTorchFunc(torch.autograd.Function):

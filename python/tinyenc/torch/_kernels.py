@@ -1,6 +1,7 @@
 """A model's calls into the core, on plain tensors and with no autograd.
 
-The host's time bounds a small batch, so whatever does not depend on the batch is worked out once.
+With a small batch, this Python takes longer than the kernels. So whatever does not depend on the
+batch is worked out once, and some small helpers are spelled out where they are used.
 """
 
 from __future__ import annotations
@@ -13,8 +14,8 @@ import torch
 from torch import Tensor
 
 from tinyenc import _core
-from tinyenc.torch._description import model_of
 from tinyenc.torch._internals import current_stream, is_deterministic
+from tinyenc.torch._model_text import model_of
 from tinyenc.torch._tensors import TYPES, empty, flat, level_tensor, view
 
 if TYPE_CHECKING:
@@ -22,9 +23,10 @@ if TYPE_CHECKING:
 
 
 class Settings(NamedTuple):
-    """What an operator is told of a module."""
+    """What an operator is told of a module, in the order of the operator's arguments."""
 
     model: str
+    """The model, as `text_of` gives it."""
     dtype: torch.dtype
     max_level: Tensor | None
     loss_scale: float
@@ -39,7 +41,7 @@ class Kernels:
 
     def __init__(
         self,
-        description: str,
+        model_text: str,
         dtype: torch.dtype,
         max_level: float | None,
         loss_scale: float,
@@ -47,16 +49,16 @@ class Kernels:
         real: torch.dtype,
         params_dtype: torch.dtype,
     ) -> None:
-        self.settings = Settings(description, dtype, level_tensor(max_level), loss_scale)
+        self.settings = Settings(model_text, dtype, level_tensor(max_level), loss_scale)
         self.device, self.real, self.params_dtype = device, real, params_dtype
-        self._native = model_of(description)._native
+        self._native = model_of(model_text)._native
         self._n_outputs = self._native.n_output_dims
         self._dtype, self._type = dtype, TYPES[dtype]
         self._max_level, self._loss_scale = max_level, loss_scale
         self._index = _core.CPU if device.type == "cpu" else device.index
         self._empty = empty if device.type == "cpu" else Tensor.new_empty
-        self._tape_dtype, self._tape_width = tape_layout(description, device, real, dtype)
-        self._on_device = torch.empty(0, device=device)
+        self._tape_dtype, self._tape_width = tape_layout(model_text, device, real, dtype)
+        self._on_device = torch.empty(0, device=device)  # A workspace is made like this tensor.
         self._one_hots: dict[int, Tensor] = {}
 
     def __deepcopy__(self, memo: Any) -> Kernels:
@@ -68,14 +70,14 @@ class Kernels:
         return self._empty(x, x.shape[0], self._tape_width, dtype=self._tape_dtype)
 
     def usable(self, tape: Tensor | None, x: Tensor) -> Tensor | None:
-        """A tape that has come through an operator, unless its layout is not this device's."""
+        """The tape, or None if its layout is not ours, as in a graph traced for another device."""
         if tape is None or not self._tape_width or tape.dtype is not self._tape_dtype:
             return None
         is_dense = tape.shape == (x.shape[0], self._tape_width) and tape.is_contiguous()
         return tape if is_dense and tape.data_ptr() % 16 == 0 else None
 
     def one_hot(self, output: int, n_points: int) -> Tensor:
-        """The upstream gradient that picks one output. All its points share a single row."""
+        """A dy that is 1 for one output and 0 for the others. All its points share a single row."""
         dy = self._one_hots.get(output)
         if dy is None or dy.shape[0] != n_points:
             with torch.inference_mode(False):
@@ -186,28 +188,32 @@ class Kernels:
         return index, stream, level, is_deterministic(), threads, self._type, scale
 
     def _allocate(self, n_bytes: int) -> tuple[int, object]:
-        """The core drops a workspace once its work is queued; the allocator orders its reuse."""
+        """Gives the core its workspace, which the core drops as soon as its work is queued.
+
+        That is safe, since PyTorch reuses the memory only for later work on the same stream.
+        """
         workspace = self._empty(self._on_device, n_bytes, dtype=torch.uint8)
         return workspace.data_ptr(), workspace
 
 
 bind = functools.lru_cache(maxsize=256)(Kernels)
+"""Makes `Kernels`, or finds those that were made from the same arguments."""
 
 
 def for_operator(settings: Sequence[Any], x: Tensor, params: Tensor) -> Kernels:
-    description, dtype, max_level, loss_scale = settings
+    model_text, dtype, max_level, loss_scale = settings
     ratio = None if max_level is None else max_level.item()
-    return bind(description, dtype, ratio, loss_scale, x.device, x.dtype, params.dtype)
+    return bind(model_text, dtype, ratio, loss_scale, x.device, x.dtype, params.dtype)
 
 
 @functools.lru_cache(maxsize=1024)
 def tape_layout(
-    description: str, device: torch.device, real: torch.dtype, dtype: torch.dtype
+    model_text: str, device: torch.device, real: torch.dtype, dtype: torch.dtype
 ) -> tuple[torch.dtype, int]:
     """The type and the width of the [points, width] tape. A width of 0 needs none."""
     index = _core.CPU if device.type == "cpu" else device.index
     call = index, 0, None, False, 0, TYPES[dtype], 1.0
-    code, width = model_of(description)._native.tape_layout(TYPES[real], call)
+    code, width = model_of(model_text)._native.tape_layout(TYPES[real], call)
     return next(each for each in TYPES if TYPES[each] == code), width
 
 

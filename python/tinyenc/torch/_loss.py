@@ -13,7 +13,7 @@ from torch.autograd.function import once_differentiable
 from tinyenc import _core
 from tinyenc.config._factory import accept
 from tinyenc.torch._internals import is_compiling
-from tinyenc.torch._tensors import as_points, call, view
+from tinyenc.torch._tensors import as_points, current_call, view
 from tinyenc.training._arguments import as_json
 
 
@@ -74,7 +74,7 @@ class _Evaluate(torch.autograd.Function):
             None if pdf is None else view(pdf),
             view(gradient),
             sums.data_ptr(),
-            call(prediction),
+            current_call(prediction),
         )
         ctx.save_for_backward(gradient)
         return sums[0].clone()

@@ -9,21 +9,21 @@ from torch import Tensor
 from tinyenc._encoding import Encoding
 from tinyenc.config import _factory
 from tinyenc.torch import _operators
-from tinyenc.torch._description import describe
 from tinyenc.torch._dispatch import define, library
+from tinyenc.torch._model_text import text_of
 
 _OPTIONS = "str config, int alignment, ScalarType dtype, Tensor? max_level"
 
 
 @functools.lru_cache(maxsize=1024)
-def _description(n_input_dims: int, config: str, alignment: int) -> str:
-    return describe(Encoding(_factory.build_silently(n_input_dims, config, alignment=alignment)))
+def _model_text(n_input_dims: int, config: str, alignment: int) -> str:
+    return text_of(Encoding(_factory.build_silently(n_input_dims, config, alignment=alignment)))
 
 
 def _settings(
     x: Tensor, config: str, alignment: int, dtype: torch.dtype, max_level: Tensor | None
 ) -> tuple[Any, ...]:
-    return _description(int(x.shape[1]), config, alignment), dtype, max_level, 1.0
+    return _model_text(int(x.shape[1]), config, alignment), dtype, max_level, 1.0
 
 
 def _encode(x: Tensor, params: Tensor, *options: Any) -> Any:
@@ -31,7 +31,9 @@ def _encode(x: Tensor, params: Tensor, *options: Any) -> Any:
 
 
 def _derivative(operator: Any, x: Tensor, *rest: Any) -> Any:
-    return operator.overload(x, *rest[:-5], None, *_settings(x, *rest[-5:-1]), rest[-1])
+    *tensors, config, alignment, dtype, max_level, wanted = rest
+    settings = _settings(x, config, alignment, dtype, max_level)
+    return operator.overload(x, *tensors, None, *settings, wanted)  # None is the tape.
 
 
 def register() -> None:

@@ -1,9 +1,12 @@
 """A model's derivative rules, and the operators that carry them through PyTorch's dispatcher.
 
-With S(x, params, dy) = sum(dy * y), the output and `gradient` are parts of the gradient of S, and
-`hessian_times` is its Hessian times a direction. Derivatives are symmetric in their directions, so
-one function gives both the forward-mode and the reverse-mode derivative of each.
+All the rules come from one scalar, S(x, params, dy) = sum(dy * y), where y is the model's output
+and dy is the gradient that reaches it. The gradient of S in dy is y itself, and its gradient in x
+and the parameters is the backward pass, which `gradient` computes. `hessian_times` multiplies the
+Hessian of S by a direction. That Hessian is symmetric, so this one function gives both the
+forward-mode and the reverse-mode derivative of y and of the backward pass.
 
+`wanted` has a flag for each of x, the parameters and dy, and a result that is not wanted is None.
 The rules serve eager and traced code alike. A `Route` says which of the two they are in.
 """
 
@@ -14,39 +17,43 @@ from typing import Any
 import torch
 from torch import Tensor, is_grad_enabled
 
-from tinyenc.torch import _batching, _higher_orders, _internals, _kernels, _portable
-from tinyenc.torch._description import model_of
-from tinyenc.torch._dispatch import Operator, Rules, define, implement, is_plain, needed
+from tinyenc.torch import _higher_orders, _internals, _kernels, _operator_kernels, _portable
+from tinyenc.torch._batching import PARAMS, POINTS, TAPE, vmap_rule
+from tinyenc.torch._dispatch import Operator, Rules, define, implement, is_plain, needed_gradients
 from tinyenc.torch._higher_orders import Triple
 from tinyenc.torch._kernels import Kernels, Settings
+from tinyenc.torch._model_text import model_of
+from tinyenc.torch._operator_kernels import run_backward, run_forward, run_value_and_gradient
 from tinyenc.torch._portable import Portable
 
 Route = Kernels | Settings
-"""The kernels themselves if x and the parameters are plain tensors, else what an operator takes."""
+"""How a call reaches the core: straight through `Kernels` if x and the parameters are plain
+tensors, and else through an operator, which takes `Settings`."""
 
 _SETTINGS = "str model, ScalarType dtype, Tensor? max_level, float loss_scale"
 _NOTHING = (None, None, None)
 
 
 def evaluate(route: Route | Portable, x: Tensor, params: Tensor) -> Any:
+    """The output at [points, inputs], under an autograd node if a gradient may be asked for."""
     if not isinstance(route, Kernels):
         if isinstance(route, Portable):
             return _portable.evaluate(route.settings, x, params)
         return forward_operator.dispatch(route, x, params)
     if is_grad_enabled() and (params.requires_grad or x.requires_grad):
-        return Forward.apply(_run_forward, (route,), x, params, route.new_tape(x))
+        return Forward.apply(run_forward, (route,), x, params, route.new_tape(x))
     return route.forward(x, params, None)
 
 
 def value_and_gradient(
     route: Route | Portable, x: Tensor, params: Tensor, output: int, width: int
 ) -> Any:
-    """`width` is the number of outputs."""
+    """All `width` outputs, and the gradient in x of the one that has the index `output`."""
     if isinstance(route, Kernels):
         tensors = x, params, route.one_hot(output, x.shape[0]), route.new_tape(x)
         if is_grad_enabled() and (params.requires_grad or x.requires_grad):
-            return ValueAndGradient.apply(_run_value_and_gradient, (route,), *tensors)
-        return _run_value_and_gradient(*tensors, route)
+            return ValueAndGradient.apply(run_value_and_gradient, (route,), *tensors)
+        return run_value_and_gradient(*tensors, route)
     settings = route.settings if isinstance(route, Portable) else route
     dy = (torch.arange(width, device=x.device) == output).to(settings.dtype).expand(x.shape[0], -1)
     if isinstance(route, Portable) and _portable.can_differentiate():
@@ -57,16 +64,18 @@ def value_and_gradient(
 def gradient(
     route: Route, x: Tensor, params: Tensor, dy: Tensor, tape: Tensor | None, wanted: Sequence[bool]
 ) -> Any:
+    """The gradient of S in x and in the parameters."""
     if not (isinstance(route, Kernels) and is_plain(dy)):
         return backward_operator.dispatch((*_settings(route), wanted), x, params, dy, tape)
     if is_grad_enabled():
-        return Gradient.apply(_run_backward, (route, wanted), x, params, dy, tape)
+        return Gradient.apply(run_backward, (route, wanted), x, params, dy, tape)
     return route.backward(x, params, dy, tape, wanted)
 
 
 def hessian_times(
     route: Route, at: Sequence[Any], direction: Triple, tape: Tensor | None, wanted: Sequence[bool]
 ) -> Any:
+    """The Hessian of S at the point `at`, which is (x, params, dy), times a direction."""
     along_x, along_params, along_dy = direction
     if along_x is None and along_params is None:  # S is linear in dy.
         if along_dy is None or not (wanted[0] or wanted[1]):
@@ -84,7 +93,10 @@ def hessian_times(
 def _third_derivative_times(
     route: Route, at: Sequence[Any], first: Triple, second: Triple, wanted: Sequence[bool]
 ) -> Any:
-    """`first` has a part in x or in the parameters. A `dy` of None in `at` is zero."""
+    """The gradient of S, differentiated along two directions.
+
+    `first` must have a part in x or in the parameters. A `dy` of None in `at` stands for zero.
+    """
     if True not in wanted:
         return _NOTHING
     if second[0] is None and second[1] is None:  # S is linear in dy, so this is of second order.
@@ -101,7 +113,7 @@ def _third_derivative_times(
 
 
 class Forward(Rules):
-    """Its tensors are x, the parameters and perhaps a tape."""
+    """The node of the output. Its tensors are x, the parameters and perhaps a tape."""
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor | None) -> Any:
@@ -109,7 +121,12 @@ class Forward(Rules):
             return None, None, *_NOTHING
         x, params, *kept = ctx.saved_tensors
         tape = kept[0] if kept else None
-        return None, None, *gradient(_route(ctx), x, params, dy, tape, needed(ctx)[:2]), None
+        return (
+            None,
+            None,
+            *gradient(_route(ctx), x, params, dy, tape, needed_gradients(ctx)[:2]),
+            None,
+        )
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
@@ -118,10 +135,12 @@ class Forward(Rules):
 
 
 class Gradient(Rules):
+    """The node of `gradient`. Its tensors are x, the parameters, dy and the tape."""
+
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> Any:
         *at, tape = ctx.saved_tensors
-        found = hessian_times(_route(ctx), at, (*grads, None), tape, needed(ctx)[:3])
+        found = hessian_times(_route(ctx), at, (*grads, None), tape, needed_gradients(ctx)[:3])
         return None, None, *found, None
 
     @staticmethod
@@ -131,19 +150,29 @@ class Gradient(Rules):
 
 
 class ValueAndGradient(Rules):
-    """The two results are the gradient of S in dy and in x, at a one-hot dy."""
+    """The node of `value_and_gradient`, with the same tensors as `Gradient`.
+
+    Its dy is 1 for the chosen output and 0 for the others. Its two results are then the gradient of
+    S in dy and in x, so that one product with the Hessian differentiates both.
+    """
 
     @staticmethod
     def backward(ctx: Any, along_dy: Tensor | None, along_x: Tensor | None) -> Any:
         *at, tape = ctx.saved_tensors
-        found = hessian_times(_route(ctx), at, (along_x, None, along_dy), tape, needed(ctx)[:3])
+        found = hessian_times(
+            _route(ctx), at, (along_x, None, along_dy), tape, needed_gradients(ctx)[:3]
+        )
         return None, None, *found, None
 
 
 class HessianProduct(Rules):
+    """The node of `hessian_times`. Its tensors are the point's three, the direction's three, and
+    the tape.
+    """
+
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> Any:
-        saved, route, wanted = ctx.saved_tensors, _route(ctx), needed(ctx)
+        saved, route, wanted = ctx.saved_tensors, _route(ctx), needed_gradients(ctx)
         of_point = _third_derivative_times(route, saved[:3], saved[3:6], grads, wanted[:3])
         of_direction = hessian_times(route, saved[:3], grads, saved[6], wanted[3:6])
         return None, None, *of_point, *of_direction, None
@@ -169,83 +198,23 @@ def _settings(route: Route) -> Settings:
     return route.settings if isinstance(route, Kernels) else route
 
 
-def _run_forward(x: Tensor, params: Tensor, tape: Tensor | None, kernels: Kernels) -> Tensor:
-    return kernels.forward(x, params, tape)
-
-
-def _run_backward(
-    x: Tensor, params: Tensor, dy: Tensor, tape: Tensor | None, kernels: Kernels, wanted: Any
-) -> Any:
-    return kernels.backward(x, params, dy, tape, wanted)
-
-
-def _run_value_and_gradient(
-    x: Tensor, params: Tensor, dy: Tensor, tape: Tensor | None, kernels: Kernels
-) -> Any:
-    y = kernels.forward(x, params, tape)
-    return y, kernels.backward(x, params, dy, tape, (True, False))[0]
-
-
-def _forward_kernel(x: Tensor, params: Tensor, *settings: Any) -> Tensor:
-    return _kernels.for_operator(settings, x, params).forward(x, params, None)
-
-
-def _taped_kernel(x: Tensor, params: Tensor, *options: Any) -> tuple[Tensor, Tensor]:
-    kernels = _kernels.for_operator(options[:4], x, params)
-    tape = x.new_empty((x.shape[0], options[5]), dtype=options[4])
-    return kernels.forward(x, params, kernels.usable(tape, x)), tape
-
-
-def _value_and_gradient_kernel(
-    x: Tensor, params: Tensor, dy: Tensor, tape: None, *settings: Any
-) -> Any:
-    kernels = _kernels.for_operator(settings, x, params)
-    return _run_value_and_gradient(x, params, dy, kernels.new_tape(x), kernels)
-
-
-def _derivative_kernel(method: Callable[..., Any]) -> Callable[..., Any]:
-    def kernel(x: Tensor, params: Tensor, *rest: Any) -> Any:
-        *tensors, tape = rest[:-5]
-        kernels = _kernels.for_operator(rest[-5:-1], x, params)
-        return method(kernels, x, params, *tensors, kernels.usable(tape, x), rest[-1])
-
-    return kernel
-
-
-def _fake_forward(x: Tensor, params: Tensor, model: str, dtype: torch.dtype, *rest: Any) -> Tensor:
-    return x.new_empty((x.shape[0], model_of(model).n_output_dims), dtype=dtype)
-
-
-def _fake_taped(x: Tensor, params: Tensor, *options: Any) -> tuple[Tensor, Tensor]:
-    tape = x.new_empty((x.shape[0], options[5]), dtype=options[4])
-    return _fake_forward(x, params, *options), tape
-
-
-def _fake_value_and_gradient(x: Tensor, params: Tensor, dy: Tensor, *rest: Any) -> Any:
-    return dy.new_empty(dy.shape), x.new_empty(x.shape)
-
-
-def _fake_backward(x: Tensor, params: Tensor, *rest: Any) -> Any:
-    wanted = rest[-1]
-    dx = x.new_empty(x.shape) if wanted[0] else None
-    return dx, x.new_empty(params.numel()) if wanted[1] else None
-
-
-def _fake_double_backward(x: Tensor, params: Tensor, *rest: Any) -> Any:
-    ddy = _fake_forward(x, params, *rest[-5:]) if rest[-1][2] else None
-    return *_fake_backward(x, params, *rest), ddy
-
-
 class _ForwardOperator(Operator):
-    """It keeps a tape in training, and gives way to the portable route past the core's orders."""
+    """The operator of the output, which differs from the others in two ways.
+
+    It keeps a tape when it is recorded for a backward pass. And it takes the portable route when
+    the transforms at work may ask for a higher derivative than the core has.
+    """
 
     def _record(self, options: Sequence[Any], tensors: Sequence[Any]) -> Any:
         (x, params), settings = tensors, Settings(*options)
         if x.is_cpu or x.is_cuda:
-            layout = _kernels.tape_layout(settings.model, x.device, x.dtype, settings.dtype)
-            if layout[1]:
+            dtype, width = _kernels.tape_layout(settings.model, x.device, x.dtype, settings.dtype)
+            if width:
                 with torch.no_grad():
-                    y, tape = _internals.call_below_autograd(_taped, x, params, *options, *layout)
+                    y, tape = _internals.call_below_autograd(
+                        _forward_with_tape, x, params, *options, dtype, width
+                    )
+                # The output is known already, so the node has nothing left to run.
                 return Forward.apply(lambda *_: y, options, x, params, tape)
         return super()._record(options, tensors)
 
@@ -268,7 +237,11 @@ class _ForwardOperator(Operator):
 
 
 class _ValueAndGradientOperator(Operator):
-    """One node, whose backward pass is one call. Transforms get two, which know every order."""
+    """Plain autograd records this as one node, whose backward pass is one call of the core.
+
+    Under a transform it becomes the forward and the backward operator, which have rules for every
+    order and for forward mode.
+    """
 
     def _record_transformed(self, options: Sequence[Any], tensors: Sequence[Any]) -> Any:
         y = forward_operator.dispatch(options, *tensors[:2])
@@ -280,41 +253,48 @@ class _ValueAndGradientOperator(Operator):
 forward_operator = _ForwardOperator(
     f"model(Tensor x, Tensor params, {_SETTINGS}) -> Tensor",
     2,
-    _forward_kernel,
-    _fake_forward,
+    _operator_kernels.forward,
+    _operator_kernels.fake_forward,
     Forward,
-    _batching.rule("xp", "x"),
+    vmap_rule(takes=[POINTS, PARAMS], gives=[POINTS]),
 )
-_taped = define(
+_forward_with_tape = define(
     f"model_with_tape(Tensor x, Tensor params, {_SETTINGS}, ScalarType tape_dtype, int tape_width)"
     " -> (Tensor, Tensor)"
 )
-implement(_taped, 2, _taped_kernel, _fake_taped)
+implement(
+    _forward_with_tape,
+    2,
+    _operator_kernels.forward_with_tape,
+    _operator_kernels.fake_forward_with_tape,
+)
 backward_operator = Operator(
     f"model_backward(Tensor x, Tensor params, Tensor dy, Tensor? tape, {_SETTINGS}, bool[2] wanted)"
     " -> (Tensor, Tensor)",
     4,
-    _derivative_kernel(Kernels.backward),
-    _fake_backward,
+    _operator_kernels.backward,
+    _operator_kernels.fake_backward,
     Gradient,
-    _batching.rule("xpxt", "xp"),
+    vmap_rule(takes=[POINTS, PARAMS, POINTS, TAPE], gives=[POINTS, PARAMS]),
 )
 value_and_gradient_operator = _ValueAndGradientOperator(
     f"model_value_and_gradient(Tensor x, Tensor params, Tensor dy, Tensor? tape, {_SETTINGS})"
     " -> (Tensor, Tensor)",
     4,
-    _value_and_gradient_kernel,
-    _fake_value_and_gradient,
+    _operator_kernels.value_and_gradient,
+    _operator_kernels.fake_value_and_gradient,
     ValueAndGradient,
-    _batching.rule("xpxt", "xx"),
+    vmap_rule(takes=[POINTS, PARAMS, POINTS, TAPE], gives=[POINTS, POINTS]),
 )
 double_backward_operator = Operator(
     "model_double_backward(Tensor x, Tensor params, Tensor? dy, Tensor? along_x,"
     f" Tensor? along_params, Tensor? along_dy, Tensor? tape, {_SETTINGS}, bool[3] wanted)"
     " -> (Tensor, Tensor, Tensor)",
     7,
-    _derivative_kernel(Kernels.double_backward),
-    _fake_double_backward,
+    _operator_kernels.double_backward,
+    _operator_kernels.fake_double_backward,
     HessianProduct,
-    _batching.rule("xpxxpxt", "xpx"),
+    vmap_rule(
+        takes=[POINTS, PARAMS, POINTS, POINTS, PARAMS, POINTS, TAPE], gives=[POINTS, PARAMS, POINTS]
+    ),
 )

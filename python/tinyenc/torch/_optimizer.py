@@ -14,10 +14,10 @@ from torch import Tensor
 
 from tinyenc import _core
 from tinyenc.config._factory import accept
+from tinyenc.torch._base import Module
 from tinyenc.torch._internals import is_compiling
-from tinyenc.torch._modules import Module
 from tinyenc.torch._sharding import first_local_index, is_sharded, local
-from tinyenc.torch._tensors import call
+from tinyenc.torch._tensors import current_call
 from tinyenc.training._arguments import as_json
 
 # `load_state_dict` converts all state to the parameter's type, except under this key.
@@ -199,7 +199,7 @@ class Optimizer(torch.optim.Optimizer):
             scratch.data_ptr(),
             0,
             rate_factor,
-            call(dense),
+            current_call(dense),
         )
         return _Update(arguments, params, dense, gradient, scratch)
 

@@ -17,7 +17,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from tinyenc.portable import _model
-from tinyenc.torch._description import model_of
 from tinyenc.torch._dispatch import define, library
 from tinyenc.torch._internals import (
     is_autocast_on,
@@ -27,6 +26,7 @@ from tinyenc.torch._internals import (
     is_tracing,
 )
 from tinyenc.torch._kernels import Settings
+from tinyenc.torch._model_text import model_of
 
 # The tracer warns of every constant and every check of a width, though none depends on the input.
 warnings.filterwarnings("ignore", category=torch.jit.TracerWarning, module=r"tinyenc\.")  # type: ignore[attr-defined]
@@ -49,12 +49,17 @@ def is_needed(params: Tensor) -> bool:
 def evaluate(settings: Settings, x: Tensor, params: Tensor) -> Any:
     """Maps [points, inputs] of the real type to the output."""
     arguments = x, params, settings.model, settings.max_level
-    # `torch.compile` cannot read the core's description, but can look inside an operator.
+    # `_forward` asks the core for the model's structure, which `torch.compile` cannot follow.
+    # Behind an operator, the compiler only records the tensor operations that result.
     return (_operator if is_compiling() else _forward)(*arguments).to(settings.dtype)
 
 
 def can_differentiate() -> bool:
-    """A trace of a backward pass holds its example's batch size, and `torch.export` refuses one."""
+    """Whether a backward pass may run inside this call.
+
+    Under `torch.jit.trace` it would pin the batch size to the example's, and `torch.export` refuses
+    it.
+    """
     return is_compiling() or not (is_tracing() or is_traced())
 
 
@@ -172,7 +177,11 @@ def _constant(data: bytes, dtype: str, shape: tuple[int, ...], device: torch.dev
 
 @functools.cache
 def _kept_constant(data: bytes, dtype: str, shape: tuple[int, ...], device: torch.device) -> Tensor:
-    """A copy to a GPU waits for it, and a CUDA graph can neither capture one nor outlive it."""
+    """Makes a constant once, and keeps it for good.
+
+    Copying it to a GPU on every call would wait for that GPU. A CUDA graph could not capture the
+    copy either, and goes on reading the tensor for as long as it is replayed.
+    """
     # A tensor made in inference mode or under `torch.func` is of no use afterwards. Those belong to
     # a thread, so a new one is free of them.
     with ThreadPoolExecutor(1) as thread:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from torch.types import Device
 
     from tinyenc._core import _Call, _Params, _View
+    from tinyenc.checkpoint._tensor import Tensor as StoredTensor
 
 TYPES = {
     torch.float16: _core.FLOAT16,
@@ -31,7 +32,7 @@ def real_type(params: Tensor, dtype: torch.dtype) -> torch.dtype:
     return torch.float64 if is_double else torch.float32
 
 
-def or_default(device: Device) -> torch.device:
+def device_or_default(device: Device) -> torch.device:
     """A module goes on PyTorch's default device if that is not the CPU, or else on a GPU."""
     if device is not None:
         return torch.device(device)
@@ -40,11 +41,22 @@ def or_default(device: Device) -> torch.device:
 
 
 def level_tensor(max_level: float | None) -> Tensor | None:
-    """A compiler takes a tensor as an input, and would compile again for each new number."""
+    """`max_level` as an operator takes it. As a number, each new value would be compiled again."""
     if max_level is None:
         return None
     with torch.inference_mode(False):
         return torch.tensor(max_level, dtype=torch.float32, device="cpu")
+
+
+def not_floating(name: str, value: object) -> TypeError:
+    found = value.dtype if isinstance(value, Tensor) else type(value).__name__
+    return TypeError(f"{name}: expected a floating-point tensor, got {found}")
+
+
+def from_stored(stored: StoredTensor, device: torch.device) -> Tensor:
+    """A checkpoint's tensor, in its own type. NumPy holds bfloat16 as bare bits."""
+    bits = stored.storage.view("<i2") if stored.dtype == "bfloat16" else stored.storage
+    return torch.from_numpy(bits).view(getattr(torch, stored.dtype)).to(device)
 
 
 def as_points(
@@ -55,8 +67,7 @@ def as_points(
 ) -> Tensor:
     """Checks a tensor of [..., features], and gives it as a float32 [points, features]."""
     if not isinstance(values, Tensor) or not values.is_floating_point():
-        found = values.dtype if isinstance(values, Tensor) else type(values).__name__
-        raise TypeError(f"{name}: expected a floating-point tensor, got {found}")
+        raise not_floating(name, values)
     size = values.shape
     if not size or (shape is not None and size != shape):
         wanted = "[..., features]" if shape is None else list(shape)
@@ -69,6 +80,7 @@ def as_points(
 
 
 def view(matrix: Tensor) -> _View:
+    """The address, type, shape and strides of a [points, features] tensor."""
     n_points, n_features = matrix.shape
     point_stride, feature_stride = matrix.stride()
     dtype = TYPES[matrix.dtype]
@@ -76,6 +88,7 @@ def view(matrix: Tensor) -> _View:
 
 
 def flat(contiguous: Tensor) -> _Params:
+    """The address, type and size of a tensor of parameters."""
     return contiguous.data_ptr(), TYPES[contiguous.dtype], contiguous.numel()
 
 
@@ -88,8 +101,8 @@ def empty(like: Tensor, *shape: int, dtype: torch.dtype) -> Tensor:
     return tensor
 
 
-def call(like: Tensor) -> _Call:
-    """A call with no network, on the device of `like` and with PyTorch's current settings."""
+def current_call(like: Tensor) -> _Call:
+    """The options of a call on the device of `like`, with PyTorch's current stream and threads."""
     index = _core.CPU if like.is_cpu else like.get_device()
     stream, threads = (0, torch.get_num_threads()) if like.is_cpu else (current_stream(index), 0)
     return index, stream, None, is_deterministic(), threads, _core.FLOAT32, 1.0

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from tinyenc import _core
-from tinyenc.torch._tensors import as_points, call, or_default, view
-from tinyenc.training._base import DEFAULT_SEED, NOT_FINITE, BaseTrainer
+from tinyenc._function import DEFAULT_SEED
+from tinyenc.torch._tensors import as_points, current_call, device_or_default, view
+from tinyenc.training._base import NOT_FINITE, BaseTrainer
 
 if TYPE_CHECKING:
     from torch.distributed import ProcessGroup
@@ -45,13 +46,13 @@ class Trainer(BaseTrainer):
         process_group: ProcessGroup | None = None,
     ) -> None:
         # Its device has an index, and new tensors are made like it.
-        self._like = torch.empty((), dtype=torch.float32, device=or_default(device))
+        self._like = torch.empty((), dtype=torch.float32, device=device_or_default(device))
         self._device = self._like.device
         if self._device.type not in ("cpu", "cuda"):
             raise ValueError(f"device: expected the CPU or a CUDA device, got {self._device}")
         name = str(dtype or torch.float16).removeprefix("torch.")
         super().__init__(
-            n_input_dims, n_output_dims, config, seed, call(self._like)[0], name, strict
+            n_input_dims, n_output_dims, config, seed, current_call(self._like)[0], name, strict
         )
         self._group = process_group
         if process_group is not None:
@@ -100,7 +101,7 @@ class Trainer(BaseTrainer):
         if not flat.isfinite().all():
             raise ValueError(NOT_FINITE)
         with self._lock:
-            self._native.write("params", flat.data_ptr(), flat.nbytes, call(self._like))
+            self._native.write("params", flat.data_ptr(), flat.nbytes, current_call(self._like))
 
     @property
     def inference_params(self) -> Tensor:
@@ -122,7 +123,7 @@ class Trainer(BaseTrainer):
             if self._group is not None:
                 return self._step_together(views)
             loss = torch.empty_like(self._like)
-            self._native.step(*views, loss.data_ptr(), call(loss))
+            self._native.step(*views, loss.data_ptr(), current_call(loss))
         return loss
 
     def predict(self, x: Tensor) -> Tensor:
@@ -130,12 +131,12 @@ class Trainer(BaseTrainer):
         points = self._points(x)
         y = self._like.new_empty(len(points), self._n_outputs)
         with self._lock:
-            self._native.predict(view(points), view(y), call(y))
+            self._native.predict(view(points), view(y), current_call(y))
         return y.view(*x.shape[:-1], self._n_outputs)
 
     def _step_together(self, views: tuple[_View, _View, _View | None]) -> Tensor:
         """Weighs each process by its number of points, which may differ or be 0."""
-        shared, options, n_points = self._shared, call(self._like), views[0][2]
+        shared, options, n_points = self._shared, current_call(self._like), views[0][2]
         gradient, loss = shared.data_ptr(), shared[-2].data_ptr()
         try:
             if n_points > 0:
@@ -160,8 +161,8 @@ class Trainer(BaseTrainer):
     def _copy_of(self, name: str) -> Tensor:
         values = self._like.new_empty(self.model.n_params)
         with self._lock:
-            self._native.read(name, values.data_ptr(), values.nbytes, call(values))
+            self._native.read(name, values.data_ptr(), values.nbytes, current_call(values))
         return values
 
     def _host_call(self) -> _Call:
-        return _core.CPU, *call(self._like)[1:]
+        return _core.CPU, *current_call(self._like)[1:]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import operator
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -21,12 +20,6 @@ Floats: TypeAlias = NDArray[np.float32]
 def as_json(config: Any, path: str) -> str:
     """JSON has no NaN or infinity, so they go as strings, which their field then refuses."""
     return json.dumps(json.loads(json.dumps(to_plain(config, path)), parse_constant=str))
-
-
-def integer(name: str, value: int, low: int, high: int) -> int:
-    if not (hasattr(value, "__index__") and low <= operator.index(value) <= high):
-        raise ValueError(f"{name}: expected an integer from {low} to {high}, got {value!r}")
-    return operator.index(value)
 
 
 def float32(name: str, values: ArrayLike, shape: tuple[int, ...] | None = None) -> Floats:

@@ -11,10 +11,10 @@ import numpy as np
 
 from tinyenc import _core
 from tinyenc._atomic import replacing
+from tinyenc._checks import NoOtherSettings, integer
 from tinyenc._model import Model
-from tinyenc._settings import NoOtherSettings
 from tinyenc.config._factory import accept
-from tinyenc.training._arguments import as_json, host_call, integer
+from tinyenc.training._arguments import as_json, host_call
 from tinyenc.training._locks import fork_safe_lock
 
 if TYPE_CHECKING:
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from tinyenc._core import _Call
     from tinyenc.checkpoint._contents import Contents
 
-DEFAULT_SEED = 1337
 NETWORK_TYPES = {"float16": _core.FLOAT16, "bfloat16": _core.BFLOAT16, "float32": _core.FLOAT32}
 NOT_FINITE = "params: expected finite values, since a step that meets any other is skipped"
 

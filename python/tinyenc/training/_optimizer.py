@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tinyenc import _core
+from tinyenc._checks import NoOtherSettings, integer
 from tinyenc._logging import logger
-from tinyenc._settings import NoOtherSettings
 from tinyenc.config._factory import accept
-from tinyenc.training._arguments import Floats, as_json, float32, host_call, integer
+from tinyenc.training._arguments import Floats, as_json, float32, host_call
 from tinyenc.training._locks import fork_safe_lock
 
 

@@ -10,8 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from tinyenc import _core
-from tinyenc.training._arguments import Floats, float32, host_call, integer, view
-from tinyenc.training._base import DEFAULT_SEED, NETWORK_TYPES, NOT_FINITE, BaseTrainer
+from tinyenc._checks import integer
+from tinyenc._function import DEFAULT_SEED
+from tinyenc.training._arguments import Floats, float32, host_call, view
+from tinyenc.training._base import NETWORK_TYPES, NOT_FINITE, BaseTrainer
 from tinyenc.training._pending_loss import PendingLosses
 
 if TYPE_CHECKING:

@@ -168,7 +168,7 @@ def _chunks(
     mapping = MAPPINGS.index(options.coordinate_mapping)
     interpolation = INTERPOLATIONS.index(options.interpolation)
     sampling = depth, height, width, mapping, interpolation, options.align_corners
-    job = sampling, arrays, edges, _tensors.view(features), _tensors.call(features)
+    job = sampling, arrays, edges, _tensors.view(features), _tensors.current_call(features)
 
     n_rows = len(graph.out_positions)
     for first in range(0, n_rows, max(len(buffer), 1)):

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from tinyenc.torch._convolution import kernels
 from tinyenc.torch._convolution.graph import Graph, public_name
-from tinyenc.torch._dispatch import Operator, Rules, needed
+from tinyenc.torch._dispatch import Operator, Rules, needed_gradients
 
 _N_GRAPH = len(Graph._fields)
 _NO_GRADIENTS = (None,) * _N_GRAPH
@@ -38,7 +38,7 @@ def _refuse_graph_derivatives(asked: Sequence[bool]) -> None:
 
 
 def _wanted(ctx: Any) -> tuple[bool, ...]:
-    wanted = needed(ctx)
+    wanted = needed_gradients(ctx)
     _refuse_graph_derivatives(wanted[-_N_GRAPH:])
     return wanted[:-_N_GRAPH]
 

@@ -1,4 +1,4 @@
-"""What a module refuses when one of its attributes is set, and not at the next call or save."""
+"""Checks a module's attributes as they are set, so that a bad value fails where it was given."""
 
 from __future__ import annotations
 
@@ -8,15 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tinyenc._settings import LARGEST, level_ratio, number
+from tinyenc._checks import LARGEST, integer, level_ratio, number
 from tinyenc.config._diagnostics import warn
-from tinyenc.torch._tensors import TYPES
-
-
-def integer(name: str, value: int, low: int, high: int) -> int:
-    if not isinstance(value, numbers.Integral) or not low <= value <= high:
-        raise ValueError(f"{name}: expected an integer from {low} to {high}, got {value!r}")
-    return int(value)
+from tinyenc.torch._tensors import TYPES, not_floating
 
 
 def seed(value: Any) -> int:
@@ -30,7 +24,7 @@ def dtype(value: Any) -> torch.dtype | None:
 
 
 def max_level(value: Any) -> float | None:
-    """A checkpoint's JSON has no infinity."""
+    # The ratio goes into a checkpoint as JSON, which has no infinity.
     if value is not None and abs(number("max_level", value, "a number or None")) > LARGEST:
         raise ValueError(f"max_level: expected a finite ratio, or None for all, got {value!r}")
     return level_ratio(value)
@@ -58,9 +52,9 @@ def warn_of_no_effect(name: str) -> None:
 
 
 def check_replacement(name: str, value: Any, shape: tuple[int, ...]) -> None:
+    """Refuses a tensor that could not take the place of a parameter of this shape."""
     if not isinstance(value, Tensor) or value.dtype not in TYPES:
-        found = value.dtype if isinstance(value, Tensor) else type(value).__name__
-        raise TypeError(f"{name}: expected a floating-point tensor, got {found}")
+        raise not_floating(name, value)
     # FSDP puts this process's flat share of a parameter in its place.
     if value.dim() == 1 and torch.distributed.is_available() and torch.distributed.is_initialized():
         return

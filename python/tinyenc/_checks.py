@@ -1,4 +1,4 @@
-"""Checks of the settings that several front ends share."""
+"""Checks of the arguments and settings that several front ends take."""
 
 from __future__ import annotations
 
@@ -11,10 +11,23 @@ from tinyenc.config._diagnostics import warn
 SMALLEST, LARGEST = 1e-38, 1e38
 
 
+def _unwrapped(value: Any) -> Any:
+    """The number in an array or a tensor of one value. Anything else is returned as it is."""
+    is_single = getattr(value, "shape", None) is not None and all(size == 1 for size in value.shape)
+    return value.item() if is_single else value
+
+
+def integer(name: str, value: Any, low: int, high: int) -> int:
+    """An integer from `low` to `high`, which may be given as an array or a tensor of one value."""
+    found = value if isinstance(value, int) else _unwrapped(value)
+    if not isinstance(found, numbers.Integral) or not low <= int(found) <= high:
+        raise ValueError(f"{name}: expected an integer from {low} to {high}, got {value!r}")
+    return int(found)
+
+
 def number(name: str, value: Any, wanted: str) -> Any:
     """A real number, which may be given as an array or a tensor of one value."""
-    if getattr(value, "shape", None) is not None and all(size == 1 for size in value.shape):
-        value = value.item()
+    value = _unwrapped(value)
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name}: expected {wanted}, got {value!r}")
     if value != value:

@@ -1,4 +1,8 @@
-"""A model as one string, which is how an operator names it so that a traced graph stands alone."""
+"""A model as one string of JSON, and back.
+
+An operator's arguments can only be tensors and plain values. It therefore names its model by this
+text, which also lets a saved graph be loaded without the module that it was traced from.
+"""
 
 import functools
 import json
@@ -8,7 +12,7 @@ from tinyenc._model import Model
 from tinyenc.config import _factory
 
 
-def describe(model: Encoding | Model) -> str:
+def text_of(model: Encoding | Model) -> str:
     sizes = {"n_input_dims": model.n_input_dims}
     if isinstance(model, Model):
         sizes["n_output_dims"] = model.n_output_dims
@@ -18,10 +22,10 @@ def describe(model: Encoding | Model) -> str:
 
 
 @functools.lru_cache(maxsize=1024)
-def model_of(description: str) -> Encoding | Model:
-    match json.loads(description):
+def model_of(model_text: str) -> Encoding | Model:
+    match json.loads(model_text):
         case {"n_input_dims": int(n_inputs), "n_output_dims": int(n_outputs), "config": config}:
             return Model(_factory.parse_model(n_inputs, n_outputs, json.dumps(config)))
         case {"n_input_dims": int(n_inputs), "alignment": int(alignment), "config": config}:
             return Encoding(_factory.build_silently(n_inputs, config, alignment=alignment))
-    raise ValueError(f"model: expected the description of a model, got {description!r:.200}")
+    raise ValueError(f"model: expected the JSON text of a model, got {model_text!r:.200}")
