@@ -16,16 +16,16 @@ import torch
 import tinycudann
 import tinyenc
 import tinyenc.torch
-from tinyenc import _function, _model, cli
+from tinyenc import _results, cli
 from tinyenc.config import _diagnostics
 
 # Programs get these from calls, and read their fields.
 RESULTS = [
     _diagnostics.Diagnostic,
-    _function.Gradients,
-    _model.Layer,
-    _function.Level,
-    _function.SecondGradients,
+    _results.Gradients,
+    _results.Layer,
+    _results.Level,
+    _results.SecondGradients,
 ]
 MADE_ONLY_BY_US = (tinyenc.Encoding, tinyenc.Model, tinyenc.torch.Module)
 MADE_ONLY_BY_US += (tinycudann.modules.Module, tinycudann.modules._C.Module)

@@ -1,6 +1,7 @@
-"""Writes what follows from the factory: schemas/, the pydantic models and the docs' key tables.
+"""Writes the files that follow from others. Run it as `python tools/generate.py`.
 
-Run `python tools/generate.py` after changing a field. A test fails until then.
+schemas/, the pydantic models and the docs' key tables follow from the factory's fields. docs/api/
+follows from the docstrings and the public headers. A test fails while any of them is stale.
 """
 
 import json
@@ -33,6 +34,24 @@ from tinyenc.schemas._base import (
     tagged_by_otype,
 )
 '''
+
+MODEL_DOCSTRING = '''\
+    """{entry[description]}
+
+    Its fields are the keys of this {family}'s config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.{entry[name]}({arguments})
+    """
+'''
+
+# What an example gives for each type of field that has no default.
+REQUIRED_EXAMPLES = {
+    "base": "schemas.Grid()",
+    "parts": "[schemas.OneBlob(n_dims_to_encode=2), schemas.Identity()]",
+    "optimizers": "[schemas.Adam(n_params_to_optimize=1000)]",
+}
 
 
 def generated_files() -> dict[Path, str]:
@@ -71,7 +90,7 @@ def models_source() -> str:
 def model(entry: Data, family: str) -> str:
     lines = [
         f"class {entry['name']}(_{family.title()}):",
-        f'    """{entry["description"]}"""\n',
+        MODEL_DOCSTRING.format(entry=entry, family=family, arguments=example_arguments(entry)),
         f'    otype: {literal(_registry.otype_spellings(entry))} = "{entry["otype"]}"',
     ]
     for field in entry["fields"]:
@@ -79,6 +98,15 @@ def model(entry: Data, family: str) -> str:
         is_optional = field["default"] is None and not _registry.is_required(field)
         lines += attribute(field, hint + " | None" * (is_optional or field["takes_null"]), limits)
     return "\n".join(lines)
+
+
+def example_arguments(entry: Data) -> str:
+    """The fields that are required, or else the first number with its default."""
+    required = [field for field in entry["fields"] if _registry.is_required(field)]
+    if required:
+        return ", ".join(f"{field['key']}={REQUIRED_EXAMPLES[field['type']]}" for field in required)
+    numbers = (field for field in entry["fields"] if type(field["default"]) in (int, float))
+    return next((f"{field['key']}={field['default']}" for field in numbers), "")
 
 
 def attribute(field: Data, hint: str, limits: list[str]) -> list[str]:
@@ -180,6 +208,13 @@ def values(field: Data) -> str:
     }[field["type"]]
 
 
-if __name__ == "__main__":
-    for path, text in generated_files().items():
+def write(files: dict[Path, str]) -> None:
+    for path, text in files.items():
         path.write_text(text, encoding="utf-8", newline="\n")
+
+
+if __name__ == "__main__":
+    write(generated_files())
+    import api_pages  # It imports the pydantic models, so they must be written first.
+
+    write(api_pages.pages())

@@ -1,4 +1,9 @@
-"""The input encodings and networks of neural fields, built from tiny-cuda-nn's JSON."""
+"""The input encodings and networks of neural fields, built from tiny-cuda-nn's JSON.
+
+This package works on NumPy arrays, and needs no other framework. `tinyenc.torch` has the same
+models as PyTorch modules, and `tinyenc.jax` as JAX functions. `tinyenc.__version__` is the version
+of the package, as a string.
+"""
 
 import importlib
 from typing import TYPE_CHECKING

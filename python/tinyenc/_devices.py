@@ -23,7 +23,6 @@ def devices() -> dict[str, dict[str, Any]]:
         and `nvrtc_path`, and the `target` that its kernels are compiled for, such as "sm_90".
 
     Example:
-        >>> import tinyenc
         >>> gpus = tinyenc.devices()["cuda"]["gpus"]
         >>> usable = [gpu["name"] for gpu in gpus if not gpu["problem"]]
     """

@@ -10,15 +10,19 @@ from tinyenc.config import _factory
 
 
 class Encoding(Function):
-    """An immutable function of inputs and parameters. `tinyenc.create` makes one.
+    """An input encoding: a function of points and parameters. `tinyenc.create` makes one.
 
-    Inputs are [..., n_input_dims] and outputs [..., n_output_dims], with any strides; pass the
-    transpose of a [features, points] array. A call computes in float64 if `x`, `params`, `dtype` or
-    an array to write into is float64, and else in float32. Every call takes:
+    It is immutable and holds no parameters, so threads can share it. It compares, hashes and
+    pickles as its config.
 
-    - `max_level`: a hard level-of-detail ratio for every Grid and Permuto inside;
-    - `deterministic`: the same bits on every run, which the CPU gives in any case;
-    - `n_threads`: by default, one for each core.
+    Its calls run on the CPU. A call computes in float64 if `x`, `params`, `dtype` or an array to
+    write into is float64, and else in float32. Float64 is many times slower, and NumPy makes it by
+    default, so pass float32 points.
+
+    Example:
+        >>> encoding = tinyenc.create(2, {"otype": "Frequency", "n_frequencies": 4})
+        >>> encoding.n_input_dims, encoding.n_output_dims, encoding.n_params
+        (2, 16, 0)
     """
 
     __module__ = "tinyenc"
@@ -31,7 +35,7 @@ class Encoding(Function):
 
     @property
     def alignment(self) -> int:
-        """What the output was asked to be a multiple of."""
+        """What `n_output_dims` was asked to be a multiple of."""
         return self._native.alignment
 
     def __getstate__(self) -> tuple[int, str, int]:
@@ -41,20 +45,45 @@ class Encoding(Function):
         self._native = _from_canonical(*state)._native
 
     def __repr__(self) -> str:
-        return self._described(f"Encoding {self.hyperparams()['otype']}")
+        return self._repr(f"Encoding {self.hyperparams()['otype']}")
 
 
 def create(n_input_dims: int, config: Any, *, strict: bool = False, alignment: int = 1) -> Encoding:
     """Builds the encoding that a tiny-cuda-nn config describes.
 
-    A bad config raises `ConfigError`. A doubtful one gives a `ConfigWarning`, or with `strict` an
-    error. The output is padded to a multiple of `alignment`.
+    Args:
+        n_input_dims: The number of coordinates of a point.
+        config: The encoding's config: a mapping such as `{"otype": "HashGrid"}`, or a model of
+            `tinyenc.schemas`.
+        strict: Whether a warning about the config counts as an error.
+        alignment: The output is padded until its width is a multiple of this.
+
+    Returns:
+        An `Encoding`.
+
+    Raises:
+        ConfigError: The config is not valid. A doubtful one gives a `ConfigWarning`.
+
+    Example:
+        >>> tinyenc.create(3, {"otype": "HashGrid", "n_levels": 2})
+        <tinyenc.Encoding Grid: 3 -> 4, 73,728 parameters>
     """
     return Encoding(_factory.build(n_input_dims, config, strict=strict, alignment=alignment))
 
 
 def canonicalize(n_input_dims: int, config: Any, *, strict: bool = False) -> dict[str, Any]:
-    """The config with its defaults filled in, its aliases resolved and its unused keys dropped."""
+    """Gives an encoding's config in its canonical form.
+
+    That form has its defaults filled in, its aliases resolved and its unused keys dropped. The
+    arguments and the errors are those of `create`.
+
+    Returns:
+        A new dict.
+
+    Example:
+        >>> tinyenc.canonicalize(3, {"otype": "sphericalharmonics"})
+        {'otype': 'SphericalHarmonics', 'degree': 4}
+    """
     return create(n_input_dims, config, strict=strict).hyperparams()
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 import operator
 from collections.abc import Collection, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from tinyenc import _core
+from tinyenc._results import Gradients, Level, SecondGradients
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
@@ -15,34 +16,6 @@ if TYPE_CHECKING:
     from tinyenc._arrays import Array, ArrayCall
 
 DEFAULT_SEED = 1337
-
-
-class Level(NamedTuple):
-    """One level of a Grid or a Permuto: `params[offset : offset + rows * n_features]`."""
-
-    scale: float
-    resolution: int | None
-    """Vertices along an axis; None for Permuto, whose lattice is unbounded."""
-    rows: int
-    offset: int
-    hashed: bool
-    n_features: int
-    n_input_dims: int
-
-
-class Gradients(NamedTuple):
-    """What `backward` gives; None where it was not asked for."""
-
-    dx: Array | None
-    dparams: Array | None
-
-
-class SecondGradients(NamedTuple):
-    """What `double_backward` gives; None where it was not asked for."""
-
-    dx: Array | None
-    dparams: Array | None
-    dy: Array | None
 
 
 class Function:
@@ -53,31 +26,57 @@ class Function:
 
     @property
     def n_input_dims(self) -> int:
+        """The number of coordinates of a point."""
         return self._native.n_input_dims
 
     @property
     def n_output_dims(self) -> int:
+        """The number of outputs for a point."""
         return self._native.n_output_dims
 
     @property
     def n_params(self) -> int:
+        """The number of values in the flat parameters. It is 0 if there is nothing to train."""
         return self._native.n_params
 
     @property
     def levels(self) -> tuple[Level, ...]:
-        """The levels of every table inside, in the order of their parameters."""
+        """A `Level` for each level of every Grid and Permuto inside, in the parameters' order."""
         return tuple(
             Level(scale, resolution or None, rows, offset, hashed, n_features, n_inputs)
             for scale, resolution, rows, offset, hashed, n_features, n_inputs in self._native.levels
         )
 
     def hyperparams(self) -> dict[str, Any]:
-        """The canonical config."""
+        """Gives the canonical config, which has every default filled in and no aliases.
+
+        Returns:
+            A new dict. That of a `Model` has the sections "encoding" and "network".
+
+        Example:
+            >>> tinyenc.create(3, {"otype": "OneBlob"}).hyperparams()
+            {'otype': 'OneBlob', 'n_bins': 16}
+        """
         config: dict[str, Any] = json.loads(self._native.hyperparams)
         return config
 
     def init_params(self, seed: int = DEFAULT_SEED) -> Array:
-        """The flat float32 parameters that tiny-cuda-nn starts from with this seed."""
+        """Draws the initial parameters, which are those of tiny-cuda-nn with the same seed.
+
+        Args:
+            seed: An integer from 0 to 2^64 - 1.
+
+        Returns:
+            A new float32 array of [n_params].
+
+        Raises:
+            ValueError: The seed is out of range.
+
+        Example:
+            >>> grid = tinyenc.create(3, {"otype": "HashGrid", "n_levels": 2})
+            >>> grid.init_params(seed=7).shape
+            (73728,)
+        """
         import numpy as np
 
         if not 0 <= operator.index(seed) < 2**64:
@@ -97,7 +96,32 @@ class Function:
         deterministic: bool = False,
         n_threads: int | None = None,
     ) -> Array:
-        """The output at `x`, in `out` or a new array of `dtype` (by default that computed in)."""
+        """Computes the outputs at the points `x`.
+
+        Args:
+            x: The points, as [..., n_input_dims], with any strides. Every array of a call is
+                float16, float32 or float64.
+            params: The [n_params] parameters. It may be None if there are none.
+            dtype: The type of the result. By default it is the type that the call computes in.
+            out: A [..., n_output_dims] array to write the result into, with any strides.
+            max_level: The ratio of each table's levels that are on. Of L levels, counted from 0,
+                those up to `max_level * L` are on, and the others give zeros. None means all.
+            deterministic: Asks for the same bits on every run, which the CPU gives in any case.
+            n_threads: The number of threads. By default it is what `tinyenc.devices()` reports.
+
+        Returns:
+            The [..., n_output_dims] outputs, in `out` if that was given.
+
+        Raises:
+            ValueError: An array has the wrong shape, or `out` is read-only.
+            TypeError: An array is not floating-point, or `out` does not have the type `dtype`.
+
+        Example:
+            >>> grid = tinyenc.create(3, {"otype": "HashGrid", "n_levels": 2})
+            >>> x, params = np.full((100, 3), 0.3, np.float32), grid.init_params()
+            >>> grid.forward(x, params).shape
+            (100, 4)
+        """
         call = self._call(x, params, dtype, [out], max_level, deterministic, n_threads)
         y = call.output("out", out, self.n_output_dims, dtype)
         self._native.forward(call.x, call.params, y.view, None, call.options, call.allocate)
@@ -116,7 +140,22 @@ class Function:
         deterministic: bool = False,
         n_threads: int | None = None,
     ) -> Array:
-        """The derivative of the output along the direction (`dx`, `dparams`); None is zero."""
+        """Computes the derivative of the outputs along a direction, as forward mode does.
+
+        The other arguments and the errors are those of `forward`.
+
+        Args:
+            dx: The change of the points, shaped like `x`. None stands for zero.
+            dparams: The change of the parameters, as [n_params]. None stands for zero.
+
+        Returns:
+            The product of the Jacobian with the direction, as [..., n_output_dims].
+
+        Example:
+            >>> doubling = tinyenc.create(1, {"otype": "Identity", "scale": 2})
+            >>> doubling.jvp([[0.3]], dx=[[1.0]]).tolist()
+            [[2.0]]
+        """
         call = self._call(x, params, dtype, [out], max_level, deterministic, n_threads)
         x_direction = None if dx is None else call.x_direction("dx", dx)
         params_direction = 0 if dparams is None else call.params_direction("dparams", dparams)
@@ -147,10 +186,31 @@ class Function:
         deterministic: bool = False,
         n_threads: int | None = None,
     ) -> Gradients:
-        """The gradients of `sum(dy * y)` with respect to what `wrt` names; others cost nothing.
+        """Computes the gradients of `sum(dy * y)`, where `y` is the result of `forward`.
 
-        They go into new arrays of the type computed in, or into `dx_out` and `dparams_out`.
-        `accumulate` adds to `dparams_out` in place of overwriting it.
+        The other arguments are those of `forward`.
+
+        Args:
+            dy: The gradient of a loss with respect to the outputs, as [..., n_output_dims].
+            wrt: Which gradients to compute: "x", "params" or both. The others cost nothing.
+            dx_out: An array shaped like `x`, to write the gradient of the points into.
+            dparams_out: An [n_params] array, to write the gradient of the parameters into.
+            accumulate: Whether to add to `dparams_out` in place of overwriting it.
+
+        Returns:
+            The `Gradients` `(dx, dparams)`. New arrays have the type that the call computes in.
+
+        Raises:
+            ValueError: An array has the wrong shape, `wrt` leaves out a gradient that was given an
+                array, or `accumulate` has no `dparams_out`.
+            TypeError: An array is not floating-point.
+
+        Example:
+            >>> grid = tinyenc.create(3, {"otype": "HashGrid", "n_levels": 2})
+            >>> x, params = np.full((100, 3), 0.3, np.float32), grid.init_params()
+            >>> dx, dparams = grid.backward(x, params, dy=np.ones((100, 4), np.float32))
+            >>> dx.shape, dparams.shape
+            ((100, 3), (73728,))
         """
         outputs = {"x": dx_out, "params": dparams_out}
         wanted = _wanted(wrt, outputs, accumulate)
@@ -187,7 +247,27 @@ class Function:
         deterministic: bool = False,
         n_threads: int | None = None,
     ) -> SecondGradients:
-        """The gradients of `sum(v * backward(x, params, dy).dx)`. Options are as in `backward`."""
+        """Computes the gradients of `sum(v * dx)`, where `dx` is that of `backward`.
+
+        This is what training on normals needs. The other arguments and the errors are those of
+        `backward`.
+
+        Args:
+            v: The gradient of a loss with respect to `dx`, shaped like `x`.
+            wrt: Which gradients to compute: any of "x", "params" and "dy".
+            dy_out: An array shaped like `dy`, to write the gradient of `dy` into.
+
+        Returns:
+            The `SecondGradients` `(dx, dparams, dy)`.
+
+        Example:
+            >>> grid = tinyenc.create(3, {"otype": "HashGrid", "n_levels": 2})
+            >>> x, params = np.full((100, 3), 0.3, np.float32), grid.init_params()
+            >>> dy = np.ones((100, 4), np.float32)
+            >>> normals = grid.backward(x, params, dy, wrt="x").dx
+            >>> grid.double_backward(x, params, dy, v=2 * normals, wrt="params").dparams.shape
+            (73728,)
+        """
         outputs = {"x": dx_out, "params": dparams_out, "dy": dy_out}
         wanted = _wanted(wrt, outputs, accumulate)
         call = self._call(x, params, None, outputs.values(), max_level, deterministic, n_threads)
@@ -234,7 +314,7 @@ class Function:
             self._native, x, params, dtype, outputs, max_level, deterministic, n_threads
         )
 
-    def _described(self, kind: str) -> str:
+    def _repr(self, kind: str) -> str:
         return (
             f"<tinyenc.{kind}: {self.n_input_dims} -> {self.n_output_dims}, "
             f"{self.n_params:,} parameters>"

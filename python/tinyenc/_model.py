@@ -4,34 +4,29 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from tinyenc import _core
 from tinyenc._encoding import Encoding
 from tinyenc._function import Function
+from tinyenc._results import Layer
 from tinyenc.config import _factory
 
 if TYPE_CHECKING:
     from tinyenc._arrays import Array
 
 
-class Layer(NamedTuple):
-    """Views of one layer's parameters. The layer computes `activation(matrix @ input + bias)`."""
-
-    matrix: Array
-    """[outputs, inputs]. A network's inputs and outputs are padded to a multiple of 16."""
-    bias: Array | None
-    """[outputs], or None in a network without `use_bias`."""
-
-
 class Model(Function):
-    """An encoding and then a network, as one immutable function. `tinyenc.create_model` makes one.
+    """An encoding followed by a network, as one function. `tinyenc.create_model` makes one.
 
-    Its calls and their options are those of an `Encoding`. Its flat parameters are the matrices,
-    then the biases, then the encoding's tables.
+    Like an `Encoding` it is immutable and holds no parameters, and it has the same calls. Its flat
+    parameters are the matrices, then the biases, then the encoding's tables.
 
-        model = tinyenc.create_model(3, 1, {"encoding": {"otype": "HashGrid"}, "network": {}})
-        y = model.forward(x, model.init_params())  # [..., 3] to [..., 1]
+    Example:
+        >>> config = {"encoding": {"otype": "OneBlob"}, "network": {"n_neurons": 16}}
+        >>> model = tinyenc.create_model(3, 1, config)
+        >>> model.forward(np.zeros((100, 3), np.float32), model.init_params()).shape
+        (100, 1)
     """
 
     __module__ = "tinyenc"
@@ -46,11 +41,28 @@ class Model(Function):
 
     @property
     def encoding(self) -> Encoding:
-        """The encoding, with its output padded as the first layer reads it."""
+        """The model's `Encoding`, with its output padded as the first layer reads it."""
         return Encoding(self._native.encoding)
 
     def layers(self, params: Array) -> list[Layer]:
-        """Each layer's matrix and bias, as views of `params`, which is an array or a tensor."""
+        """Finds each layer's matrix and bias in the flat parameters.
+
+        Args:
+            params: The [n_params] parameters, as an array or a tensor.
+
+        Returns:
+            A `Layer` for each, from the first to the last. Its arrays are views of `params`.
+
+        Raises:
+            ValueError: `params` has the wrong shape.
+            TypeError: `params` is not an array.
+
+        Example:
+            >>> network = {"n_neurons": 64, "n_hidden_layers": 2}
+            >>> model = tinyenc.create_model(3, 1, {"encoding": None, "network": network})
+            >>> [layer.matrix.shape for layer in model.layers(model.init_params())]
+            [(64, 16), (64, 64), (16, 64)]
+        """
         if not hasattr(params, "shape"):
             raise TypeError(f"params: expected an array, got {type(params).__name__}")
         if tuple(params.shape) != (self.n_params,):
@@ -71,7 +83,7 @@ class Model(Function):
 
     def __repr__(self) -> str:
         config = self.hyperparams()
-        return self._described(f"Model {config['encoding']['otype']}, {config['network']['otype']}")
+        return self._repr(f"Model {config['encoding']['otype']}, {config['network']['otype']}")
 
 
 def create_model(
@@ -79,9 +91,25 @@ def create_model(
 ) -> Model:
     """Builds the model that a whole tiny-cuda-nn config describes.
 
-    `config` has the sections "encoding" and "network"; an "encoding" of None gives a bare network.
-    A bad config raises `ConfigError`. A doubtful one, such as one that lacks a section, gives a
-    `ConfigWarning`, or with `strict` an error.
+    Args:
+        n_input_dims: The number of coordinates of a point.
+        n_output_dims: The number of outputs for a point.
+        config: A mapping with the sections "encoding" and "network". An "encoding" of None gives a
+            network alone.
+        strict: Whether a warning about the config counts as an error.
+
+    Returns:
+        A `Model`.
+
+    Raises:
+        ConfigError: The config is not valid. A doubtful one, such as one that lacks a section,
+            gives a `ConfigWarning`.
+
+    Example:
+        >>> grid = {"otype": "HashGrid", "n_levels": 2}
+        >>> mlp = {"otype": "FullyFusedMLP", "n_neurons": 64, "n_hidden_layers": 2}
+        >>> tinyenc.create_model(3, 1, {"encoding": grid, "network": mlp})
+        <tinyenc.Model Grid, FullyFusedMLP: 3 -> 1, 79,872 parameters>
     """
     return Model(_factory.build_model(n_input_dims, n_output_dims, config, strict=strict))
 

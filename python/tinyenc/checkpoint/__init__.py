@@ -25,15 +25,29 @@ def save(
     *,
     metadata: Mapping[str, Any] | None = None,
 ) -> None:
-    """Writes an encoding or a model, with its flat array or tensor, as a safetensors file.
+    """Writes an encoding, a model or a whole field as a checkpoint, which is a safetensors file.
 
-    The parameters keep their type. `metadata` is whatever JSON can hold. If writing fails, the file
-    that was at `path` stays as it was.
+    The file holds the config too, so loading it needs nothing else. A *field* is several models and
+    other arrays that belong together, such as the two networks of a NeRF and its bounding box.
 
-    A mapping is saved as a field. Each value is a pair (model, params), an encoding that has no
-    parameters, or any other array:
+    Args:
+        path: The file to write. If writing fails, the file that was there stays as it was.
+        encoding: An `Encoding` or a `Model`, or for a field a mapping from names to its parts. A
+            part is a pair `(model, params)`, an encoding that has no parameters, or any array.
+        params: The [n_params] parameters, as an array or a tensor, which keep their type. It is
+            None for a field, and for an encoding that has no parameters.
+        metadata: A dict of anything that JSON can hold. `read_metadata` gives it back.
 
-        tinyenc.save(path, {"density": (model, params), "directions": harmonics, "box": box})
+    Raises:
+        ValueError: The parameters do not have the model's size.
+        TypeError: An argument or a part has a type that cannot be saved.
+        OSError: The file cannot be written.
+
+    Example:
+        >>> grid = tinyenc.create(3, {"otype": "HashGrid", "n_levels": 2})
+        >>> params, box = grid.init_params(), np.array([-1.0, 1.0])
+        >>> tinyenc.save("grid.safetensors", grid, params)
+        >>> tinyenc.save("scene.safetensors", {"density": (grid, params), "box": box})
     """
     from tinyenc.checkpoint._contents import Contents
     from tinyenc.checkpoint._saving import field_of, save_contents, save_field
@@ -54,19 +68,34 @@ def load(
     n_output_dims: int | None = None,
     key: str | None = None,
 ) -> tuple[Encoding, Array]:
-    """Reads an encoding and its flat parameters, leaving out any network.
+    """Reads an encoding and its parameters from a checkpoint, and leaves out any network.
 
-    A file of ours needs only `path`, or for a field the `key` of a module, and gives the type that
-    was saved (bfloat16 as float32). One of tiny-cuda-nn, instant-ngp, PyTorch or nerfstudio gives
-    float32, and may need:
+    A file of tinyenc's needs only `path`, and a field also the `key` of one module. A file of
+    tiny-cuda-nn, instant-ngp, PyTorch or nerfstudio may need the other arguments, and its error
+    says which. Whatever had to be assumed gives a `ConfigWarning`.
 
-    - `config`: a whole config or a bare encoding, or the path of a file that holds one;
-    - `n_input_dims`: the encoding's inputs;
-    - `n_output_dims`: the network's outputs, to check the size exactly;
-    - `key`: the name of the parameters, where the file has several sets.
+    Args:
+        path: The file to read.
+        config: A whole config or that of an encoding alone, or the path of a file that holds one.
+        n_input_dims: The number of the encoding's inputs.
+        n_output_dims: The number of the network's outputs, which lets the size be checked exactly.
+        key: The name of the parameters to read, where the file has several sets.
 
-    A file that is damaged or does not fit raises `CheckpointError`. Whatever had to be assumed
-    gives a `ConfigWarning`.
+    Returns:
+        The `Encoding` and its [n_params] parameters. From a file of tinyenc's they have the type
+        that was saved, with bfloat16 as float32. From any other they are float32.
+
+    Raises:
+        CheckpointError: The file is damaged, or does not fit the arguments.
+        ConfigError: `config` is not valid.
+        OSError: The file cannot be read.
+
+    Example:
+        >>> grid = tinyenc.create(3, {"otype": "HashGrid", "n_levels": 2})
+        >>> tinyenc.save("grid.safetensors", grid, grid.init_params())
+        >>> encoding, params = tinyenc.load("grid.safetensors")
+        >>> encoding == grid, params.shape
+        (True, (73728,))
     """
     from tinyenc.checkpoint._loading import load_contents
 
@@ -88,11 +117,22 @@ def load_model(
     n_output_dims: int | None = None,
     key: str | None = None,
 ) -> tuple[Model | Encoding, Array]:
-    """Reads a model and its flat parameters. A file with no network gives its `Encoding`.
+    """Reads a whole model and its parameters from a checkpoint.
 
     The files, the arguments and the errors are those of `load`. Another program's file does not
-    record the network's outputs, so without `n_output_dims` the model has their padding too.
-    An instant-ngp NeRF has two models, which `key` names: "density", the default, and "colour".
+    record the number of outputs, so without `n_output_dims` the model has their padding too. A NeRF
+    of instant-ngp has two models, which `key` names: "density", the default, and "colour".
+
+    Returns:
+        The `Model` and its [n_params] parameters. A file with no network gives its `Encoding`.
+
+    Example:
+        >>> config = {"encoding": {"otype": "OneBlob"}, "network": {"n_neurons": 16}}
+        >>> model = tinyenc.create_model(3, 1, config)
+        >>> tinyenc.save("sdf.safetensors", model, model.init_params())
+        >>> loaded, params = tinyenc.load_model("sdf.safetensors")
+        >>> loaded == model
+        True
     """
     from tinyenc.checkpoint._loading import load_contents
 
@@ -103,9 +143,24 @@ def load_model(
 
 
 def load_field(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """Reads all of a field, by name: a pair (model, params) for each module, and each array.
+    """Reads all the parts of a field. To read one module alone, use `load_model` with its `key`.
 
-    To read one module alone, give its name to `load_model` as `key`.
+    Args:
+        path: A file that `tinyenc.save` or `tinyenc.torch.save` wrote from a field.
+
+    Returns:
+        A dict by name, with a pair `(model, params)` for each module and a NumPy array for each
+        other part.
+
+    Raises:
+        CheckpointError: The file is damaged, or does not hold a field.
+        OSError: The file cannot be read.
+
+    Example:
+        >>> harmonics = tinyenc.create(3, {"otype": "SphericalHarmonics"})
+        >>> tinyenc.save("scene.safetensors", {"view": harmonics, "box": np.array([-1.0, 1.0])})
+        >>> tinyenc.load_field("scene.safetensors")["box"].tolist()
+        [-1.0, 1.0]
     """
     from tinyenc.checkpoint._loading import load_whole_field
 
@@ -115,7 +170,24 @@ def load_field(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def read_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """The `metadata` that a file was saved with, once the whole file has passed its checksum."""
+    """Reads the `metadata` that a checkpoint was saved with, after checking the whole file.
+
+    Args:
+        path: Any checkpoint of tinyenc's.
+
+    Returns:
+        The metadata, as a dict. A PyTorch module adds its own entry, "tinyenc.torch".
+
+    Raises:
+        CheckpointError: The file is damaged, or is not tinyenc's.
+        OSError: The file cannot be read.
+
+    Example:
+        >>> blob = tinyenc.create(3, {"otype": "OneBlob"})
+        >>> tinyenc.save("blob.safetensors", blob, metadata={"scene": "fox"})
+        >>> tinyenc.read_metadata("blob.safetensors")
+        {'scene': 'fox'}
+    """
     from tinyenc.checkpoint._container import json_object
     from tinyenc.checkpoint._errors import naming
 

@@ -17,7 +17,18 @@ _Fields = TypeVar("_Fields", bound="BaseModel")
 
 
 class CheckpointError(ValueError):
-    """A file is damaged, is not a checkpoint, or does not fit its config."""
+    """Raised for a file that is damaged, is not a checkpoint, or does not fit its config.
+
+    It is a `ValueError`, and its message starts with the name of the file.
+
+    Example:
+        >>> tinyenc.save("blob.safetensors", tinyenc.create(3, {"otype": "OneBlob"}))
+        >>> try:
+        ...     tinyenc.load("blob.safetensors", n_input_dims=2)
+        ... except tinyenc.CheckpointError as error:
+        ...     print(error)
+        blob.safetensors: n_input_dims: 2 was given, but the file has 3
+    """
 
     __module__ = "tinyenc"
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tinyenc._encoding import Encoding
-from tinyenc._function import Level
+from tinyenc._results import Level
 from tinyenc.config._diagnostics import ConfigError, warn
 from tinyenc.config._factory import build_silently
 

@@ -26,12 +26,16 @@ def printable_lines(message: str) -> str:
 
 
 class Diagnostic(NamedTuple):
-    """One problem of a config."""
+    """One problem of a config, as `ConfigError.diagnostics` lists it.
+
+    Attributes:
+        severity: Either "error" or "warning".
+        path: The key that it concerns, such as "encoding.nested[1].n_levels".
+        message: What is wrong, and the remedy if there is one.
+    """
 
     severity: str
-    """Either "error" or "warning"."""
     path: str
-    """Such as "encoding.nested[1].n_levels"."""
     message: str
 
     def __str__(self) -> str:
@@ -39,7 +43,20 @@ class Diagnostic(NamedTuple):
 
 
 class ConfigError(ValueError):
-    """A config is invalid. The message lists its errors, and `diagnostics` has its warnings too."""
+    """Raised for a config that is not valid. It is a `ValueError`.
+
+    Its message lists every error of the config, one on each line.
+
+    Attributes:
+        diagnostics: A tuple with a `Diagnostic` for each error and each warning.
+
+    Example:
+        >>> try:
+        ...     tinyenc.create(3, {"otype": "HashGrid", "n_levels": 0})
+        ... except tinyenc.ConfigError as error:
+        ...     print(error)
+        encoding.n_levels: expected an integer from 1 to 128, got 0
+    """
 
     __module__ = "tinyenc"
 
@@ -49,7 +66,17 @@ class ConfigError(ValueError):
 
 
 class ConfigWarning(UserWarning):
-    """A config is valid, but may not do what its author meant."""
+    """Given for a config that is valid, but may not do what its author meant.
+
+    It is a `UserWarning`. A misspelt key gives one, and so does anything that had to be assumed
+    about another program's file. With `strict=True`, a config's warnings become a `ConfigError`.
+
+    Example:
+        >>> import warnings
+        >>> with warnings.catch_warnings():
+        ...     warnings.simplefilter("ignore", tinyenc.ConfigWarning)
+        ...     encoding = tinyenc.create(3, {"otype": "OneBlob", "n_bin": 4})
+    """
 
     __module__ = "tinyenc"
 

@@ -1,4 +1,7 @@
-"""Takes an encoding or a model out of Python."""
+"""Writes an encoding or a model as a CUDA header, a Slang shader or an ONNX graph.
+
+What is written runs without tinyenc and without Python.
+"""
 
 from tinyenc.export._cuda import cuda
 from tinyenc.export._onnx import onnx

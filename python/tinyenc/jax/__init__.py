@@ -1,4 +1,4 @@
-"""Encodings and models as JAX functions. `tinyenc.jax.flax` has them as a Flax module."""
+"""Encodings and models as JAX functions, and in `tinyenc.jax.flax` as a module of Flax."""
 
 import jax
 

@@ -29,19 +29,39 @@ def apply(
     loss_scale: float = 128.0,
     portable: bool = False,
 ) -> Array:
-    """Maps [..., n_input_dims] to [..., n_output_dims], under any transformation of JAX.
+    """Evaluates an encoding or a model, under any transformation of JAX.
 
-        model = tinyenc.create_model(3, 1, config)
-        gradient = jax.grad(lambda p: apply(model, x, p).sum())(model.init_params())
+    It works with `jit`, `vmap`, sharding and derivatives of every order. A call computes in float64
+    if `x`, `params` or `dtype` is float64, and else in float32.
 
-    A call computes in float64 if `x`, `params` or `dtype` is float64, and else in float32.
+    Args:
+        model: An `Encoding` or a `Model`. It is hashable, so it can be a static argument of `jit`.
+        x: The points, as [..., n_input_dims], of any floating-point type.
+        params: The [n_params] parameters. It may be None if there are none.
+        dtype: The type of the result. By default it is the type that the call computes in. Float16
+            and bfloat16 also let a GPU run the network on its tensor cores.
+        max_level: The ratio of each table's levels that are on, as in `Encoding.forward`. It may be
+            a traced value.
+        deterministic: Whether tinyenc's kernels must give the same bits on every run.
+        loss_scale: What a GPU multiplies gradients by inside a float16 network, so that small ones
+            do not underflow. The results do not carry this factor.
+        portable: Whether to use JAX's own operations in place of tinyenc's kernels.
 
-    - `dtype`: the output's type, by default that computed in. Float16 and bfloat16 also let a GPU
-      run the network on its tensor cores.
-    - `max_level`: a hard level-of-detail ratio for every Grid and Permuto inside; it may be traced.
-    - `deterministic`: the same bits on every run of the native kernels.
-    - `loss_scale`: what a GPU multiplies gradients by inside a float16 network, against underflow.
-    - `portable`: uses JAX's own operations in place of the native kernels.
+    Returns:
+        The [..., n_output_dims] outputs.
+
+    Raises:
+        ValueError: An array has the wrong shape, or `loss_scale` is out of range.
+        TypeError: `model` is not a model, or an array is not floating-point.
+
+    Example:
+        >>> config = {"encoding": {"otype": "OneBlob"}, "network": {"n_neurons": 16}}
+        >>> model = tinyenc.create_model(3, 1, config)
+        >>> x = np.zeros((100, 3), np.float32)
+        >>> def loss(params):
+        ...     return (tinyenc.jax.apply(model, x, params) ** 2).mean()
+        >>> jax.jit(jax.grad(loss))(model.init_params()).shape == (model.n_params,)
+        True
     """
     check_model("model", model)
     x, params = _floats("x", x), checked_params(model, params)

@@ -17,13 +17,25 @@ __all__ = ["Module"]
 
 
 class Module(nnx.Module):
-    """`tinyenc.jax.apply` with its flat parameters, which are the `nnx.Param` named `params`.
+    """An encoding or a model together with its parameters, as a module of Flax's NNX.
 
-        field = Module(tinyenc.create_model(3, 1, config), dtype=jnp.float16)
-        field = Module(*tinyenc.load_model("model.safetensors"))
+    Args:
+        model: An `Encoding` or a `Model`.
+        params: Its [n_params] parameters. By default they are `model.init_params(seed)`.
+        seed: Picks the initial parameters.
+        **options: Keyword arguments of `tinyenc.jax.apply`, which then hold for every call.
 
-    Without `params` it starts from `model.init_params(seed)`. `options` are keywords of `apply`
-    that hold for every call, and a call may add its own.
+    Attributes:
+        model: The encoding or the model.
+        params: The flat parameters, as an `nnx.Param`.
+
+    Raises:
+        ValueError: `params` has the wrong shape.
+        TypeError: `model` is not a model, or `params` is not floating-point.
+
+    Example:
+        >>> from tinyenc.jax.flax import Module
+        >>> field = Module(tinyenc.create(3, {"otype": "HashGrid", "n_levels": 2}))
     """
 
     def __init__(
@@ -41,4 +53,17 @@ class Module(nnx.Module):
         self.params = nnx.Param(checked_params(model, values))
 
     def __call__(self, x: ArrayLike, **options: Any) -> Array:
+        """Evaluates the model with its parameters, by way of `tinyenc.jax.apply`.
+
+        Args:
+            x: The points, as [..., n_input_dims].
+            **options: Keyword arguments of `apply`, which replace the constructor's for this call.
+
+        Returns:
+            The [..., n_output_dims] outputs.
+
+        Example:
+            >>> field(np.zeros((100, 3), np.float32), max_level=0.5).shape
+            (100, 4)
+        """
         return apply(self.model, x, self.params[...], **dict(self._options) | options)

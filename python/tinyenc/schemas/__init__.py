@@ -1,7 +1,18 @@
-"""Frozen pydantic models of configs, one for each otype.
+"""Configs as frozen pydantic models, with one class for each otype.
 
-They take the aliases, letter cases and values that `tinyenc.create` takes, and it takes them. What
-depends on the number of inputs is checked only there. A model dumps the keys that it was given.
+A model takes the same keys, aliases, letter cases and values as a config in JSON, and raises
+pydantic's `ValidationError` for others. Whatever takes a config takes a model too. Limits that
+depend on the number of inputs are checked only then. A model dumps just the keys that it was given.
+
+`Encoding`, `Network`, `Convolution`, `Loss` and `Optimizer` are the unions of each kind's models.
+Use one to annotate a field of a pydantic model of your own.
+
+Example:
+    >>> grid = schemas.Grid(n_levels=4)
+    >>> grid.model_dump(), grid.base_resolution
+    ({'otype': 'Grid', 'n_levels': 4}, 16)
+    >>> tinyenc.create(3, grid).n_output_dims
+    8
 """
 
 from __future__ import annotations
@@ -22,9 +33,22 @@ __all__ += _models.__all__
 
 
 def parse(config: Any, *, strict: bool = False) -> _models.Config:
-    """The model of an encoding, network, convolution, loss or optimizer, as its `otype` says.
+    """Turns a config into the model that its `otype` names.
 
-    It raises `ConfigError` and gives `ConfigWarning`s as `tinyenc.create` does.
+    Args:
+        config: The config of an encoding, a network, a convolution, a loss or an optimizer.
+        strict: Whether a warning about the config counts as an error.
+
+    Returns:
+        One of the models of this package.
+
+    Raises:
+        ConfigError: The config is not valid. A doubtful one gives a `ConfigWarning`.
+
+    Example:
+        >>> adam = schemas.parse({"otype": "Adam", "learning_rate": 0.01})
+        >>> type(adam).__name__, adam.beta1
+        ('Adam', 0.9)
     """
     data = to_plain(config)
     family = _registry.family_of(data)

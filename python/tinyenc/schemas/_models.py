@@ -73,7 +73,14 @@ class _Encoding(Model):
 
 
 class Grid(_Encoding):
-    """A trainable multiresolution grid, hashed, dense or tiled, on 1 to 7 inputs."""
+    """A trainable multiresolution grid, hashed, dense or tiled, on 1 to 7 inputs.
+
+    Its fields are the keys of this encoding's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.Grid(n_levels=16)
+    """
 
     otype: Literal["Grid", "HashGrid", "DenseGrid", "TiledGrid"] = "Grid"
     type: Literal["Hash", "Dense", "Tiled", "Tile"] = Field(
@@ -124,7 +131,14 @@ class Grid(_Encoding):
 
 
 class Permuto(_Encoding):
-    """A trainable hashed permutohedral lattice on 1 to 24 inputs."""
+    """A trainable hashed permutohedral lattice on 1 to 24 inputs.
+
+    Its fields are the keys of this encoding's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.Permuto(n_levels=16)
+    """
 
     otype: Literal["Permuto"] = "Permuto"
     n_levels: Integer = Field(
@@ -166,7 +180,14 @@ class Permuto(_Encoding):
 
 
 class MultiLevelEncodingLoD(_Encoding):
-    """Fades or switches off the fine levels of its base, by a level ratio in one more input."""
+    """Fades or switches off the fine levels of its base, by a level ratio in one more input.
+
+    Its fields are the keys of this encoding's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.MultiLevelEncodingLoD(base=schemas.Grid())
+    """
 
     otype: Literal["MultiLevelEncodingLoD"] = "MultiLevelEncodingLoD"
     lod_type: Literal["Hard", "Discontinuous", "Soft", "Continuous"] = Field(
@@ -178,7 +199,14 @@ class MultiLevelEncodingLoD(_Encoding):
 
 
 class Identity(_Encoding):
-    """Each input, scaled and offset."""
+    """Each input, scaled and offset.
+
+    Its fields are the keys of this encoding's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.Identity(scale=1.0)
+    """
 
     otype: Literal["Identity"] = "Identity"
     scale: Real = Field(
@@ -190,13 +218,27 @@ class Identity(_Encoding):
 
 
 class Empty(_Encoding):
-    """Takes its inputs and gives no outputs."""
+    """Takes its inputs and gives no outputs.
+
+    Its fields are the keys of this encoding's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.Empty()
+    """
 
     otype: Literal["Empty"] = "Empty"
 
 
 class Frequency(_Encoding):
-    """NeRF's positional encoding: a sine and a cosine for each input and octave."""
+    """NeRF's positional encoding: a sine and a cosine for each input and octave.
+
+    Its fields are the keys of this encoding's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.Frequency(n_frequencies=12)
+    """
 
     otype: Literal["Frequency"] = "Frequency"
     n_frequencies: Integer = Field(
@@ -205,7 +247,14 @@ class Frequency(_Encoding):
 
 
 class TriangleWave(_Encoding):
-    """A triangle wave for each input and octave."""
+    """A triangle wave for each input and octave.
+
+    Its fields are the keys of this encoding's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.TriangleWave(n_frequencies=12)
+    """
 
     otype: Literal["TriangleWave"] = "TriangleWave"
     n_frequencies: Integer = Field(
@@ -214,7 +263,14 @@ class TriangleWave(_Encoding):
 
 
 class OneBlob(_Encoding):
-    """A smooth one-hot encoding of each input, which wraps around at 0 and 1."""
+    """A smooth one-hot encoding of each input, which wraps around at 0 and 1.
+
+    Its fields are the keys of this encoding's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.OneBlob(n_bins=16)
+    """
 
     otype: Literal["OneBlob"] = "OneBlob"
     n_bins: Integer = Field(
@@ -223,7 +279,14 @@ class OneBlob(_Encoding):
 
 
 class SphericalHarmonics(_Encoding):
-    """The real spherical harmonics of the direction 2x - 1, on 3 inputs."""
+    """The real spherical harmonics of the direction 2x - 1, on 3 inputs.
+
+    Its fields are the keys of this encoding's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.SphericalHarmonics(degree=4)
+    """
 
     otype: Literal["SphericalHarmonics"] = "SphericalHarmonics"
     degree: Integer = Field(
@@ -232,7 +295,14 @@ class SphericalHarmonics(_Encoding):
 
 
 class Composite(_Encoding):
-    """Encodes ranges of the inputs with other encodings, and joins the results."""
+    """Encodes ranges of the inputs with other encodings, and joins the results.
+
+    Its fields are the keys of this encoding's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.Composite(nested=[schemas.OneBlob(n_dims_to_encode=2), schemas.Identity()])
+    """
 
     otype: Literal["Composite"] = "Composite"
     reduction: Literal["Concatenation", "Sum", "Product"] = Field(
@@ -244,7 +314,14 @@ class Composite(_Encoding):
 
 
 class NRC(_Encoding):
-    """The Composite of neural radiance caching: TriangleWave on 3 inputs, OneBlob on 5 and Identity on the rest."""
+    """The Composite of neural radiance caching: TriangleWave on 3 inputs, OneBlob on 5 and Identity on the rest.
+
+    Its fields are the keys of this encoding's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.NRC(n_frequencies=12)
+    """
 
     otype: Literal["NRC", "OneBlobFrequency"] = "NRC"
     n_frequencies: Integer = Field(
@@ -260,7 +337,14 @@ class _Network(Model):
 
 
 class FullyFusedMLP(_Network):
-    """A multilayer perceptron."""
+    """A multilayer perceptron.
+
+    Its fields are the keys of this network's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.FullyFusedMLP(n_neurons=128)
+    """
 
     otype: Literal["FullyFusedMLP", "MegakernelMLP"] = "FullyFusedMLP"
     n_neurons: Integer | tuple[Integer, ...] = Field(
@@ -281,7 +365,14 @@ class FullyFusedMLP(_Network):
 
 
 class CutlassMLP(_Network):
-    """The same function as FullyFusedMLP."""
+    """The same function as FullyFusedMLP.
+
+    Its fields are the keys of this network's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.CutlassMLP(n_neurons=128)
+    """
 
     otype: Literal["CutlassMLP", "MLP"] = "CutlassMLP"
     n_neurons: Integer | tuple[Integer, ...] = Field(
@@ -306,7 +397,14 @@ class _Convolution(Model):
 
 
 class ContinuousConv(_Convolution):
-    """Gathers neighbours through a filter on each output point."""
+    """Gathers neighbours through a filter on each output point.
+
+    Its fields are the keys of this convolution's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.ContinuousConv(kernel_size=4)
+    """
 
     otype: Literal["ContinuousConv"] = "ContinuousConv"
     kernel_size: Integer | tuple[Integer, Integer, Integer] = Field(
@@ -357,7 +455,14 @@ class ContinuousConv(_Convolution):
 
 
 class ContinuousConvTranspose(_Convolution):
-    """Spreads each input point through a filter on it."""
+    """Spreads each input point through a filter on it.
+
+    Its fields are the keys of this convolution's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.ContinuousConvTranspose(kernel_size=4)
+    """
 
     otype: Literal["ContinuousConvTranspose"] = "ContinuousConvTranspose"
     kernel_size: Integer | tuple[Integer, Integer, Integer] = Field(
@@ -412,67 +517,144 @@ class _Loss(Model):
 
 
 class L2(_Loss):
-    """The squared error."""
+    """The squared error.
+
+    Its fields are the keys of this loss's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.L2()
+    """
 
     otype: Literal["L2"] = "L2"
 
 
 class RelativeL2(_Loss):
-    """The squared error over the squared prediction."""
+    """The squared error over the squared prediction.
+
+    Its fields are the keys of this loss's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.RelativeL2()
+    """
 
     otype: Literal["RelativeL2"] = "RelativeL2"
 
 
 class RelativeL2Luminance(_Loss):
-    """The squared error over the squared predicted luminance."""
+    """The squared error over the squared predicted luminance.
+
+    Its fields are the keys of this loss's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.RelativeL2Luminance()
+    """
 
     otype: Literal["RelativeL2Luminance"] = "RelativeL2Luminance"
 
 
 class L1(_Loss):
-    """The absolute error."""
+    """The absolute error.
+
+    Its fields are the keys of this loss's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.L1()
+    """
 
     otype: Literal["L1"] = "L1"
 
 
 class RelativeL1(_Loss):
-    """The absolute error over the absolute prediction."""
+    """The absolute error over the absolute prediction.
+
+    Its fields are the keys of this loss's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.RelativeL1()
+    """
 
     otype: Literal["RelativeL1"] = "RelativeL1"
 
 
 class Mape(_Loss):
-    """The absolute error over the absolute target."""
+    """The absolute error over the absolute target.
+
+    Its fields are the keys of this loss's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.Mape()
+    """
 
     otype: Literal["Mape"] = "Mape"
 
 
 class Smape(_Loss):
-    """The absolute error over the mean size of the prediction and the target."""
+    """The absolute error over the mean size of the prediction and the target.
+
+    Its fields are the keys of this loss's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.Smape()
+    """
 
     otype: Literal["Smape"] = "Smape"
 
 
 class CrossEntropy(_Loss):
-    """The cross entropy of a positive predicted density."""
+    """The cross entropy of a positive predicted density.
+
+    Its fields are the keys of this loss's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.CrossEntropy()
+    """
 
     otype: Literal["CrossEntropy"] = "CrossEntropy"
 
 
 class Variance(_Loss):
-    """The variance of sampling the target by a positive predicted density."""
+    """The variance of sampling the target by a positive predicted density.
+
+    Its fields are the keys of this loss's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.Variance()
+    """
 
     otype: Literal["Variance"] = "Variance"
 
 
 class Huber(_Loss):
-    """The squared error up to an error of 0.1, then linear."""
+    """The squared error up to an error of 0.1, then linear.
+
+    Its fields are the keys of this loss's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.Huber()
+    """
 
     otype: Literal["Huber", "SmoothL1"] = "Huber"
 
 
 class LogL1(_Loss):
-    """The logarithm of one plus the absolute error."""
+    """The logarithm of one plus the absolute error.
+
+    Its fields are the keys of this loss's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.LogL1()
+    """
 
     otype: Literal["LogL1"] = "LogL1"
 
@@ -485,7 +667,14 @@ class _Optimizer(Model):
 
 
 class Adam(_Optimizer):
-    """Adam, which skips the table parameters that a batch did not touch."""
+    """Adam, which skips the table parameters that a batch did not touch.
+
+    Its fields are the keys of this optimizer's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.Adam(learning_rate=0.001)
+    """
 
     otype: Literal["Adam"] = "Adam"
     learning_rate: Real = Field(
@@ -536,7 +725,14 @@ class Adam(_Optimizer):
 
 
 class SGD(_Optimizer):
-    """Gradient descent with no momentum."""
+    """Gradient descent with no momentum.
+
+    Its fields are the keys of this optimizer's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.SGD(learning_rate=0.001)
+    """
 
     otype: Literal["SGD"] = "SGD"
     learning_rate: Real = Field(
@@ -548,7 +744,14 @@ class SGD(_Optimizer):
 
 
 class Novograd(_Optimizer):
-    """Normalises the gradient of each matrix, and of all the tables."""
+    """Normalises the gradient of each matrix, and of all the tables.
+
+    Its fields are the keys of this optimizer's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.Novograd(learning_rate=0.001)
+    """
 
     otype: Literal["Novograd"] = "Novograd"
     learning_rate: Real = Field(
@@ -572,7 +775,14 @@ class Novograd(_Optimizer):
 
 
 class ExponentialDecay(_Optimizer):
-    """Lowers the learning rates inside it at fixed intervals."""
+    """Lowers the learning rates inside it at fixed intervals.
+
+    Its fields are the keys of this optimizer's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.ExponentialDecay(decay_base=0.1)
+    """
 
     otype: Literal["ExponentialDecay"] = "ExponentialDecay"
     decay_base: Real = Field(
@@ -593,7 +803,14 @@ class ExponentialDecay(_Optimizer):
 
 
 class EMA(_Optimizer):
-    """Infers with an exponential moving average of the parameters."""
+    """Infers with an exponential moving average of the parameters.
+
+    Its fields are the keys of this optimizer's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.EMA(decay=0.99)
+    """
 
     otype: Literal["EMA"] = "EMA"
     decay: Real = Field(
@@ -608,7 +825,14 @@ class EMA(_Optimizer):
 
 
 class Average(_Optimizer):
-    """Infers with the mean of the parameters over the latest steps."""
+    """Infers with the mean of the parameters over the latest steps.
+
+    Its fields are the keys of this optimizer's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.Average(n_samples=128)
+    """
 
     otype: Literal["Average"] = "Average"
     n_samples: Integer = Field(
@@ -620,7 +844,14 @@ class Average(_Optimizer):
 
 
 class Batched(_Optimizer):
-    """Steps with the mean gradient of several batches."""
+    """Steps with the mean gradient of several batches.
+
+    Its fields are the keys of this optimizer's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.Batched(batch_size_multiplier=16)
+    """
 
     otype: Literal["Batched"] = "Batched"
     batch_size_multiplier: Integer = Field(
@@ -632,7 +863,14 @@ class Batched(_Optimizer):
 
 
 class Lookahead(_Optimizer):
-    """Infers with slow parameters that follow the trained ones."""
+    """Infers with slow parameters that follow the trained ones.
+
+    Its fields are the keys of this optimizer's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.Lookahead(alpha=0.5)
+    """
 
     otype: Literal["Lookahead"] = "Lookahead"
     alpha: Real = Field(
@@ -647,7 +885,14 @@ class Lookahead(_Optimizer):
 
 
 class CompositeOptimizer(_Optimizer):
-    """Gives each range of the parameters an optimizer of its own."""
+    """Gives each range of the parameters an optimizer of its own.
+
+    Its fields are the keys of this optimizer's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.CompositeOptimizer(nested=[schemas.Adam(n_params_to_optimize=1000)])
+    """
 
     otype: Literal["Composite"] = "Composite"
     nested: tuple[Optimizer, ...] = Field(

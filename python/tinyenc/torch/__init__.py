@@ -1,4 +1,8 @@
-"""A drop-in for `tinycudann`, on the CPU and on NVIDIA GPUs: `import tinyenc.torch as tcnn`."""
+"""The modules of tiny-cuda-nn's PyTorch binding, on the CPU and on NVIDIA GPUs.
+
+`import tinyenc.torch as tcnn` takes the place of `import tinycudann as tcnn`. Beside those modules,
+this package has tiny-cuda-nn's trainer, losses and optimizers, and convolutions of point clouds.
+"""
 
 import gc
 import os
@@ -56,11 +60,31 @@ def load(
     key: str | None = None,
     device: Device = None,
 ) -> Module | ContinuousConv | ContinuousConvTranspose:
-    """Makes a module, network included, from a convolution's file or any that `tinyenc.load` reads.
+    """Makes a module from a checkpoint, with its network if it has one.
 
-    A file of `Module.save` needs only `path`, and a field's the `key` of one module. A file of
-    tiny-cuda-nn also needs its `config` (a dict or a path, with "encoding", "network" or both),
-    `n_input_dims` and `n_output_dims`.
+    It reads a convolution's file, and any that `tinyenc.load_model` reads. A file of `Module.save`
+    needs only `path`, and a field also the `key` of one module.
+
+    Args:
+        path: The file to read.
+        config: For a file of tiny-cuda-nn: a mapping with "encoding", "network" or both, or the
+            path of a file that holds one.
+        n_input_dims: For a file of tiny-cuda-nn: the number of coordinates of a point.
+        n_output_dims: For a file of tiny-cuda-nn: the number of the network's outputs.
+        key: The name of the module to read, where the file has several.
+        device: Where the module goes. By default this is the current GPU, if there is one.
+
+    Returns:
+        An `Encoding`, a `Network`, a `NetworkWithInputEncoding` or one of the two convolutions.
+
+    Raises:
+        CheckpointError: The file is damaged, or does not fit the arguments.
+        OSError: The file cannot be read.
+
+    Example:
+        >>> tcnn.Network(3, 1, {"n_neurons": 16}).save("network.safetensors")
+        >>> type(tcnn.load("network.safetensors"))
+        <class 'tinyenc.torch.Network'>
     """
     from tinyenc.checkpoint._convolution import holds_convolution
     from tinyenc.torch import _checkpoint
@@ -72,10 +96,23 @@ def load(
 
 
 def free_temporary_memory() -> None:
-    """Collects garbage. A module's GPU memory is PyTorch's, which `empty_cache` releases."""
+    """Collects Python's garbage. It exists for programs that were written for tiny-cuda-nn.
+
+    A module's GPU memory comes from PyTorch, so `torch.cuda.empty_cache()` is what releases it.
+
+    Example:
+        >>> tcnn.free_temporary_memory()
+    """
     gc.collect()
 
 
 def supports_jit_fusion() -> bool:
-    """False: tinyenc chooses its kernels itself, so `jit_fusion` has nothing to switch."""
+    """Returns False. It exists for programs that were written for tiny-cuda-nn.
+
+    tinyenc chooses its kernels itself, so a module's `jit_fusion` has nothing to switch.
+
+    Example:
+        >>> tcnn.supports_jit_fusion()
+        False
+    """
     return False

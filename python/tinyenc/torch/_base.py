@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from tinyenc._encoding import Encoding
-from tinyenc._function import Level
 from tinyenc._model import Model
+from tinyenc._results import Level
 from tinyenc.torch import _attributes, _old_pickles
 from tinyenc.torch._model_text import text_of
 from tinyenc.torch._routing import RoutedModule

@@ -25,13 +25,27 @@ def save(
     field: torch.nn.Module | Mapping[str, Any],
     metadata: Mapping[str, Any] | None = None,
 ) -> None:
-    """Writes a field: a `torch.nn.Module` that has modules of ours inside, or a mapping of them.
+    """Writes a field into one checkpoint. A *field* is a model with tinyenc's modules inside.
 
-    Each of our modules is saved under its name, with its config. Every other tensor of the state,
-    such as a bounding box, is saved as an array. `metadata` is whatever JSON can hold.
+    Each of tinyenc's modules is saved under its name, with its config, so that `load` can read it
+    alone. Every other tensor of the state, such as a bounding box, is saved as an array.
 
-        tcnn.save(path, nerf)
-        density = tcnn.load(path, key="density")
+    Args:
+        path: The file to write. If writing fails, the file that was there stays as it was.
+        field: A `torch.nn.Module`, or a mapping from names to modules and tensors.
+        metadata: A dict of anything that JSON can hold. `tinyenc.read_metadata` gives it back.
+
+    Raises:
+        TypeError: A part of `field` or of `metadata` has a type that cannot be saved.
+        ValueError: Two parts have the same name.
+        OSError: The file cannot be written.
+
+    Example:
+        >>> grid = tcnn.Encoding(3, {"otype": "HashGrid", "n_levels": 2})
+        >>> nerf = torch.nn.ModuleDict({"grid": grid, "head": torch.nn.Linear(4, 1)})
+        >>> tcnn.save("nerf.safetensors", nerf)
+        >>> tcnn.load("nerf.safetensors", key="grid").n_output_dims
+        4
     """
     from tinyenc.checkpoint._saving import field_of, save_field
 
@@ -50,11 +64,28 @@ def save(
 def load_field(
     path: str | os.PathLike[str], *, into: torch.nn.Module | None = None, device: Device = None
 ) -> dict[str, Any]:
-    """Reads all of a field, by name: a module for each that was saved, and a tensor for each array.
+    """Reads all the parts of a field.
 
-    With `into`, a module like the one that was saved, the values are copied into that too. If its
-    names, configs or shapes differ from the file's, it stays as it was. `device` is that of the
-    result: by default the CPU with `into`, and else the current GPU, if there is one.
+    Args:
+        path: A file that `tinyenc.torch.save` or `tinyenc.save` wrote from a field.
+        into: A module like the one that was saved. The values are then copied into it too.
+        device: Where the result goes. By default this is the CPU if `into` is given, and else the
+            current GPU, if there is one.
+
+    Returns:
+        A dict by name, with a new module for each of tinyenc's, and a tensor for each other part.
+
+    Raises:
+        CheckpointError: The file is damaged or holds no field, or the names, configs or shapes of
+            `into` differ from the file's. `into` then stays as it was.
+        OSError: The file cannot be read.
+
+    Example:
+        >>> grid = tcnn.Encoding(3, {"otype": "HashGrid", "n_levels": 2})
+        >>> nerf = torch.nn.ModuleDict({"grid": grid, "head": torch.nn.Linear(4, 1)})
+        >>> tcnn.save("nerf.safetensors", nerf)
+        >>> sorted(tcnn.load_field("nerf.safetensors", into=nerf))
+        ['grid', 'head.bias', 'head.weight']
     """
     from tinyenc.checkpoint._errors import naming
     from tinyenc.checkpoint._loading import load_whole_field

@@ -18,12 +18,20 @@ from tinyenc.training._arguments import as_json
 
 
 class Loss(torch.nn.Module):
-    """The mean, over all points and outputs, of the loss that a "loss" section describes.
+    """One of tiny-cuda-nn's losses, as a `torch.nn.Module`.
 
-    It computes in float32. As in tiny-cuda-nn, the denominator of a relative loss counts as a
-    constant, and only the prediction gets a gradient.
+    It computes in float32, and has a first derivative only. As in tiny-cuda-nn, the denominator of
+    a relative loss counts as a constant.
 
-        loss = tcnn.Loss({"otype": "RelativeL2"})(module(x), target)
+    Args:
+        config: The "loss" section of a config, such as `{"otype": "RelativeL2"}`.
+        strict: Whether a warning about the config counts as an error.
+
+    Raises:
+        ConfigError: The config is not valid. A doubtful one gives a `ConfigWarning`.
+
+    Example:
+        >>> loss = tcnn.Loss({"otype": "L2"})
     """
 
     __module__ = "tinyenc.torch"
@@ -33,7 +41,25 @@ class Loss(torch.nn.Module):
         self._config = accept(_core.build_loss(as_json(config, "loss"), strict)).config
 
     def forward(self, prediction: Tensor, target: Tensor, pdf: Tensor | None = None) -> Tensor:
-        """All are [..., outputs]. `pdf` is the density with which each value was sampled."""
+        """Computes the mean of the loss over all points and outputs. Call it as `loss(...)`.
+
+        Args:
+            prediction: The model's outputs, as [..., outputs]. Only this gets a gradient.
+            target: The wanted outputs, with the same shape and device.
+            pdf: The probability density with which each target was sampled, which divides its loss.
+                It is shaped like `target`.
+
+        Returns:
+            A float32 tensor with no axes.
+
+        Raises:
+            ValueError: The shapes or the devices differ, or `target` or `pdf` requires a gradient.
+            TypeError: An argument is not a floating-point tensor.
+
+        Example:
+            >>> loss(torch.full((128, 2), 3.0), torch.ones(128, 2))
+            tensor(4.)
+        """
         if is_compiling():  # As a decorator, this would import the compiler for everyone.
             eager = torch.compiler.disable(Loss.forward)  # type: ignore[no-untyped-call]
             return eager(self, prediction, target, pdf)  # type: ignore[no-any-return]
@@ -49,11 +75,17 @@ class Loss(torch.nn.Module):
         return loss
 
     def hyperparams(self) -> dict[str, Any]:
-        """The canonical config."""
+        """Gives the canonical config, as a new dict.
+
+        Example:
+            >>> loss.hyperparams()
+            {'otype': 'L2'}
+        """
         config: dict[str, Any] = json.loads(self._config)
         return config
 
     def extra_repr(self) -> str:
+        """Gives the config as JSON, which `print(loss)` shows."""
         return self._config
 
 

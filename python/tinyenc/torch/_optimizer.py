@@ -46,13 +46,29 @@ class _Update(NamedTuple):
 
 
 class Optimizer(torch.optim.Optimizer):
-    """The optimizer that an "optimizer" section describes, for all the parameters of a module.
+    """One of tiny-cuda-nn's optimizers, as a `torch.optim.Optimizer`.
 
-    The tables of tinyenc's modules and of `torch.nn.Embedding` are table parameters, where Adam
-    skips every value whose gradient is 0. All others are matrices. The group's "lr" starts as the
-    config's first `learning_rate`, and a scheduler that changes it scales every rate alike.
+    It treats two kinds of parameters differently. The tables of tinyenc's modules and of
+    `torch.nn.Embedding` are *table parameters*, where Adam skips every value whose gradient is 0.
+    All others count as matrices.
 
-        optimizer = tcnn.Optimizer(field, {"otype": "Adam", "learning_rate": 1e-2})
+    The group's "lr" starts as the config's first `learning_rate`. A scheduler that changes it
+    scales every rate of the config alike.
+
+    Args:
+        module: Any `torch.nn.Module`, all of whose parameters are trained. They must be float32,
+            and on the CPU or a CUDA device.
+        config: The "optimizer" section of a config, such as `{"otype": "Adam"}`.
+        strict: Whether a warning about the config counts as an error.
+
+    Raises:
+        ConfigError: The config is not valid. A doubtful one gives a `ConfigWarning`.
+        TypeError: `module` is not a module, or a parameter has another type or device.
+
+    Example:
+        >>> module = tcnn.Encoding(3, {"otype": "HashGrid", "n_levels": 2}, device="cpu")
+        >>> adam = {"otype": "Adam", "learning_rate": 0.01}
+        >>> optimizer = tcnn.Optimizer(module, {"otype": "EMA", "nested": adam})
     """
 
     __module__ = "tinyenc.torch"
@@ -83,7 +99,23 @@ class Optimizer(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        """Updates each parameter that has a gradient. A value that is not finite counts as 0."""
+        """Updates each parameter that has a gradient. A value that is not finite counts as 0.
+
+        Args:
+            closure: A function that computes the loss and its gradients again, as PyTorch's
+                optimizers take it.
+
+        Returns:
+            The result of `closure`, or None.
+
+        Raises:
+            ValueError: A loaded state does not fit the config, or "lr" is negative or not finite.
+
+        Example:
+            >>> optimizer.zero_grad()
+            >>> module(torch.rand(100, 3)).square().mean().backward()
+            >>> optimizer.step()
+        """
         if is_compiling():
             return torch.compiler.disable(Optimizer.step)(self, closure)  # type: ignore[no-untyped-call]
         loss = None
@@ -108,12 +140,29 @@ class Optimizer(torch.optim.Optimizer):
         return loss
 
     def hyperparams(self) -> dict[str, Any]:
-        """The first group's canonical config, with its rates before any decay or scheduler."""
+        """Gives the first group's canonical config, with its rates before any decay or scheduler.
+
+        Example:
+            >>> optimizer.hyperparams()["nested"]["learning_rate"]
+            0.01
+        """
         config: dict[str, Any] = json.loads(self.param_groups[0]["config"])
         return config
 
     def update_hyperparams(self, changes: Any) -> None:
-        """Changes the given keys in every group, also under "nested", and keeps all state."""
+        """Changes some keys of the config in every group, and keeps all state.
+
+        Args:
+            changes: A mapping with the keys to change, nested as in the config.
+
+        Raises:
+            ConfigError: A value is not valid, or the key cannot change.
+
+        Example:
+            >>> optimizer.update_hyperparams({"nested": {"learning_rate": 0.001}})
+            >>> optimizer.param_groups[0]["lr"]
+            0.001
+        """
         text = as_json(changes, "optimizer")
         for group in self.param_groups:
             before = self._native(group["params"][0], group["config"])
@@ -124,7 +173,15 @@ class Optimizer(torch.optim.Optimizer):
 
     @contextmanager
     def inference_params(self) -> Iterator[None]:
-        """Inside this block the module has its inference parameters: under EMA, their average."""
+        """Gives the module its inference parameters for the length of a `with` block.
+
+        Under an optimizer that keeps an average, such as EMA, they are that average. The trained
+        parameters are put back when the block ends.
+
+        Example:
+            >>> with optimizer.inference_params(), torch.no_grad():
+            ...     y = module(torch.rand(100, 3))
+        """
         trained: list[tuple[Tensor, Tensor]] = []
         try:
             with torch.no_grad():

@@ -21,14 +21,39 @@ if TYPE_CHECKING:
 
 
 class Trainer(BaseTrainer):
-    """Trains the model of a whole tiny-cuda-nn config, with one call into the core for each step.
+    """Trains the model of a whole tiny-cuda-nn config, as `tinyenc.Trainer` does, on tensors.
 
-    `device` is by default the current GPU, if there is one. `dtype` is what a GPU computes the
-    network in, by default float16; the CPU always uses float32. With a `process_group`, each of
-    its processes gives `step` a part of the batch, and all of them take the same step.
+    A step is one call into the core, with no autograd. To train on a loss of your own, use a
+    `NetworkWithInputEncoding` instead.
 
-        trainer = tcnn.Trainer(2, 3, config)
-        loss = trainer.step(x, target)  # [points, 2] and [points, 3]
+    Args:
+        n_input_dims: The number of coordinates of a point.
+        n_output_dims: The number of outputs for a point.
+        config: A mapping with the sections "encoding", "network", "loss" and "optimizer". A missing
+            one gets tiny-cuda-nn's default, with a warning.
+        seed: Picks the initial parameters, which are those of tiny-cuda-nn's trainer.
+        device: The CPU or a CUDA device. By default it is the current GPU, if there is one.
+        dtype: The type of the network's arithmetic on a GPU: `torch.float16`, the default,
+            `torch.bfloat16` or `torch.float32`. The CPU always uses float32.
+        strict: Whether a warning about the config counts as an error.
+        process_group: A group of `torch.distributed`. Each of its processes then gives `step` a
+            part of the batch, and all of them take the same step.
+
+    Raises:
+        ConfigError: The config is not valid. A doubtful one gives a `ConfigWarning`.
+        ValueError: Another argument is out of range.
+
+    Example:
+        >>> config = {
+        ...     "encoding": {"otype": "HashGrid", "n_levels": 4},
+        ...     "network": {"n_neurons": 16, "n_hidden_layers": 1},
+        ...     "loss": {"otype": "L2"},
+        ...     "optimizer": {"otype": "Adam", "learning_rate": 0.01},
+        ... }
+        >>> trainer = tcnn.Trainer(2, 1, config)
+        >>> x = torch.rand(256, 2, device=trainer.device)
+        >>> for _ in range(50):
+        ...     loss = trainer.step(x, x.prod(dim=1, keepdim=True))
     """
 
     __module__ = "tinyenc.torch"
@@ -77,7 +102,19 @@ class Trainer(BaseTrainer):
         dtype: torch.dtype | None = None,
         process_group: ProcessGroup | None = None,
     ) -> Trainer:
-        """Resumes from any file that `tinyenc.Trainer.load` takes, with the same arguments."""
+        """Makes a trainer that resumes the run in a file.
+
+        The files, the errors and the arguments up to `key` are those of `tinyenc.Trainer.load`. The
+        others are the constructor's, but `dtype` is by default the one that was saved.
+
+        Returns:
+            A new `Trainer`.
+
+        Example:
+            >>> trainer.save("run.safetensors")
+            >>> tcnn.Trainer.load("run.safetensors").n_steps
+            50
+        """
         from tinyenc.checkpoint._resuming import read_run
 
         run = read_run(path, config, n_input_dims, n_output_dims, key)
@@ -88,11 +125,16 @@ class Trainer(BaseTrainer):
 
     @property
     def device(self) -> torch.device:
+        """The device that the trainer computes on, where the tensors of its calls must be."""
         return self._device
 
     @property
     def params(self) -> Tensor:
-        """A copy of the trained parameters. Assigning sets both kinds of parameters."""
+        """A copy of the trained parameters, as a float32 tensor of [n_params].
+
+        Assigning a tensor to it sets both these and the inference parameters. One that has the
+        wrong shape, or a value that is not finite, raises `ValueError`.
+        """
         return self._copy_of("params")
 
     @params.setter
@@ -105,14 +147,36 @@ class Trainer(BaseTrainer):
 
     @property
     def inference_params(self) -> Tensor:
-        """A copy of the parameters that `predict` uses: under EMA, their average."""
+        """A copy of the parameters that `predict` uses, as a float32 tensor of [n_params].
+
+        Under an optimizer that keeps an average, such as EMA, they are that average. Otherwise they
+        equal `params`.
+        """
         return self._copy_of("inference_params")
 
     def step(self, x: Tensor, target: Tensor, *, pdf: Tensor | None = None) -> Tensor:
-        """Trains on [..., inputs] and [..., outputs], and gives the loss from before the step.
+        """Takes one step of the optimizer on a batch.
 
-        `pdf` is the density with which each target was sampled, and divides its loss. The work is
-        queued on the current stream, and only reading the result waits for it.
+        On a GPU the work is queued on the current stream, and only reading the result waits for it.
+        If the loss or the gradient is not finite, the step is skipped, and `n_skipped_steps` counts
+        it.
+
+        Args:
+            x: The points, as [..., n_input_dims]. All tensors are converted to float32.
+            target: The wanted outputs, as [..., n_output_dims].
+            pdf: The probability density with which each target was sampled, which divides its loss.
+                It is shaped like `target`.
+
+        Returns:
+            The batch's loss from before the step, as a float32 tensor with no axes.
+
+        Raises:
+            ValueError: A tensor has the wrong shape, or is not on the trainer's device.
+            TypeError: An argument is not a floating-point tensor.
+
+        Example:
+            >>> trainer.step(x, x.prod(dim=1, keepdim=True)).shape
+            torch.Size([])
         """
         points = self._points(x)
         shape = (*x.shape[:-1], self._n_outputs)
@@ -127,7 +191,22 @@ class Trainer(BaseTrainer):
         return loss
 
     def predict(self, x: Tensor) -> Tensor:
-        """The float32 [..., outputs] at [..., inputs], with the inference parameters."""
+        """Evaluates the model with the inference parameters. The result has no gradient.
+
+        Args:
+            x: The points, as [..., n_input_dims], which are converted to float32.
+
+        Returns:
+            A float32 tensor of [..., n_output_dims].
+
+        Raises:
+            ValueError: `x` has the wrong shape, or is not on the trainer's device.
+            TypeError: `x` is not a floating-point tensor.
+
+        Example:
+            >>> trainer.predict(x).shape
+            torch.Size([256, 1])
+        """
         points = self._points(x)
         y = self._like.new_empty(len(points), self._n_outputs)
         with self._lock:

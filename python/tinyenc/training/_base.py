@@ -58,36 +58,69 @@ class BaseTrainer(NoOtherSettings):
 
     @property
     def model(self) -> Model:
-        """The model that is trained, which holds no parameters."""
+        """The `Model` that is being trained. It holds no parameters itself."""
         return self._model
 
     @property
     def n_steps(self) -> int:
-        """The steps so far, not counting skipped ones. Reading it waits for a GPU."""
+        """The number of steps so far, not counting skipped ones. Reading it waits for a GPU."""
         return int(self._read("counters")[1])
 
     @property
     def n_skipped_steps(self) -> int:
-        """The steps that changed nothing, because their loss or gradient was not finite."""
+        """The number of steps that changed nothing, since their loss or gradient was not finite."""
         return int(self._read("counters")[0])
 
     def hyperparams(self) -> dict[str, Any]:
-        """The canonical "loss" and "optimizer", with each learning rate as it has decayed."""
+        """Gives the canonical configs of the loss and the optimizer.
+
+        Returns:
+            A new dict with the sections "loss" and "optimizer". Each learning rate is the one that
+            any decay has reached so far.
+
+        Example:
+            >>> trainer.hyperparams()["loss"]
+            {'otype': 'L2'}
+        """
         with self._lock:
             config: dict[str, Any] = json.loads(self._native.hyperparams(self._host_call()))
         return config
 
     def update_hyperparams(self, changes: Any) -> None:
-        """Changes the given keys and keeps all state: `{"optimizer": {"learning_rate": 1e-4}}`."""
+        """Changes some keys of the optimizer's config, and keeps all its state.
+
+        Args:
+            changes: A mapping with the keys to change under "optimizer", nested as in the config.
+
+        Raises:
+            ConfigError: A value is not valid, or the key cannot change. Nothing is changed then.
+
+        Example:
+            >>> trainer.update_hyperparams({"optimizer": {"learning_rate": 0.001}})
+            >>> trainer.hyperparams()["optimizer"]["learning_rate"]
+            0.001
+        """
         with self._lock:
             accept(self._native.update_hyperparams(as_json(changes, "")))
 
     def save(
         self, path: str | os.PathLike[str], *, metadata: Mapping[str, Any] | None = None
     ) -> None:
-        """Writes all that `Trainer.load` needs to go on. `tinyenc.load_model` opens the file too.
+        """Writes a checkpoint with all that `Trainer.load` needs to resume the run.
 
-        `metadata` is whatever JSON can hold. If writing fails, the file that was at `path` stays.
+        `tinyenc.load_model` and `tinyenc.torch.load` open the same file, and read the inference
+        parameters from it.
+
+        Args:
+            path: The file to write. If writing fails, the file that was there stays as it was.
+            metadata: A dict of anything that JSON can hold. `tinyenc.read_metadata` gives it back.
+
+        Raises:
+            TypeError: `metadata` holds something that JSON cannot.
+            OSError: The file cannot be written.
+
+        Example:
+            >>> trainer.save("run.safetensors", metadata={"scene": "fox"})
         """
         from tinyenc.checkpoint._saving import metadata_text
 

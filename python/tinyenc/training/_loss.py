@@ -14,7 +14,7 @@ from tinyenc.training._arguments import Floats, as_json, float32, host_call, vie
 
 
 class Loss:
-    """The mean of a loss over all points and outputs. `tinyenc.create_loss` makes one."""
+    """A loss on NumPy arrays, which `tinyenc.create_loss` makes. Call it to evaluate it."""
 
     def __init__(self, native: _core.Loss) -> None:
         self._native = native
@@ -22,9 +22,25 @@ class Loss:
     def __call__(
         self, prediction: ArrayLike, target: ArrayLike, *, pdf: ArrayLike | None = None
     ) -> tuple[float, Floats]:
-        """The value, and its float32 gradient by `prediction`. All arrays are [..., outputs].
+        """Computes the mean of the loss over all points and outputs, and its gradient.
 
-        `pdf` is the density with which each value was sampled, and divides that value's loss.
+        Args:
+            prediction: The model's outputs, as [..., outputs]. All arrays are converted to float32.
+            target: The wanted outputs, in the same shape.
+            pdf: The probability density with which each target was sampled, which divides its loss.
+                It is shaped like `target`.
+
+        Returns:
+            The loss as a float, and its float32 gradient with respect to `prediction`.
+
+        Raises:
+            ValueError: The shapes differ, or the loss does not take this number of outputs.
+            TypeError: An array is not floating-point.
+
+        Example:
+            >>> value, gradient = tinyenc.create_loss({"otype": "L1"})([[3.0]], [[1.0]])
+            >>> value, gradient.tolist()
+            (2.0, [[1.0]])
         """
         predicted = float32("prediction", prediction)
         if predicted.ndim == 0:
@@ -43,7 +59,12 @@ class Loss:
         return float(sums[0]), gradient
 
     def hyperparams(self) -> dict[str, Any]:
-        """The canonical config."""
+        """Gives the canonical config, as a new dict.
+
+        Example:
+            >>> tinyenc.create_loss({"otype": "l2"}).hyperparams()
+            {'otype': 'L2'}
+        """
         config: dict[str, Any] = json.loads(self._native.config)
         return config
 
@@ -52,8 +73,22 @@ class Loss:
 
 
 def create_loss(config: Any, *, strict: bool = False) -> Loss:
-    """Builds the loss that the "loss" section of a tiny-cuda-nn config describes.
+    """Builds one of tiny-cuda-nn's losses, for a training loop of your own.
 
-    value, gradient = tinyenc.create_loss({"otype": "L2"})(prediction, target)
+    Args:
+        config: The "loss" section of a config, such as `{"otype": "RelativeL2"}`.
+        strict: Whether a warning about the config counts as an error.
+
+    Returns:
+        A `Loss`, which maps a prediction and a target to a value and a gradient.
+
+    Raises:
+        ConfigError: The config is not valid. A doubtful one gives a `ConfigWarning`.
+
+    Example:
+        >>> loss = tinyenc.create_loss({"otype": "L2"})
+        >>> value, gradient = loss(np.ones((100, 3)), np.zeros((100, 3)))
+        >>> round(value, 3), gradient.shape
+        (1.0, (100, 3))
     """
     return Loss(accept(_core.build_loss(as_json(config, "loss"), strict)))

@@ -19,7 +19,13 @@ from tinyenc.training._locks import fork_safe_lock
 
 
 class Optimizer(NoOtherSettings):
-    """Trains a flat float32 array in place. `tinyenc.create_optimizer` makes one."""
+    """Trains a flat float32 array in place. `tinyenc.create_optimizer` makes one.
+
+    Example:
+        >>> params = np.zeros(2, np.float32)
+        >>> config = {"otype": "SGD", "learning_rate": 0.5}
+        >>> optimizer = tinyenc.create_optimizer(config, params)
+    """
 
     def __init__(self, native: _core.Optimizer, params: Floats, strict: bool) -> None:
         self._native = native
@@ -42,7 +48,11 @@ class Optimizer(NoOtherSettings):
 
     @property
     def inference_params(self) -> Floats:
-        """A copy of the parameters to evaluate with: under EMA, for example, their average."""
+        """A copy of the parameters to evaluate with.
+
+        Under an optimizer that keeps an average, such as EMA, they are that average. Otherwise they
+        equal `params`.
+        """
         params = self._params.copy()
         for name, first, size in self._native.inference_ranges:
             params[first : first + size] = self._state[name]
@@ -50,11 +60,24 @@ class Optimizer(NoOtherSettings):
 
     @property
     def n_skipped_steps(self) -> int:
-        """The steps that changed nothing, because their gradient was not finite."""
+        """The number of steps that changed nothing, since their gradient was not finite."""
         return int(self._counters[0])
 
     def step(self, gradient: ArrayLike) -> None:
-        """Takes one step with the gradient of the loss by `params`."""
+        """Updates `params` in place, unless a value of the gradient is not finite.
+
+        Args:
+            gradient: The gradient of the loss with respect to `params`, in the same shape.
+
+        Raises:
+            ValueError: The gradient has the wrong shape.
+            TypeError: The gradient is not floating-point.
+
+        Example:
+            >>> optimizer.step([1.0, -2.0])
+            >>> params.tolist()
+            [-0.5, 1.0]
+        """
         values = float32("gradient", gradient, self._params.shape)
         with self._lock:
             n_skipped = self.n_skipped_steps
@@ -72,12 +95,27 @@ class Optimizer(NoOtherSettings):
             logger.warning("skipped a step whose gradient was not finite")
 
     def hyperparams(self) -> dict[str, Any]:
-        """The canonical config, with each learning rate as it has decayed so far."""
+        """Gives the canonical config as a new dict, with each learning rate as it has decayed.
+
+        Example:
+            >>> optimizer.hyperparams()["learning_rate"]
+            0.5
+        """
         config: dict[str, Any] = json.loads(self._native.decayed(self._counters.tolist()))
         return config
 
     def update_hyperparams(self, changes: Any) -> None:
-        """Changes the given keys, also under "nested", and keeps all state."""
+        """Changes some keys of the config, and keeps all state.
+
+        Args:
+            changes: A mapping with the keys to change, nested as in the config.
+
+        Raises:
+            ConfigError: A value is not valid, or the key cannot change. Nothing is changed then.
+
+        Example:
+            >>> optimizer.update_hyperparams({"learning_rate": 0.1})
+        """
         self._native = accept(
             self._native.with_changes(as_json(changes, "optimizer"), self._strict)
         )
@@ -86,14 +124,30 @@ class Optimizer(NoOtherSettings):
 def create_optimizer(
     config: Any, params: Floats, *, matrices: Iterable[Sequence[int]] = (), strict: bool = False
 ) -> Optimizer:
-    """Builds the optimizer that the "optimizer" section of a tiny-cuda-nn config describes.
+    """Builds one of tiny-cuda-nn's optimizers, for a training loop of your own.
 
-    `params` is a flat float32 array, which each step changes in place. `matrices` has the shapes of
-    the network's matrices, which come first in it. The rest is a table, where Adam skips every
-    value whose gradient is 0.
+    Args:
+        config: The "optimizer" section of a config, such as `{"otype": "Adam"}`.
+        params: A flat, contiguous float32 array, which each step changes in place.
+        matrices: The shapes of the network's matrices, which come first in `params`. The rest
+            counts as a table, where Adam skips every value whose gradient is 0.
+        strict: Whether a warning about the config counts as an error.
 
-        optimizer = tinyenc.create_optimizer({"otype": "Adam"}, params, matrices=[(64, 32)])
-        optimizer.step(gradient)
+    Returns:
+        An `Optimizer`.
+
+    Raises:
+        ConfigError: The config is not valid. A doubtful one gives a `ConfigWarning`.
+        TypeError: `params` is not a float32 NumPy array.
+        ValueError: `params` is not flat, contiguous and writable, or the matrices do not fit in it.
+
+    Example:
+        >>> config = {"encoding": {"otype": "OneBlob"}, "network": {"n_neurons": 16}}
+        >>> model = tinyenc.create_model(3, 1, config)
+        >>> params = model.init_params()
+        >>> shapes = [layer.matrix.shape for layer in model.layers(params)]
+        >>> optimizer = tinyenc.create_optimizer({"otype": "Adam"}, params, matrices=shapes)
+        >>> optimizer.step(np.ones_like(params))
     """
     if not isinstance(params, np.ndarray) or params.dtype != np.float32:
         found = params.dtype if isinstance(params, np.ndarray) else type(params).__name__

@@ -21,14 +21,41 @@ if TYPE_CHECKING:
 
 
 class Trainer(BaseTrainer):
-    """Trains the model of a whole tiny-cuda-nn config with its "loss" and its "optimizer".
+    """Trains the model of a whole tiny-cuda-nn config, with that config's loss and optimizer.
 
-    `device` is "cpu", "cuda" or "cuda:N"; a GPU needs no PyTorch. `dtype` is what a GPU computes
-    the network in: float16 (the default), "bfloat16" or float32. The CPU always uses float32.
-    `deterministic` gives the same bits on every run on a GPU, as the CPU always does.
+    It takes NumPy arrays, and can train on a GPU without PyTorch. It cannot be pickled or copied,
+    so use `save` and `load`.
 
-        trainer = tinyenc.Trainer(2, 3, config)
-        loss = trainer.step(x, target)  # [points, 2] and [points, 3]
+    Args:
+        n_input_dims: The number of coordinates of a point.
+        n_output_dims: The number of outputs for a point.
+        config: A mapping with the sections "encoding", "network", "loss" and "optimizer". A missing
+            one gets tiny-cuda-nn's default, with a warning.
+        seed: Picks the initial parameters, which are those of tiny-cuda-nn's trainer.
+        device: "cpu", "cuda" or "cuda:N".
+        dtype: The type of the network's arithmetic on a GPU: "float16", the default, "bfloat16" or
+            "float32". The CPU always uses float32, and the parameters are always float32.
+        strict: Whether a warning about the config counts as an error.
+        deterministic: Whether a GPU must give the same bits on every run. The CPU always does.
+        n_threads: The number of CPU threads. By default it is what `tinyenc.devices()` reports.
+
+    Raises:
+        ConfigError: The config is not valid. A doubtful one gives a `ConfigWarning`.
+        ValueError: Another argument is out of range.
+        RuntimeError: The GPU cannot be used. The message says why.
+
+    Example:
+        >>> config = {
+        ...     "encoding": {"otype": "HashGrid", "n_levels": 4},
+        ...     "network": {"n_neurons": 16, "n_hidden_layers": 1},
+        ...     "loss": {"otype": "L2"},
+        ...     "optimizer": {"otype": "Adam", "learning_rate": 0.01},
+        ... }
+        >>> trainer = tinyenc.Trainer(2, 1, config)
+        >>> x = np.random.default_rng(0).random((256, 2), np.float32)
+        >>> losses = [trainer.step(x, x[:, :1] * x[:, 1:]) for _ in range(50)]
+        >>> losses[-1] < losses[0] / 10
+        True
     """
 
     __module__ = "tinyenc"
@@ -66,10 +93,31 @@ class Trainer(BaseTrainer):
         deterministic: bool = False,
         n_threads: int | None = None,
     ) -> Trainer:
-        """Resumes from a file of `save`, or from tiny-cuda-nn's trainer file.
+        """Makes a trainer that resumes the run in a file.
 
-        The latter needs its whole `config`, `n_input_dims` and `n_output_dims`. Any other model
-        that `tinyenc.load_model` reads starts with a fresh optimizer, from `config`.
+        A file of `save` needs only `path`. A trainer's file from tiny-cuda-nn also needs `config`,
+        `n_input_dims` and `n_output_dims`. Any other model that `tinyenc.load_model` reads starts
+        with a fresh optimizer, and a warning. The remaining arguments are the constructor's.
+
+        Args:
+            path: The file to read.
+            config: A whole config, or the path of a file that holds one.
+            n_input_dims: The number of coordinates of a point.
+            n_output_dims: The number of outputs for a point.
+            key: The name of the model to read, where the file has several.
+            dtype: The type of the network's arithmetic. By default it is the one that was saved.
+
+        Returns:
+            A new `Trainer`.
+
+        Raises:
+            CheckpointError: The file is damaged, has no network, or does not fit the arguments.
+            OSError: The file cannot be read.
+
+        Example:
+            >>> trainer.save("run.safetensors")
+            >>> tinyenc.Trainer.load("run.safetensors").n_steps
+            50
         """
         from tinyenc.checkpoint._resuming import read_run
 
@@ -86,7 +134,11 @@ class Trainer(BaseTrainer):
 
     @property
     def params(self) -> Floats:
-        """A read-only copy of the trained parameters. Assigning sets both kinds of parameters."""
+        """A read-only copy of the trained parameters, as a float32 array of [n_params].
+
+        Assigning an array to it sets both these and the inference parameters. One that has the
+        wrong shape, or a value that is not finite, raises `ValueError`.
+        """
         return _read_only(self._read("params"))
 
     @params.setter
@@ -98,16 +150,37 @@ class Trainer(BaseTrainer):
 
     @property
     def inference_params(self) -> Floats:
-        """A read-only copy of the parameters that `predict` uses: under EMA, their average."""
+        """A read-only copy of the parameters that `predict` uses, as a float32 array of [n_params].
+
+        Under an optimizer that keeps an average, such as EMA, they are that average. Otherwise they
+        equal `params`.
+        """
         return _read_only(self._read("inference_params"))
 
     def step(
         self, x: ArrayLike, target: ArrayLike, *, pdf: ArrayLike | None = None
     ) -> SupportsFloat:
-        """Trains on [..., inputs] and [..., outputs], and gives the loss from before the step.
+        """Takes one step of the optimizer on a batch.
 
-        `pdf` is the density with which each target was sampled, and divides its loss. On a GPU the
-        result is an object that behaves as a float, and waits for the step when it is first used.
+        If the loss or the gradient is not finite, the step is skipped, and `n_skipped_steps` counts
+        it.
+
+        Args:
+            x: At least one point, as [..., n_input_dims]. All arrays are converted to float32.
+            target: The wanted outputs, as [..., n_output_dims].
+            pdf: The probability density with which each target was sampled, which divides its loss.
+                It is shaped like `target`.
+
+        Returns:
+            The batch's loss from before the step, as a float. On a GPU it is an object that behaves
+            as a float, and waits for the step when it is first used.
+
+        Raises:
+            ValueError: An array has the wrong shape, or there is no point.
+            TypeError: An array is not floating-point.
+
+        Example:
+            >>> loss = trainer.step(np.zeros((256, 2)), np.ones((256, 1)))
         """
         inputs = self._inputs(x)
         shape = (*inputs.shape[:-1], self._n_outputs)
@@ -124,7 +197,22 @@ class Trainer(BaseTrainer):
         return float(loss)
 
     def predict(self, x: ArrayLike) -> Floats:
-        """The float32 [..., outputs] at [..., inputs], with the inference parameters."""
+        """Evaluates the model with the inference parameters.
+
+        Args:
+            x: The points, as [..., n_input_dims], which are converted to float32.
+
+        Returns:
+            A float32 array of [..., n_output_dims].
+
+        Raises:
+            ValueError: The last axis of `x` has the wrong size.
+            TypeError: `x` is not floating-point.
+
+        Example:
+            >>> trainer.predict(np.zeros((20, 30, 2))).shape
+            (20, 30, 1)
+        """
         inputs = self._inputs(x)
         y = np.empty((*inputs.shape[:-1], self._n_outputs), np.float32)
         with self._lock:

@@ -23,9 +23,25 @@ _SYNTAXES = {".yaml": "_yaml", ".yml": "_yaml", ".toml": "_toml"}
 def read_config(path: str | os.PathLike[str], key: str | None = None) -> dict[str, Any]:
     """Reads a config file into a dict, without judging what it says.
 
-    The file is YAML if its name ends in `.yaml` or `.yml`, TOML if in `.toml`, and else JSON, which
-    may have comments and trailing commas. The files that `parent` names are merged in. `key` picks
-    a part, such as `model.geometry.encoding`. What cannot be understood raises `ConfigError`.
+    If the config has the key "parent", the file that it names is merged in, as instant-ngp does.
+
+    Args:
+        path: The file. It is read as YAML if its name ends in `.yaml` or `.yml`, and as TOML if it
+            ends in `.toml`. Any other is JSON, which may have comments and trailing commas.
+        key: Picks a part of the file, such as "model.geometry.encoding".
+
+    Returns:
+        The config, as plain dicts, lists, numbers and strings.
+
+    Raises:
+        ConfigError: The text cannot be understood, or `key` is not in it.
+        OSError: The file cannot be read.
+
+    Example:
+        >>> from pathlib import Path
+        >>> _ = Path("nerf.yaml").write_text("model: {encoding: {otype: HashGrid}}")
+        >>> tinyenc.read_config("nerf.yaml", key="model.encoding")
+        {'otype': 'HashGrid'}
     """
     with Path(path).open("rb") as stream:
         return read_stream(stream, Path(path), key)

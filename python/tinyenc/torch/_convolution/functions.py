@@ -39,29 +39,57 @@ def continuous_conv(
 ) -> Tensor:
     """Sums each output point's neighbours, through a filter sampled at their relative positions.
 
+    There are N input points and M output points, and E edges join them. The arguments, their order
+    and their defaults are Open3D's, which is why some that are required have a default of None. An
+    optional tensor may be None or empty.
+
     Args:
-        filters: [depth, height, width, in_channels, out_channels]; z is the slowest axis.
-        out_positions: [M, 3].
-        extents: The filter's diameter: a number, or [1 or M, 1 or 3].
-        offset: [3], added to the position in the filter, in cells. `align_corners` ignores it.
-        inp_positions: [N, 3]. Required.
-        inp_features: [N, in_channels]. Required.
-        inp_importance: [N], a factor for each input point.
-        neighbors_index: [E], the input point of each edge. Required.
-        neighbors_importance: [E], a factor for each edge.
-        neighbors_row_splits: [M + 1]; output i has the edges from splits[i] to splits[i + 1].
-            Required.
-        align_corners: Puts the centres of the outer cells on the extent, not their outer faces.
-        coordinate_mapping: "ball_to_cube_radial", "ball_to_cube_volume_preserving" or "identity".
-        normalize: Divides by the sum of an output's `neighbors_importance`, or its count of edges.
-        interpolation: "linear", "linear_border" or "nearest_neighbor".
+        filters: The filter, as [depth, height, width, in_channels, out_channels]. Depth is along z.
+        out_positions: The [M, 3] output points.
+        extents: The filter's diameter: a number, three numbers for x, y and z, or a tensor of
+            [1 or M, 1 or 3].
+        offset: Three numbers that are added to the position in the filter, in cells. They have no
+            effect with `align_corners`.
+        inp_positions: The [N, 3] input points. It is required.
+        inp_features: The [N, in_channels] features. It is required.
+        inp_importance: An [N] factor for each input point.
+        neighbors_index: The [E] input point of each edge, as integers. It is required.
+        neighbors_importance: An [E] factor for each edge.
+        neighbors_row_splits: [M + 1] integers. Output `i` has the edges from `splits[i]` up to
+            `splits[i + 1]`. It is required.
+        align_corners: Whether the extent reaches the centres of the outer cells, and not their
+            outer faces.
+        coordinate_mapping: How the ball around a point is laid onto the filter's cube:
+            "ball_to_cube_radial", "ball_to_cube_volume_preserving" or "identity".
+        normalize: Whether to divide each output by the sum of its `neighbors_importance`, or by its
+            number of edges.
+        interpolation: How the filter is sampled: "linear", "linear_border" or "nearest_neighbor".
         max_temp_mem_MB: The most scratch memory to take, in MiB, unless 32 points need more.
-        allow_tf32: Lets a GPU's products round their factors to 10 bits, if PyTorch's TF32 is on.
-        workspace: Scratch memory to use instead, here and in the backward pass. See
-            `continuous_conv_workspace_size`.
+        allow_tf32: Whether a GPU's products may round their factors to 10 bits, if PyTorch's own
+            TF32 setting is on too.
+        workspace: A tensor to use as scratch memory, here and in the backward pass.
+            `continuous_conv_workspace_size` gives its size.
 
     Returns:
-        [M, out_channels], with gradients for `filters` and `inp_features` only.
+        The [M, out_channels] features, in the type of `filters`. Only `filters` and `inp_features`
+        get gradients.
+
+    Raises:
+        ValueError: A tensor has the wrong shape or device, or an edge, an extent or an option is
+            invalid.
+        TypeError: An argument is missing, or has the wrong type.
+
+    Example:
+        >>> tcnn.continuous_conv(
+        ...     filters=torch.ones(2, 2, 2, 1, 1),
+        ...     inp_positions=torch.tensor([[0.1, 0.0, 0.0], [0.0, 0.2, 0.0]]),
+        ...     inp_features=torch.tensor([[3.0], [4.0]]),
+        ...     out_positions=torch.zeros(1, 3),
+        ...     extents=1.0,
+        ...     neighbors_index=torch.tensor([0, 1]),
+        ...     neighbors_row_splits=torch.tensor([0, 2]),
+        ... )
+        tensor([[7.]])
     """
     return run(transposed=False, **locals())
 
@@ -89,18 +117,30 @@ def continuous_conv_transpose(
     *,
     workspace: Tensor | None = None,
 ) -> Tensor:
-    """Spreads each input point's features through a filter centred on it.
+    """Spreads each input point's features through a filter that is centred on it.
 
-    The arguments are those of `continuous_conv`, and edges are still grouped by output point. But
-    `extents` and `normalize` refer to the input points.
+    The other arguments, the result and the errors are those of `continuous_conv`, and the edges are
+    still grouped by output point. But `extents` and `normalize` refer to the input points.
 
     Args:
-        out_importance: [M], a factor for each output point.
-        inp_neighbors_index: [E], the edges grouped by input point. No result depends on it.
-        inp_neighbors_importance_sum: [N], the sum of `neighbors_importance` over each input's
-            edges. Worked out if it is left out.
-        inp_neighbors_row_splits: [N + 1], the splits of the edges grouped by input point. Worked
-            out if it is left out.
+        out_importance: An [M] factor for each output point.
+        inp_neighbors_index: The [E] edges grouped by input point. No result depends on it.
+        inp_neighbors_importance_sum: The [N] sums of `neighbors_importance` over each input point's
+            edges. They are worked out if they are left out.
+        inp_neighbors_row_splits: The [N + 1] splits of the edges grouped by input point. They are
+            worked out if they are left out.
+
+    Example:
+        >>> tcnn.continuous_conv_transpose(
+        ...     filters=torch.ones(2, 2, 2, 1, 1),
+        ...     inp_positions=torch.tensor([[0.1, 0.0, 0.0], [0.0, 0.2, 0.0]]),
+        ...     inp_features=torch.tensor([[3.0], [4.0]]),
+        ...     out_positions=torch.zeros(1, 3),
+        ...     extents=1.0,
+        ...     neighbors_index=torch.tensor([0, 1]),
+        ...     neighbors_row_splits=torch.tensor([0, 2]),
+        ... )
+        tensor([[7.]])
     """
     return run(transposed=True, **locals())
 
@@ -108,9 +148,26 @@ def continuous_conv_transpose(
 def continuous_conv_workspace_size(
     filters: Tensor, out_positions: Tensor, *others: Any, **named_others: Any
 ) -> tuple[int, int]:
-    """The smallest `workspace` for either operator and the largest that it can use, in bytes.
+    """Says how large a `workspace` should be, for either operator.
 
-    Both hold at any address. The operator's other arguments may follow, and change nothing.
+    Args:
+        filters: The operator's filter.
+        out_positions: Its [M, 3] output points.
+        *others: The operator's other arguments may follow, and change nothing.
+        **named_others: The same goes for those that are named.
+
+    Returns:
+        The smallest size that works and the largest that is of use, in bytes. Both hold for a
+        workspace at any address.
+
+    Raises:
+        ValueError: A tensor has the wrong shape.
+        TypeError: An argument is not a tensor.
+
+    Example:
+        >>> filters, points = torch.ones(4, 4, 4, 3, 16), torch.rand(1000, 3)
+        >>> smallest, largest = tcnn.continuous_conv_workspace_size(filters, points)
+        >>> workspace = torch.empty(largest, dtype=torch.uint8)
     """
     checks.check_filters(_tensor("filters", filters))
     checks.check_shape("out_positions", _tensor("out_positions", out_positions), "points", 3)

@@ -91,11 +91,36 @@ class Layer(torch.nn.Module):
         inp_importance: Tensor | None = None,
         out_importance: Tensor | None = None,
     ) -> Tensor:
-        """Maps [N, in_channels] at `inp_positions` to [M, out_channels] at `out_positions`.
+        """Computes features at the output points from those at the input points.
 
-        The arguments are the operator's. `out_positions` defaults to `inp_positions`, `extents` to
-        the config's `extent`, and the edges to those of `find_neighbors`. `window_function` takes
-        the place of the config's, and `neighbors_importance` that of either.
+        There are N input points and M output points, and E edges join them. Only the layer's
+        parameters and `inp_features` get gradients.
+
+        Args:
+            inp_features: The [N, in_channels] features.
+            inp_positions: The [N, 3] input points.
+            out_positions: The [M, 3] output points. By default they are the input points.
+            extents: The filter's diameter, as `continuous_conv` takes it. By default it is the
+                config's `extent`.
+            neighbors_index: The [E] input point of each edge. By default `find_neighbors` finds the
+                edges.
+            neighbors_row_splits: The [M + 1] indices at which each output point's edges start.
+            neighbors_importance: An [E] factor for each given edge, in place of any window.
+            window_function: A function from a tensor of normalised distances to a factor for each,
+                in place of the config's.
+            inp_importance: An [N] factor for each input point. A transpose does not take it.
+            out_importance: An [M] factor for each output point. Only a transpose takes it.
+
+        Returns:
+            The [M, out_channels] features.
+
+        Raises:
+            ValueError: A tensor has the wrong shape or device, or an edge or an extent is invalid.
+            TypeError: An argument has the wrong type, or neither it nor the config has an extent.
+
+        Example:
+            >>> layer(colors, points).shape
+            torch.Size([200, 16])
         """
         # Each parameter is read once, since a parametrization computes it on every read.
         config, kernel, bias = self._layout.config, self.kernel, self.bias
@@ -146,9 +171,19 @@ class Layer(torch.nn.Module):
         out_positions: Tensor | None = None,
         extents: Extents | None = None,
     ) -> dict[str, Tensor]:
-        """The edges no longer than half the extent, as keyword arguments for a layer or operator.
+        """Finds the pairs of points that are no more than half an extent apart.
 
-        The search runs on the CPU, so keep its result for as long as the points stay.
+        The search runs on the CPU, so keep its result for as long as the points stay where they
+        are. The arguments and the errors are those of `forward`.
+
+        Returns:
+            A dict with "neighbors_index" and "neighbors_row_splits", on the layer's device. A layer
+            or an operator takes it as keyword arguments.
+
+        Example:
+            >>> edges = layer.find_neighbors(points)
+            >>> torch.equal(layer(colors, points, **edges), layer(colors, points))
+            True
         """
         like, config = self._kernel_like(), self._layout.config
         clouds = self._clouds(inp_positions, out_positions, extents, like)
@@ -198,11 +233,20 @@ class Layer(torch.nn.Module):
         return search.normalized_distances(graph, self._transposed, metric)
 
     def hyperparams(self) -> dict[str, Any]:
-        """The canonical config."""
+        """Gives the canonical config as a new dict, with every default filled in.
+
+        Example:
+            >>> layer.hyperparams()["kernel_size"]
+            4
+        """
         return copy.deepcopy(self._layout.config)
 
     def reset_parameters(self) -> None:
-        """Draws the initial values again, as is needed after `to_empty`."""
+        """Draws the initial values again, as is needed after `to_empty`.
+
+        Example:
+            >>> layer.reset_parameters()
+        """
         if self.dense is not None:
             self.dense.reset_parameters()  # A new module has made these draws too.
         self._draw_parameters()
@@ -216,9 +260,12 @@ class Layer(torch.nn.Module):
             torch.nn.init.zeros_(self.bias)
 
     def save(self, path: str | os.PathLike[str], metadata: Mapping[str, Any] | None = None) -> None:
-        """Writes a checkpoint from which `tinyenc.torch.load` makes this module again.
+        """Writes a checkpoint, from which `tinyenc.torch.load` makes this layer again.
 
-        `metadata` is whatever JSON can hold, and `tinyenc.read_metadata` gives it back.
+        The arguments and the errors are those of `Module.save`.
+
+        Example:
+            >>> layer.save("layer.safetensors")
         """
         from tinyenc.checkpoint._convolution import save_convolution
 
@@ -230,6 +277,7 @@ class Layer(torch.nn.Module):
         save_convolution(path, self._layout, tensors, {} if metadata is None else metadata)
 
     def extra_repr(self) -> str:
+        """Gives the channels and the config, which `print(layer)` shows."""
         return f"{self.in_channels}, {self.out_channels}, {self._layout.config}"
 
     def __setattr__(self, name: str, value: Any) -> None:

@@ -13,11 +13,35 @@ if TYPE_CHECKING:
 
 
 class ContinuousConv(Layer):
-    """activation(`continuous_conv` + an optional dense map + bias), from a JSON config.
+    """A layer that convolves the features of a point cloud with a small learned grid.
 
-    `device` is by default the current GPU, if there is one. `strict` makes a config's warnings
-    errors. Parameters start as in Open3D, from PyTorch's generator: `kernel` is uniform in ±0.05,
-    `bias` is 0, and `dense.weight` is Xavier-uniform.
+    It computes `activation(continuous_conv(...) + dense(features) + bias)`, as Open3D's layer of
+    the same name does. Its initial values come from PyTorch's generator, and are Open3D's too.
+
+    Args:
+        in_channels: The number of features of an input point.
+        out_channels: The number of features of an output point.
+        config: A mapping with keys such as `extent`, `kernel_size` and `activation`.
+        device: Where the parameters go. By default this is the current GPU, if there is one.
+        strict: Whether a warning about the config counts as an error.
+
+    Attributes:
+        kernel: The filter, a parameter of [depth, height, width, in_channels, out_channels]. It
+            starts uniform between -0.05 and 0.05.
+        bias: An [out_channels] parameter that starts at 0, or None without `use_bias`.
+        dense: A `torch.nn.Linear` of each point's own features, which starts Xavier-uniform. It is
+            None without `use_dense_layer_for_center`.
+        in_channels: The number of features of an input point.
+        out_channels: The number of features of an output point.
+
+    Raises:
+        ConfigError: The config or a number of channels is not valid.
+
+    Example:
+        >>> layer = tcnn.ContinuousConv(3, 16, {"extent": 0.3}, device="cpu")
+        >>> points, colors = torch.rand(200, 3), torch.rand(200, 3)
+        >>> layer(colors, points, points[:50]).shape
+        torch.Size([50, 16])
     """
 
     __module__ = "tinyenc.torch"
@@ -25,7 +49,17 @@ class ContinuousConv(Layer):
 
 
 class ContinuousConvTranspose(Layer):
-    """`ContinuousConv` for `continuous_conv_transpose`: extents belong to the input points."""
+    """A layer that spreads the features of a point cloud, usually onto a denser one.
+
+    It has the arguments, the attributes and the errors of `ContinuousConv`, but it computes
+    `continuous_conv_transpose`. The filters and their extents therefore belong to the input points.
+
+    Example:
+        >>> layer = tcnn.ContinuousConvTranspose(3, 16, {"extent": 0.3}, device="cpu")
+        >>> points, colors = torch.rand(200, 3), torch.rand(200, 3)
+        >>> layer(colors, points, torch.rand(1000, 3)).shape
+        torch.Size([1000, 16])
+    """
 
     __module__ = "tinyenc.torch"
     _transposed = True
