@@ -2,6 +2,7 @@
 # make test            runs all the tests
 # make test-versions   runs PyTorch's tests on its oldest and newest releases; needs micromamba
 # make test-nerfstudio trains nerfacto through the shim on PyTorch 2.1.2; needs micromamba
+# make test-windows    cross-builds a wheel and tests it under Wine, on Debian; needs micromamba
 # make lint            checks style and types
 # make docs            builds the manual into build/site
 # make sanitize        runs the core's tests under sanitizers, on Linux with GCC
@@ -43,7 +44,7 @@ version_tests := tests/pytorch tests/test_released.py tests/convolution/test_der
 version_packages := hypothesis msgpack numpy pydantic pytest pytest-xdist pyyaml safetensors tqdm
 native_sources := $(shell find CMakeLists.txt cmake include src)
 
-.PHONY: demo test test-versions test-nerfstudio lint docs sanitize
+.PHONY: demo test test-versions test-windows test-nerfstudio lint docs sanitize
 
 demo: $(VENV)/has-demo
 	@$(python) -m tinyenc fit "$${IMAGE:-$$($(python) -c '$(print_photograph)')}" \
@@ -87,6 +88,9 @@ $(VENV)/has-nerfstudio: | $(VENV)/pyvenv.cfg
 	  'torch==$(oldest_torch).*'
 	$(VENV)/nerfstudio/bin/python -m pip list --format=freeze > $@
 
+test-windows:
+	PYTHON=$(PYTHON) tools/windows/test.sh
+
 lint: $(VENV)/has-lint
 	$(python) -m ruff check
 	$(python) -m ruff format --check
@@ -112,7 +116,7 @@ sanitize: $(VENV)/has-sanitized
 	setarch --addr-no-randomize $(VENV)/checkpoint $(VENV)/sanitized --damage
 	$(CXX) -std=c++20 -O1 -g -fsanitize=thread -Isrc -pthread -o $(VENV)/races \
 	  tests/native/thread_pool.cpp $(addprefix src/cpu/,interruption.cpp openmp.cpp thread_pool.cpp) \
-	  src/platform/processors.cpp -ldl
+	  src/platform/*.cpp src/platform/posix/*.cpp -ldl
 	setarch --addr-no-randomize $(VENV)/races
 
 # A second environment that borrows every package of the first but tinyenc.

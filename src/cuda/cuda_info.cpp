@@ -4,6 +4,7 @@
 #include "cuda/driver.h"
 #include "cuda/jit/kernel_cache.h"
 #include "cuda/launch/launcher.h"
+#include "platform/environment.h"
 #include "platform/library.h"
 
 namespace tinyenc {
@@ -59,7 +60,7 @@ GpuInfo gpu_info(int index) {
 
     const cuda::Toolchain toolchain = cuda::toolchain_for(limits);
     info.nvrtc_version = toolchain.nvrtc.version().text();
-    info.nvrtc_path = toolchain.nvrtc.file().string();
+    info.nvrtc_path = platform::text_of(toolchain.nvrtc.file());
     info.target = toolchain.target.name();
   });
   return info;
@@ -69,7 +70,7 @@ GpuInfo gpu_info(int index) {
 
 CudaInfo cuda_info() {
   CudaInfo info;
-  info.cache_directory = cuda::cache_directory().string();
+  info.cache_directory = platform::text_of(cuda::cache_directory());
   attempt(info.problem, [&] {
     info.driver_version = cuda::driver_version().text();
     for (int index = 0; index < cuda::device_count(); ++index) info.gpus.push_back(gpu_info(index));
@@ -86,7 +87,7 @@ CudaInfo cuda_info() {
     attempt(info.problem, [&] {
       const cuda::Nvrtc nvrtc = cuda::nvrtc_without_gpu();
       info.nvrtc_version = nvrtc.version().text();
-      info.nvrtc_path = nvrtc.file().string();
+      info.nvrtc_path = platform::text_of(nvrtc.file());
     });
   }
   return info;

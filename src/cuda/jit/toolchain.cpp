@@ -1,15 +1,16 @@
 #include "cuda/jit/toolchain.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <set>
 
+#include "platform/environment.h"
 #include "tinyenc/devices.h"
 
 namespace tinyenc::cuda {
 namespace {
 
 namespace fs = std::filesystem;
+using platform::path_variable, platform::text_of;
 
 constexpr int oldest_architecture = 70;
 /// The kernels are C++20, which NVRTC compiles from this release on.
@@ -21,11 +22,6 @@ constexpr const char* universal_package = "\"nvidia-cuda-nvrtc-cu12>=12.1\"";
 constexpr const char* choice_variable = "TINYENC_NVRTC";
 
 auto& front_end_folders = *new std::function<std::vector<fs::path>()>;
-
-fs::path path_variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value ? value : "";
-}
 
 /// The files to try, best first. Bare names come last, and leave the search to the system.
 std::vector<fs::path> candidates() {
@@ -128,7 +124,7 @@ Toolchain choose_toolchain(int architecture, std::optional<Version> driver) {
       const auto [target, objection] = judge(nvrtc, architecture, driver);
       if (!objection.empty()) {
         objections += "\n  NVRTC " + nvrtc.version().text() + " " + objection + " (" +
-                      nvrtc.file().string() + ")";
+                      text_of(nvrtc.file()) + ")";
       } else if (!target.is_ptx) {
         return {nvrtc, target};
       } else if (!through_ptx) {
@@ -137,7 +133,7 @@ Toolchain choose_toolchain(int architecture, std::optional<Version> driver) {
     } catch (const platform::LibraryError& error) {
       // Most of the bare names are simply not installed.
       if (!file.has_parent_path()) continue;
-      objections += "\n  " + file.string() + " cannot be loaded: " + error.what();
+      objections += "\n  " + text_of(file) + " cannot be loaded: " + error.what();
       has_damaged_copy = path_variable(choice_variable).empty();
     }
   }
