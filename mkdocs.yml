@@ -80,6 +80,12 @@ nav:
       - errors.md
       - glossary.md
   - Reference:
+      - api/torch.md
+      - api/python.md
+      - api/jax.md
+      - api/export.md
+      - api/schemas.md
+      - api/cpp.md
       - config-format.md
       - encodings.md
       - networks.md
