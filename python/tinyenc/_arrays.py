@@ -23,7 +23,11 @@ _TYPE_CODES: dict[np.dtype[Any], int] = {
 
 
 class Output:
-    """Where the core writes a result: the result itself, or a stand-in if it cannot."""
+    """An array for the core to write a result into.
+
+    That is the result itself if the core can write it. Otherwise, as when its type is not the one
+    computed in or it overlaps an input, it is a stand-in that `finish` copies from.
+    """
 
     def __init__(self, result: Array, matrix: Array) -> None:
         self._result = result
@@ -99,7 +103,7 @@ class ArrayCall:
         return self._flat(array, dtype)[0]
 
     def output(self, name: str, out: Array | None, width: int, dtype: DTypeLike | None) -> Output:
-        """An array of any type, shaped like the batch."""
+        """Where a [..., width] result of any type goes: into `out`, or else into a new array."""
         result = self._result(name, out, (*self._batch, width), dtype)
         matrix = result.reshape(self._n_points, width)
         if not self._is_writable_in_place(matrix, _float_type(name, result.dtype)):

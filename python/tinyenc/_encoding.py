@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from tinyenc import _core
 from tinyenc._function import Function
 from tinyenc.config import _factory
+from tinyenc.config._diagnostics import warn
 
 
 class Encoding(Function):
@@ -68,6 +70,8 @@ def create(n_input_dims: int, config: Any, *, strict: bool = False, alignment: i
         >>> tinyenc.create(3, {"otype": "HashGrid", "n_levels": 2})
         <tinyenc.Encoding Grid: 3 -> 4, 73,728 parameters>
     """
+    if isinstance(config, Mapping) and "encoding" in config and "otype" not in config:
+        warn('encoding: this looks like a whole config, so pass its section "encoding" instead')
     return Encoding(_factory.build(n_input_dims, config, strict=strict, alignment=alignment))
 
 

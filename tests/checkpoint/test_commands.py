@@ -195,6 +195,12 @@ def test_validate_is_strict_about_what_a_load_assumes(run, path):
     assert "error: skipped the first 2 values" in run(*command, "--strict", status=1).out
 
 
+def test_inspect_counts_a_long_list_of_the_metadata(run, path):
+    metadata = {"fit": {"shape": [4, 5], "losses": [0.5] * 2000}}
+    tinyenc.save(path, tinyenc.create(2, {"otype": "OneBlob"}), metadata=metadata)
+    assert '{"fit": {"shape": [4, 5], "losses": "(2,000 items)"}}' in run("inspect", path).out
+
+
 def test_inspect_shows_each_levels_values_and_the_metadata(run, path):
     params = np.zeros(48, np.float16)
     params[:16] = np.nan

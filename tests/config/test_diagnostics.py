@@ -202,3 +202,9 @@ def test_the_callers_dict_is_never_changed():
 def test_values_that_json_lacks(value, message):
     with pytest.raises(tinyenc.ConfigError, match=f"^encoding.n_levels: .*{message}"):
         tinyenc.create(3, grid(n_levels=value))
+
+
+def test_a_whole_config_in_place_of_an_encodings_gets_its_remedy_first():
+    with pytest.warns(tinyenc.ConfigWarning) as caught:
+        tinyenc.create(3, {"encoding": {"otype": "HashGrid"}, "network": {}})
+    assert 'pass its section "encoding"' in str(caught[0].message)

@@ -20,7 +20,7 @@ INFLATED_RATIO = 32
 
 
 class Format(enum.Enum):
-    """In the order of the core's."""
+    """The kinds of file, numbered as the core's `format_of` numbers them."""
 
     SAFETENSORS = 0
     TORCH_ZIP = 1

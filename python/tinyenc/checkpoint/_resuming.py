@@ -17,7 +17,7 @@ from tinyenc.checkpoint._errors import CheckpointError, config_from_file, naming
 from tinyenc.checkpoint._loading import load_contents
 from tinyenc.checkpoint.foreign._optimizer_state import read_training
 from tinyenc.config._diagnostics import warn
-from tinyenc.config._factory import accept
+from tinyenc.config._factory import canonical_form
 from tinyenc.config._files import read_config
 from tinyenc.config._plain import to_plain
 
@@ -25,9 +25,10 @@ _SECTIONS = ("loss", "optimizer")
 
 
 class Run(NamedTuple):
+    """A file's contents, and what makes a trainer that they fit."""
+
     contents: Contents
-    arguments: tuple[int, int, dict[str, Any]]
-    """The inputs, the outputs and the config of a trainer that the contents fit."""
+    config: dict[str, Any]
     dtype: str
 
 
@@ -44,7 +45,7 @@ def read_run(
     if not isinstance(given, dict):
         raise TypeError(f"config: expected a mapping or a path, got {type(config).__name__}")
     sections = {name: given[name] for name in _SECTIONS if name in given}
-    if "network" in given:  # Elsewhere a network alone is bare, but a trainer's is not.
+    if "network" in given:  # With no encoding, tiny-cuda-nn's trainer takes a OneBlob.
         given.setdefault("encoding", {"otype": "OneBlob"})
     contents = load_contents(
         path,
@@ -68,7 +69,7 @@ def read_run(
         elif foreign.state is not None:
             if n_output_dims is None and foreign.sections is None:
                 raise CheckpointError("the file does not record the outputs; pass n_output_dims=")
-            optimizer = _canonical("optimizer", sections.get("optimizer", {}))
+            optimizer = canonical_form("optimizer", sections.get("optimizer", {}))
             training = read_training(contents, optimizer)
             contents = replace(contents, training=training)
             sections |= {"optimizer": training.optimizer}
@@ -77,8 +78,8 @@ def read_run(
                 "the file has no state of an optimizer for this model, so training starts with "
                 "a fresh one"
             )
-    arguments = model.n_input_dims, model.n_output_dims, model.hyperparams() | sections
-    return Run(contents, arguments, contents.training.dtype if contents.training else "float16")
+    dtype = contents.training.dtype if contents.training else "float16"
+    return Run(contents, model.hyperparams() | sections, dtype)
 
 
 def state_of(
@@ -95,17 +96,10 @@ def state_of(
     return {name: state[name] for name in sizes}
 
 
-def _canonical(family: str, config: Any) -> dict[str, Any]:
-    canonical: dict[str, Any] = json.loads(
-        accept(_core.canonicalize(family, config, False, family))
-    )
-    return canonical
-
-
 def _own_sections(training: Training, given: dict[str, Any]) -> dict[str, Any]:
     with config_from_file():
-        stored = {name: _canonical(name, getattr(training, name)) for name in _SECTIONS}
+        stored = {name: canonical_form(name, getattr(training, name)) for name in _SECTIONS}
     for name, section in given.items():
-        if _canonical(name, section) != stored[name]:
+        if canonical_form(name, section) != stored[name]:
             warn(f"{name}: the config differs from the file's, and the file's is used")
     return stored

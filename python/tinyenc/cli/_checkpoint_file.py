@@ -43,7 +43,7 @@ def check_field(file: str, arguments: argparse.Namespace) -> CheckedFile | None:
 
 
 def check_convolution(file: str, arguments: argparse.Namespace) -> CheckedFile | None:
-    """The same for a file that holds a convolution; None for any other."""
+    """Checks a file that holds a convolution. For any other file it returns None."""
     from tinyenc.checkpoint._convolution import holds_convolution, load_convolution
 
     if not holds_convolution(file):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import argparse
 import json
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 from tinyenc.cli._any_file import FILE_HELP, add_config_options, check_whole_file
 from tinyenc.cli._common import print_facts, refuse_to_overwrite
@@ -50,7 +51,7 @@ def _print_checkpoint(contents: Contents) -> None:
     if contents.network is not None:
         facts["network outputs"] = contents.n_output_dims
     if contents.metadata:
-        facts["metadata"] = json.dumps(contents.metadata)
+        facts["metadata"] = json.dumps(_shortened(contents.metadata))
     print("checkpoint")
     print_facts(facts)
     print()
@@ -69,8 +70,16 @@ def _print_field(field: Field) -> None:
     print("field")
     print_facts(facts)
     if field.metadata:
-        print(f"\nmetadata: {json.dumps(field.metadata)}")
+        print(f"\nmetadata: {json.dumps(_shortened(field.metadata))}")
     print()
+
+
+def _shortened(metadata: Any) -> Any:
+    """Puts a count in place of each long list, such as the losses that `tinyenc fit` records."""
+    if isinstance(metadata, Mapping):
+        return {key: _shortened(value) for key, value in metadata.items()}
+    is_long = isinstance(metadata, list) and len(metadata) > _MOST_VALUES_SHOWN
+    return f"({len(metadata):,} items)" if is_long else metadata
 
 
 def _value_columns(contents: Contents) -> dict[str, list[str]]:

@@ -17,10 +17,11 @@ MAX_FILTER_VALUES = (1 << 31) - 1
 
 
 class Layout(NamedTuple):
+    """A convolution's channels and its canonical config, which decide its parameters' shapes."""
+
     in_channels: int
     out_channels: int
     config: dict[str, Any]
-    """In its canonical form."""
 
     @staticmethod
     def of(in_channels: int, out_channels: int, config: Any, *, strict: bool = False) -> Layout:
@@ -28,9 +29,8 @@ class Layout(NamedTuple):
             if not isinstance(count, numbers.Integral) or not 1 <= count <= MAX_FILTER_AXIS:
                 wanted = f"an integer from 1 to {MAX_FILTER_AXIS}"
                 raise error_at(name, f"expected {wanted}, got {count!r}")
-        data = to_plain(config, "convolution")
-        text = _factory.accept(_core.canonicalize("convolution", data, strict, "convolution"))
-        layout = Layout(int(in_channels), int(out_channels), json.loads(text))
+        canonical = _factory.canonical_form("convolution", config, strict=strict)
+        layout = Layout(int(in_channels), int(out_channels), canonical)
         if math.prod(layout.shapes()["kernel"]) > MAX_FILTER_VALUES:
             raise over_limit("convolution", f"more than {MAX_FILTER_VALUES} filter values")
         return layout

@@ -62,9 +62,17 @@ def parse_model(n_input_dims: int, n_output_dims: int, text: str) -> _core.Model
     return accept(_core.parse_model(n_input_dims, n_output_dims, text), silently=True)
 
 
+def canonical_form(
+    family: str, config: Any, *, strict: bool = False, path: str = "", silently: bool = False
+) -> dict[str, Any]:
+    """Judges a config that has no sizes to go with it. Messages start with `path`, or `family`."""
+    path = path or family
+    verdict = _core.canonicalize(family, to_plain(config, path), strict, path)
+    canonical: dict[str, Any] = json.loads(accept(verdict, silently=silently))
+    return canonical
+
+
 def canonicalize_network(
     config: Any, *, strict: bool = False, path: str = "network"
 ) -> dict[str, Any]:
-    verdict = _core.canonicalize("network", to_plain(config, path), strict, path)
-    canonical: dict[str, Any] = json.loads(accept(verdict))
-    return canonical
+    return canonical_form("network", config, strict=strict, path=path)

@@ -1,8 +1,8 @@
 """The text of a CUDA header: the library's maths, the package's device code, then one model.
 
 All that varies comes from the plan that the factory made. It holds numbers and the core's own
-names, and no text of a config. A leaf's maths is restored from its words, so this names no
-encoding.
+names, and no text of a config. The header has each leaf's constants as the 32-bit words of the
+struct that the core holds, so this file needs to know no encoding by name.
 """
 
 from __future__ import annotations

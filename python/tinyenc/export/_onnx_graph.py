@@ -26,7 +26,7 @@ def _binary(operator: str, dtype: DTypeLike | None = None, *, is_reflected: bool
 
 
 class Value:
-    """The result of an operator, a constant, or with neither the graph's input."""
+    """A node of the graph: the result of an operator, a constant, or else the graph's input."""
 
     def __init__(
         self,

@@ -159,7 +159,7 @@ def _shader(name: str) -> str:
 
 
 def _literals(facts: dict[str, Any]) -> list[str]:
-    """Text names an enumerator, of the enum that is named like the fact."""
+    """The facts as Slang literals. A string is a member of the enum that is named like its key."""
     return [
         f"{name.capitalize()}.{value}" if isinstance(value, str) else _literal(value)
         for name, value in facts.items()

@@ -1,8 +1,9 @@
 """One JAX primitive for every derivative of a model.
 
-Differentiating it adds a direction, and transposing it exchanges `dy` and a direction, so its rules
-never leave the family. Only when a program is compiled for a device does each member become a
-native call or the portable route.
+A `Derivative` says which one a call stands for. Differentiating the primitive adds a direction to
+it, and transposing it exchanges `dy` and a direction, so each rule's result is the same primitive
+again. Only when a program is compiled for a device does each call become one of the core, or take
+the portable route.
 """
 
 from __future__ import annotations
@@ -28,7 +29,7 @@ _CAN_SPLIT = _internals.ask_for_devices(_primitive)
 
 
 def bind(settings: Settings, arrays: Mapping[Name, Array], gives: Sequence[str]) -> list[Array]:
-    """The arrays and the results are named as `Derivative` describes."""
+    """Calls the primitive. `Derivative` explains the names of the arrays and of the results."""
     names = (_X, _PARAMS, *sorted(arrays.keys() - {_X, _PARAMS}))
     derivative = Derivative(settings, names, tuple(gives))
     results: list[Array] = _primitive.bind(*(arrays[name] for name in names), derivative=derivative)
@@ -110,7 +111,10 @@ def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, derivative: Deriv
 
 
 def _transpose(cotangents: Sequence[Any], *operands: Any, derivative: Derivative) -> Any:
-    """The unknown operands are `dy`, or else the parts of one direction."""
+    """Turns a forward-mode derivative into a reverse-mode one, or the other way round.
+
+    The operands that JAX asks about are either `dy`, or the parts of one direction.
+    """
     named = dict(zip(derivative.takes, operands, strict=True))
     unknown = [name for name, each in named.items() if ad.is_undefined_primal(each)]
     if _X in unknown or _PARAMS in unknown:

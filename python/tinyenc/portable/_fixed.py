@@ -1,4 +1,7 @@
-"""The encodings without parameters. Each maps its own [points, inputs] to [points, outputs]."""
+"""The fixed encodings, which are those without parameters.
+
+Each maps its own [points, inputs] to [points, outputs].
+"""
 
 from __future__ import annotations
 

@@ -52,7 +52,7 @@ def parse(config: Any, *, strict: bool = False) -> _models.Config:
     """
     data = to_plain(config)
     family = _registry.family_of(data)
-    _factory.accept(_core.canonicalize(family, data, strict, family))
+    _factory.canonical_form(family, data, strict=strict)
     return _adapter().validate_python(data)
 
 

@@ -87,8 +87,7 @@ class Model(BaseModel):
     @model_validator(mode="after")
     def _ask_the_factory(self) -> Any:
         """Applies the rules between keys, and fills in the defaults that follow from other keys."""
-        verdict = _core.canonicalize(self._family, self.model_dump(), False, self._family)
-        canonical = json.loads(_factory.accept(verdict, silently=True))
+        canonical = _factory.canonical_form(self._family, self.model_dump(), silently=True)
         for key in (type(self).model_fields.keys() & canonical) - self.model_fields_set - {"otype"}:
             if self.__dict__[key] is not None:
                 self.__dict__[key] = canonical[key]

@@ -66,7 +66,7 @@ def load_nerf(nerf: Nerf, encoding: Encoding, vector: Vector, request: Request) 
 
 
 def _layouts(nerf: Nerf, encoding: Encoding) -> list[_Layout]:
-    """The likeliest comes first."""
+    """Lists the layouts that a snapshot may have, with the likeliest first."""
     n_features = padded(encoding.n_output_dims, nerf.feature_padding)
     directions = [create_silently(3 + nerf.n_extra_dims, nerf.directions)]
     # Nothing records whether the data set had light directions.

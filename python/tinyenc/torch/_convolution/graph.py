@@ -9,7 +9,7 @@ from torch import Tensor
 
 
 class Graph(NamedTuple):
-    """The operators' arguments, in one real type. None is absent."""
+    """The points and the edges of a call, with all real numbers in one type. None means absent."""
 
     out_positions: Tensor
     inp_positions: Tensor

@@ -111,7 +111,7 @@ if hasattr(torch.library, "register_vmap"):
 
 
 def normalized_distances(graph: Graph, transposed: bool, metric: str) -> Tensor:
-    """For each edge; 1 is half the extent. As in Open3D, L2 is squared."""
+    """The length of each edge, where 1 is half the extent. As in Open3D, that of L2 is squared."""
     inputs, extents = graph.neighbors_index, graph.extents.detach()
     counts = graph.neighbors_row_splits.diff()
     outputs = torch.repeat_interleave(counts, output_size=inputs.shape[0])
