@@ -313,7 +313,7 @@ def test_the_thread_count_reaches_the_core():
     try:
         for count in (1, 3):
             torch.set_num_threads(count)
-            assert _tensors.call(torch.zeros(1))[4] == count
+            assert _tensors.current_call(torch.zeros(1))[4] == count
     finally:
         torch.set_num_threads(before)
 

@@ -44,7 +44,7 @@ class Tensor(NamedTuple):
 
     @staticmethod
     def from_widened(values: Array, dtype: str | None) -> Tensor:
-        """Undoes the widening of values that a file held in 16 bits. Any others stay as they are."""
+        """Undoes the widening of values that a file held in 16 bits. Others stay as they are."""
         if dtype == "bfloat16":
             return Tensor(dtype, (values.view(np.uint32) >> 16).astype(STORAGE[dtype]))
         return Tensor.of(

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import math
 import numbers
 from typing import Any, NamedTuple
 
-from tinyenc import _core
 from tinyenc.config import _factory
 from tinyenc.config._diagnostics import error_at, over_limit
-from tinyenc.config._plain import to_plain
 
 MAX_FILTER_AXIS = 1 << 20
 MAX_FILTER_VALUES = (1 << 31) - 1

@@ -18,6 +18,6 @@ class Layer(NamedTuple):
 
 
 def layers_of(model: Model | Encoding) -> list[Layer]:
-    """The model's layers. The last one is cut to `n_output_dims`, since nothing reads its padding."""
+    """The model's layers. The last one is cut to `n_output_dims`, as nothing reads its padding."""
     layers = [Layer(*layer) for layer in model._native.layers]
     return [*layers[:-1], *(last._replace(n_outputs=model.n_output_dims) for last in layers[-1:])]

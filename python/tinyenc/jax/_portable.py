@@ -56,7 +56,7 @@ class _Jax:
 
 
 def evaluate(settings: Settings, x: Array, params: Array) -> Array:
-    """The model's output in JAX's own operations. `x` is [..., inputs], of the type to compute in."""
+    """The output, in JAX's own operations. `x` is [..., inputs], of the type to compute in."""
     return _sharding.left_to_xla(functools.partial(_evaluate, settings), x, params)
 
 
@@ -69,7 +69,7 @@ def _evaluate(settings: Settings, x: Array, params: Array) -> Array:
 
 
 def differentiate(derivative: Derivative, *arrays: Array) -> list[Array]:
-    """Computes all that a derivative gives, except a tape, by letting JAX differentiate `evaluate`."""
+    """Computes a derivative's results, except a tape, by letting JAX differentiate `evaluate`."""
     given = dict(zip(derivative.takes, arrays, strict=True))
     point = given["x", 0], given["params", 0]
     function: Callable[..., Array] = functools.partial(evaluate, derivative.settings)

@@ -22,7 +22,6 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from tinyenc import _core
 from tinyenc.config import _factory, _registry
 from tinyenc.config._plain import to_plain
 from tinyenc.schemas import _models

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin
 
@@ -20,7 +19,6 @@ from pydantic import (
     model_validator,
 )
 
-from tinyenc import _core
 from tinyenc.config import _factory
 from tinyenc.config._plain import to_plain
 from tinyenc.config._registry import family_of, names_by_spelling

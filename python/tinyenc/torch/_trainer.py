@@ -119,7 +119,14 @@ class Trainer(BaseTrainer):
 
         run = read_run(path, config, n_input_dims, n_output_dims, key)
         dtype = dtype or getattr(torch, run.dtype)
-        trainer = cls(run.contents.model.n_input_dims, run.contents.model.n_output_dims, run.config, device=device, dtype=dtype, process_group=process_group)
+        trainer = cls(
+            run.contents.model.n_input_dims,
+            run.contents.model.n_output_dims,
+            run.config,
+            device=device,
+            dtype=dtype,
+            process_group=process_group,
+        )
         trainer._restore(run.contents, path)
         return trainer
 

@@ -123,7 +123,9 @@ class Trainer(BaseTrainer):
 
         run = read_run(path, config, n_input_dims, n_output_dims, key)
         trainer = cls(
-            run.contents.model.n_input_dims, run.contents.model.n_output_dims, run.config,
+            run.contents.model.n_input_dims,
+            run.contents.model.n_output_dims,
+            run.config,
             device=device,
             dtype=run.dtype if dtype is None else dtype,
             deterministic=deterministic,
