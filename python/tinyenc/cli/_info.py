@@ -9,7 +9,8 @@ from importlib import metadata
 from typing import Any
 
 from tinyenc import _core, _devices
-from tinyenc.cli._common import format_bytes, print_facts, printable
+from tinyenc.cli._common import format_bytes, print_facts
+from tinyenc.config._diagnostics import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
