@@ -8,10 +8,13 @@ from pathlib import Path
 from api_pages import cpp, python
 
 ROOT = Path(__file__).resolve().parents[2]
-NOTICE = "<!-- tools/generate.py writes this page from {}. Edit those instead. -->\n\n"
+NOTICE = "<!-- tools/generate.py writes this page from comments in the source. Edit those. -->"
 
 
 def pages() -> dict[Path, str]:
-    texts = {name: NOTICE.format("docstrings") + text for name, text in python.pages().items()}
-    texts["cpp.md"] = NOTICE.format("the headers") + cpp.page(ROOT / "include/tinyenc")
-    return {ROOT / "docs/api" / name: text for name, text in texts.items()}
+    texts = python.pages() | {"cpp.md": cpp.page(ROOT / "include/tinyenc")}
+    # The notice follows the title, since the site takes a page's name from its first line.
+    return {
+        ROOT / "docs/api" / name: text.replace("\n\n", f"\n\n{NOTICE}\n\n", 1)
+        for name, text in texts.items()
+    }

@@ -27,6 +27,10 @@ class Declaration(NamedTuple):
     source: str
 
     @property
+    def is_class(self) -> bool:
+        return self.source.startswith("class ")
+
+    @property
     def name(self) -> str:
         """The name of a type, or else the word before the first parenthesis or equals sign."""
         source = self.source.removeprefix("template <class Void>\n")
@@ -42,7 +46,8 @@ def page(folder: Path) -> str:
         preface, rest = header.read_text(encoding="utf-8").split("#pragma once")
         about = _prose(preface.splitlines())
         body = rest.split("namespace tinyenc {")[1].split("}  // namespace")[0]
-        declarations = list(_declarations(body))
+        # A header's class is what a reader has come for, though C++ must declare it last.
+        declarations = sorted(_declarations(body), key=lambda each: not each.is_class)
         names = dict.fromkeys(each.name for each in declarations)
         links = ", ".join(f"[`{name}`](#{anchor_of(name)})" for name in names)
         contents.append([f"[`{header.name}`](#{anchor_of(header.name)})", links])
@@ -55,11 +60,14 @@ def _sections(declarations: list[Declaration], level: str, scope: str) -> Iterat
     """Overloads share a heading. A class gets one for each member, and a struct is shown whole."""
     for name, overloads in itertools.groupby(declarations, lambda each: each.name):
         yield f"{level} `{scope}{name}`"
-        for comment, source in overloads:
-            if source.startswith("class "):
+        for declaration in overloads:
+            comment, source = declaration
+            if declaration.is_class:
                 public = source.split(" public:\n")[1].split(" private:\n")[0]
                 yield comment
                 yield from _sections(_members(textwrap.dedent(public)), f"{level}#", f"{name}::")
+            elif source.endswith("\n};"):  # A struct is long, so what it is for comes first.
+                yield from (comment, code("cpp", source))
             else:
                 yield from (code("cpp", _without_body(source)), comment)
 

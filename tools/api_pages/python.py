@@ -98,11 +98,8 @@ def pages() -> dict[str, str]:
 def entries_of(page: str) -> Iterator[Entry]:
     package = PAGES[page].package
     for word in PAGES[page].names.split():
-        private, _, name = word.rpartition(":")
-        whole = f"{package}.{name}"
-        yield Entry(
-            page, whole, name if private else whole, pkgutil.resolve_name(f"{package}.{word}")
-        )
+        name = word.rpartition(":")[2]
+        yield Entry(page, f"{package}.{name}", name, pkgutil.resolve_name(f"{package}.{word}"))
 
 
 def members_of(owner: Any) -> dict[str, Any]:
@@ -134,10 +131,11 @@ class Reference:
     def __init__(self) -> None:
         self._entries: dict[str, Entry] = {}
         self._owners: dict[Any, Entry] = {}
-        classes_first = sorted(
+        # A public base class owns its members, so it goes before those that derive from it.
+        bases_first = sorted(
             (entry for page in PAGES for entry in entries_of(page)), key=_public_base
         )
-        for entry in classes_first:
+        for entry in bases_first:
             self._entries[entry.name] = entry
             for name, member in members_of(entry.value).items():
                 owner = self._owners.setdefault(member, entry)
@@ -156,10 +154,7 @@ class Reference:
         about, *example = self._docstring(module)
         examples = "".join(block for block in [*example, *body] if block.startswith("```pycon"))
         imports = [line for word, line in IMPORTS.items() if word in examples]
-        summaries = [
-            [each.link(each.name.removeprefix(f"{package}."), module), _summary(each.value)]
-            for each in entries
-        ]
+        summaries = [[each.link(each.heading, module), _summary(each.value)] for each in entries]
         has_methods = any(block.startswith("### ") for block in body)
         return joined(
             [
@@ -177,7 +172,7 @@ class Reference:
 
     def _section(self, entry: Entry) -> Iterator[str]:
         yield f"## `{entry.heading}`"
-        yield _signature(entry)
+        yield _signature(entry.name, entry.value)
         members = members_of(entry.value)
         own = {name: each for name, each in members.items() if self._owners[each] == entry}
         rows = [(name, each.__doc__) for name, each in own.items() if not _has_heading(each)]
@@ -190,7 +185,9 @@ class Reference:
             yield f"It shares these with {owner.link(owner.name, entry)}: {names}."
         for name in filter(lambda name: _has_heading(own[name]), own):
             member = self._entries[f"{entry.name}.{name}"]
-            yield from (f"### `{member.heading}`", _signature(member), *self._docstring(member))
+            yield f"### `{member.heading}`"
+            yield _signature(member.heading, member.value)
+            yield from self._docstring(member)
 
     def _docstring(self, entry: Entry, properties: Any = ()) -> Iterator[str]:
         sections = sections_of(entry.value)
@@ -242,16 +239,15 @@ def _summary(value: Any) -> str:
     return re.split(r"(?<=\.)\s", sections_of(value)[""])[0]
 
 
-def _signature(entry: Entry) -> str:
+def _signature(name: str, value: Any) -> str:
     """It has no annotations, since they name private aliases. The docstring gives the types."""
-    value = entry.value
     if inspect.isclass(value) and "Args" in sections_of(value):  # Users make no other class.
         value = value.__init__
     if not inspect.isfunction(value):
         return ""
     parameters = inspect.signature(value).parameters.values()
     bare = [p.replace(annotation=p.empty) for p in parameters if p.name not in ("self", "cls")]
-    name, arguments = entry.heading, str(inspect.Signature(bare)).replace("'", '"')[1:-1]
+    arguments = str(inspect.Signature(bare)).replace("'", '"')[1:-1]
     if len(name) + len(arguments) <= 86:
         return code("py", f"{name}({arguments})")
     return code("py", f"{name}(\n{textwrap.indent(textwrap.fill(arguments, 84), '    ')}\n)")

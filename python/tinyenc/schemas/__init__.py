@@ -4,8 +4,8 @@ A model takes the same keys, aliases, letter cases and values as a config in JSO
 pydantic's `ValidationError` for others. Whatever takes a config takes a model too. Limits that
 depend on the number of inputs are checked only then. A model dumps just the keys that it was given.
 
-`Encoding`, `Network`, `Convolution`, `Loss` and `Optimizer` are the unions of each kind's models.
-Use one to annotate a field of a pydantic model of your own.
+`schemas.Encoding`, `schemas.Network`, `schemas.Convolution`, `schemas.Loss` and `schemas.Optimizer`
+are the unions of each kind's models. Use one to annotate a field of a pydantic model of your own.
 
 Example:
     >>> grid = schemas.Grid(n_levels=4)

@@ -96,7 +96,7 @@ def load(
 
 
 def free_temporary_memory() -> None:
-    """Collects Python's garbage. It exists for programs that were written for tiny-cuda-nn.
+    """Collects Python's garbage, for programs that were written for tiny-cuda-nn.
 
     A module's GPU memory comes from PyTorch, so `torch.cuda.empty_cache()` is what releases it.
 
@@ -107,7 +107,7 @@ def free_temporary_memory() -> None:
 
 
 def supports_jit_fusion() -> bool:
-    """Returns False. It exists for programs that were written for tiny-cuda-nn.
+    """Returns False, for programs that were written for tiny-cuda-nn.
 
     tinyenc chooses its kernels itself, so a module's `jit_fusion` has nothing to switch.
 
