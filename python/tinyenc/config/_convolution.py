@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-import json
 import math
 import numbers
 from typing import Any, NamedTuple
 
-from tinyenc import _core
 from tinyenc.config import _factory
 from tinyenc.config._diagnostics import error_at, over_limit
-from tinyenc.config._plain import to_plain
 
 MAX_FILTER_AXIS = 1 << 20
 MAX_FILTER_VALUES = (1 << 31) - 1
 
 
 class Layout(NamedTuple):
+    """A convolution's channels and its canonical config, which decide its parameters' shapes."""
+
     in_channels: int
     out_channels: int
     config: dict[str, Any]
-    """In its canonical form."""
 
     @staticmethod
     def of(in_channels: int, out_channels: int, config: Any, *, strict: bool = False) -> Layout:
@@ -28,9 +26,8 @@ class Layout(NamedTuple):
             if not isinstance(count, numbers.Integral) or not 1 <= count <= MAX_FILTER_AXIS:
                 wanted = f"an integer from 1 to {MAX_FILTER_AXIS}"
                 raise error_at(name, f"expected {wanted}, got {count!r}")
-        data = to_plain(config, "convolution")
-        text = _factory.accept(_core.canonicalize("convolution", data, strict, "convolution"))
-        layout = Layout(int(in_channels), int(out_channels), json.loads(text))
+        canonical = _factory.canonical_form("convolution", config, strict=strict)
+        layout = Layout(int(in_channels), int(out_channels), canonical)
         if math.prod(layout.shapes()["kernel"]) > MAX_FILTER_VALUES:
             raise over_limit("convolution", f"more than {MAX_FILTER_VALUES} filter values")
         return layout

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin
 
@@ -20,7 +19,6 @@ from pydantic import (
     model_validator,
 )
 
-from tinyenc import _core
 from tinyenc.config import _factory
 from tinyenc.config._plain import to_plain
 from tinyenc.config._registry import family_of, names_by_spelling
@@ -87,8 +85,7 @@ class Model(BaseModel):
     @model_validator(mode="after")
     def _ask_the_factory(self) -> Any:
         """Applies the rules between keys, and fills in the defaults that follow from other keys."""
-        verdict = _core.canonicalize(self._family, self.model_dump(), False, self._family)
-        canonical = json.loads(_factory.accept(verdict, silently=True))
+        canonical = _factory.canonical_form(self._family, self.model_dump(), silently=True)
         for key in (type(self).model_fields.keys() & canonical) - self.model_fields_set - {"otype"}:
             if self.__dict__[key] is not None:
                 self.__dict__[key] = canonical[key]

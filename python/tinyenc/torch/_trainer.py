@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from tinyenc import _core
-from tinyenc.torch._tensors import as_points, call, or_default, view
-from tinyenc.training._base import DEFAULT_SEED, NOT_FINITE, BaseTrainer
+from tinyenc._function import DEFAULT_SEED
+from tinyenc.torch._tensors import as_points, current_call, device_or_default, view
+from tinyenc.training._base import NOT_FINITE, BaseTrainer
 
 if TYPE_CHECKING:
     from torch.distributed import ProcessGroup
@@ -20,14 +21,39 @@ if TYPE_CHECKING:
 
 
 class Trainer(BaseTrainer):
-    """Trains the model of a whole tiny-cuda-nn config, with one call into the core for each step.
+    """Trains the model of a whole tiny-cuda-nn config, as `tinyenc.Trainer` does, on tensors.
 
-    `device` is by default the current GPU, if there is one. `dtype` is what a GPU computes the
-    network in, by default float16; the CPU always uses float32. With a `process_group`, each of
-    its processes gives `step` a part of the batch, and all of them take the same step.
+    A step is one call into the core, with no autograd. To train on a loss of your own, use a
+    `NetworkWithInputEncoding` instead.
 
-        trainer = tcnn.Trainer(2, 3, config)
-        loss = trainer.step(x, target)  # [points, 2] and [points, 3]
+    Args:
+        n_input_dims: The number of coordinates of a point.
+        n_output_dims: The number of outputs for a point.
+        config: A mapping with the sections "encoding", "network", "loss" and "optimizer". A missing
+            one gets tiny-cuda-nn's default, with a warning.
+        seed: Picks the initial parameters, which are those of tiny-cuda-nn's trainer.
+        device: The CPU or a CUDA device. By default it is the current GPU, if there is one.
+        dtype: The type of the network's arithmetic on a GPU: `torch.float16`, the default,
+            `torch.bfloat16` or `torch.float32`. The CPU always uses float32.
+        strict: Whether a warning about the config counts as an error.
+        process_group: A group of `torch.distributed`. Each of its processes then gives `step` a
+            part of the batch, and all of them take the same step.
+
+    Raises:
+        ConfigError: The config is not valid. A doubtful one gives a `ConfigWarning`.
+        ValueError: Another argument is out of range.
+
+    Example:
+        >>> config = {
+        ...     "encoding": {"otype": "HashGrid", "n_levels": 4},
+        ...     "network": {"n_neurons": 16, "n_hidden_layers": 1},
+        ...     "loss": {"otype": "L2"},
+        ...     "optimizer": {"otype": "Adam", "learning_rate": 0.01},
+        ... }
+        >>> trainer = tcnn.Trainer(2, 1, config)
+        >>> x = torch.rand(256, 2, device=trainer.device)
+        >>> for _ in range(50):
+        ...     loss = trainer.step(x, x.prod(dim=1, keepdim=True))
     """
 
     __module__ = "tinyenc.torch"
@@ -45,13 +71,13 @@ class Trainer(BaseTrainer):
         process_group: ProcessGroup | None = None,
     ) -> None:
         # Its device has an index, and new tensors are made like it.
-        self._like = torch.empty((), dtype=torch.float32, device=or_default(device))
+        self._like = torch.empty((), dtype=torch.float32, device=device_or_default(device))
         self._device = self._like.device
         if self._device.type not in ("cpu", "cuda"):
             raise ValueError(f"device: expected the CPU or a CUDA device, got {self._device}")
         name = str(dtype or torch.float16).removeprefix("torch.")
         super().__init__(
-            n_input_dims, n_output_dims, config, seed, call(self._like)[0], name, strict
+            n_input_dims, n_output_dims, config, seed, current_call(self._like)[0], name, strict
         )
         self._group = process_group
         if process_group is not None:
@@ -76,22 +102,46 @@ class Trainer(BaseTrainer):
         dtype: torch.dtype | None = None,
         process_group: ProcessGroup | None = None,
     ) -> Trainer:
-        """Resumes from any file that `tinyenc.Trainer.load` takes, with the same arguments."""
+        """Makes a trainer that resumes the run in a file.
+
+        The files, the errors and the arguments up to `key` are those of `tinyenc.Trainer.load`. The
+        others are the constructor's, but `dtype` is by default the one that was saved.
+
+        Returns:
+            A new `Trainer`.
+
+        Example:
+            >>> trainer.save("run.safetensors")
+            >>> tcnn.Trainer.load("run.safetensors").n_steps
+            50
+        """
         from tinyenc.checkpoint._resuming import read_run
 
         run = read_run(path, config, n_input_dims, n_output_dims, key)
         dtype = dtype or getattr(torch, run.dtype)
-        trainer = cls(*run.arguments, device=device, dtype=dtype, process_group=process_group)
+        trainer = cls(
+            run.contents.model.n_input_dims,
+            run.contents.model.n_output_dims,
+            run.config,
+            device=device,
+            dtype=dtype,
+            process_group=process_group,
+        )
         trainer._restore(run.contents, path)
         return trainer
 
     @property
     def device(self) -> torch.device:
+        """The device that the trainer computes on, where the tensors of its calls must be."""
         return self._device
 
     @property
     def params(self) -> Tensor:
-        """A copy of the trained parameters. Assigning sets both kinds of parameters."""
+        """A copy of the trained parameters, as a float32 tensor of [n_params].
+
+        Assigning a tensor to it sets both these and the inference parameters. One that has the
+        wrong shape, or a value that is not finite, raises `ValueError`.
+        """
         return self._copy_of("params")
 
     @params.setter
@@ -100,18 +150,40 @@ class Trainer(BaseTrainer):
         if not flat.isfinite().all():
             raise ValueError(NOT_FINITE)
         with self._lock:
-            self._native.write("params", flat.data_ptr(), flat.nbytes, call(self._like))
+            self._native.write("params", flat.data_ptr(), flat.nbytes, current_call(self._like))
 
     @property
     def inference_params(self) -> Tensor:
-        """A copy of the parameters that `predict` uses: under EMA, their average."""
+        """A copy of the parameters that `predict` uses, as a float32 tensor of [n_params].
+
+        Under an optimizer that keeps an average, such as EMA, they are that average. Otherwise they
+        equal `params`.
+        """
         return self._copy_of("inference_params")
 
     def step(self, x: Tensor, target: Tensor, *, pdf: Tensor | None = None) -> Tensor:
-        """Trains on [..., inputs] and [..., outputs], and gives the loss from before the step.
+        """Takes one step of the optimizer on a batch.
 
-        `pdf` is the density with which each target was sampled, and divides its loss. The work is
-        queued on the current stream, and only reading the result waits for it.
+        On a GPU the work is queued on the current stream, and only reading the result waits for it.
+        If the loss or the gradient is not finite, the step is skipped, and `n_skipped_steps` counts
+        it.
+
+        Args:
+            x: The points, as [..., n_input_dims]. All tensors are converted to float32.
+            target: The wanted outputs, as [..., n_output_dims].
+            pdf: The probability density with which each target was sampled, which divides its loss.
+                It is shaped like `target`.
+
+        Returns:
+            The batch's loss from before the step, as a float32 tensor with no axes.
+
+        Raises:
+            ValueError: A tensor has the wrong shape, or is not on the trainer's device.
+            TypeError: An argument is not a floating-point tensor.
+
+        Example:
+            >>> trainer.step(x, x.prod(dim=1, keepdim=True)).shape
+            torch.Size([])
         """
         points = self._points(x)
         shape = (*x.shape[:-1], self._n_outputs)
@@ -122,20 +194,35 @@ class Trainer(BaseTrainer):
             if self._group is not None:
                 return self._step_together(views)
             loss = torch.empty_like(self._like)
-            self._native.step(*views, loss.data_ptr(), call(loss))
+            self._native.step(*views, loss.data_ptr(), current_call(loss))
         return loss
 
     def predict(self, x: Tensor) -> Tensor:
-        """The float32 [..., outputs] at [..., inputs], with the inference parameters."""
+        """Evaluates the model with the inference parameters. The result has no gradient.
+
+        Args:
+            x: The points, as [..., n_input_dims], which are converted to float32.
+
+        Returns:
+            A float32 tensor of [..., n_output_dims].
+
+        Raises:
+            ValueError: `x` has the wrong shape, or is not on the trainer's device.
+            TypeError: `x` is not a floating-point tensor.
+
+        Example:
+            >>> trainer.predict(x).shape
+            torch.Size([256, 1])
+        """
         points = self._points(x)
         y = self._like.new_empty(len(points), self._n_outputs)
         with self._lock:
-            self._native.predict(view(points), view(y), call(y))
+            self._native.predict(view(points), view(y), current_call(y))
         return y.view(*x.shape[:-1], self._n_outputs)
 
     def _step_together(self, views: tuple[_View, _View, _View | None]) -> Tensor:
         """Weighs each process by its number of points, which may differ or be 0."""
-        shared, options, n_points = self._shared, call(self._like), views[0][2]
+        shared, options, n_points = self._shared, current_call(self._like), views[0][2]
         gradient, loss = shared.data_ptr(), shared[-2].data_ptr()
         try:
             if n_points > 0:
@@ -160,8 +247,8 @@ class Trainer(BaseTrainer):
     def _copy_of(self, name: str) -> Tensor:
         values = self._like.new_empty(self.model.n_params)
         with self._lock:
-            self._native.read(name, values.data_ptr(), values.nbytes, call(values))
+            self._native.read(name, values.data_ptr(), values.nbytes, current_call(values))
         return values
 
     def _host_call(self) -> _Call:
-        return _core.CPU, *call(self._like)[1:]
+        return _core.CPU, *current_call(self._like)[1:]
