@@ -3,7 +3,9 @@
 # make test-versions   runs PyTorch's tests on its oldest and newest releases; needs micromamba
 # make test-nerfstudio trains nerfacto through the shim on PyTorch 2.1.2; needs micromamba
 # make test-windows    cross-builds a wheel and tests it under Wine, on Debian; needs micromamba
-# make lint            checks style and types
+# make test-arm        cross-builds for Linux on ARM and tests under QEMU, on Debian; needs micromamba
+# make build-macos     cross-builds the module for macOS, and runs nothing; needs micromamba
+# make lint            checks style and types, and the GitHub workflow; that needs micromamba
 # make docs            builds the manual into build/site
 # make sanitize        runs the core's tests under sanitizers, on Linux with GCC
 #
@@ -44,7 +46,7 @@ version_tests := tests/pytorch tests/test_released.py tests/convolution/test_der
 version_packages := hypothesis msgpack numpy pydantic pytest pytest-xdist pyyaml safetensors tqdm
 native_sources := $(shell find CMakeLists.txt cmake include src)
 
-.PHONY: demo test test-versions test-windows test-nerfstudio lint docs sanitize
+.PHONY: demo test test-versions test-windows test-arm build-macos test-nerfstudio lint docs sanitize
 
 demo: $(VENV)/has-demo
 	@$(python) -m tinyenc fit "$${IMAGE:-$$($(python) -c '$(print_photograph)')}" \
@@ -91,12 +93,21 @@ $(VENV)/has-nerfstudio: | $(VENV)/pyvenv.cfg
 test-windows:
 	PYTHON=$(PYTHON) tools/windows/test.sh
 
+test-arm:
+	PYTHON=$(PYTHON) tools/cross/test_arm.sh
+
+build-macos:
+	PYTHON=$(PYTHON) tools/cross/build_macos.sh
+
 lint: $(VENV)/has-lint
 	$(python) -m ruff check
 	$(python) -m ruff format --check
 	$(python) -m mypy
 	git ls-files -z '*.h' '*.cpp' '*.cu' '*.cuh' | \
 	  PATH="$(VENV)/bin:$$PATH" xargs -0 clang-format --dry-run --Werror
+	test -d $(VENV)/actionlint || micromamba create --yes --quiet --channel conda-forge \
+	  --prefix $(abspath $(VENV))/actionlint actionlint
+	$(VENV)/actionlint/bin/actionlint
 
 docs: $(VENV)/has-docs
 	$(python) -m mkdocs build
