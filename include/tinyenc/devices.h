@@ -44,8 +44,9 @@ struct CudaInfo {
   std::string nvrtc_path = {};  ///< the file of `nvrtc_version`
 };
 
+/// Describes the processor.
 CpuInfo cpu_info();
-/// It leaves no context on any GPU, and reports a problem where other calls would throw.
+/// Describes the GPUs. It leaves no context on any, and reports a problem where others would throw.
 CudaInfo cuda_info();
 
 }  // namespace tinyenc

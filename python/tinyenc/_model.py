@@ -116,8 +116,10 @@ def create_model(
 
 def check_model(argument: str, model: object) -> None:
     if not isinstance(model, Encoding | Model):
+        remedy = "; save it, and read the file with tinyenc.load_model"
         raise TypeError(
             f"{argument}: expected a tinyenc.Encoding or Model, got {type(model).__name__}"
+            + (remedy if hasattr(model, "save") else "")
         )
 
 

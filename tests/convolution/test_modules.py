@@ -102,7 +102,7 @@ def test_empty_clouds(kind, n_inp, n_out):
         ({"inp_positions": torch.full((2, 3), torch.nan)}, "inp_positions[0, 0]: expected a fin"),
         ({"out_positions": torch.rand(2, 2)}, "out_positions: expected the shape [points, 3]"),
         ({"out_positions": torch.rand(3, 3)}, "out_positions: use_dense_layer_for_center expects"),
-        ({"out_importance": torch.ones(2)}, "out_importance: ContinuousConv takes only"),
+        ({"out_importance": torch.ones(2)}, "out_importance: ContinuousConv takes only inp_"),
         ({"neighbors_importance": torch.ones(2)}, "neighbors_importance: expected it only with"),
         ({"neighbors_index": torch.tensor([0])}, "neighbors_row_splits: expected a tensor"),
         (

@@ -96,3 +96,11 @@ def test_without_the_onnx_package_it_says_what_to_install(path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(ImportError, match="pip install onnx"):
         tinyenc.export.onnx(path, MODEL, PARAMS)
+
+
+def test_a_module_is_refused_with_the_way_to_export_it(tmp_path):
+    import tinyenc.torch
+
+    module = tinyenc.torch.Encoding(1, {"otype": "Identity"}, device="cpu")
+    with pytest.raises(TypeError, match=r"save it, and read the file with tinyenc\.load_model"):
+        tinyenc.export.onnx(tmp_path / "model.onnx", module)

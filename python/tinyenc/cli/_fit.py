@@ -64,7 +64,8 @@ def run(arguments: argparse.Namespace) -> int:
             )
         trainer.save(arguments.out, metadata={METADATA_KEY: record.model_dump()})
     skipped = f", of which {n_skipped:,} were skipped" if n_skipped else ""
-    print(f"Saved {arguments.out} after {n_taken:,} steps in {seconds:.1f} s{skipped}.")
+    steps = "more steps" if arguments.resume else "steps"
+    print(f"Saved {arguments.out} after {n_taken:,} {steps} in {seconds:.1f} s{skipped}.")
     if interruptions:
         report("interrupted; the same command with --resume goes on")
         return 128 + interruptions[0]

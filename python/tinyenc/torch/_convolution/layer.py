@@ -125,8 +125,8 @@ class Layer(torch.nn.Module):
         # Each parameter is read once, since a parametrization computes it on every read.
         config, kernel, bias = self._layout.config, self.kernel, self.bias
         if (inp_importance if self._transposed else out_importance) is not None:
-            name = "inp_importance" if self._transposed else "out_importance"
-            raise TypeError(f"{name}: {config['otype']} takes only that of the other points")
+            given, taken = ("inp", "out") if self._transposed else ("out", "inp")
+            raise TypeError(f"{given}_importance: {config['otype']} takes only {taken}_importance")
         call = self._clouds(inp_positions, out_positions, extents, kernel)
         n_inp, n_out = inp_positions.shape[0], call["out_positions"].shape[0]
         if self.dense is not None and n_out != n_inp:
