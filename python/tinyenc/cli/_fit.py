@@ -16,6 +16,7 @@ import numpy as np
 from tqdm import tqdm
 
 from tinyenc._devices import devices
+from tinyenc._function import DEFAULT_SEED
 from tinyenc.checkpoint import load_model, read_metadata
 from tinyenc.cli._common import UsageError, make_room_for, refuse_to_overwrite, report
 from tinyenc.cli._terminal import STOP_SIGNALS
@@ -23,7 +24,6 @@ from tinyenc.config._files import read_config
 from tinyenc.fitting import _defaults, _pictures
 from tinyenc.fitting._data import Data, read_data
 from tinyenc.fitting._record import METADATA_KEY, Record, record_in, scalings_of
-from tinyenc.training._base import DEFAULT_SEED
 from tinyenc.training._trainer import Trainer
 
 # Reading the loss makes the host wait for a GPU.
@@ -64,7 +64,8 @@ def run(arguments: argparse.Namespace) -> int:
             )
         trainer.save(arguments.out, metadata={METADATA_KEY: record.model_dump()})
     skipped = f", of which {n_skipped:,} were skipped" if n_skipped else ""
-    print(f"Saved {arguments.out} after {n_taken:,} steps in {seconds:.1f} s{skipped}.")
+    steps = "more steps" if arguments.resume else "steps"
+    print(f"Saved {arguments.out} after {n_taken:,} {steps} in {seconds:.1f} s{skipped}.")
     if interruptions:
         report("interrupted; the same command with --resume goes on")
         return 128 + interruptions[0]
