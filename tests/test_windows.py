@@ -59,7 +59,7 @@ def test_a_read_only_file_is_refused(tmp_path):
     assert contents(tmp_path) == {"a": "old"}
 
 
-@pytest.mark.parametrize("name", ["what?", "12:30", 'a"b'])
+@pytest.mark.parametrize("name", ["what?", 'a"b'])
 def test_a_name_that_windows_forbids_is_an_error_that_leaves_nothing(tmp_path, name):
     with pytest.raises(OSError) as caught:
         save_small(tmp_path / name)

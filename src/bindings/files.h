@@ -46,6 +46,7 @@ struct OpenReplacement {
 
 void bind_files(py::module_& module) {
   py::register_local_exception_translator(translate);
+  module.def("open_for_reading", platform::open_for_reading, WithoutGil());
   py::class_<OpenReplacement>(module, "Replacement")
       .def(py::init<>())
       .def(

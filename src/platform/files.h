@@ -48,6 +48,9 @@ class File {
   std::int64_t process_;
 };
 
+/// The descriptor, or on Windows the handle, of a file that is opened as `File` opens one to read.
+/// The caller closes it.
+std::intptr_t open_for_reading(const std::filesystem::path& path);
 /// Renames in one step, in which a reader of `to` finds the old file or the new one. Windows
 /// refuses while most programs have `to` open, so there this waits a moment for them.
 void replace(const std::filesystem::path& from, const std::filesystem::path& to);

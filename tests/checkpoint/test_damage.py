@@ -1,6 +1,7 @@
 """Our own files when they are cut, damaged, newer, or from another machine."""
 
 import os
+import re
 import tracemalloc
 
 import numpy as np
@@ -26,10 +27,12 @@ def test_every_flipped_bit_is_refused(path):
     with path.open("rb+", buffering=0) as file:
         for place, byte in enumerate(path.read_bytes()):
             for bit in range(8):
-                os.pwrite(file.fileno(), bytes([byte ^ 1 << bit]), place)
+                file.seek(place)
+                file.write(bytes([byte ^ 1 << bit]))
                 with pytest.raises(CheckpointError):
                     tinyenc.load(path)
-            os.pwrite(file.fileno(), bytes([byte]), place)
+            file.seek(place)
+            file.write(bytes([byte]))
 
 
 @pytest.mark.parametrize("read", [tinyenc.load, tinyenc.read_metadata])
@@ -40,7 +43,8 @@ def test_every_flipped_bit_is_refused(path):
 def test_a_changed_description_is_called_damage(path, read, old, new):
     save_small(path, metadata={"step": 5})
     path.write_bytes(path.read_bytes().replace(old, new))
-    with pytest.raises(CheckpointError, match=f"^{path}: the file is damaged: expected the CRC-32"):
+    message = f"^{re.escape(str(path))}: the file is damaged: expected the CRC-32"
+    with pytest.raises(CheckpointError, match=message):
         read(path)
 
 

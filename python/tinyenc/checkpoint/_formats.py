@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import mmap
 import os
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -33,7 +34,17 @@ class Format(enum.Enum):
 def opened(path: str | os.PathLike[str]) -> BufferedReader:
     """Opens a file that has a size. A pipe or a device might never end, or never start."""
     _core.require_file(path := Path(path))
-    return path.open("rb")
+    return open(path, "rb", opener=_open_beside_writers)
+
+
+def _open_beside_writers(path: str, _flags: int) -> int:
+    """On Windows, Python's own way to open a file fails during a save, and makes a save fail."""
+    handle = _core.open_for_reading(path)
+    if sys.platform == "win32":
+        import msvcrt
+
+        return msvcrt.open_osfhandle(handle, os.O_RDONLY | os.O_NOINHERIT)
+    return handle
 
 
 def size_of(file: BufferedReader) -> int:

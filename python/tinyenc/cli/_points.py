@@ -14,6 +14,7 @@ from tinyenc._atomic import replacing
 from tinyenc.cli._any_file import add_config_options
 from tinyenc.cli._checkpoint_file import check_checkpoint
 from tinyenc.cli._common import make_room_for, refuse_to_overwrite
+from tinyenc.fitting._data import map_npy
 from tinyenc.fitting._record import Scaling
 
 if TYPE_CHECKING:
@@ -105,12 +106,9 @@ def write_chunks(
 
 def _mapped(path: str, n_input_dims: int) -> Array:
     try:
-        with np.errstate(over="raise"):
-            points: Array = np.lib.format.open_memmap(path, mode="r")
-    except OSError:
-        raise
-    except Exception as error:  # NumPy raises half a dozen types for a bad header.
-        raise ValueError(f"{path}: not a whole .npy file of numbers: {error}") from error
+        points = map_npy(path)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
     # As `fit` does, a model of one input takes a plain list of coordinates.
     is_list = n_input_dims == 1 and points.ndim == 1 and len(points) != 1
     return points[:, np.newaxis] if is_list else points

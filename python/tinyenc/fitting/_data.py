@@ -13,6 +13,9 @@ from numpy.typing import NDArray
 
 Kind = Literal["image", "volume", "points"]
 
+# Windows calls this error a lack of memory.
+_MAPPING_PAST_THE_END = 8
+
 
 class Data(NamedTuple):
     kind: Kind
@@ -100,11 +103,21 @@ def _read_image(path: str) -> Data:
     return Data("image", _checked("the image", np.atleast_3d(np.asarray(image))))
 
 
-def _read_volume(path: str) -> Data:
+def map_npy(path: str) -> NDArray[Any]:
+    """The array of a .npy file, which is read as it is used. The error does not name the file."""
     try:
-        volume = np.asarray(np.lib.format.open_memmap(path, mode="r"))
-    except ValueError as error:
+        with np.errstate(over="raise"):
+            return np.asarray(np.lib.format.open_memmap(path, mode="r"))
+    except OSError as error:
+        if getattr(error, "winerror", None) != _MAPPING_PAST_THE_END:
+            raise
+        raise ValueError("not a whole .npy file of numbers: it is cut short") from error
+    except Exception as error:  # NumPy raises half a dozen types for a bad header.
         raise ValueError(f"not a whole .npy file of numbers: {error}") from error
+
+
+def _read_volume(path: str) -> Data:
+    volume = map_npy(path)
     if volume.ndim not in (3, 4):
         raise ValueError(
             f"expected a volume of [i, j, k] or [i, j, k, channels], got {list(volume.shape)}"

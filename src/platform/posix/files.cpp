@@ -46,11 +46,15 @@ int flags_of(File::Mode mode) {
   return O_RDWR | O_NOFOLLOW | O_CREAT | (mode == File::Mode::CreateNew ? O_EXCL : 0);
 }
 
+int opened(const fs::path& path, File::Mode mode) {
+  return checked("cannot open", path,
+                 [&] { return open(path.c_str(), flags_of(mode) | O_CLOEXEC, 0666); });
+}
+
 }  // namespace
 
-File::File(fs::path path, Mode mode) : path_(std::move(path)), process_(getpid()) {
-  handle_ = checked("cannot open", path_,
-                    [&] { return open(path_.c_str(), flags_of(mode) | O_CLOEXEC, 0666); });
+File::File(fs::path path, Mode mode)
+    : path_(std::move(path)), handle_(opened(path_, mode)), process_(getpid()) {
   if (mode == Mode::Share) fchmod(handle_, 0666);
 }
 
@@ -103,6 +107,8 @@ bool File::is_at_its_path() const {
 }
 
 bool File::is_inherited() const { return getpid() != process_; }
+
+std::intptr_t open_for_reading(const fs::path& path) { return opened(path, File::Mode::Read); }
 
 void replace(const fs::path& from, const fs::path& to) {
   checked("cannot replace", to, [&] { return ::rename(from.c_str(), to.c_str()); });

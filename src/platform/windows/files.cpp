@@ -74,6 +74,16 @@ Handle open(const fs::path& path, File::Mode mode) {
   return open(path, both, mode == File::Mode::CreateNew ? CREATE_NEW : OPEN_ALWAYS);
 }
 
+std::intptr_t opened(const fs::path& path, File::Mode mode) {
+  HANDLE file = nullptr;
+  const DWORD error = patiently(mode == File::Mode::Read || mode == File::Mode::Share, [&] {
+    file = open(path, mode).release();
+    return error_unless(file != nullptr);
+  });
+  if (error) fail("cannot open", path, error);
+  return reinterpret_cast<std::intptr_t>(file);
+}
+
 HANDLE native(std::intptr_t handle) { return reinterpret_cast<HANDLE>(handle); }
 
 OVERLAPPED at(std::uint64_t offset) {
@@ -117,13 +127,8 @@ bool is_open_elsewhere(const fs::path& path) {
 
 }  // namespace
 
-File::File(fs::path path, Mode mode) : path_(std::move(path)), process_(GetCurrentProcessId()) {
-  const DWORD error = patiently(mode == Mode::Read || mode == Mode::Share, [&] {
-    handle_ = reinterpret_cast<std::intptr_t>(open(path_, mode).release());
-    return error_unless(handle_ != 0);
-  });
-  if (error) fail("cannot open", path_, error);
-}
+File::File(fs::path path, Mode mode)
+    : path_(std::move(path)), handle_(opened(path_, mode)), process_(GetCurrentProcessId()) {}
 
 File::~File() {
   // Windows takes its time to release the locks of a closed file.
@@ -183,6 +188,8 @@ bool File::is_at_its_path() const {
 }
 
 bool File::is_inherited() const { return GetCurrentProcessId() != process_; }
+
+std::intptr_t open_for_reading(const fs::path& path) { return opened(path, File::Mode::Read); }
 
 void replace(const fs::path& from, const fs::path& to) {
   const DWORD error = patiently(/*waits_if_denied=*/true, [&] {
