@@ -9,12 +9,20 @@ source tools/cross/common.sh
 pip_install ziglang==0.17.1
 fetch_python osx-arm64
 
-# Apple's C++ library prints floating-point numbers with std::to_chars from macOS 13.3 on.
+# CMake wants each tool as one program. Zig's linker cannot make a bundle, so the module becomes a
+# shared library, which Python loads in the same way.
 zig=$(python -c 'import ziglang; print(ziglang.__path__[0])')/zig
-wrap() { printf '#!/bin/sh\nexec "%s" %s "$@"\n' "$zig" "$2" >"$work/$1" && chmod +x "$work/$1"; }
-wrap c++ 'c++ -target aarch64-macos.13.3 -g0'
-wrap ar ar
-wrap ranlib ranlib
+make_tool() {
+  cat >"$work/$1" <<END
+#!/usr/bin/env bash
+exec "$zig" $* "\${@/#-bundle/-shared}"
+END
+  chmod +x "$work/$1"
+}
+# Apple's C++ library prints floating-point numbers with std::to_chars from macOS 13.3 on.
+make_tool c++ -target aarch64-macos.13.3 -g0
+make_tool ar
+make_tool ranlib
 
 # A thread has 512 KiB of stack on macOS, so no function may take more than half of that.
 build_package -DCMAKE_SYSTEM_NAME=Darwin -DCMAKE_SYSTEM_PROCESSOR=arm64 \
