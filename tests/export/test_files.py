@@ -109,7 +109,7 @@ def test_command_on_a_checkpoint_and_no_text_of_it_reaches_the_files(capsys):
     tinyenc.save("model.safetensors", GRID, PARAMS, metadata={"note": "*/ void intruder();"})
     assert main(["export", "model.safetensors", "--slang", "out"]) == 0
     assert capsys.readouterr().out.split() == [
-        f"out/encoding.{x}" for x in ("slang", "bin", "json")
+        str(Path(f"out/encoding.{x}")) for x in ("slang", "bin", "json")
     ]
     tinyenc.export.slang("plain", GRID, PARAMS)
     assert contents() == contents("plain")
