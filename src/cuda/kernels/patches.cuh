@@ -8,8 +8,6 @@
 namespace tinyenc::cuda {
 
 template <class C>
-
-template <class C>
 TINYENC_FN void fill_patches(const math::Patches& patches) {
   using math::Filter;
   using Real = TypeOf<C::type>;
