@@ -7,6 +7,7 @@
 #include "cpu/paths.h"
 #include "cuda/jit/toolchain.h"
 #include "cuda/offline.h"
+#include "platform/processors.h"
 #include "platform/process.h"
 
 namespace tinyenc::bindings {
@@ -62,6 +63,7 @@ void bind_devices(py::module_& module) {
     platform::advise_huge_pages(pointer(address), n_bytes);
   });
   module.def("set_cpu_path", cpu::select_path);
+  module.def("cpu_quota", platform::cpu_quota);
   module.def("cpu_info", cpu_dict);
   module.def("cuda_info", cuda_dict);
   module.def("compile_kernels", compile_kernels);

@@ -127,10 +127,12 @@ std::optional<int> cgroup_quota(const fs::path& root) {
   return tightest;
 }
 
-int usable_cores() {
+std::optional<int> cpu_quota() {
   static const std::optional<int> quota = container_quota();
-  return std::clamp(allowed_cores(), 1, quota.value_or(INT32_MAX));
+  return quota;
 }
+
+int usable_cores() { return std::clamp(allowed_cores(), 1, cpu_quota().value_or(INT32_MAX)); }
 
 #ifdef __x86_64__
 

@@ -6,8 +6,10 @@
 
 namespace tinyenc::platform {
 
-/// The cores that the calling thread may run on, or fewer if a container's CPU quota pays for
-/// fewer. The quota is read once, at the first call.
+/// The cores that a container's CPU quota pays for, if it has one. It is read at the first call.
+std::optional<int> cpu_quota();
+
+/// The cores that the calling thread may run on, or fewer if the quota pays for fewer.
 int usable_cores();
 
 /// The tightest CPU quota of this process's Linux control group and of the groups around it, in

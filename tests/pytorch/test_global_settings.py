@@ -9,6 +9,8 @@ from torch.autograd import grad
 import tinyenc.torch as tcnn
 from pytorch import common
 from pytorch.common import assert_close, points
+from tinyenc import _core
+from tinyenc.torch import _tensors
 
 
 def trained(module, x):
@@ -112,3 +114,10 @@ def test_a_setting_changes_nothing_and_stays(setting, use, dtype, device):
     with SETTINGS[setting]():
         found = run(module, x)
     assert_close(found, expected)
+
+
+@pytest.mark.parametrize(("quota", "expected"), [(None, 48), (4, 4), (64, 48)])
+def test_pytorchs_threads_are_used_up_to_a_containers_quota(monkeypatch, quota, expected):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 48)
+    monkeypatch.setattr(_core, "cpu_quota", lambda: quota)
+    assert _tensors.current_call(torch.zeros(1))[4] == expected

@@ -16,7 +16,7 @@ from torch import Tensor
 from tinyenc import _core
 from tinyenc.torch._internals import current_stream, is_deterministic
 from tinyenc.torch._model_text import model_of
-from tinyenc.torch._tensors import TYPES, empty, flat, level_tensor, view
+from tinyenc.torch._tensors import TYPES, empty, flat, level_tensor, thread_count, view
 
 if TYPE_CHECKING:
     from tinyenc._core import _Call, _View
@@ -183,7 +183,7 @@ class Kernels:
     def _call(self) -> _Call:
         """A call with PyTorch's current stream, threads and determinism."""
         index = self._index
-        stream, threads = (0, torch.get_num_threads()) if index < 0 else (current_stream(index), 0)
+        stream, threads = (0, thread_count()) if index < 0 else (current_stream(index), 0)
         level, scale = self._max_level, self._loss_scale
         return index, stream, level, is_deterministic(), threads, self._type, scale
 

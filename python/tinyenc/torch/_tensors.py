@@ -101,8 +101,14 @@ def empty(like: Tensor, *shape: int, dtype: torch.dtype) -> Tensor:
     return tensor
 
 
+def thread_count() -> int:
+    """PyTorch counts the machine's cores, even where a container's quota pays for only a few."""
+    count = torch.get_num_threads()
+    return min(count, _core.cpu_quota() or count)
+
+
 def current_call(like: Tensor) -> _Call:
     """The options of a call on the device of `like`, with PyTorch's current stream and threads."""
     index = _core.CPU if like.is_cpu else like.get_device()
-    stream, threads = (0, torch.get_num_threads()) if like.is_cpu else (current_stream(index), 0)
+    stream, threads = (0, thread_count()) if like.is_cpu else (current_stream(index), 0)
     return index, stream, None, is_deterministic(), threads, _core.FLOAT32, 1.0

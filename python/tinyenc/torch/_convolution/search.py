@@ -73,7 +73,7 @@ def _search(
         list(_ORDERS).index(metric),
         skips_coincident,
         transposed,
-        torch.get_num_threads(),
+        _tensors.thread_count(),
         splits.data_ptr(),
         allocate,
     )
