@@ -21,7 +21,7 @@ FOLDER = Path(__file__).parent / "released"
 def every(pattern):
     paths = sorted(FOLDER.glob(f"*/{pattern}"))
     return pytest.mark.parametrize(
-        "path", paths, ids=lambda path: f"{path.parent.name}/{path.name}"
+        "path", paths, ids=lambda path: path.relative_to(FOLDER).as_posix()
     )
 
 
@@ -45,6 +45,13 @@ def test_a_checkpoint_loads_and_is_saved_as_it_was(path, tmp_path):
     assert (tmp_path / "again").read_bytes() == path.read_bytes()
 
 
+@every("training/*.safetensors")
+def test_a_run_resumes_with_its_optimizers_state(path):
+    trainer, x = tinyenc.Trainer.load(path), np.load(path.with_name("expected.npz"))["x"]
+    trainer.step(x, x[:, :1])
+    assert_gives_its_output(lambda x: torch.from_numpy(trainer.predict(x.numpy())), path)
+
+
 @every("*.pt")
 def test_a_pickled_module_loads_and_is_pickled_again(path):
     module = torch.load(path, weights_only=False)
@@ -53,7 +60,7 @@ def test_a_pickled_module_loads_and_is_pickled_again(path):
 
 
 @every("*.pickle")
-def test_a_pickled_encoding_loads(path):
+def test_a_pickled_encoding_or_model_loads(path):
     assert_gives_its_output(of_tensors(*pickle.loads(path.read_bytes())), path)
 
 
