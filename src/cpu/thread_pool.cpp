@@ -1,7 +1,6 @@
 #include "cpu/thread_pool.h"
 
 #include <algorithm>
-#include <cfenv>
 #include <condition_variable>
 #include <mutex>
 #include <sstream>
@@ -12,6 +11,7 @@
 #include "platform/environment.h"
 #include "platform/process.h"
 #include "platform/processors.h"
+#include "platform/rounding.h"
 
 namespace tinyenc::cpu {
 namespace {
@@ -24,14 +24,13 @@ constexpr std::int64_t work_of_a_task = 1 << 14;
 struct Job {
   Tasks& tasks;
   int open_places;
-  std::fenv_t rounding = {};  ///< the caller's, which may flush denormals
+  platform::Rounding rounding = {};  ///< the caller's, which may flush denormals
   int n_helpers = 0;
 };
 
 class Pool {
  public:
   void run(Job& job) {
-    std::fegetenv(&job.rounding);
     std::unique_lock lock(mutex_);
     const int n_wanted = job.open_places;
     grow(n_wanted);
@@ -68,7 +67,7 @@ class Pool {
       ++job.n_helpers;
       if (--job.open_places == 0) open_jobs_.erase(open_jobs_.begin());
       lock.unlock();
-      std::fesetenv(&job.rounding);
+      job.rounding.adopt();
       job.tasks.work();
       lock.lock();
       if (--job.n_helpers == 0) helper_left_.notify_all();

@@ -7,7 +7,6 @@ import pytest
 
 import tinyenc
 from samples import composite, grid, permuto
-from systems import IS_WINDOWS
 from tinyenc.cli import main
 
 NERF = {
@@ -235,10 +234,7 @@ def test_inspect_plots(run):
     assert run("inspect a.json --plot ./a.json")[0] == 2
     for command, message in [
         ("inspect a.json --plot levels.doc", "'doc' is not supported"),
-        (
-            "inspect a.json --plot a.json/levels.png",
-            "a.json: " if IS_WINDOWS else "a.json: File exists",
-        ),
+        ("inspect a.json --plot a.json/levels.png", "a.json: File exists"),
         ("inspect a.json --plot x.png --key dir_encoding", "expected an encoding with levels"),
     ]:
         status, _, err = run(command)

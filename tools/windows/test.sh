@@ -16,7 +16,8 @@ pip=("$work/venv/bin/python" -m pip --disable-pip-version-check --quiet)
 export WINEPREFIX=$work/wine WINEDEBUG=-all LC_ALL=C.UTF-8
 # Wine must not wait in a debugger, or offer to install .NET and a browser. Its own C and C++
 # libraries lack functions of NumPy's and crash on exceptions of PyTorch's, so Microsoft's are used.
-export WINEDLLOVERRIDES='winedbg.exe,mscoree,mshtml=;ucrtbase,vcruntime140,vcruntime140_1,msvcp140=n,b'
+export WINEDLLOVERRIDES='winedbg.exe,mscoree,mshtml='
+WINEDLLOVERRIDES+=';ucrtbase,vcruntime140,vcruntime140_1,msvcp140=n,b'
 # PyTorch's OpenMP library asks about the processors in a way that Wine 8 cannot answer.
 export KMP_AFFINITY=disabled
 

@@ -24,7 +24,10 @@ def report(message: str) -> None:
 
 def describe_error(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+        # Windows words an error in two ways. Its own is kept where the usual one says too little.
+        number = error.errno if getattr(error, "winerror", None) else None
+        cause = os.strerror(number) if number and number != errno.EINVAL else error.strerror
+        return f"{error.filename}: {cause}" if error.filename else cause
     return str(error) or ("out of memory" if isinstance(error, MemoryError) else repr(error))
 
 
