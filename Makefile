@@ -161,7 +161,7 @@ $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/has-tinyenc: pyproject.toml $(native_sources) | $(VENV)/pyvenv.cfg
-	@echo "Compiling tinyenc, which takes a minute or two"
+	@echo "Compiling tinyenc, which takes a few minutes"
 	@$(install) --editable .
 	@touch $@
 

@@ -49,6 +49,7 @@ def mistakes():
         lambda: tinyenc.create(3, GRID | {"n_levels": 2.5}),
         lambda: tinyenc.create(3, {"otype": "HashGrid", "log2_hash_map_size": 15}),
         lambda: tinyenc.create(3, CONFIG),
+        lambda: tinyenc.Trainer(3, 1, "config.json"),
         lambda: tinyenc.create(3, {"otype": "DenseGrid", "per_level_scale": 2}),
         lambda: tinyenc.create(3, {"otype": "HashGrid", "n_levels": 32}),
         lambda: module(torch.zeros(3, 8)),
