@@ -7,8 +7,8 @@
 #include "cpu/paths.h"
 #include "cuda/jit/toolchain.h"
 #include "cuda/offline.h"
-#include "platform/processors.h"
 #include "platform/process.h"
+#include "platform/processors.h"
 
 namespace tinyenc::bindings {
 namespace {

@@ -89,26 +89,34 @@ int cuDevicePrimaryCtxRetain(void** context, int gpu) {
 int cuDevicePrimaryCtxRelease_v2(int gpu) { return record("release %d\n", gpu); }
 int cuMemGetInfo_v2(size_t* free, size_t*) { return *free = 5000000, 0; }
 int cuModuleLoadData(void**, const char* image) { return record("load %s\n", image); }
-SUCCEEDS(cuInit)
-SUCCEEDS(cuCtxGetCurrent)
-SUCCEEDS(cuCtxPushCurrent_v2) SUCCEEDS(cuCtxPopCurrent_v2) SUCCEEDS(cuMemsetD8Async)
-    SUCCEEDS(cuMemcpyAsync) SUCCEEDS(cuStreamSynchronize) SUCCEEDS(cuMemAlloc_v2)
-        SUCCEEDS(cuMemFree_v2) SUCCEEDS(cuMemHostAlloc) SUCCEEDS(cuMemFreeHost)
-            SUCCEEDS(cuEventCreate) SUCCEEDS(cuEventDestroy_v2) SUCCEEDS(cuEventRecord)
-                SUCCEEDS(cuEventSynchronize) SUCCEEDS(cuCtxSynchronize)
-                    SUCCEEDS(cuModuleGetFunction) SUCCEEDS(cuFuncSetAttribute)
-                        SUCCEEDS(cuLaunchKernel)
+SUCCEEDS(cuInit);
+SUCCEEDS(cuCtxGetCurrent);
+SUCCEEDS(cuCtxPushCurrent_v2);
+SUCCEEDS(cuCtxPopCurrent_v2);
+SUCCEEDS(cuMemsetD8Async);
+SUCCEEDS(cuMemcpyAsync);
+SUCCEEDS(cuStreamSynchronize);
+SUCCEEDS(cuMemAlloc_v2);
+SUCCEEDS(cuMemFree_v2);
+SUCCEEDS(cuMemHostAlloc);
+SUCCEEDS(cuMemFreeHost);
+SUCCEEDS(cuEventCreate);
+SUCCEEDS(cuEventDestroy_v2);
+SUCCEEDS(cuEventRecord);
+SUCCEEDS(cuEventSynchronize);
+SUCCEEDS(cuCtxSynchronize);
+SUCCEEDS(cuModuleGetFunction);
+SUCCEEDS(cuFuncSetAttribute);
+SUCCEEDS(cuLaunchKernel);
 
-                            int nvmlInit_v2() {
-  return getenv("NO_NVML") != nullptr;
-}
+int nvmlInit_v2() { return getenv("NO_NVML") != nullptr; }
 int nvmlDeviceGetHandleByUUID(const char* uuid, size_t* gpu) {
   return sscanf(uuid, "GPU-01122334-4556-6778-899a-abbccddeef%zx", gpu) != 1;
 }
 int nvmlDeviceGetMemoryInfo(size_t gpu, unsigned long long* sizes) {
   return sizes[1] = 7000000 + gpu, 0;
 }
-SUCCEEDS(nvmlShutdown)
+SUCCEEDS(nvmlShutdown);
 
 int nvrtcVersion(int* major, int* minor) {
   const Release release;
@@ -128,6 +136,7 @@ int nvrtcGetCUBINSize(void*, size_t* size) { return *size = strlen(code), 0; }
 int nvrtcGetCUBIN(void*, char* output) { return memcpy(output, code, strlen(code)), 0; }
 int nvrtcGetPTXSize(void*, size_t* size) { return nvrtcGetCUBINSize(nullptr, size); }
 int nvrtcGetPTX(void*, char* output) { return nvrtcGetCUBIN(nullptr, output); }
-SUCCEEDS(nvrtcCreateProgram) SUCCEEDS(nvrtcDestroyProgram)
+SUCCEEDS(nvrtcCreateProgram);
+SUCCEEDS(nvrtcDestroyProgram);
 
 }  // extern "C"
