@@ -1,5 +1,6 @@
 # make demo            fits a photograph; IMAGE=path picks another
-# make test            runs all the tests
+# make test            runs the tests
+# make test-cpp        builds and installs the C++ library, and tests programs that use it
 # make test-versions   runs PyTorch's tests on its oldest and newest releases; needs micromamba
 # make test-nerfstudio trains nerfacto through the shim on PyTorch 2.1.2; needs micromamba
 # make test-windows    cross-builds a wheel and tests it under Wine, on Debian; needs micromamba
@@ -37,6 +38,8 @@ sanitized_tests := $(addprefix tests/,checkpoint cli config convolution cuda/tes
     encodings/test_level_of_detail.py::test_boundaries) \
   -k '(not test_many_points or 3d-f2-rays or permuto-3d) and not (any_shape and chunks) \
     and (not (models and test_derivatives.py) or $(sanitized_networks))'
+# These compile the whole core a second time, which takes every processor for minutes.
+library_tests := tests/export/test_cpp.py
 oldest_torch := 2.1.2
 newest_torch := 2.14.1
 # Training an example and starting processes take long, and depend little on the version.
@@ -46,14 +49,18 @@ version_tests := tests/pytorch tests/test_released.py tests/convolution/test_der
 version_packages := hypothesis msgpack numpy pydantic pytest pytest-xdist pyyaml safetensors tqdm
 native_sources := $(shell find CMakeLists.txt cmake include src)
 
-.PHONY: demo test test-versions test-windows test-arm build-macos test-nerfstudio lint docs sanitize
+.PHONY: demo test test-cpp test-versions test-windows test-arm build-macos test-nerfstudio
+.PHONY: lint docs sanitize
 
 demo: $(VENV)/has-demo
 	@$(python) -m tinyenc fit "$${IMAGE:-$$($(python) -c '$(print_photograph)')}" \
 	  --out out/fit.safetensors --picture out/fit.png
 
 test: $(VENV)/has-examples $(VENV)/has-test $(VENV)/has-nvrtc
-	$(python) -m pytest --numprocesses=auto --maxprocesses=8
+	$(python) -m pytest --numprocesses=auto --maxprocesses=8 --ignore=$(library_tests)
+
+test-cpp: $(VENV)/has-examples $(VENV)/has-test $(VENV)/has-nvrtc
+	$(python) -m pytest $(library_tests)
 
 # The core does not link to PyTorch, so a copy of the package serves every release of it.
 test-versions: $(VENV)/has-tinyenc $(VENV)/has-torch-$(oldest_torch) $(VENV)/has-torch-$(newest_torch)
