@@ -6,6 +6,7 @@ are nerfacto's defaults; the scene is random, and the losses are simplified.
 
 import contextlib
 import importlib
+import statistics
 from types import ModuleType
 from typing import Any
 
@@ -16,6 +17,7 @@ import tinyenc.torch
 from gpu import Step, has_peer, time_us
 from models_gpu import kernel_times
 
+N_TURNS = 9
 N_RAYS = 4096
 N_SAMPLES = (256, 96, 48)
 N_GEOMETRY, N_APPEARANCE, N_IMAGES = 15, 32, 100
@@ -106,7 +108,9 @@ def main() -> None:
         steps["tinycudann"] = training_step(peer)
         with contextlib.suppress(RuntimeError):
             steps["tinycudann, JIT"] = training_step(peer, jit_fusion=True)
-    times = {name: time_us(step) for name, step in steps.items()}
+    # The step waits for Python, whose speed drifts on a shared host, so the libraries take turns.
+    turns = [{name: time_us(step) for name, step in steps.items()} for _ in range(N_TURNS)]
+    times = {name: statistics.median(turn[name] for turn in turns) for name in steps}
     print(f"{torch.cuda.get_device_name()}; microseconds a step, and of those on the GPU")
     for name, step in steps.items():
         print(f"{name:16} {times[name]:6.0f} {sum(kernel_times(step).values()):6.0f}")
