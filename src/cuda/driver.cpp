@@ -24,6 +24,8 @@ enum DeviceAttribute {
 };
 constexpr int function_max_dynamic_shared_size = 8;
 constexpr unsigned event_without_timing = 2;
+constexpr int capture_is_active = 1;
+constexpr unsigned destructor_is_not_awaited = 1, graph_takes_reference = 1;
 
 class Driver {
   static platform::Library open() try {
@@ -92,6 +94,11 @@ class Driver {
   Function<void*> destroy_event{*this, "cuEventDestroy_v2"};
   Function<void*, void*> record_event{*this, "cuEventRecord"};
   Function<void*> wait_for_event{*this, "cuEventSynchronize"};
+  Function<void*, int*, void*, void**, void*, void*> get_capture{*this,
+                                                                 "cuStreamGetCaptureInfo_v2"};
+  Function<void**, void*, void (*)(void*), unsigned, unsigned> create_user_object{
+      *this, "cuUserObjectCreate"};
+  Function<void*, void*, unsigned, unsigned> retain_user_object{*this, "cuGraphRetainUserObject"};
   Function<> wait_for_device{*this, "cuCtxSynchronize"};
   Function<void**, const void*> load_module{*this, "cuModuleLoadData"};
   Function<void**, void*, const char*> get_function{*this, "cuModuleGetFunction"};
@@ -260,6 +267,19 @@ void DeviceScope::record_event(void* event, void* stream) const {
 }
 
 void DeviceScope::wait_for_event(void* event) const { driver().wait_for_event(event); }
+
+void* DeviceScope::capturing_graph(void* stream) const {
+  int status = 0;
+  void* graph = nullptr;
+  driver().get_capture(stream, &status, nullptr, &graph, nullptr, nullptr);
+  return status == capture_is_active ? graph : nullptr;
+}
+
+void DeviceScope::when_destroyed(void* graph, void* argument, void (*notify)(void*)) const {
+  void* object = nullptr;
+  driver().create_user_object(&object, argument, notify, 1, destructor_is_not_awaited);
+  driver().retain_user_object(graph, object, 1, graph_takes_reference);
+}
 
 void release(int device, Resource kind, void* resource) noexcept try {
   const DeviceScope scope(device);

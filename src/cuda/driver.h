@@ -71,6 +71,12 @@ class DeviceScope {
   void record_event(void* event, void* stream) const;
   void wait_for_event(void* event) const;
 
+  /// The graph that is capturing `stream`, or null.
+  void* capturing_graph(void* stream) const;
+  /// Calls `notify` once the graph and all its instances are destroyed and have ended. That happens
+  /// on a thread of the driver's, where CUDA may not be used.
+  void when_destroyed(void* graph, void* argument, void (*notify)(void*)) const;
+
  private:
   int index_;
   const struct Device& device_;
