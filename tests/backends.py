@@ -12,6 +12,7 @@ import pytest
 import torch
 
 from tinyenc import _core
+from tinyenc._records import Call, Direction, Memory, Params, View
 
 RESULTS = ("y", "tangent", "dx", "dparams", "ddx", "ddparams", "ddy")
 # The results with a row for each point, and the input whose shape and type each has.
@@ -42,7 +43,7 @@ GUARD = 0 if os.environ.get("PYTORCH_NO_CUDA_MEMORY_CACHING") == "1" else 256
 
 def view_of(tensor):
     matrix = torch.atleast_2d(tensor)
-    return (matrix.data_ptr(), DTYPES[matrix.dtype], *matrix.shape, *matrix.stride())
+    return View(matrix.data_ptr(), DTYPES[matrix.dtype], *matrix.shape, *matrix.stride())
 
 
 def same_bits(a, b):
@@ -71,7 +72,7 @@ class Buffer:
         self._memory = host.to(device)
         first = GUARD + skipped - sum(reaches[axis] for axis in self._flips)
         address = self._memory.data_ptr() + first * values.element_size()
-        self.view = (address, DTYPES[values.dtype], *matrix.shape, *strides)
+        self.view = View(address, DTYPES[values.dtype], *matrix.shape, *strides)
 
     def take(self, name):
         """The values that are there now. The buffer is spent afterwards."""
@@ -129,38 +130,46 @@ class Backend:
     ):
         """Makes the calls that fill those of `views` that are results."""
         native, x, dy, v = enc._native, views["x"], views.get("dy"), views.get("v")
-        address = {name: view[0] for name, view in views.items()}
-        params, w = (address["params"], views["params"][1], views["params"][3]), address.get("w", 0)
+        address = {name: view.address for name, view in views.items()}
+        planner, table = _core.Planner(native), views["params"]
+        params = Params(table.address, table.dtype, table.n_features)
+        direction = Direction(v, address.get("w", 0))
         where = (_core.CPU, 0)
         if self.device == "cuda":
             where = (torch.cuda.current_device(), torch.cuda.current_stream().cuda_stream)
-        options = (*where, max_level, deterministic, n_threads, DTYPES[network_dtype], loss_scale)
+        options = Call(
+            *where, max_level, deterministic, n_threads, DTYPES[network_dtype], loss_scale
+        )
         guards = []
 
         def allocate(size, start=GUARD + 1):
             """At an odd address, and NaN in every type."""
             scratch = torch.full((start + size + GUARD,), 255, dtype=torch.uint8).to(self.device)
             guards.extend([scratch[:start], scratch[start + size :]])
-            return scratch.data_ptr() + start, scratch
+            return Memory(scratch.data_ptr() + start, size)
 
         tape = None
         if taped:
-            dtype, width = native.tape_layout(x[1], options)
-            size = x[2] * width * {code: each.itemsize for each, code in DTYPES.items()}[dtype]
-            tape = (allocate(size, GUARD)[0], dtype, x[2], width, width, 1)
+            layout = native.tape_layout(x.dtype, options)
+            dtype, width = layout.dtype, layout.width
+            size = x.n_points * width * {code: t.itemsize for t, code in DTYPES.items()}[dtype]
+            tape = View(allocate(size, GUARD).address, dtype, x.n_points, width, width, 1)
 
-        def call(method, *arguments):
-            method(x, params, *arguments, tape, options, allocate)
+        def call(method, gradient, *arrays):
+            flat = params._replace(gradient=address.get(gradient, 0), accumulate=accumulate)
+            if size := method(x, flat, *arrays, tape, options, Memory(0, 0)):
+                assert method(x, flat, *arrays, tape, options, allocate(size)) == 0
 
         if "y" in views:
-            call(native.forward, views["y"])
+            call(planner.forward, None, views["y"])
         if "tangent" in views:
-            call(native.jvp, v, w, views["tangent"])
+            call(planner.jvp, None, direction, views["tangent"])
         if views.keys() & {"dx", "dparams"}:
-            call(native.backward, dy, views.get("dx"), address.get("dparams", 0), accumulate)
+            call(planner.backward, "dparams", dy, views.get("dx"))
         if views.keys() & {"ddx", "ddparams", "ddy"}:
-            results = (views.get("ddx"), address.get("ddparams", 0), accumulate, views.get("ddy"))
-            call(native.double_backward, dy, v, w, views.get("u"), *results)
+            direction = direction._replace(dy=views.get("u"))
+            results = views.get("ddx"), views.get("ddy")
+            call(planner.double_backward, "ddparams", dy, direction, *results)
         assert all((guard.cpu() == 255).all() for guard in guards), "wrote outside the workspace"
 
 

@@ -5,15 +5,15 @@ import inspect
 import pkgutil
 import re
 import sys
-from pathlib import Path
 
 import pytest
 
 import api_pages
 from api_pages.python import IMPORTS, PAGES, entries_of, members_of, sections_of
+from test_public_surface import surface
 from tinyenc import schemas
 
-LISTED = Path(__file__).with_name("public_surface.txt").read_text()
+LISTED = "\n".join(surface())
 needs_jax = pytest.mark.skipif(sys.version_info < (3, 11), reason="needs Python 3.11")
 
 

@@ -1,19 +1,21 @@
-"""Everything that a program may rely on. A released line of public_surface.txt never changes,
-except to gain an optional argument.
+"""A program that follows the manual keeps working. public_surface.txt has the names that released
+manuals show, and the operators that stored programs call. Each may gain optional arguments.
 """
 
 import argparse
 import importlib
 import inspect
+import itertools
 import pkgutil
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pydantic
+import pytest
 import torch
 
-import tinycudann
 import tinyenc
 import tinyenc.torch
 from tinyenc import _results, cli
@@ -28,8 +30,6 @@ RESULTS = [
     _results.SecondGradients,
 ]
 MADE_ONLY_BY_US = (tinyenc.Encoding, tinyenc.Model, tinyenc.torch.Module)
-MADE_ONLY_BY_US += (tinycudann.modules.Module, tinycudann.modules._C.Module)
-SHIM = ["tinycudann", "tinycudann.modules", "tinycudann_bindings", "tinycudann_bindings._C"]
 
 
 def signature_of(function):
@@ -39,7 +39,7 @@ def signature_of(function):
 
 
 def members_of(cls):
-    own = [base for base in cls.__mro__ if base.__module__.startswith(("tinyenc", *SHIM))]
+    own = [base for base in cls.__mro__ if base.__module__.startswith("tinyenc")]
     return sorted({name for base in own for name in vars(base) if not name.startswith("_")})
 
 
@@ -67,11 +67,10 @@ def is_at_hand(name):
 def surface():
     packages = [each.name for each in pkgutil.walk_packages(tinyenc.__path__, "tinyenc.")]
     public = (name for name in packages if "._" not in name and is_at_hand(name))
-    for package in ["tinyenc", *sorted(public), *SHIM]:
+    for package in ["tinyenc", *sorted(public)]:
         module = importlib.import_module(package)
         for name in sorted(module.__all__):
             yield from describe(f"{package}.{name}", getattr(module, name))
-    yield from describe("tinycudann.Encoding.precision", tinycudann.Encoding.precision)
     for result in RESULTS:
         yield f"result {result.__name__}({', '.join(result._fields)})"
     for module in tinyenc.torch.Encoding(1, {"otype": "Empty"}), tinyenc.torch.ContinuousConv(1, 1):
@@ -88,9 +87,38 @@ def surface():
         yield " ".join(parser.format_usage().split()[1:])
 
 
-def test_the_public_surface_is_the_listed_one():
+def serves(line, released):
+    """Whether a line of `surface` takes every use that the released line took."""
+    if released.startswith(("tinyenc ", "attributes ", "tinyenc.schemas.")):  # These go by name.
+        return {*re.findall(r"[\w.-]+", released)} <= {*re.findall(r"[\w.-]+", line)}
+    (name, before), (other, now) = (
+        (words[0], words[1:]) for words in (re.split(r"\(|, |\)$", s) for s in (released, line))
+    )
+    positional = [*itertools.takewhile(lambda word: word not in ("*", ""), before)]
+    is_optional = all("=" in word or word == "*" for word in {*now} - {*before})
+    is_kept = now[: len(positional)] == positional and {*before} <= {*now}
+    return name == other and is_kept and (is_optional or name.startswith("result "))
+
+
+def test_what_a_released_manual_shows_is_still_there():
     listed = Path(__file__).with_name("public_surface.txt").read_text().splitlines()
-    assert list(surface()) == list(filter(is_at_hand, listed))
+    lines = list(surface())
+    kept = [each for each in listed if not is_at_hand(each) or any(serves(x, each) for x in lines)]
+    assert kept == listed
+
+
+@pytest.mark.parametrize(
+    ("line", "is_served"),
+    [
+        ("f(a, b=1, c=2, *, d=3, strict=False)", True),
+        ("f(a, c=2, b=1, *, strict=False)", False),
+        ("f(a, b=2, *, strict=False)", False),
+        ("f(a, b=1, *, needed, strict=False)", False),
+        ("f(a, b=1)", False),
+    ],
+)
+def test_only_an_optional_argument_may_be_added(line, is_served):
+    assert serves(line, "f(a, b=1, *, strict=False)") == is_served
 
 
 def test_importing_tinyenc_reaches_its_subpackages():

@@ -14,12 +14,13 @@ import tinyenc
 import tinyenc.torch as tcnn
 from pytorch import common
 from pytorch.common import assert_close
+from tinyenc.cli import main
 
 FOLDER = Path(__file__).parent / "released"
 
 
-def every(pattern):
-    paths = sorted(FOLDER.glob(f"*/{pattern}"))
+def every(*patterns):
+    paths = sorted(path for pattern in patterns for path in FOLDER.glob(f"*/{pattern}"))
     return pytest.mark.parametrize(
         "path", paths, ids=lambda path: path.relative_to(FOLDER).as_posix()
     )
@@ -35,7 +36,7 @@ def of_tensors(model, params):
     return lambda x: torch.from_numpy(model.forward(x.numpy(), params))
 
 
-@every("*.safetensors")
+@every("encoding.safetensors", "network.safetensors", "model.safetensors", "conv*.safetensors")
 def test_a_checkpoint_loads_and_is_saved_as_it_was(path, tmp_path):
     module = tcnn.load(path, device="cpu")
     assert_gives_its_output(module, path)
@@ -50,6 +51,31 @@ def test_a_run_resumes_with_its_optimizers_state(path):
     trainer, x = tinyenc.Trainer.load(path), np.load(path.with_name("expected.npz"))["x"]
     trainer.step(x, x[:, :1])
     assert_gives_its_output(lambda x: torch.from_numpy(trainer.predict(x.numpy())), path)
+
+
+@every("trainer.safetensors")
+def test_a_run_goes_on_for_three_steps(path):
+    trainer, x = tinyenc.Trainer.load(path), np.load(path.with_name("expected.npz"))["x"]
+    for _ in range(3):
+        trainer.step(x, x[:, :2])
+    assert_gives_its_output(lambda x: torch.from_numpy(trainer.predict(x.numpy())), path)
+
+
+@every("field.safetensors")
+def test_a_field_loads_with_its_arrays(path):
+    field = tcnn.load_field(path, device="cpu")
+    assert_gives_its_output(field["model"], path)
+    assert np.array_equal(field["box"], np.load(path.with_name("expected.npz"))["x"])
+
+
+@every("fit.safetensors")
+def test_a_fit_predicts_in_the_units_of_its_data(path, tmp_path):
+    def predict(x):
+        np.save(tmp_path / "x.npy", 40 * x.numpy() - 7)
+        assert main(["predict", str(path), f"{tmp_path}/x.npy", f"{tmp_path}/y.npy"]) == 0
+        return torch.from_numpy(np.load(tmp_path / "y.npy"))
+
+    assert_gives_its_output(predict, path)
 
 
 @every("*.pt")

@@ -88,5 +88,6 @@ def test_no_module_imports_itself_by_way_of_others():
                 yield from (name if name in paths else node.module for name in names)
 
     graph = {name: paths.keys() & imports_of(path) for name, path in paths.items()}
+    graph["tinyenc._core"] = set()  # Its stub imports only types.
     order = list(graphlib.TopologicalSorter(graph).static_order())
-    assert order.index("tinyenc.config._factory") < order.index("tinyenc._encoding")
+    assert order.index("tinyenc.config._factory") < order.index("tinyenc._model")

@@ -23,7 +23,8 @@ struct Call {
   /// this call. It may start at any address.
   std::span<std::byte> workspace = {};
   /// Turns off the finer levels of every Grid and Permuto, which then give zeros. It is a ratio:
-  /// level `l`, counted from 0, is on if `l <= max_level * n_levels`. By default all are on.
+  /// level `l`, counted from 0, is on if `l <= max_level * n_levels`. By default it is the model's
+  /// own `max_level()`.
   std::optional<float> max_level = {};
   /// Whether a GPU must give the same bits on every run. The CPU always does.
   bool deterministic = false;

@@ -79,6 +79,11 @@ class Encoding {
   const std::vector<Diagnostic>& warnings() const;
   /// The levels of every Grid and Permuto inside, in the order of their parameters.
   std::vector<Level> levels() const;
+  /// The ratio of the levels that are on in a call that sets no `Call::max_level`. It is empty, so
+  /// all are on, unless `with_max_level` or a checkpoint gave one.
+  std::optional<double> max_level() const;
+  /// Returns the same encoding with another `max_level`, which must be finite.
+  Encoding with_max_level(std::optional<double> ratio) const;
 
   /// Fills `params`, which is `n_params()` values in CPU memory, with those that tiny-cuda-nn
   /// starts from. The first `first_draw` random numbers are skipped, as they are in a model whose

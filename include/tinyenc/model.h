@@ -65,6 +65,10 @@ class Model {
   const std::vector<Layer>& layers() const;
   /// The levels of every Grid and Permuto inside, with their offsets into the model's parameters.
   std::vector<Level> levels() const;
+  /// The ratio of the levels that are on, as in `Encoding::max_level`.
+  std::optional<double> max_level() const;
+  /// Returns the same model with another `max_level`, which must be finite.
+  Model with_max_level(std::optional<double> ratio) const;
 
   /// Fills `params`, which is `n_params()` values in CPU memory, with those that tiny-cuda-nn's
   /// PyTorch modules start from.

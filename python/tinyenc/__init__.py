@@ -8,11 +8,10 @@ of the package, as a string.
 import importlib
 from typing import TYPE_CHECKING
 
-from tinyenc import export
+from tinyenc import _stored, export
 from tinyenc._core import __version__
 from tinyenc._devices import devices
-from tinyenc._encoding import Encoding, canonicalize, create
-from tinyenc._model import Model, create_model
+from tinyenc._model import Encoding, Model, canonicalize, create, create_model
 from tinyenc.checkpoint import load, load_field, load_model, read_metadata, save
 from tinyenc.checkpoint._errors import CheckpointError
 from tinyenc.config._diagnostics import ConfigError, ConfigWarning
@@ -40,6 +39,8 @@ __all__ = [
     "read_metadata",
     "save",
 ]
+
+_stored.register()
 
 if TYPE_CHECKING:
     from tinyenc import schemas as schemas

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from tinyenc import _core
 from tinyenc._checks import level_ratio
+from tinyenc._records import Call, Params, View
 
 Array: TypeAlias = NDArray[np.floating[Any]]
 
@@ -33,7 +34,6 @@ class Output:
         self._result = result
         self._matrix = matrix
         self.view = _view(matrix)
-        self.address = self.view[0]
 
     def finish(self) -> Array:
         if not np.may_share_memory(self._result, self._matrix):
@@ -57,10 +57,11 @@ class ArrayCall:
     ) -> None:
         if n_threads is not None and not 1 <= operator.index(n_threads) < 2**31:
             raise ValueError(f"n_threads: expected a positive integer or None, got {n_threads}")
-        self._native = native
+        self._native, self.planner = native, _core.Planner(native)
         level = level_ratio(max_level)
-        threads = n_threads or 0
-        self.options = (_core.CPU, 0, level, bool(deterministic), threads, _core.FLOAT32, 1.0)
+        self.options = Call(
+            max_level=level, deterministic=bool(deterministic), n_threads=n_threads or 0
+        )
         self._in_use: list[NDArray[Any]] = []
 
         inputs = _floats("x", x)
@@ -87,10 +88,10 @@ class ArrayCall:
         self.x = self.x_direction("x", inputs)
         self.params = self._flat(table, _float_type("params", table.dtype))
 
-    def x_direction(self, name: str, values: ArrayLike) -> _core._View:
+    def x_direction(self, name: str, values: ArrayLike) -> View:
         return self._read(name, _floats(name, values), self._native.n_input_dims, self._dtype)
 
-    def upstream(self, dy: ArrayLike) -> _core._View:
+    def upstream(self, dy: ArrayLike) -> View:
         array = _floats("dy", dy)
         return self._read("dy", array, self._native.n_output_dims, _float_type("dy", array.dtype))
 
@@ -100,7 +101,7 @@ class ArrayCall:
         # The core takes both in one type, and a direction must not be rounded to a float16 table's.
         dtype = np.result_type(self._table.dtype, min(array.dtype, self._dtype))
         self.params = self._flat(self._table, dtype)
-        return self._flat(array, dtype)[0]
+        return self._flat(array, dtype).address
 
     def output(self, name: str, out: Array | None, width: int, dtype: DTypeLike | None) -> Output:
         """Where a [..., width] result of any type goes: into `out`, or else into a new array."""
@@ -117,24 +118,20 @@ class ArrayCall:
             matrix = np.empty(matrix.shape, self._dtype)
         return self._output(result, matrix)
 
-    def params_gradient(self, out: Array | None) -> Output:
+    def params_gradient(self, out: Array | None, accumulate: bool) -> Output:
         result = self._result("dparams_out", out, (self._native.n_params,), None)
         matrix = result[np.newaxis]
         if not (matrix.flags.c_contiguous and self._is_writable_in_place(matrix, self._dtype)):
             matrix = matrix.astype(self._dtype, order="C")
+        self.params = self.params._replace(gradient=matrix.ctypes.data, accumulate=accumulate)
         return self._output(result, matrix)
 
-    @staticmethod
-    def allocate(n_bytes: int) -> tuple[int, object]:
-        workspace = np.empty(n_bytes, np.uint8)
-        return workspace.ctypes.data, workspace
-
-    def _flat(self, array: Array, dtype: np.dtype[Any]) -> _core._Params:
+    def _flat(self, array: Array, dtype: np.dtype[Any]) -> Params:
         flat = np.require(array, dtype, ["C", "A"])
         self._in_use.append(flat)
-        return flat.ctypes.data, _TYPE_CODES[dtype], flat.size
+        return Params(flat.ctypes.data, _TYPE_CODES[dtype], flat.size)
 
-    def _read(self, name: str, array: Array, width: int, dtype: np.dtype[Any]) -> _core._View:
+    def _read(self, name: str, array: Array, width: int, dtype: np.dtype[Any]) -> View:
         _check_shape(name, array, (*self._batch, width))
         matrix = np.require(array.reshape(self._n_points, width), dtype, ["A"])
         self._in_use.append(matrix)
@@ -182,8 +179,8 @@ def _check_shape(name: str, array: Array, shape: tuple[int, ...]) -> None:
         raise ValueError(f"{name}: expected shape {list(shape)}, got {list(array.shape)}")
 
 
-def _view(matrix: Array) -> _core._View:
+def _view(matrix: Array) -> View:
     n_points, n_features = matrix.shape
     point_stride, feature_stride = (stride // matrix.itemsize for stride in matrix.strides)
     code = _TYPE_CODES[matrix.dtype]
-    return matrix.ctypes.data, code, n_points, n_features, point_stride, feature_stride
+    return View(matrix.ctypes.data, code, n_points, n_features, point_stride, feature_stride)

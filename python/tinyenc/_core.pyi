@@ -4,6 +4,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Final, TypeAlias
 
+from typing_extensions import Unpack
+
+from tinyenc._records import Call, Direction, Memory, Params, View
+
 __version__: str
 
 FLOAT16: int
@@ -18,34 +22,31 @@ MAX_CONFIG_VALUES: int
 MAX_CONFIG_DEPTH: int
 MAX_INPUTS: int
 
-# address, type, points, features, point stride, feature stride (in elements)
-_View: TypeAlias = tuple[int, int, int, int, int, int]
-# address, type, size
-_Params: TypeAlias = tuple[int, int, int]
-# device, stream, max_level, deterministic, threads (0: all), the network's type, loss scale
-_Call: TypeAlias = tuple[int, int, float | None, bool, int, int, float]
-# Given a number of bytes, returns their address on the call's device and an object that owns them.
-_Allocate: TypeAlias = Callable[[int], tuple[int, object]]
 # rows, columns, the matrix's offset, the bias's offset, activation
 _Layer: TypeAlias = tuple[int, int, int, int | None, str]
-# scale, resolution, rows, offset, hashed, features, inputs
-_Level: TypeAlias = tuple[float, int, int, int, bool, int, int]
-# cells along z, y and x, mapping, interpolation, align_corners
-_Filter: TypeAlias = tuple[int, int, int, int, int, bool]
-# row splits, sources, edges, sources are int64, centre splits, transposed, normalize
-_Edges: TypeAlias = tuple[int, int, int, bool, int, bool, bool]
 
 # severity, path, message
 _Diagnostics: TypeAlias = list[tuple[str, str, str]]
 
 class CudaError(RuntimeError): ...
 
-class Model:
-    """See `tinyenc/model.h`. An encoding is a model with no layers.
+class Level:
+    scale: Final[float]
+    resolution: Final[int]
+    rows: Final[int]
+    offset: Final[int]
+    hashed: Final[bool]
+    n_features: Final[int]
+    n_input_dims: Final[int]
 
-    None, or an address of 0, leaves an array out. A call that needs a workspace asks `allocate`
-    for it once, and drops the owner when its work is queued.
-    """
+class TapeLayout:
+    """A tape is a dense [points, width] array. A width of 0 needs none."""
+
+    dtype: Final[int]
+    width: Final[int]
+
+class Model:
+    """See `tinyenc/model.h`. An encoding is a model with no layers."""
 
     @property
     def n_input_dims(self) -> int: ...
@@ -60,64 +61,50 @@ class Model:
     @property
     def encoding(self) -> Model: ...
     @property
-    def levels(self) -> list[_Level]: ...
+    def levels(self) -> list[Level]: ...
     @property
     def layers(self) -> list[_Layer]: ...
     def init_params(self, address: int, seed: int, /) -> None: ...
-    def tape_layout(self, input_dtype: int, call: _Call, /) -> tuple[int, int]:
-        """The type and the width of the dense [points, width] tape. A width of 0 needs none."""
-    def forward(
-        self,
-        x: _View,
-        params: _Params,
-        y: _View,
-        tape: _View | None,
-        call: _Call,
-        allocate: _Allocate,
-        /,
-    ) -> None: ...
+    @property
+    def max_level(self) -> float | None: ...
+    def with_max_level(self, ratio: float | None, /) -> Model: ...
+    def tape_layout(self, input_dtype: int, call: Call, /) -> TapeLayout: ...
+
+# The tape, the options and the workspace, with which every call ends.
+_Rest: TypeAlias = tuple[View | None, Call, Memory | None]
+
+class Planner:
+    """Runs a model's calls, and keeps their plans.
+
+    A call returns 0 when it has run. If its workspace is too small, it does nothing and returns the
+    bytes that it needs. A call on the CPU that is given no workspace makes its own.
+    """
+
+    def __init__(self, model: Model, /) -> None: ...
+    def forward(self, x: View, params: Params, y: View, /, *rest: Unpack[_Rest]) -> int: ...
     def jvp(
-        self,
-        x: _View,
-        params: _Params,
-        x_direction: _View | None,
-        params_direction: int,
-        tangent: _View,
-        tape: _View | None,
-        call: _Call,
-        allocate: _Allocate,
-        /,
-    ) -> None: ...
+        self, x: View, params: Params, along: Direction, y: View, /, *rest: Unpack[_Rest]
+    ) -> int: ...
     def backward(
-        self,
-        x: _View,
-        params: _Params,
-        dy: _View,
-        dx: _View | None,
-        dparams: int,
-        accumulate: bool,
-        tape: _View | None,
-        call: _Call,
-        allocate: _Allocate,
-        /,
-    ) -> None: ...
+        self, x: View, params: Params, dy: View, dx: View | None, /, *rest: Unpack[_Rest]
+    ) -> int: ...
     def double_backward(
         self,
-        x: _View,
-        params: _Params,
-        dy: _View,
-        x_direction: _View | None,
-        params_direction: int,
-        dy_direction: _View | None,
-        dx: _View | None,
-        dparams: int,
-        accumulate: bool,
-        ddy: _View | None,
-        tape: _View | None,
-        call: _Call,
-        allocate: _Allocate,
+        x: View,
+        params: Params,
+        dy: View,
+        along: Direction,
+        dx: View | None,
+        ddy: View | None,
         /,
-    ) -> None: ...
+        *rest: Unpack[_Rest],
+    ) -> int: ...
+
+class Captures:
+    """See `cuda/capture.h`."""
+
+    def note(self, call: Call, /) -> None: ...
+    def any_alive(self) -> bool: ...
 
 def build_encoding(
     n_input_dims: object, config: object, alignment: object, strict: bool, path: str, /
@@ -144,26 +131,23 @@ def workspace_size(
     n_points: int,
     input_dtype: int,
     wants_dparams: bool,
-    call: _Call,
+    call: Call,
     /,
 ) -> int: ...
 def embedded_files() -> dict[str, str]: ...
 def fill_patches(
-    filter: _Filter,
-    # centres, extents, neighbours, point importance, edge importance, offset, importance sums
-    arrays: list[_View | None],
-    edges: _Edges,
-    features: _View,
-    call: _Call,
+    sampling: object,
+    job: object,
+    call: Call,
     first_row: int,
     n_rows: int,
     address: int,
     /,
 ) -> None: ...
 def find_neighbors(
-    centers: _View,
-    extents: _View,
-    points: _View,
+    centers: View,
+    extents: View,
+    points: View,
     typical_extent: list[float],
     metric: int,
     skips_coincident: bool,
@@ -174,7 +158,7 @@ def find_neighbors(
     /,
 ) -> None: ...
 def compile_patch_kernel(
-    filter: _Filter, dtype: int, n_channels: int, architecture: int, /
+    sampling: object, dtype: int, n_channels: int, architecture: int, /
 ) -> bytes: ...
 def advise_huge_pages(address: int, n_bytes: int, /) -> None: ...
 def set_cpu_path(name: str, /) -> None: ...
@@ -200,12 +184,12 @@ class Loss:
     def config(self) -> str: ...
     def evaluate(
         self,
-        prediction: _View,
-        target: _View,
-        pdf: _View | None,
-        gradient: _View,
+        prediction: View,
+        target: View,
+        pdf: View | None,
+        gradient: View,
         sums: int,
-        call: _Call,
+        call: Call,
         /,
     ) -> None:
         """All is float32. The first of the `LOSS_SUMS` values at `sums` gets the loss."""
@@ -234,7 +218,7 @@ class Optimizer:
         scratch: int,
         n_checked: int,
         rate_factor: float,
-        call: _Call,
+        call: Call,
         /,
     ) -> None: ...
 
@@ -247,18 +231,16 @@ class Trainer:
     def config(self) -> str: ...
     @property
     def state(self) -> list[tuple[str, int]]: ...
-    def hyperparams(self, call: _Call, /) -> str: ...
+    def hyperparams(self, call: Call, /) -> str: ...
     def update_hyperparams(self, json: str, /) -> tuple[bool | None, _Diagnostics]: ...
-    def step(
-        self, x: _View, target: _View, pdf: _View | None, loss: int, call: _Call, /
-    ) -> None: ...
+    def step(self, x: View, target: View, pdf: View | None, loss: int, call: Call, /) -> None: ...
     def add_gradient(
-        self, x: _View, target: _View, pdf: _View | None, gradient: int, loss: int, call: _Call, /
+        self, x: View, target: View, pdf: View | None, gradient: int, loss: int, call: Call, /
     ) -> None: ...
-    def apply_gradient(self, gradient: int, loss: int, call: _Call, /) -> None: ...
-    def predict(self, x: _View, y: _View, call: _Call, /) -> None: ...
-    def read(self, name: str, address: int, n_bytes: int, call: _Call, /) -> None: ...
-    def write(self, name: str, address: int, n_bytes: int, call: _Call, /) -> None: ...
+    def apply_gradient(self, gradient: int, loss: int, call: Call, /) -> None: ...
+    def predict(self, x: View, y: View, call: Call, /) -> None: ...
+    def read(self, name: str, address: int, n_bytes: int, call: Call, /) -> None: ...
+    def write(self, name: str, address: int, n_bytes: int, call: Call, /) -> None: ...
 
 class DeviceFloats:
     def __init__(self, device: int, count: int, /) -> None: ...
@@ -346,4 +328,4 @@ def write_model(path: Path, module: _Module, /) -> None: ...
 def write_field(
     path: Path, modules: dict[bytes, _Module], arrays: dict[bytes, _Tensor], metadata: str, /
 ) -> None: ...
-def write_trainer(path: Path, trainer: Trainer, metadata: str, call: _Call, /) -> None: ...
+def write_trainer(path: Path, trainer: Trainer, metadata: str, call: Call, /) -> None: ...

@@ -81,6 +81,12 @@ auto with_backend_for_sizes(Callee callee, const Call& call, Use use) {
   return with_backend(call.device == cpu_device || callee.network.layers.empty(), call, use);
 }
 
+Call completed(Callee callee, Call call) {
+  if (!call.max_level) call.max_level = callee.encoding.max_level;
+  call.tape.point_stride = call.tape.n_features;  // A tape of one point may claim any stride.
+  return call;
+}
+
 Params without_gradient(const Params& params) { return {params.values, params.dtype, params.size}; }
 
 }  // namespace
@@ -107,23 +113,36 @@ Request jvp_request(ConstView x, const Params& params, const Direction& directio
           tangent};
 }
 
-void run(Callee callee, const Request& request, Call call, const Allocate& allocate) {
+void check_call(Callee callee, const Request& request, const Call& call) {
   check(callee, request);
   check(call);
+}
+
+std::size_t plan_workspace(Callee callee, const Request& request, const Call& call) {
   const Plan& plan = callee.encoding.plan;
-  with_backend(call.device == cpu_device, call, [&](Backend& backend) {
+  return with_backend_for_sizes(callee, call, [&](Backend& backend) {
     if (call.tape.data) {
       const TapeLayout layout = tape_layout(plan, callee.network, request.x.dtype, call, backend);
       check_tape(call.tape, request.x.n_points, layout);
-      call.tape.point_stride = layout.width;
     }
-    const std::size_t needed = workspace_size(plan, callee.network, request, call, backend);
-    if (allocate) call.workspace = {static_cast<std::byte*>(allocate(needed)), needed};
-    if (call.workspace.size() < needed) {
-      refuse("workspace", std::to_string(needed) + " bytes", std::to_string(call.workspace.size()));
-    }
-    evaluate(plan, callee.network, request, call, backend);
+    return workspace_size(plan, callee.network, request, completed(callee, call), backend);
   });
+}
+
+void run_planned(Callee callee, const Request& request, const Call& call) {
+  with_backend(call.device == cpu_device, call, [&](Backend& backend) {
+    evaluate(callee.encoding.plan, callee.network, request, completed(callee, call), backend);
+  });
+}
+
+void run(Callee callee, const Request& request, Call call, const Allocate& allocate) {
+  check_call(callee, request, call);
+  const std::size_t needed = plan_workspace(callee, request, call);
+  if (allocate) call.workspace = {static_cast<std::byte*>(allocate(needed)), needed};
+  if (call.workspace.size() < needed) {
+    refuse("workspace", std::to_string(needed) + " bytes", std::to_string(call.workspace.size()));
+  }
+  run_planned(callee, request, call);
 }
 
 std::size_t largest_workspace(Callee callee, Operation operation, std::int64_t n_points,

@@ -29,6 +29,11 @@ using Allocate = std::function<void*(std::size_t n_bytes)>;
 /// With `allocate`, the call gets exactly the workspace that it needs, in place of its own.
 void run(Callee callee, const Request& request, Call call, const Allocate& allocate = {});
 
+/// The three steps of `run`, for a caller that keeps plans. The second checks the tape too.
+void check_call(Callee callee, const Request& request, const Call& call);
+std::size_t plan_workspace(Callee callee, const Request& request, const Call& call);
+void run_planned(Callee callee, const Request& request, const Call& call);
+
 /// The largest workspace that any request of this kind takes.
 std::size_t largest_workspace(Callee callee, Operation operation, std::int64_t n_points,
                               DType input_dtype, GradientMode mode, const Call& call);

@@ -1,8 +1,10 @@
 #include "tinyenc/encoding.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "api/calls.h"
+#include "api/checks.h"
 #include "api/initial_values.h"
 #include "config/factory.h"
 
@@ -37,6 +39,17 @@ std::vector<Level> Encoding::levels() const {
   });
   std::ranges::sort(levels, {}, &Level::offset);
   return levels;
+}
+
+std::optional<double> Encoding::max_level() const { return description_->max_level; }
+
+Encoding Encoding::with_max_level(std::optional<double> ratio) const {
+  if (ratio && !(std::abs(*ratio) <= 1e38)) {
+    refuse("max_level", "a ratio from -1e38 to 1e38", config::Value(float(*ratio)).text());
+  }
+  EncodingDescription description = *description_;
+  description.max_level = ratio;
+  return EncodingDescription::wrap(std::move(description));
 }
 
 void Encoding::init_params(std::span<float> params, std::uint64_t seed,

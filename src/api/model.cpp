@@ -28,6 +28,14 @@ std::vector<Level> Model::levels() const {
   return levels;
 }
 
+std::optional<double> Model::max_level() const { return encoding().max_level(); }
+
+Model Model::with_max_level(std::optional<double> ratio) const {
+  ModelDescription description = *description_;
+  description.encoding = encoding().with_max_level(ratio);
+  return ModelDescription::wrap(std::move(description));
+}
+
 void Model::init_params(std::span<float> params, std::uint64_t seed) const {
   check_params_count(n_params(), params.size());
   const Network& network = description_->network;

@@ -134,9 +134,9 @@ void bind_writers(py::module_& module) {
   module.def("write_field", write_field, Interruptible());
   module.def(
       "write_trainer",
-      [](const fs::path& path, Trainer& trainer, std::string_view metadata, const CallTuple& call) {
+      [](const fs::path& path, Trainer& trainer, std::string_view metadata, const Call& call) {
         const TrainerInUse use(trainer, /*only_reads=*/true);
-        write(path, draft_of(trainer, metadata, call_of(call)));
+        write(path, draft_of(trainer, metadata, call));
       },
       Interruptible());
 }

@@ -19,47 +19,50 @@ namespace py = pybind11;
 using math::Filter;
 using math::Patches;
 
-using FilterTuple = std::tuple<int, int, int, int, int, bool>;
-using Arrays = std::array<std::optional<ViewTuple>, 7>;
-using EdgesTuple = std::tuple<Address, Address, std::int64_t, bool, Address, bool, bool>;
-
-Filter filter_of(const FilterTuple& filter) {
-  const auto [z, y, x, mapping, interpolation, align_corners] = filter;
-  return {{x, y, z}, Filter::Mapping(mapping), Filter::Interpolation(interpolation), align_corners};
+/// A field of a record in `torch/_convolution/kernels.py`.
+template <class T>
+T field(py::handle record, const char* name) {
+  return record.attr(name).cast<T>();
 }
 
-Patches::Array array_of(const std::optional<ViewTuple>& tuple) {
-  const View view = view_of(tuple).value_or(View{});
-  return {view.data, view.point_stride, view.feature_stride};
+Filter filter_of(py::handle filter) {
+  const auto number = [&](const char* name) { return field<int>(filter, name); };
+  return {{number("width"), number("height"), number("depth")},
+          Filter::Mapping(number("mapping")),
+          Filter::Interpolation(number("interpolation")),
+          field<bool>(filter, "align_corners")};
 }
 
-void fill_patches(const FilterTuple& filter_tuple, const Arrays& arrays, const EdgesTuple& edges,
-                  const ViewTuple& features_tuple, const CallTuple& call_tuple,
-                  std::int64_t first_row, std::int64_t n_rows, Address values) {
-  const Filter filter = filter_of(filter_tuple);
-  const View features = view_of(features_tuple);
-  const Call call = call_of(call_tuple);
-  const auto [row_splits, sources, n_edges, is_wide, center_splits, transposed, normalize] = edges;
-  const Patches patches{.centers = array_of(arrays[0]),
-                        .extents = array_of(arrays[1]),
-                        .neighbors = array_of(arrays[2]),
-                        .point_importance = array_of(arrays[3]),
-                        .edge_importance = array_of(arrays[4]),
-                        .offset = array_of(arrays[5]),
-                        .features = array_of(features_tuple),
-                        .importance_sums = array_of(arrays[6]),
-                        .center_splits = pointer<math::i64>(center_splits),
-                        .row_splits = pointer<math::i64>(row_splits),
-                        .sources = pointer(sources),
+void fill_patches(py::handle sampling, py::handle job, const Call& call, std::int64_t first_row,
+                  std::int64_t n_rows, Address values) {
+  const auto array = [&](const char* name) {
+    const View view = field<std::optional<View>>(job, name).value_or(View{});
+    return Patches::Array{view.data, view.point_stride, view.feature_stride};
+  };
+  const Filter filter = filter_of(sampling);
+  const View features = field<View>(job, "features");
+  const Patches patches{.centers = array("centers"),
+                        .extents = array("extents"),
+                        .neighbors = array("neighbors"),
+                        .point_importance = array("point_importance"),
+                        .edge_importance = array("edge_importance"),
+                        .offset = array("offset"),
+                        .features = array("features"),
+                        .importance_sums = array("importance_sums"),
+                        .center_splits = pointer<math::i64>(field<Address>(job, "center_splits")),
+                        .row_splits = pointer<math::i64>(field<Address>(job, "row_splits")),
+                        .sources = pointer(field<Address>(job, "sources")),
                         .values = pointer(values),
                         .first_row = first_row,
                         .n_rows = n_rows,
                         .n_sources = features.n_points,
-                        .n_edges = n_edges,
+                        .n_edges = field<std::int64_t>(job, "n_edges"),
                         .n_channels = int(features.n_features),
-                        .has_wide_sources = is_wide,
-                        .transposed = transposed,
-                        .normalize = normalize};
+                        .has_wide_sources = field<bool>(job, "has_wide_sources"),
+                        .transposed = field<bool>(job, "transposed"),
+                        .normalize = field<bool>(job, "normalize")};
+  const SignalWatch signals;
+  const ReleasedGil gil;
   if (call.device != cpu_device) {
     cuda::StreamLauncher launcher(call.device, call.stream);
     return cuda::fill_patches(launcher, filter, patches, features.dtype);
@@ -81,31 +84,25 @@ void fill_patches(const FilterTuple& filter_tuple, const Arrays& arrays, const E
 }
 
 /// `allocate` takes the number of edges, and gives the address of as many int32 values.
-void find_neighbors(const ViewTuple& centers, const ViewTuple& extents, const ViewTuple& points,
+void find_neighbors(View centers, View extents, View points,
                     const cpu::PointTree::Vector& typical_extent, int metric, bool skips_coincident,
                     bool transposed, int n_threads, Address row_splits, py::handle allocate) {
-  const std::int64_t n_rows = view_of(transposed ? points : centers).n_points;
+  const std::int64_t n_rows = (transposed ? points : centers).n_points;
   const std::span splits(pointer<std::int64_t>(row_splits), n_rows + 1);
   const SignalWatch signals;
-  const auto tree_of = [&](const ViewTuple& cloud) {
-    return ReleasedGil(), cpu::PointTree(view_of(cloud), typical_extent, n_threads);
+  const auto tree_of = [&](View cloud) {
+    return ReleasedGil(), cpu::PointTree(cloud, typical_extent, n_threads);
   };
   const std::vector<std::int32_t> order = tree_of(centers).order();
   const cpu::PointTree tree = tree_of(points);
-  const cpu::NeighborQuery query{view_of(centers),
-                                 view_of(extents),
-                                 cpu::Metric(metric),
-                                 skips_coincident,
-                                 transposed,
-                                 n_threads,
-                                 order};
+  const cpu::NeighborQuery query{
+      centers, extents, cpu::Metric(metric), skips_coincident, transposed, n_threads, order};
   ReleasedGil(), tree.count(query, splits);
   const auto indices = pointer<std::int32_t>(allocate(splits.back()).cast<Address>());
   ReleasedGil(), tree.list(query, splits, indices);
 }
 
-py::bytes compile_patch_kernel(const FilterTuple& filter, int dtype, int n_channels,
-                               int architecture) {
+py::bytes compile_patch_kernel(py::handle filter, int dtype, int n_channels, int architecture) {
   const cuda::Kernel kernel = cuda::patch_kernel(filter_of(filter), DType(dtype), n_channels);
   const std::string image =
       (ReleasedGil(),
@@ -114,7 +111,7 @@ py::bytes compile_patch_kernel(const FilterTuple& filter, int dtype, int n_chann
 }
 
 void bind_convolution(py::module_& module) {
-  module.def("fill_patches", fill_patches, Interruptible());
+  module.def("fill_patches", fill_patches);
   module.def("find_neighbors", find_neighbors);
   module.def("compile_patch_kernel", compile_patch_kernel);
 }

@@ -5,6 +5,7 @@
 #include "bindings/arguments.h"
 #include "bindings/bindings.h"
 #include "cpu/paths.h"
+#include "cuda/capture.h"
 #include "cuda/jit/toolchain.h"
 #include "cuda/offline.h"
 #include "platform/process.h"
@@ -62,6 +63,10 @@ void bind_devices(py::module_& module) {
   module.def("advise_huge_pages", [](Address address, std::size_t n_bytes) {
     platform::advise_huge_pages(pointer(address), n_bytes);
   });
+  py::class_<cuda::Captures>(module, "Captures")
+      .def(py::init())
+      .def("note", [](cuda::Captures& self, Call call) { self.note(call.device, call.stream); })
+      .def("any_alive", &cuda::Captures::any_alive, WithoutGil());
   module.def("set_cpu_path", cpu::select_path);
   module.def("cpu_quota", platform::cpu_quota);
   module.def("cpu_info", cpu_dict);

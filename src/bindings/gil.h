@@ -10,11 +10,8 @@ namespace tinyenc::bindings {
 
 class ReleasedGil {
  public:
-  explicit ReleasedGil(bool now = true) {
-    if (now) release();
-  }
+  ReleasedGil() : state_(PyEval_SaveThread()) {}
   ~ReleasedGil() noexcept(false) {
-    if (!state_) return;
     // At exit, Python before 3.14 ends a daemon thread that asks for the GIL by unwinding its
     // stack, which would release Python's objects without the GIL. We park the thread, as 3.14
     // does.
@@ -29,10 +26,8 @@ class ReleasedGil {
   }
   ReleasedGil(const ReleasedGil&) = delete;
 
-  void release() { state_ = PyEval_SaveThread(); }
-
  private:
-  PyThreadState* state_ = nullptr;
+  PyThreadState* state_;
 };
 using WithoutGil = pybind11::call_guard<ReleasedGil>;
 

@@ -1,33 +1,16 @@
 // The one handle that every front end holds. An encoding is a model with no layers.
 #include "tinyenc/model.h"
 
-#include "api/calls.h"
+#include "api/planner.h"
 #include "bindings/arguments.h"
 #include "bindings/bindings.h"
 #include "config/family.h"
+#include "platform/process.h"
 
 namespace tinyenc::bindings {
 namespace {
 
 namespace py = pybind11;
-using ParamsTuple = std::tuple<Address, int, std::uint64_t>;
-using OptionalView = std::optional<ViewTuple>;
-
-Params params_of(const ParamsTuple& params, Address gradient = 0, bool accumulate = false) {
-  const auto [address, dtype, size] = params;
-  const GradientMode mode = accumulate ? GradientMode::Accumulate : GradientMode::Overwrite;
-  return {pointer(address), static_cast<DType>(dtype), size, pointer(gradient),
-          gradient ? mode : GradientMode::Ignore};
-}
-
-py::list levels_of(const Model& model) {
-  py::list levels;
-  for (const Level& level : model.levels()) {
-    levels.append(py::make_tuple(level.scale, level.resolution, level.rows, level.offset,
-                                 level.hashed, level.n_features, level.n_input_dims));
-  }
-  return levels;
-}
 
 py::list layers_of(const Model& model) {
   const std::vector<config::Choice> activations = config::activations();
@@ -43,72 +26,70 @@ void init_params(const Model& model, Address params, std::uint64_t seed) {
   model.init_params({pointer<float>(params), model.n_params()}, seed);
 }
 
-std::pair<int, std::int64_t> tape_layout(const Model& model, int dtype, const CallTuple& call) {
-  const TapeLayout layout = model.tape_layout(static_cast<DType>(dtype), call_of(call));
-  return {static_cast<int>(layout.dtype), layout.width};
-}
+using OptionalView = std::optional<View>;
+using Workspace = std::optional<Memory>;
 
-/// Checks the request and allocates its workspace under the GIL, and does the work without it.
-void run_request(const Model& model, const Request& request, const OptionalView& tape,
-                 const CallTuple& options, py::handle allocate) {
-  Call call = call_of(options);
-  call.tape = view_of(tape).value_or(View{});
-  py::tuple workspace;
+/// Plans the request under the GIL, which guards the planner, and does the work without it.
+std::size_t run_request(Planner& planner, const Request& request, OptionalView tape, Call call,
+                        Workspace workspace) {
+  call.tape = tape.value_or(View{});
+  const std::size_t needed = planner.workspace_for(request, call);
+  std::unique_ptr<std::byte[]> own;
+  if (!workspace && call.device == cpu_device && needed > 0) {
+    own.reset(new std::byte[needed]);
+    platform::advise_huge_pages(own.get(), needed);
+    workspace = Memory(own.get(), needed);
+  }
+  call.workspace = workspace.value_or(Memory());
+  if (call.workspace.size() < needed) return needed;
   const SignalWatch signals;
-  ReleasedGil gil(/*now=*/false);
-  run(model, request, call, [&](std::size_t n_bytes) {
-    if (n_bytes > 0) workspace = allocate(n_bytes);
-    void* memory = n_bytes > 0 ? pointer(workspace[0].cast<Address>()) : nullptr;
-    gil.release();
-    return memory;
-  });
+  const ReleasedGil gil;
+  run_planned(planner.model(), request, call);
+  return 0;
 }
 
-void forward(const Model& model, const ViewTuple& x, const ParamsTuple& params, const ViewTuple& y,
-             const OptionalView& tape, const CallTuple& call, py::handle allocate) {
-  run_request(model, forward_request(view_of(x), params_of(params), view_of(y)), tape, call,
-              allocate);
+std::size_t forward(Planner& planner, View x, Params params, View y, OptionalView tape, Call call,
+                    Workspace workspace) {
+  return run_request(planner, forward_request(x, params, y), tape, call, workspace);
 }
 
-void jvp(const Model& model, const ViewTuple& x, const ParamsTuple& params,
-         const OptionalView& x_direction, Address params_direction, const ViewTuple& tangent,
-         const OptionalView& tape, const CallTuple& call, py::handle allocate) {
-  const Direction direction{view_of(x_direction), pointer(params_direction)};
-  run_request(model, jvp_request(view_of(x), params_of(params), direction, view_of(tangent)), tape,
-              call, allocate);
+std::size_t jvp(Planner& planner, View x, Params params, Direction direction, View tangent,
+                OptionalView tape, Call call, Workspace workspace) {
+  return run_request(planner, jvp_request(x, params, direction, tangent), tape, call, workspace);
 }
 
-void backward(const Model& model, const ViewTuple& x, const ParamsTuple& params,
-              const ViewTuple& dy, const OptionalView& dx, Address dparams, bool accumulate,
-              const OptionalView& tape, const CallTuple& call, py::handle allocate) {
-  const Request request{.operation = Operation::Backward,
-                        .x = view_of(x),
-                        .params = params_of(params, dparams, accumulate),
-                        .dy = view_of(dy),
-                        .dx = view_of(dx)};
-  run_request(model, request, tape, call, allocate);
+std::size_t backward(Planner& planner, View x, Params params, View dy, OptionalView dx,
+                     OptionalView tape, Call call, Workspace workspace) {
+  const Request request{Operation::Backward, x, params, {}, dy, {}, dx};
+  return run_request(planner, request, tape, call, workspace);
 }
 
-void double_backward(const Model& model, const ViewTuple& x, const ParamsTuple& params,
-                     const ViewTuple& dy, const OptionalView& x_direction, Address params_direction,
-                     const OptionalView& dy_direction, const OptionalView& dx, Address dparams,
-                     bool accumulate, const OptionalView& ddy, const OptionalView& tape,
-                     const CallTuple& call, py::handle allocate) {
-  const Request request{
-      .operation = Operation::DoubleBackward,
-      .x = view_of(x),
-      .params = params_of(params, dparams, accumulate),
-      .direction = {view_of(x_direction), pointer(params_direction), view_of(dy_direction)},
-      .dy = view_of(dy),
-      .y = view_of(ddy),
-      .dx = view_of(dx)};
-  run_request(model, request, tape, call, allocate);
+std::size_t double_backward(Planner& planner, View x, Params params, View dy, Direction direction,
+                            OptionalView dx, OptionalView ddy, OptionalView tape, Call call,
+                            Workspace workspace) {
+  const Request request{Operation::DoubleBackward, x, params, direction, dy, ddy, dx};
+  return run_request(planner, request, tape, call, workspace);
+}
+
+void bind_records(py::module_& module) {
+  py::class_<Level>(module, "Level")
+      .def_readonly("scale", &Level::scale)
+      .def_readonly("resolution", &Level::resolution)
+      .def_readonly("rows", &Level::rows)
+      .def_readonly("offset", &Level::offset)
+      .def_readonly("hashed", &Level::hashed)
+      .def_readonly("n_features", &Level::n_features)
+      .def_readonly("n_input_dims", &Level::n_input_dims);
+  py::class_<TapeLayout>(module, "TapeLayout")
+      .def_property_readonly("dtype", [](const TapeLayout& self) { return int(self.dtype); })
+      .def_readonly("width", &TapeLayout::width);
 }
 
 }  // namespace
 
 void bind_model(py::module_& module) {
   bind_signals();
+  bind_records(module);
   const auto constant = [&](const char* name, auto value) {
     module.attr(name) = static_cast<int>(value);
   };
@@ -126,10 +107,17 @@ void bind_model(py::module_& module) {
                              [](const Model& model) { return model.encoding().alignment(); })
       .def_property_readonly("hyperparams", &Model::hyperparams)
       .def_property_readonly("encoding", [](const Model& model) { return Model(model.encoding()); })
-      .def_property_readonly("levels", levels_of)
+      .def_property_readonly("levels", &Model::levels)
+      .def_property_readonly("max_level", &Model::max_level)
       .def_property_readonly("layers", layers_of)
       .def("init_params", init_params, Interruptible())
-      .def("tape_layout", tape_layout)
+      .def("with_max_level", &Model::with_max_level)
+      .def("tape_layout", [](const Model& self, int input_dtype, Call call) {
+        return self.tape_layout(DType(input_dtype), call);
+      });
+
+  py::class_<Planner>(module, "Planner")
+      .def(py::init<Model>())
       .def("forward", forward)
       .def("jvp", jvp)
       .def("backward", backward)

@@ -50,13 +50,15 @@ py::dict placed(const auto& leaf) {
   return description;
 }
 
-py::dict describe(const Plan& plan) {
+py::dict describe(const Plan& plan, std::optional<float> max_level) {
   py::list tables, fixed, reductions;
-  for (const TableLeaf& leaf : plan.tables) tables.append(placed(leaf));
+  for (const TableLeaf& leaf : plan.tables) {
+    tables.append(py::dict(**placed(leaf), "n_active_levels"_a = leaf.n_active_levels(max_level)));
+  }
   for (const FixedLeaf& leaf : plan.fixed) fixed.append(placed(leaf));
   for (const Reduction& reduction : plan.reductions) {
     py::list parts;
-    for (const Plan& part : reduction.parts) parts.append(describe(part));
+    for (const Plan& part : reduction.parts) parts.append(describe(part, max_level));
     reductions.append(py::dict("is_product"_a = reduction.is_product, "parts"_a = parts,
                                "first_output"_a = reduction.first_output,
                                "width"_a = reduction.width));
@@ -68,7 +70,7 @@ py::dict describe(const Plan& plan) {
 
 void bind_plan(py::module_& module) {
   module.def("plan", [](const Model& model) {
-    return describe(EncodingDescription::of(model.encoding()).plan);
+    return describe(EncodingDescription::of(model.encoding()).plan, model.max_level());
   });
   module.def("embedded_files", [] {
     py::dict texts;

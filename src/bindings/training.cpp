@@ -13,7 +13,7 @@ namespace tinyenc::bindings {
 namespace {
 
 namespace py = pybind11;
-using OptionalView = std::optional<ViewTuple>;
+using OptionalView = std::optional<View>;
 
 /// Makes something from a config with a `Report`, and gives the verdict on it.
 template <class Make>
@@ -31,12 +31,10 @@ py::tuple build_loss(std::string_view json, bool strict) {
                [](auto config, auto& report) { return Loss(config, report); });
 }
 
-void evaluate_loss(const Loss& loss, const ViewTuple& prediction, const ViewTuple& target,
-                   const OptionalView& pdf, const ViewTuple& gradient, Address sums,
-                   const CallTuple& call) {
-  const LossOperands operands = loss.operands(view_of(prediction), view_of(target),
-                                              view_of(pdf).value_or(View{}), view_of(gradient));
-  with_training_backend(call_of(call), [&](TrainingBackend& backend) {
+void evaluate_loss(const Loss& loss, View prediction, View target, const OptionalView& pdf,
+                   View gradient, Address sums, const Call& call) {
+  const LossOperands operands = loss.operands(prediction, target, pdf.value_or(View{}), gradient);
+  with_training_backend(call, [&](TrainingBackend& backend) {
     Loss::evaluate(operands, pointer<float>(sums), backend);
   });
 }
@@ -72,10 +70,10 @@ py::list inference_ranges_of(const Optimizer& optimizer) {
 
 void step_optimizer(const Optimizer& optimizer, Address params, Address gradient,
                     const std::vector<Address>& addresses, Address counters, Address scratch,
-                    std::uint64_t n_checked, float rate_factor, const CallTuple& call) {
+                    std::uint64_t n_checked, float rate_factor, const Call& call) {
   std::vector<float*> state;
   for (const Address address : addresses) state.push_back(pointer<float>(address));
-  with_training_backend(call_of(call), [&](TrainingBackend& backend) {
+  with_training_backend(call, [&](TrainingBackend& backend) {
     optimizer.step({.params = pointer<float>(params),
                     .gradient = pointer<float>(gradient),
                     .state = state,
@@ -100,27 +98,26 @@ py::tuple build_trainer(std::int64_t n_input_dims, std::int64_t n_output_dims,
   });
 }
 
-void step(Trainer& trainer, const ViewTuple& x, const ViewTuple& target, const OptionalView& pdf,
-          Address loss, const CallTuple& call) {
+void step(Trainer& trainer, View x, View target, const OptionalView& pdf, Address loss,
+          const Call& call) {
   const TrainerInUse use(trainer);
-  trainer.step({view_of(x), view_of(target), view_of(pdf)}, call_of(call), pointer<float>(loss));
+  trainer.step({x, target, pdf}, call, pointer<float>(loss));
 }
 
-void add_gradient(Trainer& trainer, const ViewTuple& x, const ViewTuple& target,
-                  const OptionalView& pdf, Address gradient, Address loss, const CallTuple& call) {
+void add_gradient(Trainer& trainer, View x, View target, const OptionalView& pdf, Address gradient,
+                  Address loss, const Call& call) {
   const TrainerInUse use(trainer);
-  trainer.add_gradient({view_of(x), view_of(target), view_of(pdf)}, pointer<float>(gradient),
-                       pointer<float>(loss), call_of(call));
+  trainer.add_gradient({x, target, pdf}, pointer<float>(gradient), pointer<float>(loss), call);
 }
 
-void apply_gradient(Trainer& trainer, Address gradient, Address loss, const CallTuple& call) {
+void apply_gradient(Trainer& trainer, Address gradient, Address loss, const Call& call) {
   const TrainerInUse use(trainer);
-  trainer.apply_gradient(pointer<float>(gradient), pointer<float>(loss), call_of(call));
+  trainer.apply_gradient(pointer<float>(gradient), pointer<float>(loss), call);
 }
 
-void predict(Trainer& trainer, const ViewTuple& x, const ViewTuple& y, const CallTuple& call) {
+void predict(Trainer& trainer, View x, View y, const Call& call) {
   const TrainerInUse use(trainer);
-  trainer.predict(view_of(x), view_of(y), call_of(call));
+  trainer.predict(x, y, call);
 }
 
 py::list state_of(const Trainer& trainer) {
@@ -130,14 +127,14 @@ py::list state_of(const Trainer& trainer) {
 }
 
 void read(Trainer& trainer, std::string_view name, Address values, std::size_t n_bytes,
-          const CallTuple& call) {
-  trainer.read(name, {pointer<std::byte>(values), n_bytes}, call_of(call));
+          const Call& call) {
+  trainer.read(name, {pointer<std::byte>(values), n_bytes}, call);
 }
 
 void write(Trainer& trainer, std::string_view name, Address values, std::size_t n_bytes,
-           const CallTuple& call) {
+           const Call& call) {
   const TrainerInUse use(trainer);
-  trainer.write(name, {pointer<std::byte>(values), n_bytes}, call_of(call));
+  trainer.write(name, {pointer<std::byte>(values), n_bytes}, call);
 }
 
 /// Floats on a GPU, for the losses that no one has read yet.
@@ -207,9 +204,7 @@ void bind_training(py::module_& module) {
       .def_property_readonly("state", state_of)
       .def(
           "hyperparams",
-          [](const Trainer& self, const CallTuple& call) {
-            return self.hyperparams(call_of(call));
-          },
+          [](const Trainer& self, const Call& call) { return self.hyperparams(call); },
           WithoutGil())
       .def("update_hyperparams",
            [](Trainer& self, std::string_view json) {

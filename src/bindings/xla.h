@@ -13,10 +13,10 @@ inline void bind_xla(pybind11::module_& module) {
         reinterpret_cast<void*>(is_for_cuda ? xla::run_on_cuda : xla::run_on_cpu));
   });
   module.def("workspace_size", [](const Model& model, int operation, std::int64_t n_points,
-                                  int input_dtype, bool wants_dparams, const CallTuple& call) {
+                                  int input_dtype, bool wants_dparams, const Call& call) {
     const GradientMode mode = wants_dparams ? GradientMode::Overwrite : GradientMode::Ignore;
     return model.workspace_size(static_cast<Operation>(operation), n_points,
-                                static_cast<DType>(input_dtype), mode, call_of(call));
+                                static_cast<DType>(input_dtype), mode, call);
   });
 }
 

@@ -13,6 +13,18 @@ namespace {
 constexpr std::size_t max_name_bytes = 1024;
 constexpr std::size_t max_names_listed = 40;
 
+Model with_stored_max_level(const Model& model, Json description) try {
+  // Up to release 0.2.0, only a PyTorch module's entry in the metadata had it.
+  Json ratio = description["metadata"]["tinyenc.torch"]["max_level"];
+  description.for_each_member([&](const std::string& key, Json value) {
+    if (key == "max_level") ratio = value;
+  });
+  if (!ratio.is_number()) return model;
+  return model.with_max_level(config::parse_json(ratio.text(), "max_level").number());
+} catch (const std::invalid_argument& error) {
+  reject(error.what());
+}
+
 StoredModel model_in(Json description, const std::string& name) {
   const std::int64_t n_inputs = *description["n_input_dims"].whole_number();
   const Encoding computed(n_inputs, description["encoding"].text(),
@@ -26,6 +38,7 @@ StoredModel model_in(Json description, const std::string& name) {
     whole.add("network", config::canonicalize("network", given, /*strict=*/true, "network").json);
     model = Model(n_inputs, *network["n_output_dims"].whole_number(), whole.object());
   }
+  model = with_stored_max_level(model, description);
   if (!name.empty() && !warning.empty()) warning = name + ": " + warning;
   return {name, name.empty() ? "params" : name + ".params", std::move(model),
           std::string(description["metadata"].text()), std::move(warning)};

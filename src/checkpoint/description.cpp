@@ -87,7 +87,12 @@ struct Rules {
       {"alignment", Type::Integer, "Its output is padded to a multiple of this."},
       {"encoding", Type::Object, "The canonical encoding config."},
       records("levels", level, Count::List, "Every level, in the order of the parameters."),
-      records("network", network, Count::OneOrNull, "Null for an encoding alone.")};
+      records("network", network, Count::OneOrNull, "Null for an encoding alone."),
+      {.key = "max_level",
+       .type = Type::Number,
+       .about = "The ratio of each table's levels that are on. With null or none, all are.",
+       .count = Count::OneOrNull,
+       .is_required = false}};
 
   Record module{"StoredModule", "A model in a field. Its parameters are the tensor `NAME.params`.",
                 model + Members{{"metadata", Type::Object, "What was saved with this module."}}};

@@ -48,7 +48,13 @@ JsonWriter members_of(const ModuleView& module) {
   members.add("n_input_dims", encoding.n_input_dims()).add("alignment", encoding.alignment());
   members.add("encoding", header_in(encoding.hyperparams()).compact());
   members.add("levels", describe_levels(encoding)).add("network", network);
-  return members.add("metadata", checked_metadata(module.metadata));
+  const std::string metadata = checked_metadata(module.metadata);
+  if (model.max_level()) {
+    members.add("max_level", spelt(*model.max_level()));
+  } else if (!header_in(metadata)["tinyenc.torch"]["max_level"].is_null()) {
+    members.add("max_level", "null");  // A reader would take the metadata's, as in an old file.
+  }
+  return members.add("metadata", metadata);
 }
 
 void check_name(const std::string& name) {

@@ -16,12 +16,6 @@ struct StoredLevel {
   std::uint64_t rows;
 };
 
-std::string spelt(double scale) {
-  char digits[32];
-  const std::string text(digits, std::to_chars(digits, digits + sizeof digits, scale).ptr);
-  return text.find_first_of(".e") == text.npos ? text + ".0" : text;
-}
-
 /// Gives `level_scales` to each Grid of a canonical config that has a level with another scale.
 struct Rescaling {
   std::span<const Level> computed;
@@ -58,6 +52,12 @@ struct Rescaling {
 };
 
 }  // namespace
+
+std::string spelt(double number) {
+  char digits[32];
+  const std::string text(digits, std::to_chars(digits, digits + sizeof digits, number).ptr);
+  return text.find_first_of(".e") == text.npos ? text + ".0" : text;
+}
 
 std::string describe_levels(const Encoding& encoding) {
   JsonWriter levels;

@@ -7,6 +7,9 @@
 
 namespace tinyenc::checkpoint {
 
+/// With the fewest digits that read back as the same number.
+std::string spelt(double number);
+
 /// The member "levels" of a description.
 std::string describe_levels(const Encoding& encoding);
 

@@ -204,12 +204,7 @@ Operands EncodingEvaluator::operands_of(const TableLeaf& leaf, bool moves_x) con
 }
 
 int EncodingEvaluator::n_active_levels(const TableLeaf& leaf) const {
-  int count = leaf.n_levels();
-  while (call_.max_level && count > 0 &&
-         math::level_weight(math::Lod::Hard, *call_.max_level, count - 1, leaf.n_levels()) == 0) {
-    --count;
-  }
-  return count;
+  return leaf.n_active_levels(call_.max_level);
 }
 
 }  // namespace tinyenc

@@ -63,6 +63,14 @@ struct TableLeaf {
         describe(describe) {}
 
   int n_levels() const { return static_cast<int>(levels.size()); }
+  int n_active_levels(std::optional<float> max_level) const {
+    int count = n_levels();
+    while (max_level && count > 0 &&
+           math::level_weight(math::Lod::Hard, *max_level, count - 1, n_levels()) == 0) {
+      --count;
+    }
+    return count;
+  }
   std::int64_t width() const { return std::int64_t{n_levels()} * n_features; }
   std::size_t words_per_level() const { return level_constants.size() / levels.size(); }
   std::uint64_t n_params() const {
@@ -126,6 +134,7 @@ struct EncodingDescription {
   std::string canonical;
   std::vector<Diagnostic> warnings;
   Plan plan;
+  std::optional<double> max_level = {};
 
   static const EncodingDescription& of(const Encoding& encoding) { return *encoding.description_; }
   static Encoding wrap(EncodingDescription description) {

@@ -7,6 +7,7 @@ import tinyenc.torch as tcnn
 import vectors
 from convolution.calls import assert_close, on, random_call, results
 from tinyenc import _core
+from tinyenc.torch._convolution.kernels import Sampling
 
 SHAPE = [4, 4, 4, 32, 32]
 
@@ -22,7 +23,7 @@ def test_the_kernels_compile(architecture):
         ((2, 2, 20, 1, 1, False), _core.FLOAT64, 16),  # The most shared memory.
         ((16, 16, 16, 2, 2, False), _core.FLOAT32, 3),
     ]:
-        image = _core.compile_patch_kernel(sampling, dtype, n_channels, architecture)
+        image = _core.compile_patch_kernel(Sampling(*sampling), dtype, n_channels, architecture)
         assert image.startswith(b"\x7fELF")
 
 

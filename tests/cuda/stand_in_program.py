@@ -18,9 +18,9 @@ def calls():
 
 def launch(native, gpu):
     view = (1 << 20, _core.FLOAT32, 1, 1, 1, 1)
-    call = (gpu, 0, None, False, 0, _core.FLOAT32, 1)
+    no_params, call = (0, _core.FLOAT32, 0, 0, False), (gpu, 0, None, False, 0, _core.FLOAT32, 1)
     try:
-        native.forward(view, (0, _core.FLOAT32, 0), view, None, call, None)
+        _core.Planner(native).forward(view, no_params, view, None, call, None)
     except _core.CudaError as error:
         return {"error": str(error), "calls": calls()}
     return {"error": "", "calls": calls()}

@@ -13,6 +13,7 @@ import pytest
 
 import tinyenc
 from tinyenc import _core
+from tinyenc._records import Call, Params, View
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the stand-ins are built for Linux")
 
@@ -227,8 +228,9 @@ def test_a_call_with_no_driver_says_to_install_one():
     if _core.cuda_info()["driver_version"]:
         pytest.skip("needs a machine with no driver")
     x = np.zeros((1, 1), np.float32)
-    view = (x.ctypes.data, _core.FLOAT32, 1, 1, 1, 1)
-    call = (0, 0, None, False, 0, _core.FLOAT32, 1)
+    view = View(x.ctypes.data, _core.FLOAT32, 1, 1, 1, 1)
     native = tinyenc.create(1, {"otype": "Identity"})._native
     with pytest.raises(RuntimeError, match=r"no NVIDIA driver was found.*install one"):
-        native.forward(view, (0, _core.FLOAT32, 0), view, None, call, None)
+        _core.Planner(native).forward(
+            view, Params(0, _core.FLOAT32, 0), view, None, Call(device=0), None
+        )

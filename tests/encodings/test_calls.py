@@ -11,6 +11,7 @@ from backends import Backend, view_of
 from cases import Case, assert_all_close
 from samples import SAMPLES
 from tinyenc import _core
+from tinyenc._records import Call, Direction, Memory, Params
 
 
 @pytest.mark.parametrize(
@@ -34,22 +35,14 @@ def test_a_wrong_array_is_refused_before_anything_is_written(device, name, wrong
 
 
 def test_only_reductions_need_a_workspace(case):
-    sizes = []
-
-    def allocate(size):
-        sizes.append(size)
-        memory = torch.empty(size, dtype=torch.uint8)
-        return memory.data_ptr(), memory
-
     arrays = case.inputs()
-    x, params, dy, v = (view_of(arrays[name]) for name in ("x", "params", "dy", "v"))
-    dx, call = torch.empty_like(arrays["x"]), (_core.CPU, 0, None, False, 0, _core.FLOAT32, 1)
-    ddy = torch.empty_like(arrays["dy"])
-    at = x, (params[0], params[1], params[3]), dy
-    case.enc._native.double_backward(
-        *at, v, 0, None, view_of(dx), 0, False, view_of(ddy), None, call, allocate
+    x, table, dy, v = (view_of(arrays[name]) for name in ("x", "params", "dy", "v"))
+    dx, ddy = torch.empty_like(arrays["x"]), torch.empty_like(arrays["dy"])
+    at = x, Params(table.address, table.dtype, table.n_features), dy
+    n_bytes = _core.Planner(case.enc._native).double_backward(
+        *at, Direction(v), view_of(dx), view_of(ddy), None, Call(), Memory(0, 0)
     )
-    assert len(sizes) == (case.enc.hyperparams().get("reduction") in ("Sum", "Product"))
+    assert (n_bytes > 0) == (case.enc.hyperparams().get("reduction") in ("Sum", "Product"))
 
 
 @pytest.mark.cuda

@@ -83,23 +83,26 @@ def step(module, x):
 def native_calls():
     """Records each call of the core, with the results asked for and whether it had a tape."""
     calls = []
+    # The places of these arguments. Every call starts with x and the parameters.
     recorded = {
-        "forward": {3: "tape"},
-        "jvp": {5: "tape"},
-        "backward": {3: "dx", 4: "dparams", 6: "tape"},
-        "double_backward": {6: "dx", 7: "dparams", 9: "dy", 10: "tape"},
+        "forward": {"tape": 3},
+        "jvp": {"tape": 4},
+        "backward": {"dx": 3, "dparams": 1, "tape": 4},
+        "double_backward": {"dx": 4, "dparams": 1, "dy": 5, "tape": 6},
     }
 
     def spy(name, method):
-        def call(native, *args):
-            calls.append(" ".join([name, *(word for i, word in recorded[name].items() if args[i])]))
-            return method(native, *args)
+        def call(planner, x, params, *rest):
+            given = x, params.gradient, *rest
+            if not (n_bytes := method(planner, x, params, *rest)):  # Else it only asked for memory.
+                calls.append(" ".join([name, *(w for w, i in recorded[name].items() if given[i])]))
+            return n_bytes
 
         return call
 
     with pytest.MonkeyPatch.context() as patch:
         for name in recorded:
-            patch.setattr(_core.Model, name, spy(name, getattr(_core.Model, name)))
+            patch.setattr(_core.Planner, name, spy(name, getattr(_core.Planner, name)))
         yield calls
 
 

@@ -10,8 +10,7 @@ from tinyenc import _core
 
 if TYPE_CHECKING:
     from tinyenc._arrays import Array
-    from tinyenc._encoding import Encoding
-    from tinyenc._model import Model
+    from tinyenc._model import AnyModel, Encoding
 
 __all__: list[str] = []  # `tinyenc` has the public names.
 
@@ -20,7 +19,7 @@ __all__: list[str] = []  # `tinyenc` has the public names.
 
 def save(
     path: str | os.PathLike[str],
-    encoding: Encoding | Model | Mapping[str, Any],
+    encoding: AnyModel | Mapping[str, Any],
     params: Any = None,
     *,
     metadata: Mapping[str, Any] | None = None,
@@ -116,7 +115,7 @@ def load_model(
     n_input_dims: int | None = None,
     n_output_dims: int | None = None,
     key: str | None = None,
-) -> tuple[Model | Encoding, Array]:
+) -> tuple[AnyModel, Array]:
     """Reads a whole model and its parameters from a checkpoint.
 
     The files, the arguments and the errors are those of `load`. Another program's file does not

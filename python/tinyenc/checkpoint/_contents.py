@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tinyenc._encoding import Encoding
-from tinyenc._model import Model, with_network
+from tinyenc._model import AnyModel, Encoding, with_network
 from tinyenc.checkpoint import _levels
 
 if TYPE_CHECKING:
@@ -39,7 +38,7 @@ class ForeignTraining(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Contents:
-    model: Model | Encoding
+    model: AnyModel
     params: Any
     """The model's flat parameters: an array or a tensor to save, and an array when loaded."""
     metadata: Mapping[str, Any] = field(default_factory=dict)
@@ -50,17 +49,17 @@ class Contents:
 
     @property
     def encoding(self) -> Encoding:
-        return self.model.encoding if isinstance(self.model, Model) else self.model
+        return self.model.encoding
 
     @property
     def network(self) -> dict[str, Any] | None:
         """The canonical network config."""
-        return self.model.hyperparams()["network"] if isinstance(self.model, Model) else None
+        return self.model._network
 
     @property
     def n_output_dims(self) -> int | None:
         """The network's outputs, padded if a foreign file was read without being told of them."""
-        return self.model.n_output_dims if isinstance(self.model, Model) else None
+        return None if self.network is None else self.model.n_output_dims
 
     def with_encoding(self, encoding: Encoding) -> Contents:
         """The same parameters and network, under another encoding of the same size."""
@@ -70,8 +69,8 @@ class Contents:
 
     def without_network(self) -> tuple[Encoding, Array]:
         """The encoding and its table, without the padding that a network asks for."""
-        if not isinstance(self.model, Model):
-            return self.model, self.params
+        if self.network is None:
+            return self.encoding, self.params
         table = self.params[len(self.params) - self.encoding.n_params :]
         return _levels.realigned(self.encoding, 1), table
 

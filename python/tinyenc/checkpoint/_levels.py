@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyenc._encoding import Encoding
+from tinyenc._model import Encoding
 from tinyenc._results import Level
 from tinyenc.config._diagnostics import ConfigError, warn
 from tinyenc.config._factory import build_silently
@@ -22,12 +22,13 @@ def create_silently(n_input_dims: int, config: Mapping[str, Any], alignment: int
     return Encoding(build_silently(n_input_dims, config, alignment=alignment))
 
 
-def _rebuilt(encoding: Encoding, config: Mapping[str, Any]) -> Encoding:
-    return create_silently(encoding.n_input_dims, config, encoding.alignment)
+def _rebuilt(encoding: Encoding, config: Mapping[str, Any], alignment: int = 0) -> Encoding:
+    rebuilt = create_silently(encoding.n_input_dims, config, alignment or encoding.alignment)
+    return rebuilt.with_max_level(encoding.max_level)
 
 
 def realigned(encoding: Encoding, alignment: int) -> Encoding:
-    return create_silently(encoding.n_input_dims, encoding.hyperparams(), alignment)
+    return _rebuilt(encoding, encoding.hyperparams(), alignment)
 
 
 def grids(config: dict[str, Any]) -> Iterator[tuple[dict[str, Any], range]]:

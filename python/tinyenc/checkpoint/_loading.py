@@ -7,8 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from tinyenc import _core
-from tinyenc._encoding import Encoding, canonicalize
-from tinyenc._model import Model
+from tinyenc._model import Encoding, Model, canonicalize
 from tinyenc.checkpoint import _container, _levels
 from tinyenc.checkpoint._container import json_object
 from tinyenc.checkpoint._contents import Contents, Field, Training

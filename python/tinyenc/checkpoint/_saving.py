@@ -13,8 +13,7 @@ import numpy as np
 from tinyenc import _core
 from tinyenc._atomic import replacing
 from tinyenc._core import MAX_METADATA_DEPTH
-from tinyenc._encoding import Encoding
-from tinyenc._model import Model
+from tinyenc._model import AnyModel
 from tinyenc.checkpoint._contents import Contents, Field
 from tinyenc.checkpoint._tensor import Tensor
 
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def save_contents(path: str | os.PathLike[str], contents: Contents) -> None:
-    if not isinstance(contents.model, Encoding | Model):
+    if not isinstance(contents.model, AnyModel):
         raise TypeError(
             "encoding: expected a tinyenc.Encoding, a tinyenc.Model or a mapping of a field's "
             f"parts, got {type(contents.model).__name__}"
@@ -52,9 +51,9 @@ def field_of(parts: Iterable[tuple[Any, Any]], metadata: Mapping[str, Any]) -> F
         match part:
             case Contents():
                 field.modules[name] = part
-            case Encoding() | Model():
+            case AnyModel():
                 field.modules[name] = Contents(part, None)
-            case [Encoding() | Model() as model, params]:
+            case [AnyModel() as model, params]:
                 field.modules[name] = Contents(model, params)
             case _:
                 try:

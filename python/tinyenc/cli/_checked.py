@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tinyenc._encoding import Encoding
+from tinyenc._model import Encoding
 from tinyenc.cli._common import report
 from tinyenc.config._diagnostics import Diagnostic
 

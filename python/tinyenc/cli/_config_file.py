@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tinyenc import _core
-from tinyenc._encoding import Encoding
+from tinyenc._model import Encoding
 from tinyenc.cli._checked import CheckedFile, Section
 from tinyenc.config._diagnostics import ConfigError, Diagnostic, list_keys, path_to
 from tinyenc.config._files import read_config, read_stream

@@ -7,8 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tinyenc._encoding import Encoding
-from tinyenc._model import Model, with_network
+from tinyenc._model import AnyModel, with_network
 from tinyenc.cli._any_file import FILE_HELP, add_config_options, check_file
 from tinyenc.cli._checked import CheckedFile
 from tinyenc.cli._common import UsageError, refuse_to_overwrite, report
@@ -22,8 +21,8 @@ class _Target(NamedTuple):
     metavar: str
     help: str
     default_name: str
-    paths_of: Callable[[str, Model | Encoding, str], list[Path]]
-    check: Callable[[Model | Encoding, str], None]
+    paths_of: Callable[[str, AnyModel, str], list[Path]]
+    check: Callable[[AnyModel, str], None]
     files_of: Callable[..., list[File]]
     scales_data: bool = False
     """Whether `files_of` takes the record of `tinyenc fit`, where the others take a name."""
@@ -108,7 +107,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _model_of_config(checked: CheckedFile, n_output_dims: int | None) -> Model | Encoding:
+def _model_of_config(checked: CheckedFile, n_output_dims: int | None) -> AnyModel:
     """The config's first encoding, followed by its network if the number of outputs is known."""
     sections = [each for each in checked.sections if each.encoding]
     if not sections or (encoding := sections[0].encoding) is None:

@@ -16,7 +16,7 @@ import numpy as np
 from tqdm import tqdm
 
 from tinyenc._devices import devices
-from tinyenc._function import DEFAULT_SEED
+from tinyenc._model import DEFAULT_SEED
 from tinyenc.checkpoint import load_model, read_metadata
 from tinyenc.cli._common import UsageError, make_room_for, refuse_to_overwrite, report
 from tinyenc.cli._terminal import STOP_SIGNALS

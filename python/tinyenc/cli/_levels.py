@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tinyenc._atomic import replacing
-from tinyenc._encoding import Encoding
+from tinyenc._model import Encoding
 from tinyenc._results import Level
 from tinyenc.cli._common import format_bytes, make_room_for, print_facts, print_table
 

@@ -19,7 +19,7 @@ from tinyenc.fitting._record import Scaling
 
 if TYPE_CHECKING:
     from tinyenc._arrays import Array
-    from tinyenc._function import Function
+    from tinyenc._model import AnyModel
     from tinyenc.checkpoint._contents import Contents
 
 CHUNK_VALUES = 1 << 22
@@ -48,7 +48,7 @@ def load_checkpoint(arguments: argparse.Namespace) -> Contents | None:
 
 
 def evaluate(
-    function: Function,
+    function: AnyModel,
     params: Array,
     arguments: argparse.Namespace,
     inputs: Scaling | None = None,

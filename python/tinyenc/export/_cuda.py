@@ -6,8 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from tinyenc._encoding import Encoding
-from tinyenc._model import Model, check_model
+from tinyenc._model import AnyModel, check_model
 from tinyenc.export._cuda_source import header_source, values_per_thread
 from tinyenc.export._files import File, as_float32, check_name, write_together
 
@@ -30,7 +29,7 @@ _RESERVED = r"""(?x)
 
 def cuda(
     directory: str | os.PathLike[str],
-    model: Model | Encoding,
+    model: AnyModel,
     params: Any = None,
     *,
     name: str = "model",
@@ -66,7 +65,7 @@ def cuda(
 
 
 def files_of(
-    directory: str | os.PathLike[str], model: Model | Encoding, params: Any, name: str
+    directory: str | os.PathLike[str], model: AnyModel, params: Any, name: str
 ) -> list[File]:
     check(model, name)
     header, raw = paths_of(directory, model, name)
@@ -74,12 +73,12 @@ def files_of(
     return [File(header, [header_source(name, model).encode()]), File(raw, [values.data])]
 
 
-def paths_of(directory: str | os.PathLike[str], model: Model | Encoding, name: str) -> list[Path]:
+def paths_of(directory: str | os.PathLike[str], model: AnyModel, name: str) -> list[Path]:
     # NAME.bin would overwrite the table of a Slang export with the same name.
     return [Path(directory, f"{name}.cuh"), Path(directory, f"{name}_params.bin")]
 
 
-def check(model: Model | Encoding, name: str) -> None:
+def check(model: AnyModel, name: str) -> None:
     """Refuses what cannot be exported, whatever the parameters."""
     check_model("model", model)
     check_name(name, "CUDA C++", _RESERVED)

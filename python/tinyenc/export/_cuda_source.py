@@ -15,8 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from tinyenc import _core
-from tinyenc._encoding import Encoding
-from tinyenc._model import Model
+from tinyenc._model import AnyModel
 from tinyenc.export._layers import Layer, layers_of
 
 _DEVICE = Path(__file__).with_name("device")
@@ -95,7 +94,7 @@ _MATHS = """\
 """
 
 
-def header_source(name: str, model: Model | Encoding) -> str:
+def header_source(name: str, model: AnyModel) -> str:
     encoding = model._native.encoding
     leaves = _Leaves(first_param=model.n_params - encoding.n_params)
     composition = leaves.part(_core.plan(encoding))
@@ -118,7 +117,7 @@ def header_source(name: str, model: Model | Encoding) -> str:
     )
 
 
-def values_per_thread(model: Model | Encoding) -> int:
+def values_per_thread(model: AnyModel) -> int:
     """The inputs, the features and the units, and the outputs of each part of a reduction."""
 
     def of_parts(plan: dict[str, Any]) -> int:

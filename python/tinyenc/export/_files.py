@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tinyenc._atomic import replacing_together
-from tinyenc._encoding import Encoding
-from tinyenc._model import Model
+from tinyenc._model import AnyModel
 
 if TYPE_CHECKING:
     from tinyenc._arrays import Array
@@ -36,7 +35,7 @@ def check_name(name: str, language: str, reserved: str) -> None:
         raise ValueError(f"name: expected an identifier, got {name!r}, which {language} reserves")
 
 
-def as_float32(model: Encoding | Model, params: Any) -> Array:
+def as_float32(model: AnyModel, params: Any) -> Array:
     """The parameters as a file holds them, from an array or a tensor."""
     # NumPy and pydantic are slow to import.
     from tinyenc.checkpoint._tensor import Tensor

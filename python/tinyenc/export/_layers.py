@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from tinyenc._encoding import Encoding
-from tinyenc._model import Model
+from tinyenc._model import AnyModel
 
 
 class Layer(NamedTuple):
@@ -17,7 +16,7 @@ class Layer(NamedTuple):
     activation: str
 
 
-def layers_of(model: Model | Encoding) -> list[Layer]:
+def layers_of(model: AnyModel) -> list[Layer]:
     """The model's layers. The last one is cut to `n_output_dims`, as nothing reads its padding."""
     layers = [Layer(*layer) for layer in model._native.layers]
     return [*layers[:-1], *(last._replace(n_outputs=model.n_output_dims) for last in layers[-1:])]

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from tinyenc import _core
 from tinyenc._checks import level_ratio
-from tinyenc._encoding import Encoding
-from tinyenc._model import Model, check_model
+from tinyenc._model import AnyModel, check_model
 from tinyenc.export._files import File, as_float32, write_together
 
 # NumPy, pydantic and onnx are slow to import, so each function imports what it needs of them.
@@ -31,7 +30,7 @@ _MIN_EXTERNAL_BYTES = 1024
 
 def onnx(
     path: str | os.PathLike[str],
-    model: Encoding | Model,
+    model: AnyModel,
     params: Any = None,
     *,
     max_level: float | None = None,
@@ -66,12 +65,12 @@ def onnx(
     return write_together(files_of(path, model, params, max_level=max_level))
 
 
-def paths_of(path: str | os.PathLike[str], model: Encoding | Model) -> list[Path]:
+def paths_of(path: str | os.PathLike[str], model: AnyModel) -> list[Path]:
     is_large = 4 * model.n_params > MAX_INLINE_BYTES
     return [Path(path), Path(f"{os.fspath(path)}.data")][: 1 + is_large]
 
 
-def check(model: Encoding | Model) -> None:
+def check(model: AnyModel) -> None:
     """Refuses what cannot be exported, whatever the parameters."""
     from tinyenc.portable import _model
 
@@ -83,7 +82,7 @@ def check(model: Encoding | Model) -> None:
 
 def files_of(
     path: str | os.PathLike[str],
-    model: Encoding | Model,
+    model: AnyModel,
     params: Any,
     *,
     max_level: float | None = None,
@@ -116,7 +115,7 @@ class _DataFile:
 
 
 def _record_graph(
-    model: Encoding | Model, params: Any, max_level: float | None, record: Record | None
+    model: AnyModel, params: Any, max_level: float | None, record: Record | None
 ) -> Value:
     import numpy as np
 
@@ -136,7 +135,7 @@ def _record_graph(
     return y
 
 
-def _model_proto(model: Encoding | Model, output: Value, data_file: _DataFile | None) -> ModelProto:
+def _model_proto(model: AnyModel, output: Value, data_file: _DataFile | None) -> ModelProto:
     from onnx import TensorProto, helper
 
     from tinyenc.export._onnx_graph import OPSET, needed_for

@@ -7,8 +7,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from tinyenc._encoding import Encoding
-from tinyenc._model import Model, check_model
+from tinyenc._model import AnyModel, Model, check_model
 from tinyenc.export._files import File, as_float32, check_name, write_together
 from tinyenc.export._slang_source import module_source
 
@@ -32,7 +31,7 @@ _RESERVED = r"""(?x)
 
 def slang(
     directory: str | os.PathLike[str],
-    encoding: Encoding | Model,
+    encoding: AnyModel,
     params: Any = None,
     *,
     name: str = "encoding",
@@ -68,7 +67,7 @@ def slang(
 
 
 def files_of(
-    directory: str | os.PathLike[str], model: Model | Encoding, params: Any, name: str
+    directory: str | os.PathLike[str], model: AnyModel, params: Any, name: str
 ) -> list[File]:
     # NumPy and pydantic are slow to import.
     from tinyenc.checkpoint._contents import Contents
@@ -85,13 +84,13 @@ def files_of(
     return [File(path, [content]) for path, content in zip(paths, contents, strict=True)]
 
 
-def paths_of(directory: str | os.PathLike[str], model: Model | Encoding, name: str) -> list[Path]:
+def paths_of(directory: str | os.PathLike[str], model: AnyModel, name: str) -> list[Path]:
     suffixes = ".slang", ".bin", ".json"
     modules = _module_names(model, name)
     return [Path(directory, module + suffix) for module in modules for suffix in suffixes]
 
 
-def check(model: Model | Encoding, name: str) -> None:
+def check(model: AnyModel, name: str) -> None:
     """Refuses what cannot be exported, whatever the parameters."""
     check_model("encoding", model)
     check_name(name, "Slang", _RESERVED)
@@ -102,18 +101,18 @@ def check(model: Model | Encoding, name: str) -> None:
         )
 
 
-def _module_names(model: Model | Encoding, name: str) -> list[str]:
+def _module_names(model: AnyModel, name: str) -> list[str]:
     return [name, f"{name}_model"] if isinstance(model, Model) else [name]
 
 
-def _binding_facts(name: str, model: Model | Encoding) -> dict[str, Any]:
+def _binding_facts(name: str, model: AnyModel) -> dict[str, Any]:
     """What the JSON file beside a module says of it and of its parameters."""
 
     def buffer(struct: str, resource: str) -> dict[str, Any]:
         size = 4 * model.n_params
         return {"type": f"{name}.{struct}", "field": "buffer", "resource": resource, "bytes": size}
 
-    encoding = model.encoding if isinstance(model, Model) else model
+    encoding = model.encoding
     facts: dict[str, Any] = {
         "format": "tinyenc-slang-model" if isinstance(model, Model) else "tinyenc-slang",
         "version": 1,

@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from tinyenc import _core
-from tinyenc._encoding import Encoding
-from tinyenc._model import Model
+from tinyenc._model import AnyModel, Model
 from tinyenc.export._layers import layers_of
 
 _SHADERS = Path(__file__).with_name("shaders")
@@ -54,7 +53,7 @@ float[n_output_dims] network<T : ITable>(T table, float x[n_input_dims])
 """
 
 
-def module_source(name: str, model: Model | Encoding) -> str:
+def module_source(name: str, model: AnyModel) -> str:
     encoding = model._native.encoding
     composition = _Composition(first_param=model.n_params - encoding.n_params)
     composition.part(_core.plan(encoding), encoding.n_output_dims)

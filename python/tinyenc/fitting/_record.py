@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
-from tinyenc._function import Function
+from tinyenc._model import AnyModel
 from tinyenc.checkpoint._errors import CheckpointError, naming, parse
 from tinyenc.fitting._data import Data, Kind
 
@@ -75,7 +75,7 @@ def scalings_of(data: Data, loss: str) -> tuple[Scaling, Scaling]:
     return inputs, Scaling.between(np.zeros_like(low), np.maximum(-low, high))
 
 
-def record_in(file: str, metadata: Mapping[str, Any], model: Function) -> Record | None:
+def record_in(file: str, metadata: Mapping[str, Any], model: AnyModel) -> Record | None:
     """The record of a checkpoint that `tinyenc fit` wrote; None for any other."""
     if METADATA_KEY not in metadata:
         return None

@@ -12,14 +12,13 @@ from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
 from tinyenc._checks import checked_loss_scale, level_ratio
-from tinyenc._encoding import Encoding
-from tinyenc._model import Model, check_model
+from tinyenc._model import AnyModel, check_model
 from tinyenc.jax import _native, _portable, _primitive, _sharding
 from tinyenc.jax._settings import Settings
 
 
 def apply(
-    model: Encoding | Model,
+    model: AnyModel,
     x: ArrayLike,
     params: ArrayLike | None = None,
     *,
@@ -73,6 +72,9 @@ def apply(
         each is not None and each.itemsize == 8 for each in (x.dtype, params.dtype, asked)
     )
     real = np.dtype(np.float64 if is_double else np.float32)
+    if model.max_level is not None:
+        max_level = model.max_level if max_level is None else max_level
+        model = model.with_max_level(None)
     level = level_ratio(max_level) if isinstance(max_level, numbers.Real) else None
     output = real if asked is None else asked
     settings = Settings(model, output, level, bool(deterministic), checked_loss_scale(loss_scale))
@@ -88,7 +90,7 @@ def apply(
     return _primitive.bind(settings, {("x", 0): x, ("params", 0): params}, ["y"])[0]
 
 
-def checked_params(model: Encoding | Model, params: ArrayLike | None) -> Array:
+def checked_params(model: AnyModel, params: ArrayLike | None) -> Array:
     if params is None and model.n_params:
         raise ValueError(f"params: expected {model.n_params} values, got None")
     array = _floats("params", np.empty(0, np.float32) if params is None else params)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,11 +13,8 @@ import numpy as np
 from jax import Array
 
 from tinyenc import _core
-from tinyenc._encoding import Encoding
+from tinyenc._records import Call
 from tinyenc.jax._settings import Derivative, Settings
-
-if TYPE_CHECKING:
-    from tinyenc._core import _Call
 
 TYPES: dict[np.dtype[Any], int] = {
     np.dtype(np.float16): _core.FLOAT16,
@@ -45,8 +42,8 @@ def tape_layout(
     that runs elsewhere after all goes without its tape.
     """
     platform = platform or ("cpu" if _first_gpu() is None else "cuda")
-    code, width = settings.model._native.tape_layout(TYPES[real], _call(settings, platform))
-    return next(dtype for dtype in TYPES if TYPES[dtype] == code), width
+    layout = settings.model._native.tape_layout(TYPES[real], _call(settings, platform))
+    return next(dtype for dtype in TYPES if TYPES[dtype] == layout.dtype), layout.width
 
 
 def run(
@@ -90,7 +87,7 @@ def _attributes(settings: Settings) -> dict[str, Any]:
         "config": model._native.hyperparams,
         "n_inputs": np.int64(model.n_input_dims),
         "n_outputs": np.int64(model.n_output_dims),
-        "alignment": np.int64(model.alignment if isinstance(model, Encoding) else 0),
+        "alignment": np.int64(0 if model._native.layers else model._native.alignment),
         "network_dtype": np.int64(TYPES[settings.dtype]),
         "deterministic": np.int64(settings.deterministic),
         "loss_scale": np.float32(settings.loss_scale),
@@ -100,10 +97,15 @@ def _attributes(settings: Settings) -> dict[str, Any]:
     return attributes
 
 
-def _call(settings: Settings, platform: str) -> _Call:
+def _call(settings: Settings, platform: str) -> Call:
     # A process's GPUs are taken to be alike. The core refuses a workspace that is too small.
     device = _core.CPU if platform == "cpu" else _first_gpu() or 0
-    return device, 0, None, settings.deterministic, 0, TYPES[settings.dtype], settings.loss_scale
+    return Call(
+        device,
+        deterministic=settings.deterministic,
+        network_dtype=TYPES[settings.dtype],
+        loss_scale=settings.loss_scale,
+    )
 
 
 @functools.cache

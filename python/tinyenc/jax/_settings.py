@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tinyenc._function import Function
+from tinyenc._model import AnyModel
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    model: Function
+    model: AnyModel
     dtype: np.dtype[Any]
     max_level: float | None
     deterministic: bool

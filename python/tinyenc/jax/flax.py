@@ -8,9 +8,7 @@ from flax import nnx
 from jax import Array
 from jax.typing import ArrayLike
 
-from tinyenc._encoding import Encoding
-from tinyenc._function import DEFAULT_SEED
-from tinyenc._model import Model, check_model
+from tinyenc._model import DEFAULT_SEED, AnyModel, check_model
 from tinyenc.jax._apply import apply, checked_params
 
 __all__ = ["Module"]
@@ -40,7 +38,7 @@ class Module(nnx.Module):
 
     def __init__(
         self,
-        model: Encoding | Model,
+        model: AnyModel,
         params: ArrayLike | None = None,
         *,
         seed: int = DEFAULT_SEED,

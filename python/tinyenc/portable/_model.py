@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tinyenc import _core
-from tinyenc._function import Function
+from tinyenc._model import AnyModel
 from tinyenc.portable import _fixed, _grid, _permuto
 from tinyenc.portable._activations import ACTIVATIONS
 from tinyenc.portable._namespace import Array, Leaf, Namespace
@@ -25,7 +25,7 @@ TABLES: dict[str, Callable[[Namespace, Leaf, Array], tuple[Array, Array]]] = {
 }
 
 
-def check(model: Function) -> None:
+def check(model: AnyModel) -> None:
     if model.n_params > MAX_PARAMS:
         raise ValueError(
             f"model: expected at most {MAX_PARAMS:,} parameters on the portable route, "
@@ -34,10 +34,15 @@ def check(model: Function) -> None:
 
 
 def evaluate(
-    xp: Namespace, model: Function, x: Array, params: Array, max_level: Array | None = None
+    xp: Namespace, model: AnyModel, x: Array, params: Array, max_level: Array | None = None
 ) -> Array:
-    """Maps [points, inputs] to [points, outputs]. `max_level` is an array with no axes."""
+    """Maps [points, inputs] to [points, outputs].
+
+    `max_level` is an array with no axes, which takes the place of the model's own.
+    """
     check(model)
+    if max_level is None and model.max_level is not None:
+        max_level = xp.reals(model.max_level)
     layers, plan = model._native.layers, _plan(model)
     first_table = model.n_params - model._native.encoding.n_params
     starts = [first_table + leaf["offsets"][0] for leaf in _tables_in(plan)]
@@ -64,13 +69,13 @@ def levels_reached(xp: Namespace, ratio: Array, n_levels: int) -> Array:
     return reach - xp.reals(np.arange(n_levels)[:, None])
 
 
-def tables_of(model: Function) -> list[Leaf]:
+def tables_of(model: AnyModel) -> list[Leaf]:
     """In the order of their parameters."""
     return sorted(_tables_in(_plan(model)), key=lambda leaf: leaf["offsets"][0])
 
 
 @functools.lru_cache(maxsize=256)
-def _plan(model: Function) -> dict[str, Any]:
+def _plan(model: AnyModel) -> dict[str, Any]:
     return _core.plan(model._native)
 
 

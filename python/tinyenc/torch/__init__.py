@@ -13,19 +13,19 @@ from tinyenc.torch import _check_version  # noqa: F401
 # isort: split
 from torch.types import Device
 
-from tinyenc.torch import _old_operators, _old_pickles
-from tinyenc.torch._base import Module
 from tinyenc.torch._convolution.functions import (
     continuous_conv,
     continuous_conv_transpose,
     continuous_conv_workspace_size,
 )
 from tinyenc.torch._convolution.modules import ContinuousConv, ContinuousConvTranspose
-from tinyenc.torch._field import load_field, save
-from tinyenc.torch._loss import Loss
-from tinyenc.torch._modules import Encoding, Network, NetworkWithInputEncoding
-from tinyenc.torch._optimizer import Optimizer
-from tinyenc.torch._trainer import Trainer
+from tinyenc.torch._modules.base import Module
+from tinyenc.torch._modules.classes import Encoding, Network, NetworkWithInputEncoding
+from tinyenc.torch._modules.field import load_field, save
+from tinyenc.torch._native import stored_operators as _stored_operators
+from tinyenc.torch._training.loss import Loss
+from tinyenc.torch._training.optimizer import Optimizer
+from tinyenc.torch._training.trainer import Trainer
 
 __all__ = [
     "ContinuousConv",
@@ -47,8 +47,7 @@ __all__ = [
     "supports_jit_fusion",
 ]
 
-_old_operators.register()
-_old_pickles.register()
+_stored_operators.register()
 
 
 def load(
@@ -87,10 +86,10 @@ def load(
         <class 'tinyenc.torch.Network'>
     """
     from tinyenc.checkpoint._convolution import holds_convolution
-    from tinyenc.torch import _checkpoint
     from tinyenc.torch._convolution import modules
+    from tinyenc.torch._modules import loading
 
-    return (modules.load if holds_convolution(path) else _checkpoint.load)(
+    return (modules.load if holds_convolution(path) else loading.load)(
         path, device, config=config, n_input_dims=n_input_dims, n_output_dims=n_output_dims, key=key
     )
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import pkgutil
+import traceback
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -56,6 +57,15 @@ def is_autocast_on(device_type: str) -> bool:
         is_on_cpu: bool = torch.is_autocast_cpu_enabled()
         return {"cpu": is_on_cpu, "cuda": torch.is_autocast_enabled()}.get(device_type, False)
     return torch.amp.is_autocast_available(device_type) and torch.is_autocast_enabled(device_type)
+
+
+def is_compilers_capture() -> bool:
+    """Whether `torch.compile` is recording a CUDA graph of its own.
+
+    Only the stack tells. If that file moves, such a graph counts as the user's, which is safe.
+    """
+    names = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None))
+    return "torch._inductor.cudagraph_trees" in names
 
 
 def hidden_from_old_compilers(method: _Method) -> _Method:

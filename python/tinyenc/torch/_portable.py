@@ -8,7 +8,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,7 +17,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from tinyenc.portable import _model
-from tinyenc.torch._dispatch import define, library
 from tinyenc.torch._internals import (
     is_autocast_on,
     is_compiling,
@@ -25,17 +24,12 @@ from tinyenc.torch._internals import (
     is_traced,
     is_tracing,
 )
-from tinyenc.torch._kernels import Settings
-from tinyenc.torch._model_text import model_of
+from tinyenc.torch._native.core_calls import Settings
+from tinyenc.torch._native.model_text import model_of
+from tinyenc.torch._native.registration import define, library
 
 # The tracer warns of every constant and every check of a width, though none depends on the input.
 warnings.filterwarnings("ignore", category=torch.jit.TracerWarning, module=r"tinyenc\.")  # type: ignore[attr-defined]
-
-
-class Portable(NamedTuple):
-    """The route of a call that does not go to the core."""
-
-    settings: Settings
 
 
 def is_needed(params: Tensor) -> bool:

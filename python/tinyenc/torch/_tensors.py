@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from tinyenc import _core
+from tinyenc._records import Call, View
 from tinyenc.torch._internals import current_stream, is_deterministic
 
 if TYPE_CHECKING:
     from torch.types import Device
 
-    from tinyenc._core import _Call, _Params, _View
     from tinyenc.checkpoint._tensor import Tensor as StoredTensor
 
 TYPES = {
@@ -79,17 +79,12 @@ def as_points(
     return values if values.dtype is torch.float32 else values.float()
 
 
-def view(matrix: Tensor) -> _View:
+def view(matrix: Tensor) -> View:
     """The address, type, shape and strides of a [points, features] tensor."""
     n_points, n_features = matrix.shape
     point_stride, feature_stride = matrix.stride()
     dtype = TYPES[matrix.dtype]
-    return matrix.data_ptr(), dtype, n_points, n_features, point_stride, feature_stride
-
-
-def flat(contiguous: Tensor) -> _Params:
-    """The address, type and size of a tensor of parameters."""
-    return contiguous.data_ptr(), TYPES[contiguous.dtype], contiguous.numel()
+    return View(matrix.data_ptr(), dtype, n_points, n_features, point_stride, feature_stride)
 
 
 def empty(like: Tensor, *shape: int, dtype: torch.dtype) -> Tensor:
@@ -107,8 +102,8 @@ def thread_count() -> int:
     return min(count, _core.cpu_quota() or count)
 
 
-def current_call(like: Tensor) -> _Call:
+def current_call(like: Tensor) -> Call:
     """The options of a call on the device of `like`, with PyTorch's current stream and threads."""
     index = _core.CPU if like.is_cpu else like.get_device()
     stream, threads = (0, thread_count()) if like.is_cpu else (current_stream(index), 0)
-    return index, stream, None, is_deterministic(), threads, _core.FLOAT32, 1.0
+    return Call(index, stream, deterministic=is_deterministic(), n_threads=threads)

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tinyenc import _core
+from tinyenc._records import Call, View
 from tinyenc.config._plain import to_plain
-
-if TYPE_CHECKING:
-    from tinyenc._core import _Call, _View
 
 Floats: TypeAlias = NDArray[np.float32]
 
@@ -31,11 +29,11 @@ def float32(name: str, values: ArrayLike, shape: tuple[int, ...] | None = None) 
     return np.require(array, np.float32, ["C", "A"])
 
 
-def view(array: Floats) -> _View:
+def view(array: Floats) -> View:
     """A contiguous array as [points, features], where the features are its last axis."""
     width = array.shape[-1]
-    return array.ctypes.data, _core.FLOAT32, array.size // max(width, 1), width, width, 1
+    return View(array.ctypes.data, _core.FLOAT32, array.size // max(width, 1), width, width, 1)
 
 
-def host_call(*, deterministic: bool = False, n_threads: int = 0, stream: int = 0) -> _Call:
-    return _core.CPU, stream, None, deterministic, n_threads, _core.FLOAT32, 1.0
+def host_call(*, deterministic: bool = False, n_threads: int = 0, stream: int = 0) -> Call:
+    return Call(stream=stream, deterministic=deterministic, n_threads=n_threads)

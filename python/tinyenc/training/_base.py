@@ -20,7 +20,7 @@ from tinyenc.training._locks import fork_safe_lock
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from tinyenc._core import _Call
+    from tinyenc._records import Call
     from tinyenc.checkpoint._contents import Contents
 
 NETWORK_TYPES = {"float16": _core.FLOAT16, "bfloat16": _core.BFLOAT16, "float32": _core.FLOAT32}
@@ -136,7 +136,7 @@ class BaseTrainer(NoOtherSettings):
         for name, values in state_of(contents, dict(self._native.state), path).items():
             self._write(name, values)
 
-    def _host_call(self) -> _Call:
+    def _host_call(self) -> Call:
         return host_call()
 
     def _read(self, name: str) -> NDArray[Any]:

@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from tinyenc import _core
 from tinyenc._checks import integer
-from tinyenc._function import DEFAULT_SEED
+from tinyenc._model import DEFAULT_SEED
 from tinyenc.training._arguments import Floats, float32, host_call, view
 from tinyenc.training._base import NETWORK_TYPES, NOT_FINITE, BaseTrainer
 from tinyenc.training._pending_loss import PendingLosses
 
 if TYPE_CHECKING:
-    from tinyenc._core import _Call
+    from tinyenc._records import Call
 
 
 class Trainer(BaseTrainer):
@@ -227,7 +227,7 @@ class Trainer(BaseTrainer):
             raise ValueError(f"x: expected shape [..., {self._n_inputs}], got {list(inputs.shape)}")
         return inputs
 
-    def _host_call(self) -> _Call:
+    def _host_call(self) -> Call:
         return self._call
 
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
-from tinyenc._encoding import create
+from tinyenc._model import create
 from tinyenc.checkpoint._contents import Contents
 from tinyenc.checkpoint._errors import CheckpointError, config_from_file, parse
 from tinyenc.checkpoint._levels import create_silently

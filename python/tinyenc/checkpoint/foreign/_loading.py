@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tinyenc._encoding import create
+from tinyenc._model import create
 from tinyenc.checkpoint import _levels
 from tinyenc.checkpoint._contents import Contents
 from tinyenc.checkpoint._errors import CheckpointError

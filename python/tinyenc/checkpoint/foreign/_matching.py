@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tinyenc._encoding import Encoding
-from tinyenc._model import Model, with_network
+from tinyenc._model import Encoding, Model, with_network
 from tinyenc.checkpoint import _levels
 from tinyenc.checkpoint._contents import Contents, ForeignTraining
 from tinyenc.checkpoint._errors import CheckpointError

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinyenc._encoding import Encoding, create
-from tinyenc._model import with_network
+from tinyenc._model import Encoding, create, with_network
 from tinyenc.checkpoint import _levels
 from tinyenc.checkpoint._contents import Contents
 from tinyenc.checkpoint._errors import CheckpointError, config_from_file

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinyenc._encoding import Encoding
-from tinyenc._model import with_network
+from tinyenc._model import Encoding, with_network
 from tinyenc.checkpoint._contents import Contents
 from tinyenc.checkpoint._errors import CheckpointError
 from tinyenc.checkpoint._levels import create_silently

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.utils.dlpack import from_dlpack
 
 from tinyenc import _core
+from tinyenc._records import View
 from tinyenc.torch import _tensors
 from tinyenc.torch._convolution import checks
 from tinyenc.torch._convolution.graph import Graph
@@ -34,6 +35,37 @@ class Options(NamedTuple):
     allow_tf32: bool
     max_temp_mem_MB: int
     workspace: Tensor | None
+
+
+class Sampling(NamedTuple):
+    """How a filter is read. The core reads this record and the next by their fields' names."""
+
+    depth: int
+    height: int
+    width: int
+    mapping: int
+    interpolation: int
+    align_corners: bool
+
+
+class _Job(NamedTuple):
+    """The arrays of `math::Patches`. Those of integers are bare addresses."""
+
+    centers: View
+    extents: View
+    neighbors: View
+    features: View
+    point_importance: View | None
+    edge_importance: View | None
+    offset: View | None
+    importance_sums: View | None
+    center_splits: int
+    row_splits: int
+    sources: int
+    n_edges: int
+    has_wide_sources: bool
+    transposed: bool
+    normalize: bool
 
 
 def unpack(arguments: Sequence[Any]) -> tuple[Graph, Options]:
@@ -150,28 +182,34 @@ def _chunks(
     else:
         center_splits = None
 
-    vectors = importance, graph.neighbors_importance, graph.offset, graph.importance_sums
-    arrays = [
-        *map(_tensors.view, (centers, graph.extents.expand(len(centers), 3), neighbors)),
-        *(None if vector is None else _tensors.view(vector[:, None]) for vector in vectors),
-    ]
-    edges = (
-        splits.data_ptr(),
-        sources.data_ptr(),
-        len(sources),
-        sources.dtype == torch.int64,
-        0 if center_splits is None else center_splits.data_ptr(),
-        options.transposed,
-        options.normalize,
+    def column(vector: Tensor | None) -> View | None:
+        return None if vector is None else _tensors.view(vector[:, None])
+
+    job = _Job(
+        centers=_tensors.view(centers),
+        extents=_tensors.view(graph.extents.expand(len(centers), 3)),
+        neighbors=_tensors.view(neighbors),
+        features=_tensors.view(features),
+        point_importance=column(importance),
+        edge_importance=column(graph.neighbors_importance),
+        offset=column(graph.offset),
+        importance_sums=column(graph.importance_sums),
+        center_splits=0 if center_splits is None else center_splits.data_ptr(),
+        row_splits=splits.data_ptr(),
+        sources=sources.data_ptr(),
+        n_edges=len(sources),
+        has_wide_sources=sources.dtype == torch.int64,
+        transposed=options.transposed,
+        normalize=options.normalize,
     )
     depth, height, width = filters.shape[:3]
     mapping = MAPPINGS.index(options.coordinate_mapping)
     interpolation = INTERPOLATIONS.index(options.interpolation)
-    sampling = depth, height, width, mapping, interpolation, options.align_corners
-    job = sampling, arrays, edges, _tensors.view(features), _tensors.current_call(features)
+    sampling = Sampling(depth, height, width, mapping, interpolation, options.align_corners)
+    call = _tensors.current_call(features)
 
     n_rows = len(graph.out_positions)
     for first in range(0, n_rows, max(len(buffer), 1)):
         count = min(len(buffer), n_rows - first)
-        _core.fill_patches(*job, first, count, buffer.data_ptr())
+        _core.fill_patches(sampling, job, call, first, count, buffer.data_ptr())
         yield slice(first, first + count), buffer[:count]

@@ -14,13 +14,13 @@ from torch.nn.utils import parametrize
 from tinyenc.config._convolution import Layout
 from tinyenc.config._diagnostics import error_at
 from tinyenc.config._plain import to_plain
-from tinyenc.torch._attributes import check_replacement, check_size, warn_of_no_effect
 from tinyenc.torch._convolution import checks, functions, open3d, search
 from tinyenc.torch._convolution.activations import ACTIVATIONS
 from tinyenc.torch._convolution.functions import Extents
 from tinyenc.torch._convolution.graph import Graph
-from tinyenc.torch._dispatch import is_plain
 from tinyenc.torch._internals import hidden_from_old_compilers
+from tinyenc.torch._modules.attributes import check_replacement, check_size, warn_of_no_effect
+from tinyenc.torch._native.registration import is_plain
 from tinyenc.torch._sharding import whole
 from tinyenc.torch._tensors import device_or_default
 

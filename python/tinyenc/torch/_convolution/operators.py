@@ -12,7 +12,7 @@ from torch import Tensor
 
 from tinyenc.torch._convolution import kernels
 from tinyenc.torch._convolution.graph import Graph, public_name
-from tinyenc.torch._dispatch import Operator, Rules, needed_gradients
+from tinyenc.torch._native.registration import Operator, Rules, needed_gradients
 
 _N_GRAPH = len(Graph._fields)
 _NO_GRADIENTS = (None,) * _N_GRAPH

@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from tinyenc import _core
-from tinyenc.torch import _dispatch, _tensors
+from tinyenc.torch import _tensors
 from tinyenc.torch._convolution import checks
 from tinyenc.torch._convolution.graph import Graph
+from tinyenc.torch._native import registration
 
 # In the order of the enum in cpu/neighbor_search.h.
 _ORDERS = {"L2": 2, "L1": 1, "Linf": math.inf}
@@ -30,7 +31,7 @@ def find_neighbors(
     clouds = inp_positions.detach(), out_positions.detach(), extents.detach()
     if out_positions.is_meta:  # Points with no values have no neighbours.
         return _uninitialized(out_positions, 0)
-    search = _search if _dispatch.is_plain(*clouds) else _operator
+    search = _search if registration.is_plain(*clouds) else _operator
     edges: tuple[Tensor, Tensor] = search(*clouds, transposed, metric, skips_coincident)
     return edges
 
@@ -101,13 +102,13 @@ def _refuse_batch(*arguments: Any) -> None:
     )
 
 
-_operator = _dispatch.define(
+_operator = registration.define(
     "find_neighbors(Tensor inp_positions, Tensor out_positions, Tensor extents, bool transposed,"
     " str metric, bool skips_coincident) -> (Tensor, Tensor)"
 )
-_dispatch.implement(_operator, 3, _search, _fake_search)
+registration.implement(_operator, 3, _search, _fake_search)
 if hasattr(torch.library, "register_vmap"):
-    torch.library.register_vmap(_operator, _refuse_batch, lib=_dispatch.library)
+    torch.library.register_vmap(_operator, _refuse_batch, lib=registration.library)
 
 
 def normalized_distances(graph: Graph, transposed: bool, metric: str) -> Tensor:

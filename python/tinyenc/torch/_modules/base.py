@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from tinyenc._encoding import Encoding
-from tinyenc._model import Model
+from tinyenc import _stored
+from tinyenc._model import AnyModel
 from tinyenc._results import Level
-from tinyenc.torch import _attributes, _old_pickles
-from tinyenc.torch._model_text import text_of
-from tinyenc.torch._routing import RoutedModule
+from tinyenc.torch._modules import attributes
+from tinyenc.torch._modules.routing import RoutedModule
+from tinyenc.torch._native.model_text import text_of
 from tinyenc.torch._sharding import first_local_index, is_sharded, local, whole
 from tinyenc.torch._tensors import device_or_default, level_tensor
 
@@ -58,7 +58,7 @@ class Module(RoutedModule):
 
     def __init__(
         self,
-        model: Encoding | Model,
+        model: AnyModel,
         seed: int,
         dtype: torch.dtype | None,
         device: Device,
@@ -66,7 +66,7 @@ class Module(RoutedModule):
     ) -> None:
         super().__init__(model, dtype)
         # A checkpoint brings its parameters, and must load even if its seed is out of range.
-        self.seed = seed if params is not None else _attributes.seed(seed)
+        self.seed = seed if params is not None else attributes.seed(seed)
         device = device_or_default(device)
         params = self._initial_params(seed, device) if params is None else params.to(device)
         self.params = torch.nn.Parameter(params)
@@ -156,14 +156,15 @@ class Module(RoutedModule):
     def _contents(self, metadata: Mapping[str, Any]) -> Contents:
         from tinyenc.checkpoint._contents import Contents
 
-        attributes = {
+        settings = {
             "seed": self.seed,
             "dtype": self._dtype and str(self._dtype).removeprefix("torch."),
             "loss_scale": self._loss_scale,
             "max_level": self.max_level,
         }
-        metadata = {**metadata, METADATA_KEY: attributes}
-        return Contents(self._model, whole(self.params.detach()), metadata)
+        metadata = {**metadata, METADATA_KEY: settings}
+        model = self._model.with_max_level(self._max_level)
+        return Contents(model, whole(self.params.detach()), metadata)
 
     @property
     def native_tcnn_module(self) -> NativeFacts:
@@ -182,7 +183,7 @@ class Module(RoutedModule):
         )
 
     def _initial_params(self, seed: int, device: torch.device) -> Tensor:
-        seed = _attributes.seed(seed)
+        seed = attributes.seed(seed)
         if device.type == "meta":
             return torch.empty(self._model.n_params, dtype=torch.float32, device=device)
         params = torch.empty(self._model.n_params, dtype=torch.float32, device="cpu")
@@ -203,21 +204,21 @@ class Module(RoutedModule):
         if isinstance(params, Tensor) and params.dim() == 1 and len(params) != model.n_params:
             from tinyenc.checkpoint._levels import explain_other_size
 
-            encoding = model.encoding if isinstance(model, Model) else model
+            encoding = model.encoding
             size = len(params) - model.n_params + encoding.n_params
             if explanation := explain_other_size(encoding, size):
                 errors.append(f"{prefix}params: {explanation}")
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "params":
-            _attributes.check_replacement(name, value, (self._model.n_params,))
+            attributes.check_replacement(name, value, (self._model.n_params,))
             # FSDP2 cannot reduce an empty gradient, though DistributedDataParallel insists on one.
             if is_sharded(value) and value.numel() == 0:
                 value.requires_grad_(False)
         elif name == "jit_fusion" and value not in (True, False):
             raise TypeError(f"jit_fusion: expected True or False, got {value!r}")
         elif not name.startswith("_") and name in self.__dict__:
-            value = _attributes.changed(name, self.__dict__[name], value)
+            value = attributes.changed(name, self.__dict__[name], value)
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -226,7 +227,7 @@ class Module(RoutedModule):
         return {name: value for name, value in vars(self).items() if name not in derived}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(_old_pickles.upgraded(state))  # type: ignore[no-untyped-call]
+        super().__setstate__(_stored.module_state(state))  # type: ignore[no-untyped-call]
         self._model_text = text_of(self._model)
         self._level_tensor, self._kernels = level_tensor(self._max_level), None
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from tinyenc.torch._base import Module
+from tinyenc.torch._modules.base import Module
 from tinyenc.torch._sharding import whole
 from tinyenc.torch._tensors import device_or_default, from_stored
 
@@ -89,7 +89,7 @@ def load_field(
     """
     from tinyenc.checkpoint._errors import naming
     from tinyenc.checkpoint._loading import load_whole_field
-    from tinyenc.torch._checkpoint import module_of
+    from tinyenc.torch._modules.loading import module_of
 
     if not isinstance(into, torch.nn.Module | None):
         raise TypeError(f"into: expected a torch.nn.Module, got {type(into).__name__}")

@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Any, Literal
 import torch
 from pydantic import BaseModel, Field
 
-from tinyenc._encoding import canonicalize
-from tinyenc._function import DEFAULT_SEED
+from tinyenc._model import DEFAULT_SEED, canonicalize
 from tinyenc.checkpoint._contents import Contents
 from tinyenc.checkpoint._errors import naming, parse
 from tinyenc.checkpoint._loading import load_contents
-from tinyenc.torch._base import METADATA_KEY, Module
-from tinyenc.torch._modules import Encoding, Network, NetworkWithInputEncoding
+from tinyenc.torch._modules.base import METADATA_KEY, Module
+from tinyenc.torch._modules.classes import Encoding, Network, NetworkWithInputEncoding
 
 if TYPE_CHECKING:
     from torch.types import Device
@@ -26,7 +25,6 @@ class _Attributes(BaseModel):
     seed: int = DEFAULT_SEED
     dtype: Literal["float16", "bfloat16", "float32", "float64"] | None = None
     loss_scale: float | None = Field(None, gt=0, allow_inf_nan=False)
-    max_level: float | None = Field(None, ge=-1e38, le=1e38)
 
 
 def load(path: str | os.PathLike[str], device: Device, **request: Any) -> Module:
@@ -53,9 +51,10 @@ def module_of(contents: Contents, device: Device) -> Module:
     # The constructor would draw initial values, and give the config's warnings a second time.
     module = kind.__new__(kind)
     dtype = getattr(torch, attributes.dtype) if attributes.dtype else None
-    Module.__init__(module, contents.model, attributes.seed, dtype, device, params)
+    model = contents.model.with_max_level(None)  # A module gives its own with each call.
+    Module.__init__(module, model, attributes.seed, dtype, device, params)
     module.encoding_config = None if kind is Network else config
     module.network_config = contents.network
-    module.max_level = attributes.max_level
+    module.max_level = contents.model.max_level
     module._loss_scale = attributes.loss_scale
     return module

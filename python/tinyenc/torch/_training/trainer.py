@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from tinyenc import _core
-from tinyenc._function import DEFAULT_SEED
+from tinyenc._model import DEFAULT_SEED
 from tinyenc.torch._tensors import as_points, current_call, device_or_default, view
 from tinyenc.training._base import NOT_FINITE, BaseTrainer
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from torch.distributed import ProcessGroup
     from torch.types import Device
 
-    from tinyenc._core import _Call, _View
+    from tinyenc._records import Call, View
 
 
 class Trainer(BaseTrainer):
@@ -77,7 +77,7 @@ class Trainer(BaseTrainer):
             raise ValueError(f"device: expected the CPU or a CUDA device, got {self._device}")
         name = str(dtype or torch.float16).removeprefix("torch.")
         super().__init__(
-            n_input_dims, n_output_dims, config, seed, current_call(self._like)[0], name, strict
+            n_input_dims, n_output_dims, config, seed, current_call(self._like).device, name, strict
         )
         self._group = process_group
         if process_group is not None:
@@ -220,9 +220,9 @@ class Trainer(BaseTrainer):
             self._native.predict(view(points), view(y), current_call(y))
         return y.view(*x.shape[:-1], self._n_outputs)
 
-    def _step_together(self, views: tuple[_View, _View, _View | None]) -> Tensor:
+    def _step_together(self, views: tuple[View, View, View | None]) -> Tensor:
         """Weighs each process by its number of points, which may differ or be 0."""
-        shared, options, n_points = self._shared, current_call(self._like), views[0][2]
+        shared, options, n_points = self._shared, current_call(self._like), views[0].n_points
         gradient, loss = shared.data_ptr(), shared[-2].data_ptr()
         try:
             if n_points > 0:
@@ -250,5 +250,5 @@ class Trainer(BaseTrainer):
             self._native.read(name, values.data_ptr(), values.nbytes, current_call(values))
         return values
 
-    def _host_call(self) -> _Call:
-        return _core.CPU, *current_call(self._like)[1:]
+    def _host_call(self) -> Call:
+        return current_call(self._like)._replace(device=_core.CPU)

@@ -14,8 +14,8 @@ from torch import Tensor
 
 from tinyenc import _core
 from tinyenc.config._factory import accept
-from tinyenc.torch._base import Module
 from tinyenc.torch._internals import is_compiling
+from tinyenc.torch._modules.base import Module
 from tinyenc.torch._sharding import first_local_index, is_sharded, local
 from tinyenc.torch._tensors import current_call
 from tinyenc.training._arguments import as_json

@@ -7,22 +7,21 @@ text, which also lets a saved graph be loaded without the module that it was tra
 import functools
 import json
 
-from tinyenc._encoding import Encoding
-from tinyenc._model import Model
+from tinyenc._model import AnyModel, Encoding, Model
 from tinyenc.config import _factory
 
 
-def text_of(model: Encoding | Model) -> str:
+def text_of(model: AnyModel) -> str:
     sizes = {"n_input_dims": model.n_input_dims}
-    if isinstance(model, Model):
+    if model._native.layers:
         sizes["n_output_dims"] = model.n_output_dims
     else:
-        sizes["alignment"] = model.alignment
+        sizes["alignment"] = model._native.alignment
     return json.dumps({**sizes, "config": model.hyperparams()})
 
 
 @functools.lru_cache(maxsize=1024)
-def model_of(model_text: str) -> Encoding | Model:
+def model_of(model_text: str) -> AnyModel:
     match json.loads(model_text):
         case {"n_input_dims": int(n_inputs), "n_output_dims": int(n_outputs), "config": config}:
             return Model(_factory.parse_model(n_inputs, n_outputs, json.dumps(config)))

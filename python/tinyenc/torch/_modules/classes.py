@@ -1,7 +1,4 @@
-"""The three modules of tiny-cuda-nn's PyTorch binding.
-
-The pickles of release 0.1.0 look for them in this file, so they must stay here.
-"""
+"""The three modules of tiny-cuda-nn's PyTorch binding."""
 
 from __future__ import annotations
 
@@ -9,15 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from tinyenc import _encoding
-from tinyenc._function import DEFAULT_SEED
-from tinyenc._model import create_model
-from tinyenc.torch._base import Module, NativeFacts
+from tinyenc._model import DEFAULT_SEED, create, create_model
+from tinyenc.torch._modules.base import Module
 
 if TYPE_CHECKING:
     from torch.types import Device
-
-_NativeFacts = NativeFacts  # This is its name in those pickles.
 
 
 class Encoding(Module):
@@ -56,7 +49,7 @@ class Encoding(Module):
         device: Device = None,
         strict: bool = False,
     ) -> None:
-        encoding = _encoding.create(n_input_dims, encoding_config, strict=strict)
+        encoding = create(n_input_dims, encoding_config, strict=strict)
         super().__init__(encoding, seed, dtype, device)
         self.encoding_config = encoding_config
 

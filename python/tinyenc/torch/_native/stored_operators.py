@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tinyenc._encoding import Encoding
+from tinyenc._model import Encoding
 from tinyenc.config import _factory
-from tinyenc.torch import _operators
-from tinyenc.torch._dispatch import define, library
-from tinyenc.torch._model_text import text_of
+from tinyenc.torch._native import derivative_rules
+from tinyenc.torch._native.model_text import text_of
+from tinyenc.torch._native.registration import define, library
 
 _OPTIONS = "str config, int alignment, ScalarType dtype, Tensor? max_level"
 
@@ -27,7 +27,7 @@ def _settings(
 
 
 def _encode(x: Tensor, params: Tensor, *options: Any) -> Any:
-    return _operators.forward_operator.overload(x, params, *_settings(x, *options))
+    return derivative_rules.forward_operator.overload(x, params, *_settings(x, *options))
 
 
 def _derivative(operator: Any, x: Tensor, *rest: Any) -> Any:
@@ -40,11 +40,11 @@ def register() -> None:
     kernels: dict[str, Any] = {
         f"encode(Tensor x, Tensor params, {_OPTIONS}) -> Tensor": _encode,
         f"encode_backward(Tensor x, Tensor params, Tensor dy, {_OPTIONS}, bool[2] wanted)"
-        " -> (Tensor, Tensor)": functools.partial(_derivative, _operators.backward_operator),
+        " -> (Tensor, Tensor)": functools.partial(_derivative, derivative_rules.backward_operator),
         "encode_double_backward(Tensor x, Tensor params, Tensor? dy, Tensor? along_x,"
         f" Tensor? along_params, Tensor? along_dy, {_OPTIONS}, bool[3] wanted)"
         " -> (Tensor, Tensor, Tensor)": functools.partial(
-            _derivative, _operators.double_backward_operator
+            _derivative, derivative_rules.double_backward_operator
         ),
     }
     for schema, kernel in kernels.items():

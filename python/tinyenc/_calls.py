@@ -1,89 +1,25 @@
-"""The calls that encodings and models share: a value and its derivatives, on NumPy arrays."""
+"""A model's value and its derivatives, on NumPy arrays."""
 
 from __future__ import annotations
 
-import json
-import operator
 from collections.abc import Collection, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tinyenc import _core
-from tinyenc._results import Gradients, Level, SecondGradients
+from tinyenc._records import Direction
+from tinyenc._results import Gradients, SecondGradients
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
 
     from tinyenc._arrays import Array, ArrayCall
 
-DEFAULT_SEED = 1337
 
-
-class Function:
-    """An immutable function of inputs and parameters: an `Encoding` or a `Model`."""
+class NumpyCalls:
+    """The part of a model that evaluates it."""
 
     __slots__ = ("_native",)
     _native: _core.Model
-
-    @property
-    def n_input_dims(self) -> int:
-        """The number of coordinates of a point."""
-        return self._native.n_input_dims
-
-    @property
-    def n_output_dims(self) -> int:
-        """The number of outputs for a point."""
-        return self._native.n_output_dims
-
-    @property
-    def n_params(self) -> int:
-        """The number of values in the flat parameters. It is 0 if there is nothing to train."""
-        return self._native.n_params
-
-    @property
-    def levels(self) -> tuple[Level, ...]:
-        """A `Level` for each level of every Grid and Permuto inside, in the parameters' order."""
-        return tuple(
-            Level(scale, resolution or None, rows, offset, hashed, n_features, n_inputs)
-            for scale, resolution, rows, offset, hashed, n_features, n_inputs in self._native.levels
-        )
-
-    def hyperparams(self) -> dict[str, Any]:
-        """Gives the canonical config, which has every default filled in and no aliases.
-
-        Returns:
-            A new dict. That of a `Model` has the sections "encoding" and "network".
-
-        Example:
-            >>> tinyenc.create(3, {"otype": "OneBlob"}).hyperparams()
-            {'otype': 'OneBlob', 'n_bins': 16}
-        """
-        config: dict[str, Any] = json.loads(self._native.hyperparams)
-        return config
-
-    def init_params(self, seed: int = DEFAULT_SEED) -> Array:
-        """Draws the initial parameters, which are those of tiny-cuda-nn with the same seed.
-
-        Args:
-            seed: An integer from 0 to 2^64 - 1.
-
-        Returns:
-            A new float32 array of [n_params].
-
-        Raises:
-            ValueError: The seed is out of range.
-
-        Example:
-            >>> grid = tinyenc.create(3, {"otype": "HashGrid", "n_levels": 2})
-            >>> grid.init_params(seed=7).shape
-            (73728,)
-        """
-        import numpy as np
-
-        if not 0 <= operator.index(seed) < 2**64:
-            raise ValueError(f"seed: expected an integer from 0 to 2^64 - 1, got {seed}")
-        params = np.empty(self.n_params, np.float32)
-        self._native.init_params(params.ctypes.data, seed)
-        return params
 
     def forward(
         self,
@@ -105,7 +41,8 @@ class Function:
             dtype: The type of the result. By default it is the type that the call computes in.
             out: A [..., n_output_dims] array to write the result into, with any strides.
             max_level: The ratio of each table's levels that are on. Of L levels, counted from 0,
-                those up to `max_level * L` are on, and the others give zeros. None means all.
+                those up to `max_level * L` are on, and the others give zeros. By default it is the
+                model's own `max_level`.
             deterministic: Asks for the same bits on every run, which the CPU gives in any case.
             n_threads: The number of threads. By default it is what `tinyenc.devices()` reports.
 
@@ -123,8 +60,8 @@ class Function:
             (100, 4)
         """
         call = self._call(x, params, dtype, [out], max_level, deterministic, n_threads)
-        y = call.output("out", out, self.n_output_dims, dtype)
-        self._native.forward(call.x, call.params, y.view, None, call.options, call.allocate)
+        y = call.output("out", out, self._native.n_output_dims, dtype)
+        call.planner.forward(call.x, call.params, y.view, None, call.options, None)
         return y.finish()
 
     def jvp(
@@ -159,17 +96,9 @@ class Function:
         call = self._call(x, params, dtype, [out], max_level, deterministic, n_threads)
         x_direction = None if dx is None else call.x_direction("dx", dx)
         params_direction = 0 if dparams is None else call.params_direction("dparams", dparams)
-        tangent = call.output("out", out, self.n_output_dims, dtype)
-        self._native.jvp(
-            call.x,
-            call.params,
-            x_direction,
-            params_direction,
-            tangent.view,
-            None,
-            call.options,
-            call.allocate,
-        )
+        tangent = call.output("out", out, self._native.n_output_dims, dtype)
+        direction = Direction(x_direction, params_direction)
+        call.planner.jvp(call.x, call.params, direction, tangent.view, None, call.options, None)
         return tangent.finish()
 
     def backward(
@@ -217,18 +146,9 @@ class Function:
         call = self._call(x, params, None, outputs.values(), max_level, deterministic, n_threads)
         upstream = call.upstream(dy)
         dx = call.x_gradient(dx_out) if "x" in wanted else None
-        dparams = call.params_gradient(dparams_out) if "params" in wanted else None
-        self._native.backward(
-            call.x,
-            call.params,
-            upstream,
-            dx.view if dx else None,
-            dparams.address if dparams else 0,
-            accumulate,
-            None,
-            call.options,
-            call.allocate,
-        )
+        dparams = call.params_gradient(dparams_out, accumulate) if "params" in wanted else None
+        dx_view = dx.view if dx else None
+        call.planner.backward(call.x, call.params, upstream, dx_view, None, call.options, None)
         return Gradients(dx.finish() if dx else None, dparams.finish() if dparams else None)
 
     def double_backward(
@@ -272,24 +192,17 @@ class Function:
         wanted = _wanted(wrt, outputs, accumulate)
         call = self._call(x, params, None, outputs.values(), max_level, deterministic, n_threads)
         upstream = call.upstream(dy)
-        direction = call.x_direction("v", v)
+        direction = Direction(call.x_direction("v", v))
         dx = call.x_gradient(dx_out) if "x" in wanted else None
-        dparams = call.params_gradient(dparams_out) if "params" in wanted else None
-        ddy = call.output("dy_out", dy_out, self.n_output_dims, None) if "dy" in wanted else None
-        self._native.double_backward(
-            call.x,
-            call.params,
-            upstream,
-            direction,
-            0,
-            None,
-            dx.view if dx else None,
-            dparams.address if dparams else 0,
-            accumulate,
-            ddy.view if ddy else None,
-            None,
-            call.options,
-            call.allocate,
+        dparams = call.params_gradient(dparams_out, accumulate) if "params" in wanted else None
+        ddy = (
+            call.output("dy_out", dy_out, self._native.n_output_dims, None)
+            if "dy" in wanted
+            else None
+        )
+        results = dx.view if dx else None, ddy.view if ddy else None
+        call.planner.double_backward(
+            call.x, call.params, upstream, direction, *results, None, call.options, None
         )
         return SecondGradients(
             dx.finish() if dx else None,
@@ -313,22 +226,6 @@ class Function:
         return ArrayCall(
             self._native, x, params, dtype, outputs, max_level, deterministic, n_threads
         )
-
-    def _repr(self, kind: str) -> str:
-        return (
-            f"<tinyenc.{kind}: {self.n_input_dims} -> {self.n_output_dims}, "
-            f"{self.n_params:,} parameters>"
-        )
-
-    def __getstate__(self) -> tuple[Any, ...]:
-        """The plain values that determine this function."""
-        raise NotImplementedError
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Function) and self.__getstate__() == other.__getstate__()
-
-    def __hash__(self) -> int:
-        return hash(self.__getstate__())
 
 
 def _wanted(wrt: Collection[str], outputs: dict[str, Array | None], accumulate: bool) -> set[str]:

@@ -1,25 +1,24 @@
 """A model's calls into the core, on plain tensors and with no autograd.
 
 With a small batch, this Python takes longer than the kernels. So whatever does not depend on the
-batch is worked out once, and some small helpers are spelled out where they are used.
+batch is worked out once, and the core's planner remembers the plans of the latest calls.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from tinyenc import _core
+from tinyenc._records import Call, Direction, Memory, Params, View
 from tinyenc.torch._internals import current_stream, is_deterministic
-from tinyenc.torch._model_text import model_of
-from tinyenc.torch._tensors import TYPES, empty, flat, level_tensor, thread_count, view
-
-if TYPE_CHECKING:
-    from tinyenc._core import _Call, _View
+from tinyenc.torch._native import captures
+from tinyenc.torch._native.model_text import model_of
+from tinyenc.torch._tensors import TYPES, empty, level_tensor, thread_count, view
 
 
 class Settings(NamedTuple):
@@ -51,14 +50,14 @@ class Kernels:
     ) -> None:
         self.settings = Settings(model_text, dtype, level_tensor(max_level), loss_scale)
         self.device, self.real, self.params_dtype = device, real, params_dtype
-        self._native = model_of(model_text)._native
-        self._n_outputs = self._native.n_output_dims
+        model = model_of(model_text)
+        self._planner, self._n_outputs = _core.Planner(model._native), model.n_output_dims
         self._dtype, self._type = dtype, TYPES[dtype]
-        self._max_level, self._loss_scale = max_level, loss_scale
-        self._index = _core.CPU if device.type == "cpu" else device.index
+        index = _core.CPU if device.type == "cpu" else device.index
+        self._latest_call = Call(index, 0, max_level, False, 0, self._type, loss_scale)
         self._empty = empty if device.type == "cpu" else Tensor.new_empty
         self._tape_dtype, self._tape_width = tape_layout(model_text, device, real, dtype)
-        self._on_device = torch.empty(0, device=device)  # A workspace is made like this tensor.
+        self._like_workspace = torch.empty(0, dtype=torch.uint8, device=device)
         self._one_hots: dict[int, Tensor] = {}
 
     def __deepcopy__(self, memo: Any) -> Kernels:
@@ -86,42 +85,22 @@ class Kernels:
         return dy
 
     def forward(self, x: Tensor, params: Tensor, tape: Tensor | None) -> Tensor:
-        # This is all the work of an inference, so it spells out `view` and `flat`.
-        (n_points, n_inputs), (point_stride, input_stride) = x.shape, x.stride()
-        params, width = params.contiguous(), self._n_outputs
-        y = self._empty(x, n_points, width, dtype=self._dtype)
-        self._native.forward(
-            (x.data_ptr(), TYPES[x.dtype], n_points, n_inputs, point_stride, input_stride),
-            (params.data_ptr(), TYPES[params.dtype], params.numel()),
-            (y.data_ptr(), self._type, n_points, width, width, 1),
-            None if tape is None else view(tape),
-            self._call(),
-            self._allocate,
-        )
+        params, points = params.contiguous(), view(x)
+        y, y_view = self._new(x, points.n_points, self._n_outputs, self._dtype)
+        self._run(self._planner.forward, tape, points, _flat(params, None), y_view)
         return y
 
     def backward(
         self, x: Tensor, params: Tensor, dy: Tensor, tape: Tensor | None, wanted: Sequence[bool]
     ) -> tuple[Tensor | None, Tensor | None]:
         """The gradient of sum(dy * y) with respect to (x, params)."""
-        x_view = view(x)
-        params = params.contiguous()
-        params_view = flat(params)
-        dx, dx_view = self._new_dx(x, x_view) if wanted[0] else (None, None)
-        dparams = self._empty(x, params_view[2], dtype=self.real) if wanted[1] else None
-        address = dparams.data_ptr() if dparams is not None and params_view[2] else 0
-        if dx_view or address:
-            self._native.backward(
-                x_view,
-                params_view,
-                view(dy),
-                dx_view,
-                address,
-                False,
-                None if tape is None else view(tape),
-                self._call(),
-                self._allocate,
-            )
+        params, points = params.contiguous(), view(x)
+        n_points, n_inputs = points.n_points, points.n_features
+        dx, dx_view = self._new(x, n_points, n_inputs, self.real) if wanted[0] else (None, None)
+        dparams = self._empty(x, params.numel(), dtype=self.real) if wanted[1] else None
+        flat = _flat(params, dparams)
+        if dx_view or flat.gradient:
+            self._run(self._planner.backward, tape, points, flat, view(dy), dx_view)
         return dx, dparams
 
     def double_backward(
@@ -139,61 +118,53 @@ class Kernels:
 
         With no `dy`, only the last result may be wanted: it is the output's tangent.
         """
-        x_view = view(x)
-        params = params.contiguous()
-        params_view = flat(params)
-        x_direction, params_direction = None, 0
-        if along_x is not None:
-            along_x = along_x if along_x.dtype is self.real else along_x.to(self.real)
-            x_direction = view(along_x)
+        params, points, width = params.contiguous(), view(x), self._n_outputs
+        if along_x is not None and along_x.dtype is not self.real:
+            along_x = along_x.to(self.real)
         if along_params is not None:
             along_params = along_params.to(params.dtype).reshape(params.shape).contiguous()
-            params_direction = along_params.data_ptr()
-        dx, dx_view = self._new_dx(x, x_view) if wanted[0] else (None, None)
-        dparams = self._empty(x, params_view[2], dtype=self.real) if wanted[1] else None
-        ddy = self._empty(x, x_view[2], self._n_outputs, dtype=self._dtype) if wanted[2] else None
-        last = None if tape is None else view(tape), self._call(), self._allocate
-
-        if dy is None:
-            if ddy is None or dx is not None or dparams is not None:
-                raise ValueError(f"wanted: expected only the tangent, as dy is None, got {wanted}")
-            self._native.jvp(x_view, params_view, x_direction, params_direction, view(ddy), *last)
-            return None, None, ddy
-
-        self._native.double_backward(
-            x_view,
-            params_view,
-            view(dy),
-            x_direction,
-            params_direction,
-            None if along_dy is None else view(along_dy),
-            dx_view,
-            0 if dparams is None else dparams.data_ptr(),
-            False,
-            None if ddy is None else view(ddy),
-            *last,
+        direction = Direction(
+            None if along_x is None else view(along_x),
+            0 if along_params is None else along_params.data_ptr(),
+            None if along_dy is None or dy is None else view(along_dy),
         )
+        n_points, n_inputs = points.n_points, points.n_features
+        dx, dx_view = self._new(x, n_points, n_inputs, self.real) if wanted[0] else (None, None)
+        dparams = self._empty(x, params.numel(), dtype=self.real) if wanted[1] else None
+        ddy, ddy_view = self._new(x, n_points, width, self._dtype) if wanted[2] else (None, None)
+        at = points, _flat(params, dparams)
+        if dy is not None:
+            results = dx_view, ddy_view
+            self._run(self._planner.double_backward, tape, *at, view(dy), direction, *results)
+        elif ddy is not None and dx is None and dparams is None:
+            self._run(self._planner.jvp, tape, *at, direction, ddy_view)
+        else:
+            raise ValueError(f"wanted: expected only the tangent, as dy is None, got {wanted}")
         return dx, dparams, ddy
 
-    def _new_dx(self, x: Tensor, x_view: _View) -> tuple[Tensor, _View]:
-        _, dtype, n_points, width, _, _ = x_view
-        dx = self._empty(x, n_points, width, dtype=self.real)
-        return dx, (dx.data_ptr(), dtype, n_points, width, width, 1)
+    def _new(self, x: Tensor, n_points: int, width: int, dtype: torch.dtype) -> tuple[Tensor, View]:
+        result = self._empty(x, n_points, width, dtype=dtype)
+        return result, View(result.data_ptr(), TYPES[dtype], n_points, width, width, 1)
 
-    def _call(self) -> _Call:
-        """A call with PyTorch's current stream, threads and determinism."""
-        index = self._index
+    def _run(self, operation: Callable[..., int], tape: Tensor | None, *arrays: Any) -> None:
+        """Runs a call of the planner with PyTorch's current stream, threads and determinism."""
+        call, is_exact = self._latest_call, is_deterministic()
+        index = call.device
         stream, threads = (0, thread_count()) if index < 0 else (current_stream(index), 0)
-        level, scale = self._max_level, self._loss_scale
-        return index, stream, level, is_deterministic(), threads, self._type, scale
+        if call.stream != stream or call.n_threads != threads or call.deterministic != is_exact:
+            call = call._replace(stream=stream, n_threads=threads, deterministic=is_exact)
+            self._latest_call = call
+        tape_view = None if tape is None else view(tape)
+        if n_bytes := operation(*arrays, tape_view, call, None):
+            # A GPU's workspace is dropped as soon as its work is queued. That is safe, since
+            # PyTorch reuses the memory only for later work on the same stream.
+            workspace = self._like_workspace.new_empty(n_bytes)
+            operation(*arrays, tape_view, call, Memory(workspace.data_ptr(), n_bytes))
 
-    def _allocate(self, n_bytes: int) -> tuple[int, object]:
-        """Gives the core its workspace, which the core drops as soon as its work is queued.
 
-        That is safe, since PyTorch reuses the memory only for later work on the same stream.
-        """
-        workspace = self._empty(self._on_device, n_bytes, dtype=torch.uint8)
-        return workspace.data_ptr(), workspace
+def _flat(params: Tensor, gradient: Tensor | None) -> Params:
+    address = 0 if gradient is None else gradient.data_ptr()
+    return Params(params.data_ptr(), TYPES[params.dtype], params.numel(), address)
 
 
 bind = functools.lru_cache(maxsize=256)(Kernels)
@@ -202,6 +173,8 @@ bind = functools.lru_cache(maxsize=256)(Kernels)
 
 def for_operator(settings: Sequence[Any], x: Tensor, params: Tensor) -> Kernels:
     model_text, dtype, max_level, loss_scale = settings
+    if params.is_cuda:
+        captures.note(params, params, is_guarded=max_level is None)
     ratio = None if max_level is None else max_level.item()
     return bind(model_text, dtype, ratio, loss_scale, x.device, x.dtype, params.dtype)
 
@@ -212,9 +185,9 @@ def tape_layout(
 ) -> tuple[torch.dtype, int]:
     """The type and the width of the [points, width] tape. A width of 0 needs none."""
     index = _core.CPU if device.type == "cpu" else device.index
-    call = index, 0, None, False, 0, TYPES[dtype], 1.0
-    code, width = model_of(model_text)._native.tape_layout(TYPES[real], call)
-    return next(each for each in TYPES if TYPES[each] == code), width
+    call = Call(index, network_dtype=TYPES[dtype])
+    layout = model_of(model_text)._native.tape_layout(TYPES[real], call)
+    return next(each for each in TYPES if TYPES[each] == layout.dtype), layout.width
 
 
 @functools.cache

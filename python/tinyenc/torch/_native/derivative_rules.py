@@ -17,14 +17,21 @@ from typing import Any
 import torch
 from torch import Tensor, is_grad_enabled
 
-from tinyenc.torch import _higher_orders, _internals, _kernels, _operator_kernels, _portable
-from tinyenc.torch._batching import PARAMS, POINTS, TAPE, vmap_rule
-from tinyenc.torch._dispatch import Operator, Rules, define, implement, is_plain, needed_gradients
-from tinyenc.torch._higher_orders import Triple
-from tinyenc.torch._kernels import Kernels, Settings
-from tinyenc.torch._model_text import model_of
-from tinyenc.torch._operator_kernels import run_backward, run_forward, run_value_and_gradient
-from tinyenc.torch._portable import Portable
+from tinyenc.torch import _internals, _portable
+from tinyenc.torch._native import traced_calls
+from tinyenc.torch._native.core_calls import Kernels, Settings, tape_layout
+from tinyenc.torch._native.higher_orders import Triple, third_derivative
+from tinyenc.torch._native.model_text import model_of
+from tinyenc.torch._native.registration import (
+    Operator,
+    Rules,
+    define,
+    implement,
+    is_plain,
+    needed_gradients,
+)
+from tinyenc.torch._native.traced_calls import run_backward, run_forward, run_value_and_gradient
+from tinyenc.torch._native.vmap_rule import PARAMS, POINTS, TAPE, vmap_rule
 
 Route = Kernels | Settings
 """How a call reaches the core: straight through `Kernels` if x and the parameters are plain
@@ -34,31 +41,23 @@ _SETTINGS = "str model, ScalarType dtype, Tensor? max_level, float loss_scale"
 _NOTHING = (None, None, None)
 
 
-def evaluate(route: Route | Portable, x: Tensor, params: Tensor) -> Any:
+def evaluate(route: Route, x: Tensor, params: Tensor) -> Any:
     """The output at [points, inputs], under an autograd node if a gradient may be asked for."""
     if not isinstance(route, Kernels):
-        if isinstance(route, Portable):
-            return _portable.evaluate(route.settings, x, params)
         return forward_operator.dispatch(route, x, params)
     if is_grad_enabled() and (params.requires_grad or x.requires_grad):
         return Forward.apply(run_forward, (route,), x, params, route.new_tape(x))
     return route.forward(x, params, None)
 
 
-def value_and_gradient(
-    route: Route | Portable, x: Tensor, params: Tensor, output: int, width: int
-) -> Any:
-    """All `width` outputs, and the gradient in x of the one that has the index `output`."""
-    if isinstance(route, Kernels):
-        tensors = x, params, route.one_hot(output, x.shape[0]), route.new_tape(x)
-        if is_grad_enabled() and (params.requires_grad or x.requires_grad):
-            return ValueAndGradient.apply(run_value_and_gradient, (route,), *tensors)
-        return run_value_and_gradient(*tensors, route)
-    settings = route.settings if isinstance(route, Portable) else route
-    dy = (torch.arange(width, device=x.device) == output).to(settings.dtype).expand(x.shape[0], -1)
-    if isinstance(route, Portable) and _portable.can_differentiate():
-        return _portable.value_and_gradient(settings, x, params, dy)
-    return value_and_gradient_operator.dispatch(settings, x, params, dy, None)
+def value_and_gradient(route: Route, x: Tensor, params: Tensor, dy: Tensor) -> Any:
+    """The output, and the gradient in x of the one output for which `dy` is 1."""
+    if not isinstance(route, Kernels):
+        return value_and_gradient_operator.dispatch(route, x, params, dy, None)
+    tensors = x, params, dy, route.new_tape(x)
+    if is_grad_enabled() and (params.requires_grad or x.requires_grad):
+        return ValueAndGradient.apply(run_value_and_gradient, (route,), *tensors)
+    return run_value_and_gradient(*tensors, route)
 
 
 def gradient(
@@ -109,7 +108,7 @@ def _third_derivative_times(
     if dy is None:
         dy = x.new_zeros((x.shape[0], model_of(settings.model).n_output_dims), dtype=settings.dtype)
     function = functools.partial(_portable.for_higher_orders, settings)
-    return _higher_orders.third_derivative(function, (x, params, dy), (first, second), wanted)
+    return third_derivative(function, (x, params, dy), (first, second), wanted)
 
 
 class Forward(Rules):
@@ -208,7 +207,7 @@ class _ForwardOperator(Operator):
     def _record(self, options: Sequence[Any], tensors: Sequence[Any]) -> Any:
         (x, params), settings = tensors, Settings(*options)
         if x.is_cpu or x.is_cuda:
-            dtype, width = _kernels.tape_layout(settings.model, x.device, x.dtype, settings.dtype)
+            dtype, width = tape_layout(settings.model, x.device, x.dtype, settings.dtype)
             if width:
                 with torch.no_grad():
                     y, tape = _internals.call_below_autograd(
@@ -253,8 +252,8 @@ class _ValueAndGradientOperator(Operator):
 forward_operator = _ForwardOperator(
     f"model(Tensor x, Tensor params, {_SETTINGS}) -> Tensor",
     2,
-    _operator_kernels.forward,
-    _operator_kernels.fake_forward,
+    traced_calls.forward,
+    traced_calls.fake_forward,
     Forward,
     vmap_rule(takes=[POINTS, PARAMS], gives=[POINTS]),
 )
@@ -265,15 +264,15 @@ _forward_with_tape = define(
 implement(
     _forward_with_tape,
     2,
-    _operator_kernels.forward_with_tape,
-    _operator_kernels.fake_forward_with_tape,
+    traced_calls.forward_with_tape,
+    traced_calls.fake_forward_with_tape,
 )
 backward_operator = Operator(
     f"model_backward(Tensor x, Tensor params, Tensor dy, Tensor? tape, {_SETTINGS}, bool[2] wanted)"
     " -> (Tensor, Tensor)",
     4,
-    _operator_kernels.backward,
-    _operator_kernels.fake_backward,
+    traced_calls.backward,
+    traced_calls.fake_backward,
     Gradient,
     vmap_rule(takes=[POINTS, PARAMS, POINTS, TAPE], gives=[POINTS, PARAMS]),
 )
@@ -281,8 +280,8 @@ value_and_gradient_operator = _ValueAndGradientOperator(
     f"model_value_and_gradient(Tensor x, Tensor params, Tensor dy, Tensor? tape, {_SETTINGS})"
     " -> (Tensor, Tensor)",
     4,
-    _operator_kernels.value_and_gradient,
-    _operator_kernels.fake_value_and_gradient,
+    traced_calls.value_and_gradient,
+    traced_calls.fake_value_and_gradient,
     ValueAndGradient,
     vmap_rule(takes=[POINTS, PARAMS, POINTS, TAPE], gives=[POINTS, POINTS]),
 )
@@ -291,8 +290,8 @@ double_backward_operator = Operator(
     f" Tensor? along_params, Tensor? along_dy, Tensor? tape, {_SETTINGS}, bool[3] wanted)"
     " -> (Tensor, Tensor, Tensor)",
     7,
-    _operator_kernels.double_backward,
-    _operator_kernels.fake_double_backward,
+    traced_calls.double_backward,
+    traced_calls.fake_double_backward,
     HessianProduct,
     vmap_rule(
         takes=[POINTS, PARAMS, POINTS, POINTS, PARAMS, POINTS, TAPE], gives=[POINTS, PARAMS, POINTS]

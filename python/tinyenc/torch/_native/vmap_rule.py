@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tinyenc.torch._dispatch import Operator
+from tinyenc.torch._native.registration import Operator
 
 # The roles of an operator's tensors: one with a row for each point, one shaped like the parameters,
 # and the tape.

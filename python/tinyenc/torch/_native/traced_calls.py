@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tinyenc.torch._kernels import Kernels, for_operator
-from tinyenc.torch._model_text import model_of
+from tinyenc.torch._native.core_calls import Kernels, for_operator
+from tinyenc.torch._native.model_text import model_of
 
 # An eager call has its `Kernels` at hand. Its autograd node runs one of these three, which take the
 # tensors first, as `Rules.forward` passes them.

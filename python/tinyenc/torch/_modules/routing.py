@@ -2,7 +2,7 @@
 
 A call takes one of three routes. Plain eager code calls the core through `Kernels`. Code that is
 traced or transformed calls it through an operator, which takes `Settings`. Where the core cannot
-run, `Portable` computes the same model with PyTorch's own operators.
+run, the portable route computes the same model with PyTorch's own operators.
 """
 
 from __future__ import annotations
@@ -14,13 +14,14 @@ import torch
 from torch import Tensor
 
 from tinyenc._checks import checked_loss_scale, integer
-from tinyenc._encoding import Encoding
-from tinyenc._model import Model
-from tinyenc.torch import _attributes, _kernels, _operators, _portable
-from tinyenc.torch._dispatch import is_plain
-from tinyenc.torch._kernels import Settings
-from tinyenc.torch._model_text import text_of
-from tinyenc.torch._portable import Portable
+from tinyenc._model import AnyModel
+from tinyenc.torch import _portable
+from tinyenc.torch._internals import is_compiling
+from tinyenc.torch._modules import attributes
+from tinyenc.torch._native import captures, derivative_rules
+from tinyenc.torch._native.core_calls import Kernels, Settings, bind
+from tinyenc.torch._native.model_text import text_of
+from tinyenc.torch._native.registration import is_plain
 from tinyenc.torch._tensors import level_tensor, not_floating, real_type
 
 
@@ -30,17 +31,19 @@ class RoutedModule(torch.nn.Module):
     params: torch.nn.Parameter
     _is_portable = False
 
-    def __init__(self, model: Encoding | Model, dtype: torch.dtype | None) -> None:
+    def __init__(self, model: AnyModel, dtype: torch.dtype | None) -> None:
         super().__init__()
         self.n_input_dims = model.n_input_dims
         self.n_output_dims = model.n_output_dims
-        self.dtype = dtype
-        self.max_level = None
+        self._dtype = attributes.dtype(dtype)
+        self._max_level: float | None = None
+        self._level_tensor: Tensor | None = None
         self._loss_scale: float | None = None
         self._model = model
+        # An operator takes the model as text, which the compiler can only read from an attribute.
         self._model_text = text_of(model)
         # These are the kernels of the latest eager call. Changing any setting drops them.
-        self._kernels: _kernels.Kernels | None = None
+        self._kernels: Kernels | None = None
 
     def forward(self, x: Tensor) -> Tensor:
         """Evaluates the module at the points `x`. Call it as `module(x)`.
@@ -67,7 +70,10 @@ class RoutedModule(torch.nn.Module):
             >>> y.square().mean().backward()
         """
         route, points, params = self._prepare(x)
-        y: Tensor = _operators.evaluate(route, points, params)
+        if isinstance(route, Settings) and self._is_off_the_core(params):
+            y: Tensor = _portable.evaluate(route, points, params)
+        else:
+            y = derivative_rules.evaluate(route, points, params)
         return y if x.dim() == 2 else y.view(*x.shape[:-1], self.n_output_dims)
 
     def value_and_gradient(self, x: Tensor, output: int = 0) -> tuple[Tensor, Tensor]:
@@ -99,17 +105,27 @@ class RoutedModule(torch.nn.Module):
         if type(output) is not int or not 0 <= output < width:
             output = integer("output", output, -width, width - 1) % width
         route, points, params = self._prepare(x)
-        y, gradient = _operators.value_and_gradient(route, points, params, output, width)
+        differentiate: Any = derivative_rules.value_and_gradient
+        if isinstance(route, Kernels):
+            dy = route.one_hot(output, points.shape[0])
+        else:
+            is_chosen = torch.arange(width, device=points.device) == output
+            dy = is_chosen.to(route.dtype).expand(points.shape[0], -1)
+            if self._is_off_the_core(params) and _portable.can_differentiate():
+                differentiate = _portable.value_and_gradient
+        y, gradient = differentiate(route, points, params, dy)
         if x.dim() == 2:
             return y, gradient
         return y.view(*x.shape[:-1], width), gradient.view(x.shape)
 
-    def _prepare(self, x: Tensor) -> tuple[_operators.Route | Portable, Tensor, Tensor]:
+    def _prepare(self, x: Tensor) -> tuple[derivative_rules.Route, Tensor, Tensor]:
         """Picks a call's route. It also gives the input as [points, inputs], and `params`."""
         # `self.params` takes a slow `__getattr__`, which only replicas and parametrizations need.
         params = self._parameters.get("params")
         if params is None:
             params = self.params
+        if params.is_cuda and not is_compiling():
+            captures.note(self, params)
         is_direct = x is not None and is_plain(x, params)
         # Most calls are like the one before, and reuse its kernels with no further check.
         if (
@@ -129,16 +145,17 @@ class RoutedModule(torch.nn.Module):
         points = x if x.dim() == 2 else x.reshape(-1, self.n_input_dims)
         points = points if points.dtype == real else points.to(real)
         scale = self._loss_scale or _default_loss_scale(dtype)
-        is_portable = self._is_portable or _portable.is_needed(params)
-        if is_portable or params.is_meta or not is_direct:
-            settings = Settings(self._model_text, dtype, self._level_tensor, scale)
-            return Portable(settings) if is_portable else settings, points, params
-        kernels = _kernels.bind(
+        if self._is_off_the_core(params) or params.is_meta or not is_direct:
+            return Settings(self._model_text, dtype, self._level_tensor, scale), points, params
+        kernels = bind(
             self._model_text, dtype, self._max_level, scale, params.device, real, params.dtype
         )
         if kernels is not self._kernels:  # Setting an attribute of a module is slow.
             self._kernels = kernels
         return kernels, points, params
+
+    def _is_off_the_core(self, params: Tensor) -> bool:
+        return self._is_portable or _portable.is_needed(params)
 
     def _checked_input(self, x: Any, params: Tensor) -> Tensor:
         """Explains what is wrong with an input, or gives it on the device of the parameters."""
@@ -171,8 +188,9 @@ class RoutedModule(torch.nn.Module):
 
     @dtype.setter
     def dtype(self, dtype: torch.dtype | None) -> None:
-        self._dtype = _attributes.dtype(dtype)
-        self._kernels = None
+        if (attributes.dtype(dtype) or _default_dtype(self.params)) != self.dtype:
+            captures.refuse_change("dtype", self)
+        self._dtype, self._kernels = dtype, None
 
     @property
     def loss_scale(self) -> float:
@@ -185,8 +203,10 @@ class RoutedModule(torch.nn.Module):
 
     @loss_scale.setter
     def loss_scale(self, scale: float) -> None:
-        self._loss_scale = checked_loss_scale(scale)
-        self._kernels = None
+        scale = checked_loss_scale(scale)
+        if scale != self.loss_scale:
+            captures.refuse_change("loss_scale", self)
+        self._loss_scale, self._kernels = scale, None
 
     @property
     def max_level(self) -> float | None:
@@ -206,9 +226,10 @@ class RoutedModule(torch.nn.Module):
 
     @max_level.setter
     def max_level(self, ratio: float | None) -> None:
-        self._max_level = _attributes.max_level(ratio)
-        self._level_tensor = level_tensor(self._max_level)
-        self._kernels = None
+        ratio = attributes.max_level(ratio)
+        if ratio != self._max_level:
+            captures.refuse_change("max_level", self)
+        self._max_level, self._level_tensor, self._kernels = ratio, level_tensor(ratio), None
 
     @property
     def portable(self) -> bool:
