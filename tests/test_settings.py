@@ -80,12 +80,30 @@ def test_a_pickle_from_before_these_checks_opens():
     assert torch.equal(pickle.loads(pickle.dumps(module))(points(5, 3)), model("cpu")(points(5, 3)))
 
 
-def test_setting_a_part_of_the_config_warns_that_nothing_reads_it():
+def test_a_part_of_the_config_cannot_be_set():
     convolution = tcnn.ContinuousConv(2, 3, device="cpu")
     targets = [(model("cpu"), name) for name in ("encoding_config", "network_config")]
     for module, name in [*targets, (convolution, "normalize"), (convolution, "extent")]:
-        with pytest.warns(UserWarning, match=f"{name}: setting this has no effect"):
+        with pytest.raises(AttributeError, match=f"{name}: a module reads its config when it is"):
             setattr(module, name, {})
+
+
+def test_no_edit_makes_a_modules_config_differ_from_the_module():
+    config = {"otype": "Composite", "nested": [dict(GRID)]}
+    module = tcnn.Encoding(2, config, device="cpu")
+    config["nested"][0]["n_levels"] = module.encoding_config["nested"][0]["n_levels"] = 7
+    assert module.encoding_config == {"otype": "Composite", "nested": [GRID]}
+    assert copy.deepcopy(module).encoding_config == module.encoding_config
+
+
+def test_a_subclass_may_store_the_config_as_tiny_cuda_nn_does():
+    class Grid(tcnn.Encoding):
+        def __init__(self, config):
+            self.encoding_config = config
+            super().__init__(2, config, device="cpu")
+            self.encoding_config = config
+
+    assert Grid(GRID).encoding_config == GRID
 
 
 @pytest.mark.filterwarnings("error")

@@ -165,6 +165,10 @@ class AnyModel(NumpyCalls):
         """The canonical config of the layers, if there are any."""
         return self.hyperparams()["network"] if self._native.layers else None
 
+    @property
+    def _has_levels_off(self) -> bool:
+        return _core.plan(self._native) != _core.plan(self._native.with_max_level(None))
+
     def _repr(self, kind: str) -> str:
         level = "" if self.max_level is None else f", max_level={self.max_level}"
         return (

@@ -14,7 +14,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import drawn
 import tinyenc
+import tinyenc.torch as tcnn
 import vectors
 from checkpoint.files import SMALL, description_of, redescribe, save_small, split
 from export.pages import ROOT, blocks
@@ -93,11 +95,11 @@ def check_the_examples(clone, flag):
     distances = trainer.predict([[0.8, 0.5, 0.65], [0.5, 0.5, 0.7], [0.5, 0.1, 0.5]])
     np.testing.assert_allclose(distances[:, 0], [0.05, np.hypot(0.3, 0.2) - 0.1, 0], atol=0.01)
 
-    drawn = (clone / "out/fit.ppm").read_bytes()
+    picture = (clone / "out/fit.ppm").read_bytes()
     assert (
         "checkpoint of an image" in run(clone, render.replace("fit.s", "torus.s"), status=1).stderr
     )
-    assert (clone / "out/fit.ppm").read_bytes() == drawn
+    assert (clone / "out/fit.ppm").read_bytes() == picture
 
 
 def check_every_encoding_with_a_network(clone, device):
@@ -121,6 +123,20 @@ def check_every_encoding_with_a_network(clone, device):
             found = field[f"{name}.{part}"].reshape(expected.shape)
             assert expected.any()
             vectors.assert_close(found, expected, 0 if device < 0 else 1e-4, f"{name}.{part}")
+
+
+def check_drawn_modules(clone, device):
+    modules = {f"drawn{seed}": drawn.module(seed) for seed in range(24)}
+    field = dict(modules)
+    for name, module in modules.items():
+        field[f"{name}.x"] = drawn.points(module)
+        field[f"{name}.dy"] = module(drawn.points(module)).detach()
+    tcnn.save(clone / "question", field)
+    run(clone, f"./answer derivatives question answered {device}")
+    answers = tinyenc.load_field(clone / "answered")
+    for name, module in modules.items():
+        vectors.assert_close(answers[f"{name}.y"], field[f"{name}.dy"].flatten(), 2e-4, name)
+        assert answers[name][0].max_level == module.max_level
 
 
 def check_that_both_languages_write_the_same_bytes(clone, device):
@@ -221,6 +237,7 @@ def test_installed_library(clone):
     """One test, so that parallel workers do not each build the library."""
     check_the_examples(clone, "")
     check_every_encoding_with_a_network(clone, -1)
+    check_drawn_modules(clone, -1)
     check_that_both_languages_write_the_same_bytes(clone, -1)
     check_that_both_languages_say_the_same(clone)
     check_the_released_files(clone)

@@ -117,3 +117,39 @@ def test_a_step_allocates_only_its_results():
     module(x).backward(dy)
     peak = torch.cuda.memory_stats()["requested_bytes.all.peak"]
     assert peak - before <= dy.nbytes + module.params.nbytes + 32 * len(x)
+
+
+@pytest.mark.parametrize("route", ["eager", "portable", "compiled"])
+def test_a_setting_cannot_change_under_a_graph_that_replays_it(route):
+    module, other, x = common.model("cuda"), common.model("cuda"), points(33, 3).cuda()
+    module.portable = route == "portable"
+    function = torch.compile(module, backend="aot_eager") if route == "compiled" else module
+    graph = torch.cuda.CUDAGraph()
+    with torch.no_grad():
+        expected = function(x)
+        with torch.cuda.graph(graph):
+            y = function(x)
+    changes = {"max_level": 0.3, "dtype": torch.bfloat16, "loss_scale": 4}
+    for name, value in changes.items():
+        setattr(other, name, value)
+        setattr(module, name, getattr(module, name))
+        with pytest.raises(RuntimeError, match=f"{name}: a CUDA graph has captured this module"):
+            setattr(module, name, value)
+    graph.replay()
+    assert torch.equal(y, expected) and torch.equal(module(x), expected)
+
+    del graph
+    module.portable = False
+    for name, value in changes.items():
+        setattr(module, name, value)
+    assert torch.equal(module(x), other(x))
+
+
+@common.needs_torch("2.6")
+def test_the_compilers_own_graphs_follow_a_schedule_of_levels():
+    module, x = common.model("cuda"), points(33, 3).cuda()
+    compiled = torch.compile(lambda x: 2 * module(x), mode="reduce-overhead")
+    for module.max_level in (None, 0.0, 0.3, 0.6, None):
+        for _ in range(4):  # The third call replays.
+            with torch.no_grad():
+                assert torch.equal(compiled(x), 2 * module(x))

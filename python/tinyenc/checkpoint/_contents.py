@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tinyenc._model import AnyModel, Encoding, with_network
 from tinyenc.checkpoint import _levels
+from tinyenc.checkpoint._errors import CheckpointError
 
 if TYPE_CHECKING:
     from tinyenc._arrays import Array
@@ -81,3 +82,11 @@ class Field(NamedTuple):
     modules: dict[str, Contents]
     arrays: dict[str, Tensor]
     metadata: Mapping[str, Any]
+
+
+def require_all_levels(model: AnyModel, reader: str) -> None:
+    if model._has_levels_off:
+        raise CheckpointError(
+            f"max_level: {reader} has all levels on, and would give other values than this model "
+            f"does at {model.max_level}; to turn them on, save it again with a max_level of None"
+        )

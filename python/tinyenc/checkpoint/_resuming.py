@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinyenc import _core
-from tinyenc._model import Model
-from tinyenc.checkpoint._contents import Contents, Training
+from tinyenc.checkpoint._contents import Contents, Training, require_all_levels
 from tinyenc.checkpoint._errors import CheckpointError, config_from_file, naming
 from tinyenc.checkpoint._loading import load_contents
 from tinyenc.checkpoint.foreign._optimizer_state import read_training
@@ -56,11 +55,12 @@ def read_run(
     )
     with naming(path):
         model = contents.model
-        if not isinstance(model, Model):
+        if contents.network is None:
             raise CheckpointError(
                 "a trainer needs one encoding and one network, and only an encoding was read; "
                 'for a file of another program, pass a config= that has its "network"'
             )
+        require_all_levels(model, "a trainer")
         foreign = contents.foreign_training
         sections = to_plain(foreign.sections or {}, "") | sections
         if contents.training is not None:

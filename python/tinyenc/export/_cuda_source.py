@@ -62,6 +62,7 @@ struct {name} {{
   static constexpr int first_input = {first_input}, first_output = {first_output};
   static constexpr int n_inputs = {n_inputs}, n_levels = {n_levels}, n_corners = {n_corners};
   static constexpr int n_features = {n_features}, alignment = {alignment};
+  static constexpr int n_active_levels = {n_active_levels};
   static constexpr math::Lod lod = math::Lod::{lod};
 
 {maths}

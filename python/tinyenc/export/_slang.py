@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from tinyenc._model import AnyModel, Model, check_model
+from tinyenc._model import AnyModel, check_model
 from tinyenc.export._files import File, as_float32, check_name, write_together
 from tinyenc.export._slang_source import module_source
 
@@ -102,7 +102,7 @@ def check(model: AnyModel, name: str) -> None:
 
 
 def _module_names(model: AnyModel, name: str) -> list[str]:
-    return [name, f"{name}_model"] if isinstance(model, Model) else [name]
+    return [name, f"{name}_model"] if model._native.layers else [name]
 
 
 def _binding_facts(name: str, model: AnyModel) -> dict[str, Any]:
@@ -114,7 +114,7 @@ def _binding_facts(name: str, model: AnyModel) -> dict[str, Any]:
 
     encoding = model.encoding
     facts: dict[str, Any] = {
-        "format": "tinyenc-slang-model" if isinstance(model, Model) else "tinyenc-slang",
+        "format": "tinyenc-slang-model" if model._native.layers else "tinyenc-slang",
         "version": 1,
         "module": name,
         "n_input_dims": model.n_input_dims,
@@ -132,7 +132,9 @@ def _binding_facts(name: str, model: AnyModel) -> dict[str, Any]:
         },
         "config": encoding.hyperparams(),
     }
-    if isinstance(model, Model):
+    if model.max_level is not None:
+        facts["max_level"] = model.max_level
+    if model._native.layers:
         keys = "n_outputs", "n_inputs", "matrix_offset", "bias_offset", "activation"
         facts |= {
             "network": model.hyperparams()["network"],

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from tinyenc import _core
-from tinyenc._model import AnyModel, Model
+from tinyenc._model import AnyModel
 from tinyenc.export._layers import layers_of
 
 _SHADERS = Path(__file__).with_name("shaders")
@@ -57,7 +57,7 @@ def module_source(name: str, model: AnyModel) -> str:
     encoding = model._native.encoding
     composition = _Composition(first_param=model.n_params - encoding.n_params)
     composition.part(_core.plan(encoding), encoding.n_output_dims)
-    if isinstance(model, Model):
+    if model._native.layers:
         composition.include("activation", "layer")
         ending = [_network(model), _shader("evaluate")]
     else:
@@ -66,7 +66,7 @@ def module_source(name: str, model: AnyModel) -> str:
     return _MODULE.format(version=_core.__version__, name=name, model=model, body="\n".join(blocks))
 
 
-def _network(model: Model) -> str:
+def _network(model: AnyModel) -> str:
     statements = []
     for number, layer in enumerate(layers_of(model)):
         bias = "no_bias" if layer.bias is None else layer.bias
@@ -115,10 +115,11 @@ class _Composition:
         )
         first, count, detail = leaf["first_input"], leaf["n_inputs"], leaf["detail"]
         ratio = "" if detail == "full" else f", x[{first + count}]"
+        levels_on = f"at_most({detail}_detail({n_levels}{ratio}), {leaf['n_active_levels']})"
         return (
             f"for_each_level<{n_levels}, {leaf['n_features']}, {count}, {leaf['n_corners']}>(\n"
             f"        table, levels_{number}, offsets_{number}, "
-            f"no_diff {detail}_detail({n_levels}{ratio}), slice<{count}>(x, {first}))"
+            f"no_diff {levels_on}, slice<{count}>(x, {first}))"
         )
 
     def _fixed(self, leaf: dict[str, Any]) -> str:

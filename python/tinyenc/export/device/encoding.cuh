@@ -78,7 +78,8 @@ struct Table {
   }
 
  private:
-  static TINYENC_FN float weight_of([[maybe_unused]] int level, [[maybe_unused]] const float* x) {
+  static TINYENC_FN float weight_of(int level, [[maybe_unused]] const float* x) {
+    if (level >= Leaf::n_active_levels) return 0;
     if constexpr (Leaf::lod == math::Lod::None) {
       return 1;
     } else {

@@ -31,6 +31,11 @@ Detail hard_detail(int n_levels, float ratio)
     return full_detail(soft_detail(n_levels, ratio).n_levels);
 }
 
+Detail at_most(Detail detail, int n_levels)
+{
+    return detail.n_levels > n_levels ? full_detail(n_levels) : detail;
+}
+
 /// All the levels of a table. A level that is off is not read, so it gives zeros even if it holds
 /// NaN.
 [ForwardDerivative(for_each_level_forward)]

@@ -19,7 +19,7 @@ from tinyenc.torch._convolution.activations import ACTIVATIONS
 from tinyenc.torch._convolution.functions import Extents
 from tinyenc.torch._convolution.graph import Graph
 from tinyenc.torch._internals import hidden_from_old_compilers
-from tinyenc.torch._modules.attributes import check_replacement, check_size, warn_of_no_effect
+from tinyenc.torch._modules.attributes import check_replacement, check_size, fixed_by_the_config
 from tinyenc.torch._native.registration import is_plain
 from tinyenc.torch._sharding import whole
 from tinyenc.torch._tensors import device_or_default
@@ -287,7 +287,7 @@ class Layer(torch.nn.Module):
         n_in, n_out, config = self._layout
         if name in config or name in ("extent", "offset"):
             if type(self).__module__ == "tinyenc.torch":  # A user's subclass may read it.
-                warn_of_no_effect(name)
+                raise fixed_by_the_config(name)
         elif name == "kernel":
             check_replacement(name, value, self._layout.shapes()[name])
         elif name == "bias" and value is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import numbers
 from typing import Any
 
@@ -9,7 +10,8 @@ import torch
 from torch import Tensor
 
 from tinyenc._checks import LARGEST, integer, level_ratio, number
-from tinyenc.config._diagnostics import warn
+from tinyenc.config._plain import to_plain
+from tinyenc.torch._internals import is_compiling
 from tinyenc.torch._tensors import TYPES, not_floating
 
 
@@ -37,8 +39,6 @@ def changed(name: str, before: Any, value: Any) -> Any:
     if name in ("n_input_dims", "n_output_dims"):
         check_size(name, before, value)
         return before
-    if name in ("encoding_config", "network_config") and value is not before:
-        warn_of_no_effect(name)
     return value
 
 
@@ -47,8 +47,30 @@ def check_size(name: str, size: int, value: Any) -> None:
         raise AttributeError(f"{name}: this cannot change from {size}; make a new module")
 
 
-def warn_of_no_effect(name: str) -> None:
-    warn(f"{name}: setting this has no effect, since a module reads its config when it is made")
+def fixed_by_the_config(name: str) -> AttributeError:
+    return AttributeError(f"{name}: a module reads its config when it is made; make a new module")
+
+
+def snapshot(config: Any) -> Any:
+    try:
+        return copy.deepcopy(config)
+    except TypeError:  # A read-only view of a dict cannot be copied.
+        return to_plain(config, "")
+
+
+def given_config(name: str, about: str) -> property:
+    """An attribute that gives out copies, so that no edit can make it differ from the module."""
+
+    def read(module: torch.nn.Module) -> Any:
+        config = module.__dict__.get(name)
+        return config if is_compiling() else snapshot(config)
+
+    def write(module: torch.nn.Module, config: Any) -> None:
+        # Like tiny-cuda-nn's own, a subclass may set this before or after the base's constructor.
+        if "_model" in vars(module) and to_plain(config, name) != to_plain(read(module), name):
+            raise fixed_by_the_config(name)
+
+    return property(read, write, doc=about)
 
 
 def check_replacement(name: str, value: Any, shape: tuple[int, ...]) -> None:

@@ -40,8 +40,6 @@ class Module(RoutedModule):
         n_input_dims: The number of coordinates of a point.
         n_output_dims: The number of outputs for a point.
         seed: The seed of the initial parameters.
-        encoding_config: The encoding's config as it was given, or None in a `Network`.
-        network_config: The network's config as it was given, or None in an `Encoding`.
         jit_fusion: A flag that programs written for tiny-cuda-nn set. It changes nothing.
 
     Example:
@@ -52,8 +50,12 @@ class Module(RoutedModule):
 
     __module__ = "tinyenc.torch"
 
-    encoding_config: Any = None
-    network_config: Any = None
+    encoding_config = attributes.given_config(
+        "encoding_config", "A copy of the encoding's config as given, or None in a `Network`."
+    )
+    network_config = attributes.given_config(
+        "network_config", "A copy of the network's config as given, or None in an `Encoding`."
+    )
     jit_fusion: bool = False
 
     def __init__(
@@ -63,8 +65,10 @@ class Module(RoutedModule):
         dtype: torch.dtype | None,
         device: Device,
         params: Tensor | None = None,
+        **given_configs: Any,
     ) -> None:
         super().__init__(model, dtype)
+        vars(self).update({name: attributes.snapshot(each) for name, each in given_configs.items()})
         # A checkpoint brings its parameters, and must load even if its seed is out of range.
         self.seed = seed if params is not None else attributes.seed(seed)
         device = device_or_default(device)
@@ -194,7 +198,7 @@ class Module(RoutedModule):
         before = self.params.dtype
         super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
         if self.params.dtype != before:  # After `.half()` or `.double()`, the output follows.
-            self.dtype = self.params.dtype
+            self._dtype, self._kernels = attributes.dtype(self.params.dtype), None
         return self
 
     def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:

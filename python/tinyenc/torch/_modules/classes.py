@@ -50,8 +50,7 @@ class Encoding(Module):
         strict: bool = False,
     ) -> None:
         encoding = create(n_input_dims, encoding_config, strict=strict)
-        super().__init__(encoding, seed, dtype, device)
-        self.encoding_config = encoding_config
+        super().__init__(encoding, seed, dtype, device, encoding_config=encoding_config)
 
 
 class NetworkWithInputEncoding(Module):
@@ -96,9 +95,14 @@ class NetworkWithInputEncoding(Module):
     ) -> None:
         config = {"encoding": encoding_config, "network": network_config}
         model = create_model(n_input_dims, n_output_dims, config, strict=strict)
-        super().__init__(model, seed, dtype, device)
-        self.encoding_config = encoding_config
-        self.network_config = network_config
+        super().__init__(
+            model,
+            seed,
+            dtype,
+            device,
+            encoding_config=encoding_config,
+            network_config=network_config,
+        )
 
 
 class Network(Module):
@@ -139,5 +143,4 @@ class Network(Module):
     ) -> None:
         config = {"encoding": None, "network": network_config}
         model = create_model(n_input_dims, n_output_dims, config, strict=strict)
-        super().__init__(model, seed, dtype, device)
-        self.network_config = network_config
+        super().__init__(model, seed, dtype, device, network_config=network_config)

@@ -52,9 +52,11 @@ def module_of(contents: Contents, device: Device) -> Module:
     module = kind.__new__(kind)
     dtype = getattr(torch, attributes.dtype) if attributes.dtype else None
     model = contents.model.with_max_level(None)  # A module gives its own with each call.
-    Module.__init__(module, model, attributes.seed, dtype, device, params)
-    module.encoding_config = None if kind is Network else config
-    module.network_config = contents.network
+    given = {
+        "encoding_config": None if kind is Network else config,
+        "network_config": contents.network,
+    }
+    Module.__init__(module, model, attributes.seed, dtype, device, params, **given)
     module.max_level = contents.model.max_level
     module._loss_scale = attributes.loss_scale
     return module
