@@ -11,12 +11,15 @@ from tinyenc import _core
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+def replacing(path: str | os.PathLike[str], suffix: str | None = None) -> Iterator[Path]:
     """Yields an empty file beside `path`, which takes its place if the block ends normally.
 
     As with `open`, a symbolic link is written through, and an existing file keeps its permissions.
-    The temporary files that killed writers left in the folder are removed.
+    The temporary files that killed writers left in the folder are removed. `suffix` is the usual
+    one of the format that is written, and a name that promises another format is refused.
     """
+    if suffix:
+        _core.check_suffix(path, suffix)
     with replacing_together([path]) as (temporary,):
         yield temporary
 

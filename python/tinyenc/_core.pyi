@@ -1,6 +1,7 @@
 """The C++ core. Arrays cross as addresses, which the caller keeps alive and in range."""
 
 from collections.abc import Callable, Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Any, Final, TypeAlias
 
@@ -121,6 +122,27 @@ def parse_model(
 def canonicalize(
     family: str, config: object, strict: bool, path: str, /
 ) -> tuple[str | None, _Diagnostics]: ...
+def plain_json(text: str, /) -> tuple[str | None, _Diagnostics]: ...
+
+class LevelNote:
+    """See `config/survey.h`."""
+
+    table: Final[str]
+    has_given_scale: Final[bool]
+    other_scale: Final[float | None]
+    other_extra_params: Final[int]
+    has_other_indexing: Final[bool]
+    given_legacy_indexing: Final[bool | None]
+
+class Survey:
+    levels: Final[list[LevelNote]]
+    n_dropped_parts: Final[int]
+    keys_of_our_own: Final[list[str]]
+
+def survey(n_inputs: int, encoding: Any, network: Any, /) -> tuple[Survey | None, _Diagnostics]: ...
+def revised(
+    encoding: Model, scales: dict[int, float], legacy_indexing: set[int], /
+) -> tuple[Model | None, _Diagnostics]: ...
 def implied_input_dims(config: object, guess: int, /) -> int: ...
 def describe_family(family: str, /) -> str: ...
 def plan(encoding: Model, /) -> dict[str, Any]: ...
@@ -276,11 +298,6 @@ class Replacement:
 BYTES_THAT_TELL_A_FORMAT: int
 MAX_METADATA_DEPTH: int
 
-# type, shape, address
-_Tensor: TypeAlias = tuple[str, tuple[int, ...], int]
-# model, parameters, metadata
-_Module: TypeAlias = tuple[Model, _Tensor, str]
-
 class Safetensors:
     def __init__(self, path: str, /) -> None: ...
     @property
@@ -309,23 +326,35 @@ class StoredModel:
     metadata: Final[str]
     warning: Final[str]
 
+class StoredTraining:
+    loss: Final[str]
+    optimizer: Final[str]
+    dtype: Final[str]
+    counters: Final[list[int]]
+
+class TensorView:
+    def __init__(self, dtype: str, shape: tuple[int, ...], address: int) -> None: ...
+
+class ModuleView:
+    def __init__(self, model: Model, params: TensorView, metadata: str) -> None: ...
+
 class StoredContents:
     is_field: Final[bool]
     models: Final[list[StoredModel]]
-    # loss, optimizer, the network's type, counters
-    training: Final[tuple[str, str, str, list[int]] | None]
+    training: Final[StoredTraining | None]
     def choose(self, key: bytes | None, /) -> StoredModel: ...
     def require_field(self) -> None: ...
 
 def format_of(start: bytes, /) -> int: ...
 def open_for_reading(path: str, /) -> int: ...
+def check_suffix(path: str | PathLike[str], suffix: str, /) -> None: ...
 def require_file(path: Path, /) -> None: ...
 def read_metadata(path: str, /) -> str: ...
 def check_state(expected: dict[str, int], found: dict[str, int], /) -> None: ...
 def checkpoint_schema() -> str: ...
-def write_container(path: Path, members: str, tensors: dict[str, _Tensor], /) -> None: ...
-def write_model(path: Path, module: _Module, /) -> None: ...
+def write_container(path: Path, members: str, tensors: dict[str, TensorView], /) -> None: ...
+def write_model(path: Path, module: ModuleView, /) -> None: ...
 def write_field(
-    path: Path, modules: dict[bytes, _Module], arrays: dict[bytes, _Tensor], metadata: str, /
+    path: Path, modules: dict[bytes, ModuleView], arrays: dict[bytes, TensorView], metadata: str, /
 ) -> None: ...
 def write_trainer(path: Path, trainer: Trainer, metadata: str, call: Call, /) -> None: ...

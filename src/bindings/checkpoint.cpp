@@ -11,9 +11,8 @@ namespace tinyenc::bindings {
 namespace {
 
 using namespace checkpoint;
-using TensorTuple = std::tuple<std::string, std::vector<std::uint64_t>, Address>;
-using ModuleTuple = std::tuple<Model, TensorTuple, std::string>;
-using Tensors = std::map<std::string, TensorTuple>;
+using namespace py::literals;
+using Tensors = std::map<std::string, TensorView>;
 
 void translate_rejection(std::exception_ptr thrown) {
   try {
@@ -24,28 +23,10 @@ void translate_rejection(std::exception_ptr thrown) {
   }
 }
 
-TensorView tensor_of(const TensorTuple& tensor) {
-  const auto& [name, shape, address] = tensor;
+TensorView tensor_of(std::string_view dtype, std::vector<std::uint64_t> shape, Address address) {
   std::size_t element = 0;
-  while (elements.at(element).name != name) ++element;
-  return {Element(element), shape, pointer(address)};
-}
-
-std::map<std::string, TensorView> tensors_of(const Tensors& tensors) {
-  std::map<std::string, TensorView> views;
-  for (const auto& [name, tensor] : tensors) views.emplace(name, tensor_of(tensor));
-  return views;
-}
-
-ModuleView module_of(const ModuleTuple& module) {
-  return {std::get<0>(module), tensor_of(std::get<1>(module)), std::get<2>(module)};
-}
-
-void write_field(const fs::path& path, const std::map<std::string, ModuleTuple>& modules,
-                 const Tensors& arrays, std::string_view metadata) {
-  std::map<std::string, ModuleView> views;
-  for (const auto& [name, module] : modules) views.emplace(name, module_of(module));
-  write(path, draft_of(views, tensors_of(arrays), metadata));
+  while (elements.at(element).name != dtype) ++element;
+  return {Element(element), std::move(shape), pointer(address)};
 }
 
 Shapes shapes_in(const Safetensors& file) {
@@ -58,12 +39,6 @@ void read_into(const Container& container, const std::map<std::string, Address>&
   std::map<std::string, std::byte*> places;
   for (const auto& [name, address] : addresses) places[name] = pointer<std::byte>(address);
   container.read(places);
-}
-
-py::object training_of(const Contents& contents) {
-  if (!contents.training) return py::none();
-  const StoredTraining& stored = *contents.training;
-  return py::make_tuple(stored.loss, stored.optimizer, name_of(stored.dtype), stored.counters);
 }
 
 void bind_readers(py::module_& module) {
@@ -110,28 +85,43 @@ void bind_readers(py::module_& module) {
       .def_readonly("metadata", &StoredModel::metadata)
       .def_readonly("warning", &StoredModel::warning);
 
+  py::class_<StoredTraining>(module, "StoredTraining")
+      .def_readonly("loss", &StoredTraining::loss)
+      .def_readonly("optimizer", &StoredTraining::optimizer)
+      .def_property_readonly("dtype",
+                             [](const StoredTraining& self) { return name_of(self.dtype); })
+      .def_readonly("counters", &StoredTraining::counters);
+
   py::class_<Contents>(module, "StoredContents")
       .def_readonly("is_field", &Contents::is_field)
       .def_readonly("models", &Contents::models)
-      .def_property_readonly("training", training_of)
+      .def_readonly("training", &Contents::training)
       .def("choose", &Contents::choose)
       .def("require_field", &Contents::require_field);
 }
 
 void bind_writers(py::module_& module) {
+  py::class_<TensorView>(module, "TensorView")
+      .def(py::init(&tensor_of), "dtype"_a, "shape"_a, "address"_a);
+  py::class_<ModuleView>(module, "ModuleView")
+      .def(py::init<Model, TensorView, std::string>(), "model"_a, "params"_a, "metadata"_a);
+  module.def("check_suffix", check_suffix);
   module.def(
       "write_container",
       [](const fs::path& path, const std::string& members, const Tensors& tensors) {
-        write(path, {members, tensors_of(tensors)});
+        write(path, {description_in(members), tensors});
       },
       Interruptible());
   module.def(
       "write_model",
-      [](const fs::path& path, const ModuleTuple& model) {
-        write(path, draft_of(module_of(model)));
-      },
+      [](const fs::path& path, const ModuleView& model) { write(path, draft_of(model)); },
       Interruptible());
-  module.def("write_field", write_field, Interruptible());
+  module.def(
+      "write_field",
+      [](const fs::path& path, const std::map<std::string, ModuleView>& modules,
+         const Tensors& arrays,
+         std::string_view metadata) { write(path, draft_of(modules, arrays, metadata)); },
+      Interruptible());
   module.def(
       "write_trainer",
       [](const fs::path& path, Trainer& trainer, std::string_view metadata, const Call& call) {

@@ -1,4 +1,6 @@
 // The factory.
+#include <pybind11/stl.h>
+
 #include <cmath>
 
 #include "bindings/bindings.h"
@@ -6,6 +8,7 @@
 #include "config/factory.h"
 #include "config/limits.h"
 #include "config/model.h"
+#include "config/survey.h"
 
 namespace tinyenc::bindings {
 namespace {
@@ -75,6 +78,36 @@ py::tuple canonicalize(std::string_view family, py::handle data, bool strict, py
   });
 }
 
+/// Gives the text as Python's `json` reads it.
+py::tuple plain_json(std::string_view json) {
+  return judged([&] { return verdict(to_python(config::parse_json(json, "").json()), {}); });
+}
+
+void bind_survey(py::module_& module) {
+  using config::LevelNote, config::Survey;
+  py::class_<LevelNote>(module, "LevelNote")
+      .def_readonly("table", &LevelNote::table)
+      .def_readonly("has_given_scale", &LevelNote::has_given_scale)
+      .def_readonly("other_scale", &LevelNote::other_scale)
+      .def_readonly("other_extra_params", &LevelNote::other_extra_params)
+      .def_readonly("has_other_indexing", &LevelNote::has_other_indexing)
+      .def_readonly("given_legacy_indexing", &LevelNote::given_legacy_indexing);
+  py::class_<Survey>(module, "Survey")
+      .def_readonly("levels", &Survey::levels)
+      .def_readonly("n_dropped_parts", &Survey::n_dropped_parts)
+      .def_readonly("keys_of_our_own", &Survey::keys_of_our_own);
+  module.def("survey", [](int n_inputs, py::handle encoding, py::handle network) {
+    return judged([&] {
+      return verdict(py::cast(config::survey(n_inputs, to_value(encoding), to_value(network))), {});
+    });
+  });
+  module.def("revised", [](const Model& model, std::map<int, float> scales, std::set<int> legacy) {
+    return judged([&] {
+      return verdict(py::cast(Model(config::revised(model.encoding(), {scales, legacy}))), {});
+    });
+  });
+}
+
 }  // namespace
 
 void bind_config(py::module_& module) {
@@ -82,6 +115,8 @@ void bind_config(py::module_& module) {
   module.attr("MAX_CONFIG_VALUES") = config::max_values;
   module.attr("MAX_CONFIG_DEPTH") = config::max_depth;
   module.attr("MAX_INPUTS") = config::max_inputs;
+  bind_survey(module);
+  module.def("plain_json", plain_json);
   module.def("build_encoding", build_encoding);
   module.def("parse_encoding", parse_encoding);
   module.def("build_model", build_model);

@@ -7,6 +7,7 @@
 #include "api/checks.h"
 #include "checkpoint/contents.h"
 #include "checkpoint/drafts.h"
+#include "checkpoint/formats.h"
 #include "checkpoint/messages.h"
 #include "core/log.h"
 #include "files/replacement.h"
@@ -50,6 +51,7 @@ std::vector<float> converted(
 }
 
 void replace_with(const fs::path& path, const Draft& draft) {
+  check_suffix(path, ".safetensors");
   files::Replacement replacement({path});
   files::writing(path, [&] { write(replacement.temporary(), draft); });
   replacement.commit();
@@ -155,7 +157,7 @@ Field load_field(const fs::path& path) {
     const Contents contents = contents_of(container, /*for_training=*/false);
     contents.require_field();
     Field field{.arrays = read_arrays(container, tensor_names(container)),
-                .metadata = std::string(container.description()["metadata"].text())};
+                .metadata = container.description()["metadata"].text()};
     for (const StoredModel& stored : contents.models) {
       field.modules.emplace(stored.name, take_module(stored, field.arrays));
     }

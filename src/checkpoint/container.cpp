@@ -27,19 +27,20 @@ std::span<const std::byte> bytes_of(std::string_view text) {
   return std::as_bytes(std::span(text));
 }
 
-JsonWriter sizes_of(std::span<const std::uint64_t> shape) {
-  JsonWriter sizes;
-  for (const std::uint64_t size : shape) sizes.add(std::to_string(size));
+Value sizes_of(std::span<const std::uint64_t> shape) {
+  Value sizes = Value::Type::Array;
+  for (const std::uint64_t size : shape) sizes.push(size);
   return sizes;
 }
 
 /// What the checksum covers ahead of a tensor's bytes.
 std::string label_of(const std::string& name, const Entry& entry) {
-  return '\n' + name + ' ' + entry.code + ' ' + sizes_of(entry.shape).inside() + '\n';
+  const std::string sizes = sizes_of(entry.shape).json(/*has_spaces=*/false);
+  return '\n' + name + ' ' + entry.code + ' ' + sizes.substr(1, sizes.size() - 2) + '\n';
 }
 
-Json description_of(const Safetensors& tensors) {
-  if (tensors.description()) return header_in(*tensors.description());
+Value description_of(const Safetensors& tensors) {
+  if (tensors.description()) return description_in(*tensors.description());
   reject("not a file that tinyenc saved: it has no description");
 }
 
@@ -67,20 +68,29 @@ Layout layout_of(const std::map<std::string, TensorView>& tensors) {
 /// One entry of the metadata holds everything, so that equal checkpoints have equal bytes even
 /// after a tool that writes the entries in any order.
 std::string header_of(const std::string& description, const Layout& layout) {
-  JsonWriter header;
-  header.add("__metadata__", JsonWriter().add(description_key, json_string(description)).object());
+  Value header = Value::Type::Object;
+  header.add("__metadata__",
+             Value(Value::Type::Object).add(std::string(description_key), description));
   for (const auto& [name, entry] : layout) {
-    JsonWriter facts;
-    facts.add("dtype", json_string(entry.code)).add("shape", sizes_of(entry.shape).list());
-    facts.add("data_offsets", sizes_of(std::array{entry.begin, entry.end}).list());
-    header.add(name, facts.object());
+    Value facts = Value::Type::Object;
+    facts.add("dtype", entry.code).add("shape", sizes_of(entry.shape));
+    header.add(name, facts.add("data_offsets", sizes_of(std::array{entry.begin, entry.end})));
   }
-  std::string text = header.object();
+  std::string text = header.json(/*has_spaces=*/false);
   text.resize((text.size() + 7) / 8 * 8, ' ');
   return text;
 }
 
 }  // namespace
+
+Value description_in(std::string_view text) {
+  config::JsonRules rules = header_rules;
+  // At the depth 2 lie the modules of a field, which may have any name.
+  rules.is_verbatim = [](std::size_t depth, const std::string& key) {
+    return key == "metadata" && depth != 2;
+  };
+  return header_in(text, rules);
+}
 
 Container::Container(const std::filesystem::path& path)
     : tensors_(path), description_(description_of(tensors_)) {
@@ -130,8 +140,8 @@ void Container::read(const std::map<std::string, std::byte*>& into) const {
 }
 
 void write(const std::filesystem::path& path, const Draft& draft) {
-  const std::string text =
-      JsonWriter().add("format_version", format_version).add(draft.members).inside() + '}';
+  const std::string text = R"("format_version":)" + std::to_string(format_version) + ',' +
+                           draft.members.json(/*has_spaces=*/false).substr(1);
   const Layout layout = layout_of(draft.tensors);
   const std::uint64_t header_bytes = header_of(checksum_member(0) + text, layout).size();
   if (header_bytes > max_header_bytes) {

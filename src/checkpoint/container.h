@@ -10,13 +10,17 @@ inline constexpr std::uint64_t format_version = 1;
 
 using Shapes = std::map<std::string, std::vector<std::uint64_t>>;
 
+/// Reads a description. Users' metadata may hold what a config may not (millions of values,
+/// integers of any length, half a surrogate pair) and has to come back unchanged, so it stays text.
+Value description_in(std::string_view text);
+
 /// A file of ours, of a version that we know. Nothing in it is verified until it is read.
 class Container {
  public:
   explicit Container(const std::filesystem::path& path);
 
   const Safetensors& tensors() const { return tensors_; }
-  Json description() const { return description_; }
+  const Value& description() const { return description_; }
 
   /// Requires these tensors, and unless `allows_others` no more.
   void require(const Shapes& shapes, bool allows_others = false) const;
@@ -27,7 +31,7 @@ class Container {
 
  private:
   Safetensors tensors_;
-  Json description_;
+  Value description_;
   std::uint32_t stored_checksum_ = 0;
 };
 
@@ -41,7 +45,7 @@ struct TensorView {
 /// What a file is written from.
 struct Draft {
   /// The members of the description that follow its checksum and its version.
-  std::string members;
+  Value members;
   std::map<std::string, TensorView> tensors;
   /// Its device and stream say where the tensors are.
   Call call = {};

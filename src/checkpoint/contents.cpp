@@ -13,46 +13,45 @@ namespace {
 constexpr std::size_t max_name_bytes = 1024;
 constexpr std::size_t max_names_listed = 40;
 
-Model with_stored_max_level(const Model& model, Json description) try {
-  // Up to release 0.2.0, only a PyTorch module's entry in the metadata had it.
-  Json ratio = description["metadata"]["tinyenc.torch"]["max_level"];
-  description.for_each_member([&](const std::string& key, Json value) {
-    if (key == "max_level") ratio = value;
-  });
-  if (!ratio.is_number()) return model;
-  return model.with_max_level(config::parse_json(ratio.text(), "max_level").number());
+Model with_stored_max_level(const Model& model, const Value& description) try {
+  const Value* const own = description.find("max_level");
+  const Value ratio = own ? *own : max_level_in_metadata(description["metadata"]);
+  return ratio.is(Value::Type::Number) ? model.with_max_level(ratio.number()) : model;
 } catch (const std::invalid_argument& error) {
   reject(error.what());
 }
 
-StoredModel model_in(Json description, const std::string& name) {
+StoredModel model_in(const Value& description, const std::string& name) {
   const std::int64_t n_inputs = *description["n_input_dims"].whole_number();
-  const Encoding computed(n_inputs, description["encoding"].text(),
+  const Encoding computed(n_inputs, description["encoding"].json(),
                           {.alignment = std::int64_t(*description["alignment"].whole_number())});
   std::string warning;
   Model model(with_stored_levels(computed, description["levels"], warning));
-  if (const Json network = description["network"]; !network.is_null()) {
-    const config::Value given = config::parse_json(network["config"].text(), "network");
-    JsonWriter whole;
-    whole.add("encoding", model.hyperparams());
-    whole.add("network", config::canonicalize("network", given, /*strict=*/true, "network").json);
-    model = Model(n_inputs, *network["n_output_dims"].whole_number(), whole.object());
+  if (const Value& network = description["network"]; !network.is(Value::Type::Null)) {
+    // A key that is unknown here might change what the values mean.
+    config::canonicalize("network", network["config"], /*strict=*/true, "network");
+    Value whole = Value::Type::Object;
+    whole.add("encoding", Value::verbatim(model.hyperparams())).add("network", network["config"]);
+    model = Model(n_inputs, *network["n_output_dims"].whole_number(), whole.json());
   }
   model = with_stored_max_level(model, description);
   if (!name.empty() && !warning.empty()) warning = name + ": " + warning;
   return {name, name.empty() ? "params" : name + ".params", std::move(model),
-          std::string(description["metadata"].text()), std::move(warning)};
+          description["metadata"].text(), std::move(warning)};
 }
 
-StoredTraining training_in(Json json) {
-  StoredTraining training{std::string(json["loss"].text()), std::string(json["optimizer"].text())};
+StoredTraining training_in(const Value& json) {
+  StoredTraining training{json["loss"].json(), json["optimizer"].json()};
   for (const DType dtype : {DType::Float16, DType::BFloat16, DType::Float32}) {
-    if (json["dtype"].string() == name_of(dtype)) training.dtype = dtype;
+    if (json["dtype"].text() == name_of(dtype)) training.dtype = dtype;
   }
-  json["counters"].for_each_item(
-      [&](Json counter) { training.counters.push_back(*counter.whole_number()); });
-  json["arrays"].for_each_member(
-      [&](const std::string& name, Json size) { training.arrays[name] = *size.whole_number(); });
+  for (const Value& counter : json["counters"].items()) {
+    training.counters.push_back(*counter.whole_number());
+  }
+  const Value& arrays = json["arrays"];
+  for (std::size_t i = 0; const Value& size : arrays.items()) {
+    training.arrays[arrays.keys()[i++]] = *size.whole_number();
+  }
   return training;
 }
 
@@ -78,7 +77,8 @@ Contents model_contents(const Container& container, bool for_training) {
   Contents contents{.models = {model_in(container.description(), "")}};
   const Model& model = contents.models[0].model;
   Shapes shapes = {{"params", {model.n_params()}}};
-  if (const Json training = container.description()["training"]; !training.is_null()) {
+  if (const Value& training = container.description()["training"];
+      training.is(Value::Type::Object)) {
     contents.training = training_in(training);
     for (const auto& [name, size] : contents.training->arrays) {
       shapes[std::string(training_prefix) + name] = {size};
@@ -96,12 +96,14 @@ Contents field_contents(const Container& container) {
   };
   Contents contents{.is_field = true};
   Shapes shapes;
-  container.description()["modules"].for_each_member([&](const std::string& name, Json module) {
+  const Value& modules = container.description()["modules"];
+  for (std::size_t i = 0; const std::string& name : modules.keys()) {
+    const Value& module = modules.items()[i++];
     check_name(name);
     if (contents.models.size() == max_modules) {
       reject("the field has more than " + grouped(max_modules) + " modules, which is the limit");
     }
-    cpu::interruption_point(100 * module.text().size());
+    cpu::interruption_point(1000 * module.n_values());
     try {
       contents.models.push_back(model_in(module, name));
     } catch (const ConfigError& error) {
@@ -110,7 +112,7 @@ Contents field_contents(const Container& container) {
       reject(shown(name) + ": " + error.what());
     }
     shapes[contents.models.back().tensor] = {contents.models.back().model.n_params()};
-  });
+  }
   container.require(shapes, /*allows_others=*/true);
   for (const auto& [name, entry] : container.tensors().entries()) {
     if (shapes.contains(name)) continue;
@@ -137,10 +139,10 @@ Contents unverified_contents(const Container& container, bool for_training) {
 }  // namespace
 
 std::string StoredTraining::config_for(const Model& model) const {
-  const std::string& sections = model.hyperparams();
-  JsonWriter whole;
-  whole.add(sections.substr(1, sections.size() - 2));
-  return whole.add("loss", loss).add("optimizer", optimizer).object();
+  Value whole = config::parse_json(model.hyperparams(), "");
+  return whole.add("loss", Value::verbatim(loss))
+      .add("optimizer", Value::verbatim(optimizer))
+      .json();
 }
 
 const StoredModel& Contents::choose(std::optional<std::string_view> key) const {
@@ -192,7 +194,17 @@ Contents contents_of(const Container& container, bool for_training) {
 std::string verified_metadata(const Container& container) {
   container.verify();
   kind_of(container.description());
-  return std::string(container.description()["metadata"].text());
+  return container.description()["metadata"].text();
+}
+
+Value max_level_in_metadata(const Value& metadata) try {
+  config::JsonRules rules = header_rules;
+  rules.is_verbatim = [](std::size_t depth, const std::string& key) {
+    return depth > 0 && key != "tinyenc.torch";
+  };
+  return config::parse_json(metadata.text(), "", rules)["tinyenc.torch"]["max_level"];
+} catch (const ConfigError&) {
+  return {};  // It has a key twice, so Python did not write it.
 }
 
 void check_state(const StateSizes& expected, const StateSizes& found) {

@@ -49,6 +49,10 @@ Contents contents_of(const Container& container, bool for_training);
 /// The metadata of a file of any kind, once all of it has passed its checksum.
 std::string verified_metadata(const Container& container);
 
+/// Up to release 0.2.0, only a PyTorch module's entry in the metadata had `max_level`. Null if
+/// none.
+Value max_level_in_metadata(const Value& metadata);
+
 /// Requires the arrays, "params" and "counters" among them, that a trainer has.
 void check_state(const StateSizes& expected, const StateSizes& found);
 

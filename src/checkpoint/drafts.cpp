@@ -8,12 +8,18 @@
 namespace tinyenc::checkpoint {
 namespace {
 
-std::string checked_metadata(std::string_view text) {
-  try {
-    return Json::object_in(text, max_metadata_depth).compact();
-  } catch (const JsonError& error) {
-    throw std::invalid_argument(std::string("metadata: ") + error.what());
-  }
+using Type = Value::Type;
+
+Value checked_metadata(std::string_view text) try {
+  const Value metadata =
+      config::parse_json(text, "",
+                         {.is_lenient = false,
+                          .max_depth = max_metadata_depth,
+                          .is_verbatim = [](std::size_t, const std::string&) { return true; }});
+  if (!metadata.is(Type::Object)) refuse("metadata", "a JSON object", metadata.summary());
+  return metadata;
+} catch (const ConfigError& error) {
+  throw std::invalid_argument(std::string("metadata: expected a JSON object: ") + error.what());
 }
 
 /// As Python spells a shape.
@@ -35,24 +41,23 @@ void check_params(const std::string& tensor, const ModuleView& module) {
   }
 }
 
-JsonWriter members_of(const ModuleView& module) {
+/// Adds the members that describe a module to those that are there.
+Value members_of(const ModuleView& module, Value members = Type::Object) {
   const Model& model = module.model;
   const Encoding& encoding = model.encoding();
-  std::string network = "null";
+  Value network;
   if (!model.layers().empty()) {
-    JsonWriter stored;
-    stored.add("config", header_in(model.hyperparams())["network"].compact());
-    network = stored.add("n_output_dims", model.n_output_dims()).object();
+    network = Value(Type::Object).add("config", header_in(model.hyperparams())["network"]);
+    network.add("n_output_dims", model.n_output_dims());
   }
-  JsonWriter members;
   members.add("n_input_dims", encoding.n_input_dims()).add("alignment", encoding.alignment());
-  members.add("encoding", header_in(encoding.hyperparams()).compact());
+  members.add("encoding", header_in(encoding.hyperparams()));
   members.add("levels", describe_levels(encoding)).add("network", network);
-  const std::string metadata = checked_metadata(module.metadata);
+  const Value metadata = checked_metadata(module.metadata);
   if (model.max_level()) {
-    members.add("max_level", spelt(*model.max_level()));
-  } else if (!header_in(metadata)["tinyenc.torch"]["max_level"].is_null()) {
-    members.add("max_level", "null");  // A reader would take the metadata's, as in an old file.
+    members.add("max_level", Value::exactly(*model.max_level()));
+  } else if (!max_level_in_metadata(metadata).is(Type::Null)) {
+    members.add("max_level", {});  // A reader would take the metadata's, as in an old file.
   }
   return members.add("metadata", metadata);
 }
@@ -66,9 +71,8 @@ void check_name(const std::string& name) {
 
 Draft draft_of(const ModuleView& module) {
   check_params("params", module);
-  JsonWriter members;
-  members.add("kind", json_string("encoding")).add(members_of(module).inside());
-  return {members.inside(), {{"params", module.params}}};
+  return {members_of(module, Value(Type::Object).add("kind", "encoding")),
+          {{"params", module.params}}};
 }
 
 Draft draft_of(const std::map<std::string, ModuleView>& modules,
@@ -78,8 +82,8 @@ Draft draft_of(const std::map<std::string, ModuleView>& modules,
     refuse("field", "at most " + grouped(max_modules) + " modules", grouped(modules.size()));
   }
   for (const auto& [name, array] : arrays) check_name(name);
-  Draft draft{"", arrays};
-  JsonWriter described, members;
+  Draft draft{Type::Object, arrays};
+  Value described = Type::Object;
   for (const auto& [name, module] : modules) {
     check_name(name);
     const std::string tensor = name + ".params";
@@ -88,10 +92,10 @@ Draft draft_of(const std::map<std::string, ModuleView>& modules,
       throw std::invalid_argument("field: an array has the name of the module " + in_quotes(name) +
                                   ", or of its parameters");
     }
-    described.add(name, members_of(module).object());
+    described.add(name, members_of(module));
   }
-  members.add("kind", json_string("field")).add("modules", described.object());
-  draft.members = members.add("metadata", checked_metadata(metadata)).inside();
+  draft.members.add("kind", "field").add("modules", std::move(described));
+  draft.members.add("metadata", checked_metadata(metadata));
   return draft;
 }
 
@@ -102,25 +106,23 @@ Draft draft_of(Trainer& trainer, std::string_view metadata, const Call& call) {
       {model, {Element::Float32, {model.n_params()}, inference_params}, std::string(metadata)});
   draft.call = {.device = trainer.options().device, .stream = call.stream};
 
-  JsonWriter counters, sizes;
+  Value counters = Type::Array, sizes = Type::Object;
   for (const auto& [name, size] : trainer.state()) {
     if (name == "counters") {
       std::vector<std::uint32_t> values(size);
       trainer.read(name, std::as_writable_bytes(std::span(values)), {.stream = call.stream});
-      for (const std::uint32_t value : values) counters.add(std::to_string(value));
+      for (const std::uint32_t value : values) counters.push(std::uint64_t{value});
     } else if (const void* data = trainer.data(name, call);
                data != inference_params || name != "params") {
-      sizes.add(name, size);
+      sizes.add(name, std::uint64_t{size});
       draft.tensors[std::string(training_prefix) + name] = {Element::Float32, {size}, data};
     }
   }
-  const std::string text = trainer.config();
-  const Json config = header_in(text);
-  JsonWriter training;
-  training.add("loss", config["loss"].compact()).add("optimizer", config["optimizer"].compact());
-  training.add("dtype", json_string(name_of(trainer.options().network_dtype)));
-  training.add("counters", counters.list()).add("arrays", sizes.object());
-  draft.members = JsonWriter().add(draft.members).add("training", training.object()).inside();
+  const Value config = header_in(trainer.config());
+  Value training = Type::Object;
+  training.add("loss", config["loss"]).add("optimizer", config["optimizer"]);
+  training.add("dtype", std::string(name_of(trainer.options().network_dtype)));
+  draft.members.add("training", training.add("counters", counters).add("arrays", sizes));
   return draft;
 }
 

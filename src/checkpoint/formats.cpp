@@ -1,6 +1,9 @@
 #include "checkpoint/formats.h"
 
+#include <stdexcept>
+
 #include "checkpoint/messages.h"
+#include "platform/environment.h"
 
 namespace tinyenc::checkpoint {
 
@@ -31,6 +34,22 @@ Format format_of(std::string_view start) {
       "not a checkpoint, or a damaged one: expected safetensors, MessagePack, JSON or a PyTorch "
       "file, got a file that starts with " +
       in_quotes(start.substr(0, 12)));
+}
+
+void check_suffix(const std::filesystem::path& path, std::string_view suffix) {
+  // The formats that tinyenc reads or writes, and those that its users keep beside them.
+  constexpr std::string_view known =
+      " .safetensors .pt .pt2 .ingp .msgpack .json .jsonl .bson .cbor .yaml .yml .toml .xml"
+      " .npy .npz .pkl .pickle .h5 .hdf5 .mat .nc .parquet .csv .tsv .txt .xlsx .xyz .ply .obj .stl"
+      " .glb .vtk .vdb .nii .nrrd .onnx .ort .tflite .gguf .keras .engine .trt .zip .gz .tar .png"
+      " .jpg .jpeg .tif .tiff .bmp .gif .webp .exr .hdr .svg .pdf .html .slang .cuh .cu .h .cpp "
+      ".py ";
+  std::string given = platform::text_of(path.extension());
+  for (char& c : given) c = c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
+  const std::string usual = given == ".pth" ? ".pt" : given == ".mpk" ? ".msgpack" : given;
+  if (usual == suffix || known.find(' ' + usual + ' ') == known.npos) return;
+  throw std::invalid_argument(platform::text_of(path) + ": expected a name that ends in " +
+                              std::string(suffix) + ", the format that is written, got " + given);
 }
 
 void require_file(const std::filesystem::path& path) {

@@ -20,35 +20,36 @@ const fs::path& checked(const fs::path& path) {
   return path;
 }
 
-Entry entry_of(const std::string& name, Json json) {
-  const auto expected = [&](const char* key, const std::string& what, Json found) {
+Entry entry_of(const std::string& name, const Value& json) {
+  const auto expected = [&](const char* key, const std::string& what, const Value& found) {
     reject_header(shown(name) + '.' + key + ": expected " + what + ", got " + found.summary());
   };
   const auto sizes = [&](const char* key, std::size_t least, std::size_t most) {
-    const Json list = json[key];
+    const Value& list = json[key];
     std::vector<std::uint64_t> values;
-    list.for_each_item([&](Json item) {
+    for (const Value& item : list.items()) {
       values.push_back(item.whole_number().value_or(max_size + 1));
       if (values.back() > max_size) expected(key, "integers below 2^48", item);
       if (values.size() > most) expected(key, "at most " + grouped(most) + " integers", list);
-    });
-    if (!list.is_list() || values.size() < least) expected(key, "a list of sizes", list);
+    }
+    if (!list.is(Value::Type::Array) || values.size() < least)
+      expected(key, "a list of sizes", list);
     return values;
   };
-  const Json code = json["dtype"];
-  if (!code.is_string()) expected("dtype", "a string", code);
+  const Value& code = json["dtype"];
+  if (!code.is(Value::Type::String)) expected("dtype", "a string", code);
   const std::vector<std::uint64_t> offsets = sizes("data_offsets", 2, 2);
-  return {code.string(), sizes("shape", 0, max_axes), offsets[0], offsets[1]};
+  return {code.text(), sizes("shape", 0, max_axes), offsets[0], offsets[1]};
 }
 
 }  // namespace
 
-Json header_in(std::string_view text) {
-  try {
-    return Json::object_in(text, max_header_depth);
-  } catch (const JsonError& error) {
-    reject_header(error.what());
-  }
+Value header_in(std::string_view text, const config::JsonRules& rules) try {
+  Value header = config::parse_json(text, "", rules);
+  if (!header.is(Value::Type::Object)) reject_header("expected an object, got " + header.summary());
+  return header;
+} catch (const ConfigError& error) {
+  reject_header(shown(error.diagnostics()[0].message));
 }
 
 Safetensors::Safetensors(const fs::path& path) : file_(checked(path), platform::File::Mode::Read) {
@@ -74,14 +75,15 @@ Safetensors::Safetensors(const fs::path& path) : file_(checked(path), platform::
   check_extents();
 }
 
-void Safetensors::read_entries(Json header) {
-  header.for_each_member([&](const std::string& name, Json value) {
-    if (name == "__metadata__") {
-      if (const Json own = value[description_key]; own.is_string()) description_ = own.string();
-    } else if (!entries_.emplace(name, entry_of(name, value)).second) {
-      reject_header(shown(name) + " is given twice");
+void Safetensors::read_entries(const Value& header) {
+  for (std::size_t i = 0; const std::string& name : header.keys()) {
+    const Value& value = header.items()[i++];
+    if (name != "__metadata__") {
+      entries_.emplace(name, entry_of(name, value));
+    } else if (const Value& own = value[description_key]; own.is(Value::Type::String)) {
+      description_ = own.text();
     }
-  });
+  }
 }
 
 void Safetensors::check_extents() const {

@@ -1,15 +1,21 @@
 // Reads safetensors files, checking every size before it is used.
 #pragma once
 
+#include <functional>
+
 #include "checkpoint/elements.h"
-#include "checkpoint/json.h"
+#include "config/value.h"
 #include "platform/files.h"
 
 namespace tinyenc::checkpoint {
 
+using config::Value;
+
 inline constexpr std::uint64_t max_header_bytes = 16 << 20;
-/// Room for the deepest config or metadata, inside a field's description.
-inline constexpr int max_header_depth = 80;
+/// The depth has room for the deepest config or metadata, inside a field's description. No header
+/// of tensors has as many values as this in its 16 MiB.
+inline constexpr config::JsonRules header_rules{
+    .is_lenient = false, .max_depth = 80, .max_values = 1 << 22};
 /// The entry of safetensors' metadata that holds our description.
 inline constexpr std::string_view description_key = "tinyenc";
 /// Small enough to be still in the cache when it is summed.
@@ -39,7 +45,7 @@ class Safetensors {
   void read(const Entry& entry, std::byte* into, const Visit& visit = {}) const;
 
  private:
-  void read_entries(Json header);
+  void read_entries(const Value& header);
   void check_extents() const;
   void require_bytes(std::uint64_t expected) const;
   void read_exactly(std::uint64_t offset, std::span<std::byte> bytes) const;
@@ -51,6 +57,6 @@ class Safetensors {
 };
 
 /// A JSON object of a file's header.
-Json header_in(std::string_view text);
+Value header_in(std::string_view text, const config::JsonRules& rules = header_rules);
 
 }  // namespace tinyenc::checkpoint

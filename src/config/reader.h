@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "config/survey.h"
 #include "config/value.h"
 #include "tinyenc/config.h"
 
@@ -58,6 +59,8 @@ struct Picked {
 struct Report {
   std::vector<Diagnostic> diagnostics;
   std::size_t n_parts = 0;
+  Revision revision;
+  Survey survey;
 
   /// The warnings. Throws `ConfigError` if there are errors, which in strict mode all are.
   std::vector<Diagnostic> conclude(bool strict);
@@ -99,6 +102,8 @@ class Reader {
   void error(const char* key, std::string message);
   void warn(const char* key, std::string message);
   void expected(const char* key, const std::string& wanted, const std::string& found);
+  /// Says that this model needs a key which tiny-cuda-nn lacks, and so cannot go into its files.
+  void note_as_our_own(const char* key) { report_.survey.keys_of_our_own.push_back(path_of(key)); }
   /// Refuses two keys that say the same thing, if both are given.
   void exclude(const char* key, const char* other_key);
   /// Warns about each key that no field has asked for. The subject is by default the otype.

@@ -58,6 +58,8 @@ Value::Value(bool boolean)
     : type_(Type::Boolean), number_(boolean), text_(boolean ? "true" : "false") {}
 Value::Value(int integer) : Value(std::int64_t{integer}) {}
 Value::Value(std::int64_t integer) : Value(static_cast<double>(integer), std::to_string(integer)) {}
+Value::Value(std::uint64_t integer)
+    : Value(static_cast<double>(integer), std::to_string(integer)) {}
 Value::Value(float real) : Value(real, spell(real)) {}
 Value::Value(double number, std::string spelling)
     : type_(Type::Number), number_(number), text_(std::move(spelling)) {}
@@ -78,11 +80,33 @@ Value& Value::operator=(Value other) noexcept {
   return *this;
 }
 
+Value Value::exactly(double real) { return {real, shortest(real)}; }
+
+Value Value::verbatim(std::string text) {
+  Value value = text[0] == '{' ? Type::Object : Type::Array;
+  value.text_ = std::move(text);
+  return value;
+}
+
+std::optional<std::uint64_t> Value::whole_number() const {
+  std::uint64_t number = 0;
+  const char* const end = text_.data() + text_.size();
+  const auto [stop, error] = std::from_chars(text_.data(), end, number);
+  if (!is(Type::Number) || stop != end || error != std::errc()) return std::nullopt;
+  return number;
+}
+
 const Value* Value::find(std::string_view key) const {
   for (std::size_t i = 0; i < keys_.size(); ++i) {
     if (keys_[i] == key) return &items_[i];
   }
   return nullptr;
+}
+
+const Value& Value::operator[](std::string_view key) const {
+  static const Value null;
+  const Value* const found = find(key);
+  return found ? *found : null;
 }
 
 Value& Value::push(Value item) {
@@ -101,14 +125,14 @@ std::size_t Value::n_values() const {
   return count;
 }
 
-std::string Value::json() const {
+std::string Value::json(bool has_spaces) const {
   if (is(Type::String)) return quoted(text_);
-  if (!is(Type::Array) && !is(Type::Object)) return text_;
+  if (!text_.empty()) return text_;
   std::string inside;
   for (std::size_t i = 0; i < items_.size(); ++i) {
-    if (i > 0) inside += ", ";
-    if (is(Type::Object)) inside += quoted(keys_[i]) + ": ";
-    inside += items_[i].json();
+    if (i > 0) inside += has_spaces ? ", " : ",";
+    if (is(Type::Object)) inside += quoted(keys_[i]) + (has_spaces ? ": " : ":");
+    inside += items_[i].json(has_spaces);
   }
   return is(Type::Object) ? '{' + inside + '}' : '[' + inside + ']';
 }

@@ -146,6 +146,7 @@ Part read(Reader& reader, Inputs inputs) {
   for (auto& [part_reader, count, begin] : claims) {
     const bool is_guess = !part_reader.ok() || (!count.is_given && is_rest_a_guess);
     if (count.value == 0) {
+      ++reader.report().survey.n_dropped_parts;
       // It would be dropped unread, but the count is in doubt: report its other problems too.
       if (is_guess) read_encoding(part_reader, {1, is_guess});
       continue;

@@ -70,6 +70,29 @@ void index_by_hash(const Layout& layout, math::Grid::Level& level) {
   }
 }
 
+/// Whether tiny-cuda-nn picks other rows for a level since 2.0 than it did before.
+bool has_other_indexing(Layout layout, u32 resolution, u32 rows) {
+  math::Grid::Level now{0, rows, 0, Indexing::Sum, {}}, before = now;
+  layout.is_legacy = false;
+  const u32 span = index_densely(layout, resolution, now);
+  layout.is_legacy = true;
+  const u32 old_span = index_densely(layout, resolution, before);
+  if (layout.storage == Storage::Hash) return (span > rows) != (old_span > rows);
+  return !std::ranges::equal(now.factors, before.factors,
+                             [&](u32 a, u32 b) { return a % rows == b % rows; });
+}
+
+/// How far another machine's scale may lie. An error of one step in per_level_scale is `level`
+/// steps.
+double rounding_of(float scale, int level) { return (scale + 1.0) * 4 * (level + 1) * 0x1p-23; }
+
+/// The nearest scale that has the other resolution, if another machine could compute that.
+std::optional<float> other_rounding(float scale, int level) {
+  const float whole = std::round(scale);
+  if (level == 0 || std::abs(scale - whole) > rounding_of(scale, level)) return std::nullopt;
+  return scale > whole ? whole : std::nextafter(whole, INFINITY);
+}
+
 struct GridFields {
   Setting<Picked> type;
   LevelFields levels;
@@ -143,11 +166,49 @@ struct GridFields {
     }
   }
 
+  float derived_scale(int level) const {
+    return growth(per_level_scale.value, level) * float(base_resolution.value) - 1;
+  }
+
+  void revise(const Revision& revision) {
+    const int n_levels = int(levels.n_levels.value);
+    for (int l = 0; l < n_levels; ++l) {
+      legacy_indexing.value |= revision.legacy_indexing.contains(levels.first_level + l);
+      if (!revision.scales.contains(levels.first_level + l)) continue;
+      while (std::ssize(level_scales.value) < n_levels) {
+        level_scales.value.push_back(derived_scale(int(level_scales.value.size())));
+      }
+      level_scales.value[l] = revision.scales.at(levels.first_level + l);
+      level_scales.is_given = true;
+    }
+  }
+
+  void fill_in_survey(Reader& reader, const Layout& layout, std::span<const float> scales) const {
+    bool needs_scales = false, needs_indexing = false;
+    for (int l = 0; const float scale : scales) {
+      LevelNote& note = reader.report().survey.levels[levels.first_level + l];
+      const double rows = rows_of(layout, scale);
+      note.has_given_scale = level_scales.is_given;
+      if (const auto other = other_rounding(scale, l); other && !level_scales.is_given) {
+        const double extra = std::min(rows_of(layout, *other), 0x1p32) - rows;
+        note.other_extra_params = std::int64_t(extra) * levels.n_features.value;
+        if (extra != 0) note.other_scale = other;
+      }
+      note.has_other_indexing = has_other_indexing(layout, u32(resolution_of(scale)), u32(rows));
+      if (legacy_indexing.is_given) note.given_legacy_indexing = legacy_indexing.value;
+      needs_indexing |= note.has_other_indexing && legacy_indexing.value;
+      needs_scales |= std::abs(scale - derived_scale(l)) > rounding_of(scale, l);
+      ++l;
+    }
+    if (needs_scales) reader.note_as_our_own(level_scales.key);
+    if (needs_indexing) reader.note_as_our_own(legacy_indexing.key);
+  }
+
   std::vector<float> scales(Reader& reader) const {
     check_length(reader, level_scales, levels.n_levels.value, "one for each level");
     std::vector<float> scales = level_scales.value;
     for (int l = 0; !level_scales.is_given && l < levels.n_levels.value; ++l) {
-      scales.push_back(growth(per_level_scale.value, l) * float(base_resolution.value) - 1);
+      scales.push_back(derived_scale(l));
     }
     for (int l = 0; l < std::ssize(scales); ++l) {
       const double resolution = resolution_of(scales[l]);
@@ -205,6 +266,7 @@ Part read(Reader& reader, Inputs inputs) {
   GridFields fields(reader);
   if (reader.ok()) fields.derive_per_level_scale(reader);
   if (!reader.ok()) return Part(n_dims);
+  fields.revise(reader.report().revision);
   const std::vector<float> scales = fields.scales(reader);
   if (!reader.ok()) return Part(n_dims);
   fields.keep(reader);
@@ -217,6 +279,7 @@ Part read(Reader& reader, Inputs inputs) {
                            ? "lower log2_hashmap_size or n_levels"
                            : "lower base_resolution, per_level_scale or n_levels";
   if (!check_n_params(reader, n_params, remedy)) return Part(n_dims);
+  fields.fill_in_survey(reader, layout, scales);
 
   math::Grid grid{n_dims, math::Grid::Interpolation(fields.interpolation.value.index), false};
   std::vector<math::Grid::Level> constants;

@@ -43,6 +43,10 @@ LevelFields::LevelFields(Reader& reader, int max_levels) {
                                       .about = "A hashed level has 2 to this power rows.",
                                       .fallback = 19,
                                       .high = 31});
+
+  std::vector<LevelNote>& notes = reader.report().survey.levels;
+  first_level = int(notes.size());
+  notes.insert(notes.end(), n_levels.value, {reader.path_of(nullptr)});
 }
 
 float growth(float per_level_scale, int level) {

@@ -7,6 +7,8 @@ namespace tinyenc::encodings {
 
 struct LevelFields {
   Setting<std::int64_t> n_levels, n_features, log2_hashmap_size;
+  /// The place of the table's first level in the report's survey and revision.
+  int first_level;
 
   /// Also resolves the aliases that give the total width.
   LevelFields(Reader& reader, int max_levels);

@@ -47,6 +47,8 @@ NetworkShape read_network(Reader& reader) {
        .fallback = false});
   reader.keep(widths, depth, activation, output_activation);
   if (use_bias.value) reader.keep(use_bias);
+  if (use_bias.value) reader.note_as_our_own(use_bias.key);
+  if (widths.value.is(Value::Type::Array)) reader.note_as_our_own(widths.key);
   reader.warn_of_unread_keys();
   shape.activation = Activation(activation.value.index);
   shape.output_activation = Activation(output_activation.value.index);

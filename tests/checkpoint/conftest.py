@@ -3,6 +3,7 @@ import warnings
 import pytest
 
 import tinyenc
+from tinyenc.cli import main
 
 
 @pytest.fixture(autouse=True)
@@ -17,3 +18,19 @@ def no_unexpected_warnings():
 def path(tmp_path):
     """With no suffix, since files are told apart by their content."""
     return tmp_path / "model"
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        try:
+            found = main(list(map(str, arguments)))
+        except SystemExit as stop:
+            found = stop.code
+        output = capsys.readouterr()
+        assert found == status, output
+        return output
+
+    return run

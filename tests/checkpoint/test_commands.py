@@ -18,27 +18,11 @@ from checkpoint.files import (
     values,
     write_trainer,
 )
-from systems import IS_WINDOWS
 from tinyenc.checkpoint._loading import load_contents
-from tinyenc.cli import _points, main
+from tinyenc.cli import _points
 
+OLD_INDEXING = {"base_resolution": 2**16, "log2_hashmap_size": 16, "legacy_indexing": True}
 DESCRIBED = ["--config", RECORDED / "config.json", "--n-input-dims", 2]
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, status=0):
-        try:
-            found = main(list(map(str, arguments)))
-        except SystemExit as stop:
-            found = stop.code
-        output = capsys.readouterr()
-        assert found == status, output
-        return output
-
-    return run
 
 
 @pytest.mark.parametrize("name", RECORDED_FILES)
@@ -79,35 +63,25 @@ def test_convert_from_ours_to_ours_changes_nothing(run, path, dtype):
     assert path.with_name("copy").read_bytes() == path.read_bytes()
 
 
-def test_convert_says_what_tiny_cuda_nn_cannot_hold(run, path):
+def test_convert_takes_what_changes_nothing_in_tiny_cuda_nn(run, path):
     config = SMALL | {"level_scales": [1, 3], "legacy_indexing": True}
     tinyenc.save(path, tinyenc.create(2, config), np.zeros(48))
-    warnings = run("convert", path, "out", "--to", "tcnn").err
-    assert all(word in warnings for word in ["float64", "level_scales", "legacy_indexing"])
+    assert "rounded to float32" in run("convert", path, "out", "--to", "tcnn").err
+
+
+def test_convert_leaves_out_the_arrays_of_a_field_only_when_told(run, path):
+    tinyenc.save(path, {"view": tinyenc.create(2, {"otype": "OneBlob"}), "box": np.ones(2)})
+    assert (
+        "arrays too; to take its module alone, pass --key view"
+        in run("convert", path, "out", status=1).err
+    )
+    run("convert", path, "out", "--key", "view")
 
 
 def test_messages_name_flags_and_a_failure_writes_nothing(run, path):
     error = run("convert", RECORDED / "trainer.msgpack", path, status=1).err
     assert "pass --config and --n-input-dims" in error
     assert not path.exists()
-
-
-def test_no_command_overwrites_its_input(run, path):
-    save_small(path)
-    np.save("points.npy", np.zeros((1, 2)))
-    path.with_name("config.json").write_text(json.dumps(SMALL))
-    (Path.hardlink_to if IS_WINDOWS else Path.symlink_to)(path.with_name("link"), path)
-    before = {file: file.read_bytes() for file in path.parent.iterdir()}
-    for command in [
-        ["convert", path, "./model"],
-        ["convert", path, "link"],
-        ["convert", path, "config.json", "--to", "tcnn", "--config", "config.json"],
-        ["encode", path, "points.npy", "points.npy"],
-        ["encode", path, "points.npy", path],
-        ["inspect", path, "--plot", "config.json", "--config", "config.json"],
-    ]:
-        assert "would overwrite" in run(*command, status=2).err
-    assert {file: file.read_bytes() for file in path.parent.iterdir()} == before
 
 
 @pytest.mark.parametrize("order", "CF")
@@ -188,11 +162,11 @@ def test_validate_takes_checkpoints_among_configs(run, path):
 
 
 def test_validate_is_strict_about_what_a_load_assumes(run, path):
-    write_trainer(path, values(50))
-    path.with_name("config.json").write_text(json.dumps(SMALL))
+    write_trainer(path, values(80))
+    path.with_name("config.json").write_text(json.dumps(SMALL | {"log2_hashmap_size": 8}))
     command = ["validate", path, "--config", "config.json", "--n-input-dims", 2]
-    assert "warning: skipped the first 2 values" in run(*command).out
-    assert "error: skipped the first 2 values" in run(*command, "--strict", status=1).out
+    assert "warning: the file's table has 80 values" in run(*command).out
+    assert "error: the file's table has 80 values" in run(*command, "--strict", status=1).out
 
 
 def test_inspect_counts_a_long_list_of_the_metadata(run, path):
@@ -232,15 +206,19 @@ def test_encode_and_predict_say_when_the_network_is_not_run(run):
     assert tinyenc.load_model("table")[0] == tinyenc.create(2, SMALL)
 
 
+@pytest.mark.parametrize("target", ["tcnn", "torch"])
 @pytest.mark.parametrize(
-    ("network", "warning"),
-    [({"use_bias": True}, "has no biases"), ({"n_neurons": [16, 32]}, "has one width")],
+    ("grid", "network", "max_level", "key"),
+    [
+        ({}, {"use_bias": True}, None, "network.use_bias"),
+        ({}, {"n_neurons": [16, 32]}, None, "network.n_neurons"),
+        ({"level_scales": [1, 2.5]}, {}, None, "encoding.level_scales"),
+        (OLD_INDEXING, {}, None, "encoding.legacy_indexing"),
+        ({}, {}, 0.25, "max_level"),
+    ],
 )
-def test_convert_warns_of_a_network_that_tiny_cuda_nn_lacks(run, network, warning):
-    config = {"encoding": SMALL, "network": network}
-    model = tinyenc.create_model(2, 3, config)
-    tinyenc.save("ours", model, model.init_params())
-    assert warning in run("convert", "--to", "tcnn", "ours", "theirs").err
-    loaded, params = tinyenc.load_model("theirs", config=config, n_input_dims=2, n_output_dims=3)
-    assert loaded == model
-    assert np.array_equal(params, model.init_params())
+def test_convert_refuses_what_tiny_cuda_nn_lacks(run, target, grid, network, max_level, key):
+    model = tinyenc.create_model(2, 3, {"encoding": SMALL | grid, "network": network})
+    tinyenc.save("ours", model.with_max_level(max_level), model.init_params())
+    assert key in run("convert", "--to", target, "ours", "theirs", status=1).err
+    assert not Path("theirs").exists()

@@ -237,13 +237,13 @@ def test_the_commands_take_a_field(path, parts, capsys):
     np.save(points, x := np.float32([[0.1, 0.7]]))
     for command in (
         ["predict", points, output],
-        ["convert", output],
+        ["convert", path.with_name("out")],
         ["export", "--slang", output],
     ):
         assert "choose with --key from" in printed(command[0], path, *command[1:], status=1)
     printed("predict", path, points, output, "--key", "density")
     assert np.array_equal(np.load(output), parts["density"][0].forward(x, parts["density"][1]))
-    printed("convert", path, output, "--key", "colour")
+    printed("convert", path, output := path.with_name("out"), "--key", "colour")
     assert tinyenc.load_model(output)[0] == parts["colour"][0]
     path.write_bytes(path.read_bytes()[:-1] + b"\xff")
     assert "the file is damaged" in printed("validate", path, status=1)

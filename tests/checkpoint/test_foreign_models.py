@@ -88,11 +88,17 @@ def test_a_nerf_with_the_old_padding(path):
     nerf.check(tinyenc.load_model(path, key="density"), colour)
 
 
-def test_light_directions_are_told_by_the_size(path):
-    nerf = Nerf(path, directions=DIRECTIONS, n_extra=3)
-    with pytest.warns(ConfigWarning, match="light directions.* 22 are assumed"):
+def test_light_directions_that_the_size_cannot_tell_must_be_given(path):
+    nerf = Nerf(path, directions={"otype": "Identity"}, n_extra=3)
+    with pytest.raises(CheckpointError, match="19 or 22 inputs; choose with n_input_dims="):
         tinyenc.load_model(path, key="colour")
     colour = tinyenc.load_model(path, key="colour", n_input_dims=22)
+    nerf.check(tinyenc.load_model(path, key="density"), colour)
+
+
+def test_light_directions_are_told_by_the_size(path):
+    nerf = Nerf(path, directions=DIRECTIONS, n_extra=3)
+    colour = tinyenc.load_model(path, key="colour")
     nerf.check(tinyenc.load_model(path, key="density"), colour)
 
 
@@ -113,6 +119,7 @@ def test_arguments_that_contradict_a_nerf(path, arguments, message):
 
 def test_convert_and_pytorch_give_both_models_of_a_nerf(path, tmp_path):
     nerf = Nerf(path)
+    assert main(["convert", str(path), str(tmp_path / "half")]) == 1
     for key in ("density", "colour"):
         assert main(["convert", str(path), str(tmp_path / key), "--key", key, "--strict"]) == 0
         module = tcnn.load(path, key=key, device="cpu")
@@ -159,13 +166,14 @@ def test_a_network_that_is_a_module_of_its_own_pads_with_ones(path, names):
     assert tinyenc.load(path, key=grid_name)[0] == grid
 
 
-def test_a_network_of_another_shape_is_left_out_until_a_config_gives_it(path):
+def test_a_network_of_another_shape_is_refused_until_a_config_gives_it(path):
     (grid, table), layers = field_grid(n_features_per_level=8), matrices(48, 32, 32, 16)
     names = (f"{name}.tcnn_encoding.params" for name in ("mlp_base_grid", "mlp_base_mlp"))
     save_field(path, "field", dict(zip(names, [table, flat(*layers)], strict=True)))
     config = {"encoding": {"n_features_per_level": 8}}
-    with pytest.warns(ConfigWarning, match="network is left out, since its 3,072 values"):
-        assert tinyenc.load_model(path, key="field", config=config)[0] == grid
+    with pytest.raises(CheckpointError, match="its 3,072 values do not tell its shape"):
+        tinyenc.load_model(path, key="field", config=config)
+    assert tinyenc.load(path, key="field", config=config)[0] == grid
     with pytest.raises(CheckpointError, match="the network has 3,072 values"):
         tinyenc.load_model(path, key="field", config=config | {"network": {}})
     config["network"] = {"n_neurons": 32, "n_hidden_layers": 2}
@@ -174,10 +182,17 @@ def test_a_network_of_another_shape_is_left_out_until_a_config_gives_it(path):
     assert_close(model.forward(X, params), run(layers, features), 1e-5)
 
 
+def test_two_narrow_layers_are_not_taken_for_a_wide_one(path):
+    params = flat(*matrices(16, 32, 32, 16), field_grid()[1])
+    save_field(path, "proposal_networks.0", {"mlp_base.params": params})
+    with pytest.raises(CheckpointError, match="do not tell its shape"):
+        tinyenc.load_model(path)
+
+
 def test_a_size_that_does_not_confirm_the_base_resolution(path):
     grid, table = field_grid(base_resolution=32, log2_hashmap_size=12)
     save_field(path, "field", {"encoding.tcnn_encoding.params": table}, log2_hashmap_size=12)
-    with pytest.warns(ConfigWarning, match="16 is assumed, but 32 gives the same size"):
+    with pytest.raises(CheckpointError, match="its default 16 and 32 fit the size"):
         tinyenc.load(path)
     assert tinyenc.load(path, config={"base_resolution": 32})[0] == grid
     with pytest.warns(ConfigWarning, match="no network of tiny-cuda-nn's"):
@@ -201,7 +216,28 @@ def test_load_state_dict_explains_the_other_rounding_and_its_remedy_works(n_weig
     assert tinyenc.create(3, grid).n_params + 3072 == 10_526_448
     with pytest.raises(RuntimeError, match=r"0.params: .*levels 3, 6 .*resolution 32, 64") as error:
         load(grid, 10_495_120)
-    load(grid | json.loads("{" + str(error.value).partition("config ")[2] + "}"), 10_495_120)
+    load(
+        grid | json.loads("{" + str(error.value).partition("config of encoding ")[2] + "}"),
+        10_495_120,
+    )
     with pytest.raises(RuntimeError, match="size mismatch") as error:
         load(grid, 10_000)
     assert "level_scales" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("size", "cause"),
+    [
+        (32 * (8 + 24) + 1024, "padded to 8"),
+        (32 * (16 + 32) + 2048, "encoding.log2_hashmap_size is 9"),
+        (32 * (16 + 32 + 32) + 1024, "network.n_hidden_layers is 2"),
+        (32 * (16 + 16) + 1024, "1 to 16 outputs"),
+        (1024, "the table alone"),
+        (1001, "trained with another config"),
+    ],
+)
+def test_load_state_dict_names_the_likely_cause(size, cause):
+    grid = {"otype": "HashGrid", "n_levels": 2, "log2_hashmap_size": 8}
+    module = tcnn.NetworkWithInputEncoding(3, 18, grid, {"n_neurons": 32, "n_hidden_layers": 1})
+    with pytest.raises(RuntimeError, match=cause):
+        module.load_state_dict({"params": torch.zeros(size)})

@@ -115,6 +115,16 @@ def test_metadata_comes_back(path):
     assert tinyenc.read_metadata(path) == {}
 
 
+def test_metadata_is_not_held_to_the_limits_of_a_config(path):
+    metadata = {"huge": -(10**400), "many": [0] * 300_000, "\ud83d": "\U0001f600\\ud800 \ud83d"}
+    save_small(path, metadata=metadata)
+    assert tinyenc.read_metadata(path) == metadata
+    encoding = tinyenc.create(2, {"otype": "OneBlob"})
+    tinyenc.save(path, {"metadata": encoding}, metadata=metadata)
+    assert tinyenc.read_metadata(path) == metadata
+    assert tinyenc.load(path)[0] == encoding
+
+
 def test_metadata_that_would_not_come_back_is_refused(path):
     endless = {}
     endless["again"] = endless

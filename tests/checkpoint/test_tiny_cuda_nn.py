@@ -4,6 +4,7 @@ import gzip
 import itertools
 import json
 import zlib
+from functools import partial
 
 import msgpack
 import numpy as np
@@ -24,6 +25,7 @@ from checkpoint.files import (
 from tinyenc import CheckpointError, ConfigWarning
 from tinyenc.checkpoint import _formats, _levels
 from tinyenc.checkpoint._loading import load_contents
+from tinyenc.config._factory import survey
 
 WHOLE = {"encoding": SMALL, "network": NETWORK}
 # tiny-cuda-nn's issue 148 reports both counts for this grid with a network of 3,072 weights.
@@ -87,11 +89,35 @@ def test_several_trainers_need_a_key(path):
     assert len(tinyenc.load(path, config=SMALL, n_input_dims=2, key="sdf")[1]) == 48
 
 
-def test_a_bare_encoding_takes_the_tail_and_warns(path):
+def test_a_bare_encoding_must_be_the_whole_vector(path):
     write_trainer(path, values(2048 + 48))
-    with pytest.warns(ConfigWarning, match="skipped the first 2,?048 values"):
-        table = tinyenc.load(path, config=SMALL, n_input_dims=2)[1]
-    assert np.array_equal(table, values(2048 + 48)[-48:])
+    with pytest.raises(
+        CheckpointError, match="a network comes before the table, so pass the whole"
+    ):
+        tinyenc.load(path, config=SMALL, n_input_dims=2)
+
+
+@pytest.mark.parametrize("has_network", [False, True])
+@pytest.mark.parametrize(
+    ("key", "trained", "told"),
+    [
+        ("log2_hashmap_size", 15, 14),
+        ("log2_hashmap_size", 12, 15),
+        ("n_levels", 8, 6),
+        ("n_features_per_level", 4, 2),
+        ("base_resolution", 16, 8),
+        ("finest_resolution", 256, 128),
+    ],
+)
+def test_a_wrong_table_is_refused_and_the_key_is_named(path, has_network, key, trained, told):
+    def config(value):
+        grid = {"otype": "HashGrid", "n_levels": 8, "log2_hashmap_size": 15, key: value}
+        return {"encoding": grid, "network": {"n_neurons": 64}} if has_network else grid
+
+    make = partial(tinyenc.create_model, 3, 1) if has_network else partial(tinyenc.create, 3)
+    write_trainer(path, values(make(config(trained)).n_params))
+    with pytest.raises(CheckpointError, match=f"encoding.{key} is {trained}"):
+        tinyenc.load_model(path, config=config(told), n_input_dims=3)
 
 
 @pytest.mark.parametrize(
@@ -114,15 +140,24 @@ def test_a_vector_that_does_not_fit(path, count, arguments, message):
 
 def test_a_wide_output_might_be_a_wrong_config_until_it_is_pinned(path):
     write_trainer(path, values(16 * 16 + 48 * 16 + 48))
-    with pytest.warns(ConfigWarning, match="33 to 48 outputs.*n_output_dims"):
-        assert load_contents(path, config=WHOLE, n_input_dims=2).n_output_dims == 48
+    with pytest.raises(CheckpointError, match=r"33 to 48 outputs.*n_output_dims"):
+        load_contents(path, config=WHOLE, n_input_dims=2)
     assert load_contents(path, config=WHOLE, n_input_dims=2, n_output_dims=40).n_output_dims == 40
 
 
-def test_a_padding_of_8_might_be_a_wrong_config_unless_the_file_is_old(path):
-    write_trainer(path, values(2 * 8 * 16 + 48))
+def test_a_padding_of_8_is_assumed_only_if_no_mistake_gives_its_size(path):
+    whole = {"encoding": SMALL, "network": {"n_neurons": 64, "n_hidden_layers": 2}}
+    write_trainer(path, values(64 * (8 + 64 + 8) + 48))
     with pytest.warns(ConfigWarning, match="padded to 8"):
-        tinyenc.load(path, config=WHOLE, n_input_dims=2)
+        tinyenc.load(path, config=whole, n_input_dims=2)
+    whole["network"]["n_hidden_layers"] = 1
+    write_trainer(path, values(64 * (8 + 8) + 48))
+    with pytest.raises(CheckpointError, match=r'padded to 8.*n_neurons is 32.*"padding": 8'):
+        tinyenc.load(path, config=whole, n_input_dims=2)
+    model, _ = tinyenc.load_model(path, config=whole | {"padding": 8}, n_input_dims=2)
+    assert model.n_params == 64 * (16 + 16) + 48
+    with pytest.raises(CheckpointError, match="the size disagrees"):
+        tinyenc.load(path, config=whole | {"padding": 16}, n_input_dims=2)
 
 
 def test_a_network_alone_has_the_identity_for_its_encoding(path):
@@ -207,8 +242,8 @@ def test_the_old_indexing_is_named_where_it_matters(path):
         return "legacy_indexing" in encoding.hyperparams()
 
     write_trainer(path, params)
-    with pytest.warns(ConfigWarning, match="levels 12, 13, 14, 15.*its age.*legacy_indexing"):
-        assert not is_legacy()
+    with pytest.raises(CheckpointError, match=r"levels 12, 13, 14, 15.*its age.*legacy_indexing"):
+        is_legacy()
     assert is_legacy(legacy_indexing=True)
     assert not is_legacy(legacy_indexing=False)
     write_trainer(path, params, typed=False)
@@ -234,9 +269,28 @@ def test_the_old_indexing_is_said_to_differ_exactly_where_outputs_do(grid_type, 
     old = _levels.create_silently(n_dims, config | {"legacy_indexing": True})
     params = vectors.params(new.n_params)
     differs = (new.forward(x, params) != old.forward(x, params)).any(axis=0)
-    assert [_levels._old_indexing_differs(grid_type, level) for level in new.levels] == list(
-        differs
-    )
+    assert [note.has_other_indexing for note in survey(n_dims, config).levels] == list(differs)
+
+
+def test_each_table_inside_others_says_its_own_indexing(path, tmp_path):
+    grid = SMALL | {"n_levels": 1, "base_resolution": 2**16, "log2_hashmap_size": 16}
+    lattice = {"otype": "Permuto", "n_levels": 2, "log2_hashmap_size": 2, "n_dims_to_encode": 2}
+    parts = [
+        lattice,
+        grid | {"legacy_indexing": False, "n_dims_to_encode": 2},
+        {"otype": "MultiLevelEncodingLoD", "base": grid},
+    ]
+    config = {"otype": "Composite", "nested": parts}
+    write_trainer(path, params := values(tinyenc.create(7, config).n_params))
+    with pytest.raises(CheckpointError, match=r"level 3 .* config of encoding.nested\[2\].base,"):
+        tinyenc.load(path, config=config, n_input_dims=7)
+    write_trainer(path, params, typed=False)
+    with pytest.warns(ConfigWarning, match="legacy_indexing is set"):
+        encoding, table = tinyenc.load(path, config=config, n_input_dims=7)
+    _, first, second = encoding.hyperparams()["nested"]
+    assert "legacy_indexing" not in first and second["base"]["legacy_indexing"]
+    tinyenc.save(tmp_path / "ours", encoding, table)
+    assert tinyenc.load(tmp_path / "ours", config=config)[0] == encoding
 
 
 GOOD = trainer(values(48))

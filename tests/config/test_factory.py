@@ -216,15 +216,18 @@ def test_json_text_gives_what_the_dict_gives(name):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"nested": [{"a": 1, "a": 1}]}', r"^encoding.nested\[0\].a: this key is given twice$"),
-        ('{\n"n_bins": NaN}', "^encoding.n_bins: parse error at line 2, column 11"),
-        ('{"n_bins": 1e999}', "^encoding.n_bins: number overflow"),
+        (
+            '{"nested": [{"a": 1, "a": 1}]}',
+            r"^encoding.nested\[0\]: .*column 22: .*'a' is given twice",
+        ),
+        ('{\n"n_bins": NaN}', "^encoding.n_bins: expected a power of two .* got NaN"),
+        ('{"n_bins": 1e999}', "^encoding.n_bins: expected a power of two .* got Infinity"),
         ('{"n_bins": -1}', "n_bins: .* got -1$"),
         ('{"n_bins": 2.7}', "n_bins: .* got 2.7$"),
         ('{"n_bins": true}', "n_bins: .* got true$"),
         ('{"n_bins": 18446744073709551615}', "n_bins: .* got 18446744073709551615$"),
         ("{}\0{", "NUL"),
-        ("\N{EURO SIGN}", "parse error"),
+        ("\N{EURO SIGN}", "line 1, column 1: invalid JSON"),
     ],
 )
 def test_faults_in_json_text(text, message):

@@ -1,5 +1,6 @@
 import json
 import math
+from random import Random
 
 import pytest
 
@@ -79,7 +80,7 @@ def test_a_string_keeps_what_looks_like_a_comma_or_a_comment(read):
 def test_a_comma_that_follows_no_item_is_an_error(read, text):
     with pytest.raises(tinyenc.ConfigError, match=r"line 1, column \d+: invalid JSON"):
         read("c.json", text)
-    with pytest.raises(tinyenc.ConfigError, match=r"line 1, column \d+: syntax error"):
+    with pytest.raises(tinyenc.ConfigError, match=r"line 1, column \d+: invalid JSON"):
         build_silently(3, text)
 
 
@@ -116,6 +117,22 @@ def test_yaml_scalars_and_tags(read, spelling, value):
     assert (found, type(found)) == (value, type(value))
 
 
+def test_random_json_is_read_as_python_reads_it(read):
+    random = Random(0)
+    scalars = [None, True, -0.0, 1e-7, -(2**70), -math.inf, "", '\\"#//*,]', "\U0001f600\n", "NaN"]
+
+    def draw(depth):
+        items = [draw(depth - 1) for _ in range(random.randrange(4))] if depth else []
+        named = {f"{i}/*": item for i, item in enumerate(items)}
+        return random.choice([items, named, random.choice(scalars)])
+
+    for _ in range(200):
+        data = {"a": draw(4)}
+        comma = random.choice([",", ' /* "] */,', ", // {\n", ",# '\n"])
+        text = json.dumps(data, separators=(comma, ":"), ensure_ascii=random.random() < 0.5)
+        assert repr(read("c.json", text)) == repr(data)
+
+
 def test_what_python_and_toml_write_outside_json(read):
     assert read("c.json", json.dumps({"a": math.inf})) == {"a": math.inf}
     assert read("c.json", '{"a": ' + "9" * 5000 + "}") == {"a": math.inf}
@@ -125,18 +142,21 @@ def test_what_python_and_toml_write_outside_json(read):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("c.json", '/* a\nb */ {\n  "a": 1\n  "b": 2}', "line 4, column 3: .* Expecting ','"),
+        ("c.json", '/* a\nb */ {\n  "a": 1\n  "b": 2}', "line 4, column 3: .* expected '}'"),
         ("c.json", '{"a": 1,, // b\n}', "line 1, column 9: invalid JSON"),
-        ("c.json", "{'a': 1}", "line 1, column 2: .* double quotes"),
+        ("c.json", "{'a': 1}", "line 1, column 2: .* expected string"),
         ("c.json", '{"a": True}', "line 1, column 7: .*True"),
         ("c.json", '{"a": 1} /*/', "line 1, column 10: this comment is never closed"),
-        ("c.json", '{"a\\x": 1}', "line 1, column 4: .*escape"),
+        ("c.json", '{"a\\x": 1}', "line 1, column 2: .*backslash"),
         (
             "c.json",
             '{"a": {"b": 1},\n "b": 2, "\\u0061": 3}',
             "line 2, column 10: .*'a' is given twice",
         ),
         ("c.json", '{"a": "\xe9"}'.encode("cp1252"), "expected text saved as UTF-8"),
+        ("c.json", '{"\xe9": 1 2}', "line 1, column 9: invalid JSON"),
+        ("c.json", '{"a": 1}\0', "line 1, column 9: .*NUL"),
+        ("c.json", '{"a": NaNa}', "line 1, column 7: invalid JSON"),
         ("c.json", " \n", "the file is empty"),
         ("c.json", "[]", "expected an object with keys, got a list"),
         ("c.yaml", "a: 1\n\tb: 2", r"line 2, column 1: invalid YAML.*\\tb: 2"),
@@ -147,9 +167,9 @@ def test_what_python_and_toml_write_outside_json(read):
         ("c.yaml", "[1]: 1", "expected a key that is text"),
         ("c.yaml", "a: \0", "invalid YAML: unacceptable character"),
         ("c.yaml", "# nothing", "expected an object with keys, got null"),
-        ("c.toml", "a = 1\nb = Linear\n", "line 2, column 5: invalid TOML"),
-        ("c.toml", "a = 1\na = 2\n", "line 2, column 6: .* given twice, in 'a = 2'"),
-        ("c.toml", "a = 1\nb = [", "line 2, column 6: invalid TOML"),
+        ("c.toml", "a = 1\nb = Linear\n", "invalid TOML.*line 2, column 5"),
+        ("c.toml", "a = 1\na = 2\n", "overwrite.*line 2, column 6"),
+        ("c.toml", "a = 1\nb = [", "invalid TOML.*end of document"),
     ],
 )
 def test_faults_name_the_file_and_the_place(read, name, text, message):

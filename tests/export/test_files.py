@@ -186,7 +186,12 @@ def test_command_writes_nothing_unless_every_target_takes_the_model(capsys):
 
 
 @pytest.mark.parametrize(
-    ("graph", "message"), [("taken", "taken: Is a directory"), ("out/model.cuh", "Two files")]
+    ("graph", "message"),
+    [
+        ("taken", "taken: Is a directory"),
+        ("out/model.cuh", "ends in .onnx"),
+        ("out/encoding.bin", "Two files"),
+    ],
 )
 def test_command_replaces_no_file_if_its_last_target_fails(capsys, graph, message):
     tinyenc.export.slang("out", GRID, PARAMS)

@@ -61,7 +61,7 @@ def test_every_loader_opens_a_trainers_file(tmp_path, device):
     in_pytorch = tcnn.Trainer.load(path, device=device)
     assert np.array_equal(in_pytorch.params.cpu(), trainer.params)
     assert in_pytorch.hyperparams() == trainer.hyperparams()
-    with pytest.warns(tinyenc.ConfigWarning, match="optimizer: the config differs"):
+    with pytest.raises(tinyenc.CheckpointError, match="optimizer: the config differs"):
         tinyenc.Trainer.load(path, config=config_with(STACKS["usual"]))
 
 
@@ -176,10 +176,8 @@ def test_old_padding_moves_the_state_with_the_parameters(tmp_path):
     """Padded to 8, the matrices are 16 x 8 and 8 x 16."""
     values = np.arange(1, 257 + tinyenc.create(2, GRID).n_params, dtype=np.float32)
     write_foreign(tmp_path / "old", values, adam_state(2 * values, 3 * values, 7))
-    with pytest.warns(tinyenc.ConfigWarning, match="padded to 8"):
-        trainer = tinyenc.Trainer.load(
-            tmp_path / "old", config=config_with(), n_input_dims=2, n_output_dims=3
-        )
+    config = config_with() | {"padding": 8}
+    trainer = tinyenc.Trainer.load(tmp_path / "old", config=config, n_input_dims=2, n_output_dims=3)
     assert np.count_nonzero(trainer.params) == len(values) == trainer.model.n_params - 256
     assert np.array_equal(trainer._read("optimizer.second_moments"), 3 * trainer.params)
 

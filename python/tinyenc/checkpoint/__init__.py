@@ -38,7 +38,8 @@ def save(
         metadata: A dict of anything that JSON can hold. `read_metadata` gives it back.
 
     Raises:
-        ValueError: The parameters do not have the model's size.
+        ValueError: The parameters do not have the model's size, or `path` ends as another format's
+            name does, such as in `.pt`.
         TypeError: An argument or a part has a type that cannot be saved.
         OSError: The file cannot be written.
 
@@ -71,13 +72,13 @@ def load(
 
     A file of tinyenc's needs only `path`, and a field also the `key` of one module. A file of
     tiny-cuda-nn, instant-ngp, PyTorch or nerfstudio may need the other arguments, and its error
-    says which. Whatever had to be assumed gives a `ConfigWarning`.
+    says which. A file that the arguments leave in doubt is refused.
 
     Args:
         path: The file to read.
         config: A whole config or that of an encoding alone, or the path of a file that holds one.
         n_input_dims: The number of the encoding's inputs.
-        n_output_dims: The number of the network's outputs, which lets the size be checked exactly.
+        n_output_dims: The number of the network's outputs, which is needed if it is more than 16.
         key: The name of the parameters to read, where the file has several sets.
 
     Returns:

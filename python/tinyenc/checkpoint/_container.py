@@ -17,9 +17,9 @@ from tinyenc.checkpoint._tensor import Tensor
 def write(
     path: str | os.PathLike[str], description: Mapping[str, Any], tensors: Mapping[str, Tensor]
 ) -> None:
-    members = json.dumps(description, separators=(",", ":"), allow_nan=False)[1:-1]
+    members = json.dumps(description, separators=(",", ":"), allow_nan=False)
     views = {name: tensor.view() for name, tensor in tensors.items()}
-    with replacing(path) as temporary:
+    with replacing(path, ".safetensors") as temporary:
         _core.write_container(temporary, members, views)
 
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tinyenc._model import AnyModel, Encoding, with_network
+from tinyenc._model import AnyModel, Encoding
 from tinyenc.checkpoint import _levels
 from tinyenc.checkpoint._errors import CheckpointError
 
@@ -47,6 +47,8 @@ class Contents:
     """The type in the file that this came from, such as "bfloat16". Saving goes by `params`."""
     training: Training | None = None
     foreign_training: ForeignTraining = field(default_factory=ForeignTraining)
+    left_out: str = ""
+    """Why this does not stand for the whole of the model in the file, with the remedy."""
 
     @property
     def encoding(self) -> Encoding:
@@ -61,12 +63,6 @@ class Contents:
     def n_output_dims(self) -> int | None:
         """The network's outputs, padded if a foreign file was read without being told of them."""
         return None if self.network is None else self.model.n_output_dims
-
-    def with_encoding(self, encoding: Encoding) -> Contents:
-        """The same parameters and network, under another encoding of the same size."""
-        if self.network is None:
-            return replace(self, model=encoding)
-        return replace(self, model=with_network(encoding, self.network, self.model.n_output_dims))
 
     def without_network(self) -> tuple[Encoding, Array]:
         """The encoding and its table, without the padding that a network asks for."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from tinyenc import _core
-from tinyenc._model import Encoding, Model, canonicalize
+from tinyenc._model import Encoding, Model, create
 from tinyenc.checkpoint import _container, _levels
 from tinyenc.checkpoint._container import json_object
 from tinyenc.checkpoint._contents import Contents, Field, Training
@@ -61,12 +61,15 @@ def _load_own(container: _core.Container, key: str | None, with_training: bool) 
     tensors = _container.read(container, container.tensors.shapes if state else [chosen.tensor])
     contents = _module(chosen, tensors.pop(chosen.tensor))
     if stored.is_field:
+        if key is None and len(container.tensors.shapes) > 1:
+            problem = f"the field has arrays too; to take its module alone, pass key= {chosen.name}"
+            contents = replace(contents, left_out=problem)
         return replace(contents, metadata={**json_object(container.metadata), **contents.metadata})
     if state is None:
         return contents
-    loss, optimizer, dtype, counters = state
+    loss, optimizer = json_object(state.loss), json_object(state.optimizer)
     arrays = {name.partition(".")[2]: tensor.storage for name, tensor in tensors.items()}
-    training = Training(json_object(loss), json_object(optimizer), dtype, counters, arrays)
+    training = Training(loss, optimizer, state.dtype, state.counters, arrays)
     return replace(contents, training=training)
 
 
@@ -83,13 +86,10 @@ def _check_against(contents: Contents, request: Request) -> None:
     request.check("n_output_dims", contents.n_output_dims)
     if request.encoding is None:
         return
-    expected = canonicalize(contents.encoding.n_input_dims, request.encoding)
-    found = contents.encoding.hyperparams()
-    # Loading a foreign file may have added these to the very config that is given again here.
-    for added in ("level_scales", "legacy_indexing"):
-        if not request.mentions(added):
-            for grid, _ in _levels.grids(found):
-                grid.pop(added, None)
-    require_equal("encoding", expected, found)
+    found = contents.encoding
+    expected = create(found.n_input_dims, request.encoding)
+    if len(expected.levels) == len(found.levels):
+        expected = _levels.with_choices_of(found, expected, request.encoding)
+    require_equal("encoding", expected.hyperparams(), found.hyperparams())
     if request.network is not None and contents.network is not None:
         require_equal("network", _factory.canonicalize_network(request.network), contents.network)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import operator
 import os
 from typing import Any, NamedTuple
 
 from tinyenc.checkpoint._errors import CheckpointError
+from tinyenc.config._diagnostics import error_at
 from tinyenc.config._files import read_config
 from tinyenc.config._plain import to_plain
 
@@ -21,6 +21,8 @@ class Request(NamedTuple):
     key: str | None
     wants_network: bool = True
     """If not, a reader need not put a network together, nor warn of what that assumes."""
+    padding: int | None = None
+    """The multiple to which the file's network is padded, if a whole config says so."""
 
     @staticmethod
     def of(
@@ -31,17 +33,17 @@ class Request(NamedTuple):
         if isinstance(config, str | os.PathLike):
             config = read_config(config)
         encoding, network = None if config is None else to_plain(config), None
+        padding = None
         if isinstance(encoding, dict) and not encoding.keys().isdisjoint(("encoding", "network")):
             # A network alone reads its inputs as they are.
-            network = encoding.get("network")
+            network, padding = encoding.get("network"), encoding.get("padding")
+            if padding not in (None, 8, 16):
+                raise error_at("padding", f"expected 8 or 16, got {padding!r:.60}")
             encoding = encoding.get("encoding")
             encoding = {"otype": "Identity"} if encoding is None else encoding
         n_input_dims = _width("n_input_dims", n_input_dims)
-        return Request(encoding, network, n_input_dims, _width("n_output_dims", n_output_dims), key)
-
-    def mentions(self, key: str) -> bool:
-        """Whether any part of the encoding sets a key, which its canonical form may not show."""
-        return f'"{key}":' in json.dumps(self.encoding)
+        n_output_dims = _width("n_output_dims", n_output_dims)
+        return Request(encoding, network, n_input_dims, n_output_dims, key, padding=padding)
 
     def check(self, name: str, found: Any) -> None:
         """Compares an argument with what the file says, if both say something."""

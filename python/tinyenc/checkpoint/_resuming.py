@@ -100,5 +100,8 @@ def _own_sections(training: Training, given: dict[str, Any]) -> dict[str, Any]:
         stored = {name: canonical_form(name, getattr(training, name)) for name in _SECTIONS}
     for name, section in given.items():
         if canonical_form(name, section) != stored[name]:
-            warn(f"{name}: the config differs from the file's, and the file's is used")
+            raise CheckpointError(
+                f"{name}: the config differs from the file's, whose state belongs to its own; "
+                "leave this section out, and change settings afterwards with update_hyperparams"
+            )
     return stored

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,10 +18,6 @@ if TYPE_CHECKING:
 _HUGE_PAGES_UP_TO = 256 << 20
 
 
-class Entry(NamedTuple):
-    shape: list[int]
-
-
 class Safetensors:
     """A file whose table of contents has been checked against its size.
 
@@ -30,11 +26,11 @@ class Safetensors:
 
     def __init__(self, file: BufferedReader) -> None:
         self._native = _core.Safetensors(file.name)
-        self.entries = {name: Entry(shape) for name, shape in self._native.shapes.items()}
+        self.shapes = self._native.shapes
 
     def read(self, name: str) -> Tensor:
         """A tensor of floating-point values."""
-        tensor = allocate(self._native.dtype_of(name, True), self.entries[name].shape)
+        tensor = allocate(self._native.dtype_of(name, True), self.shapes[name])
         self._native.read(name, tensor.storage.ctypes.data)
         return tensor
 

@@ -6,7 +6,7 @@ import json
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -17,9 +17,6 @@ from tinyenc._model import AnyModel
 from tinyenc.checkpoint._contents import Contents, Field
 from tinyenc.checkpoint._tensor import Tensor
 
-if TYPE_CHECKING:
-    from tinyenc._core import _Module
-
 
 def save_contents(path: str | os.PathLike[str], contents: Contents) -> None:
     if not isinstance(contents.model, AnyModel):
@@ -29,7 +26,7 @@ def save_contents(path: str | os.PathLike[str], contents: Contents) -> None:
         )
     params = _params_of("params", contents)
     module = _view_of(contents, params)
-    with replacing(path) as temporary:
+    with replacing(path, ".safetensors") as temporary:
         _core.write_model(temporary, module)
 
 
@@ -38,7 +35,7 @@ def save_field(path: str | os.PathLike[str], field: Field) -> None:
     modules = {_encoded(name): _view_of(field.modules[name], params[name]) for name in params}
     arrays = {_encoded(name): tensor.view() for name, tensor in field.arrays.items()}
     metadata = metadata_text(field.metadata)
-    with replacing(path) as temporary:
+    with replacing(path, ".safetensors") as temporary:
         _core.write_field(temporary, modules, arrays, metadata)
 
 
@@ -70,8 +67,8 @@ def _params_of(name: str, contents: Contents) -> Tensor:
     return Tensor.of(name, np.empty(0, np.float32) if contents.params is None else contents.params)
 
 
-def _view_of(contents: Contents, params: Tensor) -> _Module:
-    return contents.model._native, params.view(), metadata_text(contents.metadata)
+def _view_of(contents: Contents, params: Tensor) -> _core.ModuleView:
+    return _core.ModuleView(contents.model._native, params.view(), metadata_text(contents.metadata))
 
 
 def _encoded(name: str) -> bytes:

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tinyenc._arrays import Array
-
-if TYPE_CHECKING:
-    from tinyenc._core import _Tensor
+from tinyenc._core import TensorView
 
 _REALS = {"float16": "<f2", "bfloat16": "<u2", "float32": "<f4", "float64": "<f8"}
 _OTHERS = {"bool": "?", "uint8": "u1", "int8": "i1", "int16": "<i2", "int32": "<i4", "int64": "<i8"}
@@ -51,9 +49,9 @@ class Tensor(NamedTuple):
             "params", values.astype(dtype, copy=False) if dtype == "float16" else values
         )
 
-    def view(self) -> _Tensor:
+    def view(self) -> TensorView:
         """What the core takes, while this tensor is kept alive."""
-        return self.dtype, self.storage.shape, self.storage.ctypes.data
+        return TensorView(self.dtype, self.storage.shape, self.storage.ctypes.data)
 
     def to_numpy(self) -> Array:
         """The values. NumPy has no bfloat16, which is the upper half of a float32."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tinyenc._model import Encoding
@@ -34,6 +36,8 @@ class CheckedFile(NamedTuple):
     """What was loaded, if the file is a checkpoint."""
     field: Field | None = None
     """What was loaded instead, if all of a field was read."""
+    sources: Sequence[str | Path] = ()
+    """Every file that was read, which no output may replace."""
 
     @property
     def is_valid(self) -> bool:

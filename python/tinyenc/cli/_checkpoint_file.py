@@ -6,11 +6,13 @@ import argparse
 import re
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tinyenc.cli._checked import CheckedFile, Section
 from tinyenc.cli._common import describe_error
 from tinyenc.config._diagnostics import ConfigWarning, Diagnostic
+from tinyenc.config._files import read_file
 
 if TYPE_CHECKING:
     from tinyenc.checkpoint._contents import Contents
@@ -22,11 +24,18 @@ def check_checkpoint(file: str, arguments: argparse.Namespace) -> CheckedFile:
     """Loads one model from `file`. What is wrong with it is returned, not raised."""
     from tinyenc.checkpoint._loading import load_contents
 
-    contents, diagnostics = _attempt(
-        file, lambda: load_contents(file, **_request(arguments)), arguments.strict
-    )
+    parents: list[Path] = []
+
+    def load() -> Contents:
+        request = _request(arguments)
+        if arguments.config:
+            request["config"] = read_file(arguments.config, None, parents)
+        return load_contents(file, **request)
+
+    contents, diagnostics = _attempt(file, load, arguments.strict)
     sections = [] if contents is None else _sections_of(contents)
-    return CheckedFile(file, {}, sections, diagnostics, contents)
+    sources = [file, *filter(None, [arguments.config]), *parents]
+    return CheckedFile(file, {}, sections, diagnostics, contents, sources=sources)
 
 
 def check_field(file: str, arguments: argparse.Namespace) -> CheckedFile | None:
@@ -39,7 +48,7 @@ def check_field(file: str, arguments: argparse.Namespace) -> CheckedFile | None:
     field, diagnostics = _attempt(file, lambda: load_whole_field(file), arguments.strict)
     modules = {} if field is None else field.modules
     sections = [each for name in modules for each in _sections_of(modules[name], f"{name}.")]
-    return CheckedFile(file, {}, sections, diagnostics, field=field)
+    return CheckedFile(file, {}, sections, diagnostics, field=field, sources=[file])
 
 
 def check_convolution(file: str, arguments: argparse.Namespace) -> CheckedFile | None:
@@ -53,9 +62,8 @@ def check_convolution(file: str, arguments: argparse.Namespace) -> CheckedFile |
     )
     if layout is None:
         return CheckedFile(file, {}, [], diagnostics)
-    checked = CheckedFile(
-        file, {}, [Section(None, "convolution", layout.config, None)], diagnostics
-    )
+    sections = [Section(None, "convolution", layout.config, None)]
+    checked = CheckedFile(file, {}, sections, diagnostics, sources=[file])
     checked.note("convolution", f"{layout.in_channels} -> {layout.out_channels} channels")
     return checked
 

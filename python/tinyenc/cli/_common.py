@@ -7,6 +7,7 @@ import errno
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from tinyenc import _core
@@ -41,9 +42,14 @@ def input_count(text: str) -> int:
 
 
 def refuse_to_overwrite(output: str | Path, *inputs: str | Path | None) -> None:
-    for path in map(Path, filter(None, inputs)):
-        if path.exists() and Path(output).exists() and path.samefile(output):
-            raise UsageError(f"the output {output} would overwrite the input {path}")
+    """Compares the files themselves, under whatever names and links. "-" is standard input."""
+    # A folder on the way may not exist yet, and the command would create it.
+    target = Path(os.path.realpath(output))
+    for path in filter(None, inputs) if target.exists() else ():
+        with suppress(OSError):  # What is not a file cannot be overwritten.
+            source = os.fstat(0) if path == "-" and not Path(path).exists() else Path(path).stat()
+            if os.path.samestat(source, target.stat()):
+                raise UsageError(f"the output {output} would overwrite the input {path}")
 
 
 def make_room_for(output: str) -> None:

@@ -13,7 +13,8 @@ from tinyenc import _core
 from tinyenc._model import Encoding
 from tinyenc.cli._checked import CheckedFile, Section
 from tinyenc.config._diagnostics import ConfigError, Diagnostic, list_keys, path_to
-from tinyenc.config._files import read_config, read_stream
+from tinyenc.config._factory import survey
+from tinyenc.config._files import read_file, read_stream
 from tinyenc.config._registry import SECTIONS, family_of, is_recognisable, sections_of
 
 USUAL_INPUTS = 3
@@ -24,19 +25,20 @@ _DERIVED_FROM = {"per_level_scale": "the scene", "base_resolution": "log2_hashma
 def check_config(file: str, arguments: argparse.Namespace) -> CheckedFile:
     """Reads `file`, or standard input for "-". What is wrong with it is returned, not raised."""
     name = "<stdin>" if file == "-" else file
+    parents: list[Path] = []
     try:
         if file != "-":
-            config = read_config(file, arguments.key)
+            config = read_file(file, arguments.key, parents)
         elif sys.stdin is None:
             raise ConfigError("standard input is closed")
         else:
-            config = read_stream(sys.stdin.buffer, Path(name), arguments.key)
+            config = read_stream(sys.stdin.buffer, Path(name), arguments.key, parents)
     except ConfigError as error:
         return CheckedFile(name, {}, [], list(error.diagnostics))
     except OSError as error:
         return CheckedFile(name, {}, [], [Diagnostic("error", "", error.strerror or str(error))])
 
-    checked = CheckedFile(name, config, [], [])
+    checked = CheckedFile(name, config, [], [], sources=[file, *parents])
     key = arguments.key or ""
     if not key and "parent" in config:  # One that is a path has been merged by now.
         checked.diagnostics.append(Diagnostic("error", "parent", "expected the path of a file"))
@@ -104,11 +106,12 @@ def _is_bare_network(config: dict[str, Any]) -> bool:
 
 
 def _note_surprises(checked: CheckedFile, section: Section, config: dict[str, Any]) -> None:
+    if section.encoding is None:
+        return
     canonical = section.canonical
-    if "nested" in canonical and isinstance(config.get("nested"), list):
-        if (n_dropped := len(config["nested"]) - len(canonical["nested"])) > 0:
-            checked.note(section.path, f"parts that get no inputs are dropped unread: {n_dropped}")
-    elif section.name == "encoding" and not checked.config.keys().isdisjoint(_NETWORK_SECTIONS):
+    if n_dropped := survey(section.encoding.n_input_dims, config).n_dropped_parts:
+        checked.note(section.path, f"parts that get no inputs are dropped unread: {n_dropped}")
+    if section.name == "encoding" and not checked.config.keys().isdisjoint(_NETWORK_SECTIONS):
         # Only a NeRF's config shows whose it is. An SDF's could be tiny-cuda-nn's too.
         for key in _left_to_instant_ngp(canonical, config):
             checked.note(

@@ -84,7 +84,7 @@ def run(arguments: argparse.Namespace) -> int:
     for target, place, name in jobs:
         target.check(model, name)
         for path in target.paths_of(place, model, name):
-            refuse_to_overwrite(path, arguments.file, arguments.config)
+            refuse_to_overwrite(path, *checked.sources)
     params: Any = contents.params if contents else model.init_params()
     if not contents and model.n_params:
         report(f"{checked.name}: note: a config has no trained values; writing initial ones")

@@ -11,16 +11,19 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
+from tinyenc import _core
 from tinyenc._devices import devices
 from tinyenc._model import DEFAULT_SEED
 from tinyenc.checkpoint import load_model, read_metadata
 from tinyenc.cli._common import UsageError, make_room_for, refuse_to_overwrite, report
 from tinyenc.cli._terminal import STOP_SIGNALS
-from tinyenc.config._files import read_config
+from tinyenc.config._files import read_file
 from tinyenc.fitting import _defaults, _pictures
 from tinyenc.fitting._data import Data, read_data
 from tinyenc.fitting._record import METADATA_KEY, Record, record_in, scalings_of
@@ -49,9 +52,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     data = read_data(arguments.data)
-    _prepare_outputs(arguments, data)
+    parents: list[Path] = []
+    given = read_file(arguments.config, None, parents) if arguments.config else {}
+    _prepare_outputs(arguments, data, parents)
     device = arguments.device or _best_device()
-    trainer, record = (_resume if arguments.resume else _start)(arguments, data, device)
+    trainer, record = (_resume if arguments.resume else _start)(arguments, given, data, device)
     n_skipped_before, started = trainer.n_skipped_steps, time.perf_counter()
     with _deferring_interruptions() as interruptions:
         n_taken = _train(trainer, data, record, device, interruptions)
@@ -91,7 +96,7 @@ def _count(low: int) -> Callable[[str], int]:
     return parse
 
 
-def _prepare_outputs(arguments: argparse.Namespace, data: Data) -> None:
+def _prepare_outputs(arguments: argparse.Namespace, data: Data, parents: list[Path]) -> None:
     """Finds now what would otherwise fail only after the training."""
     outputs = [arguments.out, *filter(None, [arguments.picture, arguments.plot])]
     for first, second in itertools.combinations(outputs, 2):
@@ -103,7 +108,9 @@ def _prepare_outputs(arguments: argparse.Namespace, data: Data) -> None:
     if arguments.plot:
         _pictures.new_figure(arguments.plot)
     for output in outputs:
-        refuse_to_overwrite(output, arguments.data, arguments.config)
+        refuse_to_overwrite(output, arguments.data, arguments.config, *parents)
+    _core.check_suffix(arguments.out, ".safetensors")
+    for output in outputs:
         make_room_for(output)
 
 
@@ -117,13 +124,14 @@ def _best_device() -> str:
     return "cpu"
 
 
-def _start(arguments: argparse.Namespace, data: Data, device: str) -> tuple[Trainer, Record]:
+def _start(
+    arguments: argparse.Namespace, given: dict[str, Any], data: Data, device: str
+) -> tuple[Trainer, Record]:
     batch_size = arguments.batch_size or _defaults.default_batch_size(data)
     n_steps = arguments.steps or _defaults.default_steps(data, batch_size)
     seed = DEFAULT_SEED if arguments.seed is None else arguments.seed
     config = _defaults.default_config(data, n_steps)
     if arguments.config:
-        given = read_config(arguments.config)
         if given.keys().isdisjoint(config):
             raise ValueError(
                 f"{arguments.config}: expected one of the sections {', '.join(config)}"
@@ -150,8 +158,9 @@ def _start(arguments: argparse.Namespace, data: Data, device: str) -> tuple[Trai
     )
 
 
-def _resume(arguments: argparse.Namespace, data: Data, device: str) -> tuple[Trainer, Record]:
-    given = read_config(arguments.config) if arguments.config else {}
+def _resume(
+    arguments: argparse.Namespace, given: dict[str, Any], data: Data, device: str
+) -> tuple[Trainer, Record]:
     config = {name: given[name] for name in given.keys() & {"loss", "optimizer"}}
     metadata = read_metadata(arguments.out)
     if METADATA_KEY not in metadata:

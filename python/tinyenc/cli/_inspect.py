@@ -25,9 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.plot:
-        refuse_to_overwrite(arguments.plot, arguments.file, arguments.config)
     checked = check_whole_file(arguments.file, arguments)
+    if arguments.plot:
+        refuse_to_overwrite(arguments.plot, *checked.sources)
     if not checked.report():
         return 1
     if checked.contents:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from tqdm import tqdm
 
+from tinyenc import _core
 from tinyenc._atomic import replacing
 from tinyenc.cli._any_file import add_config_options
 from tinyenc.cli._checkpoint_file import check_checkpoint
@@ -42,8 +43,8 @@ def add_arguments(parser: argparse.ArgumentParser, points_help: str = POINTS_HEL
 
 def load_checkpoint(arguments: argparse.Namespace) -> Contents | None:
     """Reports what is wrong with the checkpoint, and gives None if it cannot be used."""
-    refuse_to_overwrite(arguments.output, arguments.checkpoint, arguments.points, arguments.config)
     checked = check_checkpoint(arguments.checkpoint, arguments)
+    refuse_to_overwrite(arguments.output, arguments.points, *checked.sources)
     return checked.contents if checked.report() else None
 
 
@@ -90,6 +91,7 @@ def write_chunks(
 ) -> None:
     """Writes a .npy file of [..., outputs] from its rows."""
     header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
+    _core.check_suffix(path, ".npy")
     make_room_for(path)
     with (
         replacing(path) as temporary,

@@ -68,8 +68,9 @@ class ConfigError(ValueError):
 class ConfigWarning(UserWarning):
     """Given for a config that is valid, but may not do what its author meant.
 
-    It is a `UserWarning`. A misspelt key gives one, and so does anything that had to be assumed
-    about another program's file. With `strict=True`, a config's warnings become a `ConfigError`.
+    It is a `UserWarning`. A misspelt key gives one, and so does anything that was inferred
+    from the size of another program's file. With `strict=True`, a config's warnings become a
+    `ConfigError`.
 
     Example:
         >>> import warnings

@@ -72,6 +72,11 @@ def canonical_form(
     return canonical
 
 
+def survey(n_input_dims: int, encoding: Any, network: Any = None) -> _core.Survey:
+    """What the parts of a model say of themselves. Its configs have had their warnings."""
+    return accept(_core.survey(n_input_dims, to_plain(encoding), to_plain(network, "network")))
+
+
 def canonicalize_network(
     config: Any, *, strict: bool = False, path: str = "network"
 ) -> dict[str, Any]:

@@ -66,6 +66,7 @@ def onnx(
 
 
 def paths_of(path: str | os.PathLike[str], model: AnyModel) -> list[Path]:
+    _core.check_suffix(path, ".onnx")
     is_large = 4 * model.n_params > MAX_INLINE_BYTES
     return [Path(path), Path(f"{os.fspath(path)}.data")][: 1 + is_large]
 

@@ -126,7 +126,7 @@ class BaseTrainer(NoOtherSettings):
 
         text = metadata_text({} if metadata is None else metadata)
         # Other threads' steps wait while the state is written out, but not for the disk.
-        with replacing(path) as temporary, self._lock:
+        with replacing(path, ".safetensors") as temporary, self._lock:
             _core.write_trainer(temporary, self._native, text, self._host_call())
 
     def _restore(self, contents: Contents, path: str | os.PathLike[str]) -> None:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 from tinyenc._model import create
 from tinyenc.checkpoint._contents import Contents
 from tinyenc.checkpoint._errors import CheckpointError, config_from_file, parse
-from tinyenc.checkpoint._levels import create_silently
+from tinyenc.checkpoint._levels import create_silently, with_indexing_of_its_age
 from tinyenc.checkpoint._request import Request
 from tinyenc.checkpoint.foreign import _matching, _ngp_nerf, _trainer_file
 from tinyenc.checkpoint.foreign._vector import Vector
@@ -98,12 +98,16 @@ def load_snapshot(document: dict[str, Any], vector: Vector, request: Request) ->
 
     if request.encoding is None:
         with config_from_file():
-            encoding = create_silently(n_inputs, _derived(snapshot.encoding, n_inputs, finest))
+            config = _derived(snapshot.encoding, n_inputs, finest)
+            encoding = create_silently(n_inputs, config)
     else:
         config = request.encoding
         if isinstance(config, dict) and "otype" not in config:
             config = snapshot.encoding | config
-        encoding = create(n_inputs, _derived(config, n_inputs, finest))
+        config = _derived(config, n_inputs, finest)
+        encoding = create(n_inputs, config)
+    if request.key not in _ngp_nerf.COLOUR_KEYS:
+        encoding = with_indexing_of_its_age(encoding, config, vector.known_old)
     with config_from_file():
         network = _network(snapshot.network, "network")
         if mode == "nerf":
@@ -116,7 +120,7 @@ def load_snapshot(document: dict[str, Any], vector: Vector, request: Request) ->
             )
             return _ngp_nerf.load_nerf(configs, encoding, vector, request)
         contents = _matching.whole_module(
-            vector, encoding, network, n_outputs or request.n_output_dims
+            vector, encoding, network, n_outputs or request.n_output_dims, request.padding
         )
     sections: dict[str, Any] = {
         name: document[name] for name in ("loss", "optimizer") if name in document

@@ -50,11 +50,7 @@ def load_foreign(file: BufferedReader, file_format: Format, request: Request) ->
             contents = _instant_ngp.load_snapshot(document, vector, request)
         else:
             vector = _trainer_file.find_vector(document, request.key)
-    contents = contents or _load_as_told(vector, request)
-    if request.mentions("legacy_indexing"):
-        return contents
-    encoding = _levels.with_indexing_of_its_age(contents.encoding, vector.known_old)
-    return contents.with_encoding(encoding)
+    return contents or _load_as_told(vector, request)
 
 
 def _load_as_told(vector: Vector, request: Request) -> Contents:
@@ -65,4 +61,6 @@ def _load_as_told(vector: Vector, request: Request) -> Contents:
             f"the file holds {len(vector.values):,} values but does not say what made them; "
             f"pass {missing}"
         )
-    return _matching.as_told(vector, create(request.n_input_dims, request.encoding), request)
+    encoding = create(request.n_input_dims, request.encoding)
+    encoding = _levels.with_indexing_of_its_age(encoding, request.encoding, vector.known_old)
+    return _matching.as_told(vector, encoding, request)

@@ -1,4 +1,8 @@
-"""Matching a bare vector to a config: what comes before the table, and how large the table is."""
+"""Matching a bare vector to a config: what comes before the table, and how large the table is.
+
+Only a size can confirm a config. So where a file needs another padding or rounding to fit, and a
+mistake in the config would give the same size, it is refused.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tinyenc._model import Encoding, Model, with_network
+from tinyenc._model import AnyModel, Encoding, Model, with_network
 from tinyenc.checkpoint import _levels
 from tinyenc.checkpoint._contents import Contents, ForeignTraining
 from tinyenc.checkpoint._errors import CheckpointError
@@ -16,9 +20,10 @@ from tinyenc.checkpoint.foreign._other_paddings import (
     OLD_PADDING,
     PADDING,
     matrix_shapes,
-    n_weights,
+    old_table_start,
     padded,
 )
+from tinyenc.checkpoint.foreign._other_sizes import likely_cause, near_configs
 from tinyenc.checkpoint.foreign._vector import Vector
 from tinyenc.config import _factory
 from tinyenc.config._diagnostics import warn
@@ -28,69 +33,50 @@ if TYPE_CHECKING:
 
     from tinyenc._arrays import Array
 
-MAX_GUESSED_OUTPUTS = 1024
-"""With no limit, a wide enough last matrix would make up for almost any wrong table."""
-
 
 def as_told(vector: Vector, encoding: Encoding, request: Request) -> Contents:
     """The whole module if the caller describes a network, and else the table alone."""
     if request.network is None:
-        return _table_at_end(vector, encoding)
+        return _tail(vector, _fit(vector, encoding, [0]))
     network = _factory.canonicalize_network(request.network)
-    return whole_module(vector, encoding, network, request.n_output_dims)
+    return whole_module(vector, encoding, network, request.n_output_dims, request.padding)
 
 
 def table_after(vector: Vector, encoding: Encoding, starts: Collection[int], what: str) -> Contents:
     """The table alone, which begins at one of `starts` after `what` ("the networks")."""
-    fitted = _fit(encoding, len(vector.values), starts)
-    if fitted is None:
-        raise _misfit(vector, encoding, next(iter(starts)), what)
-    return _tail(vector, fitted)
-
-
-def _table_at_end(vector: Vector, encoding: Encoding) -> Contents:
-    """The table alone, where nothing is known of what may come before it."""
-    fitted = _fit(encoding, len(vector.values), [0])
-    if fitted is None:
-        skipped = len(vector.values) - encoding.n_params
-        if skipped < 0:
-            raise _misfit(vector, encoding)
-        warn(
-            f"skipped the first {skipped} values, presumably a network's, and took the last "
-            f"{encoding.n_params} as the table; pass the whole config to have that checked"
-        )
-    return _tail(vector, fitted or encoding)
+    return _tail(vector, _fit(vector, encoding, starts, what))
 
 
 def whole_module(
-    vector: Vector, encoding: Encoding, network: dict[str, Any], n_output_dims: int | None
+    vector: Vector,
+    encoding: Encoding,
+    network: dict[str, Any],
+    n_output_dims: int | None,
+    padding: int | None,
 ) -> Contents:
     """The network's matrices, padded as they are today, and then the table."""
     layouts: dict[int, tuple[int, int]] = {}
-    for padding in (PADDING,) if network.get("use_bias") else (PADDING, OLD_PADDING):
-        guesses = range(padding, MAX_GUESSED_OUTPUTS + 1, padding)
-        for outputs in guesses if n_output_dims is None else [n_output_dims]:
-            if padding == PADDING:
-                start = table_start(encoding, network, outputs)
-            else:
-                start = n_weights(network, encoding.n_output_dims, outputs, padding)
-            layouts.setdefault(start, (outputs, padding))
-    fitted = _fit(encoding, len(vector.values), layouts)
-    if fitted is None:
-        width = f"1 to {PADDING}" if n_output_dims is None else n_output_dims
-        raise _misfit(vector, encoding, next(iter(layouts)), f"a network with {width} outputs")
-    outputs, padding = layouts[len(vector.values) - fitted.n_params]
-    if n_output_dims is None and outputs > PADDING:
-        warn(
-            f"the count fits only if the network has {outputs - padding + 1} to {outputs} outputs; "
-            "if so, confirm it with n_output_dims=, and if not, the config is not the file's"
-        )
+    model = with_network(encoding, network, n_output_dims or PADDING)
+    if padding != OLD_PADDING:
+        layouts[model.n_params - encoding.n_params] = model.n_output_dims, PADDING
+    for outputs in [n_output_dims] if n_output_dims else [OLD_PADDING, PADDING]:
+        start = old_table_start(with_network(encoding, network, outputs))
+        if start is not None and padding != PADDING:
+            layouts.setdefault(start, (outputs, OLD_PADDING))
+    if not layouts:
+        raise CheckpointError(f"padding: tiny-cuda-nn had no such network to pad to {OLD_PADDING}")
+    what = f"a network with {n_output_dims or f'1 to {PADDING}'} outputs"
+    fitted = _fit(vector, model, layouts, what)
+    outputs, found_padding = layouts[len(vector.values) - fitted.n_params]
+    if found_padding == OLD_PADDING and padding is None and not vector.known_old:
+        cause = f"the network is padded to {OLD_PADDING}, as before September 2022"
+        remedy = f'add "padding": {OLD_PADDING} to the config'
+        refuse_if_in_doubt(model, [len(vector.values)], cause, remedy)
+        warn_of_old_padding()
     model = with_network(fitted, network, outputs)
     params, is_stored = float32(vector.values), None
-    if padding != PADDING:
-        if not vector.known_old:
-            warn_of_old_padding()
-        params, is_stored = repadded(params, model, padding, padded(outputs, padding))
+    if found_padding == OLD_PADDING:
+        params, is_stored = repadded(params, model, OLD_PADDING, padded(outputs, OLD_PADDING))
     training = ForeignTraining(vector.optimizer, None, is_stored)
     return Contents(model, params, stored_dtype=vector.dtype, foreign_training=training)
 
@@ -100,29 +86,43 @@ def table_start(encoding: Encoding, network: dict[str, Any], n_output_dims: int)
     return with_network(encoding, network, n_output_dims).n_params - encoding.n_params
 
 
-def _fit(encoding: Encoding, n_values: int, starts: Collection[int]) -> Encoding | None:
-    """The encoding, or its one other rounding, whose table begins at one of `starts`."""
-    sizes = {n_values - start for start in starts}
+def refuse_if_in_doubt(model: AnyModel, sizes: Collection[int], cause: str, remedy: str) -> None:
+    if others := near_configs(model, sizes):
+        raise CheckpointError(
+            f"the size fits if {cause}, but also if {' or if '.join(others)}; correct the config, "
+            f"or if it is right, {remedy}"
+        )
+
+
+def _fit(vector: Vector, model: AnyModel, starts: Collection[int], what: str = "") -> Encoding:
+    """The model's encoding, or its one other rounding, whose table begins at one of `starts`."""
+    encoding, n_values, start = model.encoding, len(vector.values), next(iter(starts))
+    sizes = {n_values - each for each in starts}
     if encoding.n_params in sizes:
         return encoding
+    expected = f"expected {start + encoding.n_params:,} values"
+    # What the file has for `model`, which leaves out the networks where it is an encoding alone.
+    size = n_values - start * (model._network is None)
     choices = _levels.roundings_that_fit(encoding, sizes)
+    if not choices:
+        parts = f" ({start:,} of {what}, then {encoding.n_params:,} of the table)" if start else ""
+        raise CheckpointError(
+            f"the size disagrees with the config: {expected}{parts}, got {n_values:,}; "
+            + likely_cause(model, size)
+        )
     if len(choices) > 1:
         raise CheckpointError(
-            f"expected {encoding.n_params + next(iter(starts)):,} values, got {n_values:,}, which "
-            "several roundings of the levels would give; set level_scales in the config, or "
-            "n_output_dims= if there is a network"
+            f"{expected}, got {n_values:,}, which several roundings of the levels would give; set "
+            "level_scales in the config, or n_output_dims= if there is a network"
         )
-    return _levels.with_rounding(encoding, choices[0]) if choices else None
-
-
-def _misfit(vector: Vector, encoding: Encoding, start: int = 0, what: str = "") -> CheckpointError:
-    parts = f" ({start:,} of {what}, then {encoding.n_params:,} of the table)" if start else ""
-    advice = "; for a table alone, pass the bare encoding"
-    is_table = len(vector.values) == encoding.n_params
-    return CheckpointError(
-        f"the size disagrees with the config: expected {start + encoding.n_params:,} values"
-        f"{parts}, got {len(vector.values):,}{advice if is_table else ''}"
+    cause = _levels.describe_rounding(encoding, choices[0])
+    refuse_if_in_doubt(model, [size], cause, _levels.remedy_for_rounding(encoding, choices[0]))
+    rounded = _levels.revised(encoding, choices[0])
+    warn(
+        f"the file's table has {rounded.n_params:,} values, not the config's "
+        f"{encoding.n_params:,}: {cause}; that is used, through level_scales"
     )
+    return rounded
 
 
 def float32(values: Array) -> Array:
@@ -136,10 +136,7 @@ def _tail(vector: Vector, encoding: Encoding) -> Contents:
 
 
 def warn_of_old_padding() -> None:
-    warn(
-        f"the count fits only if the network is padded to {OLD_PADDING}, as before September "
-        "2022; if the file is newer, the config is not the file's"
-    )
+    warn(f"the network is padded to {OLD_PADDING}, as before September 2022, so zeros are added")
 
 
 def repadded(
@@ -175,5 +172,5 @@ def _place_of_padding(narrow: Encoding, wide: Encoding, table: Array) -> int:
             return place
     raise CheckpointError(
         f"the network is padded to {OLD_PADDING}, and this encoding gives other values when padded "
-        f"to {PADDING}; pass the bare encoding to load its table"
+        f"to {PADDING}"
     )

@@ -13,6 +13,7 @@ from tinyenc.checkpoint._contents import Contents
 from tinyenc.checkpoint._errors import CheckpointError, config_from_file
 from tinyenc.checkpoint._request import Request
 from tinyenc.checkpoint.foreign import _matching
+from tinyenc.checkpoint.foreign._other_sizes import likely_cause
 from tinyenc.checkpoint.foreign._state_dict import StateDict
 from tinyenc.checkpoint.foreign._vector import Vector
 from tinyenc.config import _factory
@@ -33,8 +34,9 @@ _SAVED = {
     "log2_hashmap_size": "log2_hashmap_size",
 }
 _NETWORK_WIDTHS = (64, 16, 32, 128, 256)
-# A size that one of these would give too does not confirm the default, which is 16.
-_OTHER_BASE_RESOLUTIONS = (32, 64, 8, 15, 17)
+_MAX_HIDDEN_LAYERS = 3
+_BASE_RESOLUTIONS = (32, 64, 8, 128, *range(1, 64))
+_HOW_TO_GIVE_A_NETWORK = 'pass config= with "encoding": {} and the "network"'
 
 
 class Field(NamedTuple):
@@ -70,23 +72,24 @@ def field_of(state: StateDict, name: str) -> Field | None:
 def load_field(state: StateDict, field: Field, vector: Vector, request: Request) -> Contents:
     given = {} if request.encoding is None else request.encoding
     is_told = not isinstance(given, dict) or "otype" in given
+    config = given if is_told else _with_changes(field.grid, given)
     if is_told:
-        encoding = create(request.n_input_dims or 3, given)
+        encoding = create(request.n_input_dims or 3, config)
     else:
         request.check("n_input_dims", 3)
         with config_from_file():
             encoding = create(3, field.grid)
         if given:
-            encoding = create(3, _with_changes(field.grid, given))
+            encoding = create(3, config)
+    encoding = _levels.with_indexing_of_its_age(encoding, config, vector.known_old)
     networks = _candidates(request)
     n_outputs = request.n_output_dims or (1 if "proposal_networks." in field.prefix else 16)
     with config_from_file():
         starts = {_matching.table_start(encoding, each, n_outputs): each for each in networks}
 
+    table_starts = list(starts) if field.starts_with_network else [0]
     try:
-        table = _matching.table_after(
-            vector, encoding, starts if field.starts_with_network else [0], "the network"
-        )
+        table = _matching.table_after(vector, encoding, table_starts, "the network")
     except CheckpointError as error:
         if is_told:
             return _matching.as_told(vector, encoding, request)
@@ -94,21 +97,29 @@ def load_field(state: StateDict, field: Field, vector: Vector, request: Request)
             f"{error}; nerfstudio's defaults were assumed for what it does not save, so pass "
             'config= with what differs, as in {"base_resolution": 32, "n_features_per_level": 4}'
         ) from None
+    sizes = {len(vector.values) - start for start in table_starts}
     if not is_told and "base_resolution" not in given:
-        _warn_of_other_bases(table.encoding, _with_changes(field.grid, given))
+        _refuse_other_bases(config, encoding, sizes)
+    if given and len(sizes) > 1:
+        cause = f"the network has {len(vector.values) - table.encoding.n_params:,} values"
+        _matching.refuse_if_in_doubt(table.encoding, sizes, cause, 'add its "network"')
     if not request.wants_network:
         return table
 
     weights = _weights(state, field, vector, table.encoding)
-    if weights is None or (network := starts.get(len(weights.values))) is None:
-        return _without_network(table, weights, request)
-    if request.network is None:
-        warn(
-            "nerfstudio does not save a network's config, so one hidden layer of "
-            f"{network['n_neurons']} ReLU units and {n_outputs} output{'s' * (n_outputs > 1)} are "
-            'assumed, which fit its size; to confirm it, pass config= with "encoding": {} and '
-            'the "network"'
+    if weights is None:
+        warn("the field has no network of tiny-cuda-nn's, so its grid is loaded alone")
+        return table
+    network = starts.get(len(weights.values))
+    if network is None and request.network is not None:
+        model = with_network(table.encoding, networks[0], n_outputs)
+        raise CheckpointError(
+            f"the size disagrees with the config: the network has {len(weights.values):,} values; "
+            + likely_cause(model, len(weights.values) + table.encoding.n_params)
         )
+    if request.network is None:
+        _check_assumed_network(network, len(weights.values), table.encoding, n_outputs)
+    assert network is not None
     return _joined(table, weights, network, n_outputs, pads_with_ones=not field.starts_with_network)
 
 
@@ -127,17 +138,39 @@ def _candidates(request: Request) -> list[dict[str, Any]]:
     ]
 
 
-def _warn_of_other_bases(encoding: Encoding, config: dict[str, Any]) -> None:
-    for base in _OTHER_BASE_RESOLUTIONS:
+def _refuse_other_bases(config: dict[str, Any], default: Encoding, sizes: set[int]) -> None:
+    for base in _BASE_RESOLUTIONS:
         with suppress(ConfigError):
             other = _levels.create_silently(3, config | {"base_resolution": base})
-            if other.n_params == encoding.n_params:
-                warn(
-                    "nerfstudio does not save the base resolution, so its default 16 is assumed, "
-                    f"but {base} gives the same size and other features; pass config= as "
-                    '{"base_resolution": 16}, with the value that was trained'
+            if other != default and other.n_params in sizes:
+                raise CheckpointError(
+                    "nerfstudio does not save the base resolution, and both its default 16 and "
+                    f'{base} fit the size; pass config= as {{"base_resolution": 16}}, with the '
+                    "value that was trained"
                 )
-                return
+
+
+def _check_assumed_network(
+    network: dict[str, Any] | None, size: int, encoding: Encoding, n_outputs: int
+) -> None:
+    """Requires that of the usual shapes only `network`, which has one hidden layer, fits."""
+    deeper = (
+        {"n_neurons": width, "n_hidden_layers": depth}
+        for width in _NETWORK_WIDTHS
+        for depth in range(2, _MAX_HIDDEN_LAYERS + 1)
+    )
+    if network is None or any(
+        _matching.table_start(encoding, x, n_outputs) == size for x in deeper
+    ):
+        raise CheckpointError(
+            f"nerfstudio does not save a network's config, and its {size:,} values do not tell its "
+            f"shape; {_HOW_TO_GIVE_A_NETWORK}, or read the grid alone with tinyenc.load"
+        )
+    warn(
+        "nerfstudio does not save a network's config, so one hidden layer of "
+        f"{network['n_neurons']} ReLU units and {n_outputs} output{'s' * (n_outputs > 1)} are "
+        f"taken, the only usual shape of its size; to confirm it, {_HOW_TO_GIVE_A_NETWORK}"
+    )
 
 
 def _weights(state: StateDict, field: Field, vector: Vector, encoding: Encoding) -> Vector | None:
@@ -145,21 +178,6 @@ def _weights(state: StateDict, field: Field, vector: Vector, encoding: Encoding)
         return vector._replace(values=vector.values[: len(vector.values) - encoding.n_params])
     names = filter(state.is_flat, (field.prefix + ending for ending in _SEPARATE_NETWORKS))
     return next(map(state.vector, names), None)
-
-
-def _without_network(table: Contents, weights: Vector | None, request: Request) -> Contents:
-    if weights is None:
-        warn("the field has no network of tiny-cuda-nn's, so its grid is loaded alone")
-    elif request.network is None:
-        warn(
-            f"the field's network is left out, since its {len(weights.values):,} values fit none "
-            'of the usual shapes; pass config= with "encoding": {} and the "network"'
-        )
-    else:
-        raise CheckpointError(
-            f"the size disagrees with the config: the network has {len(weights.values):,} values"
-        )
-    return table
 
 
 def _joined(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,12 +57,15 @@ def load_nerf(nerf: Nerf, encoding: Encoding, vector: Vector, request: Request) 
         return _colour(nerf, fitting, vector, request)
     if not request.wants_network:
         return table
-    if request.key not in KEYS:
-        warn(
-            "this is the NeRF's density model, without its colour model and its occupancy "
-            'grid; choose with key= "density" or "colour"'
-        )
-    return _density(nerf, fitting[0], table, vector, request)
+    density = _density(nerf, fitting[0], table, vector, request)
+    if request.key in KEYS:
+        return density
+    remedy = 'choose with key= "density" or "colour"'
+    warn(
+        "this is the NeRF's density model, without its colour model and its occupancy grid; "
+        + remedy
+    )
+    return replace(density, left_out=f"a NeRF has two models; {remedy}")
 
 
 def _layouts(nerf: Nerf, encoding: Encoding) -> list[_Layout]:
@@ -115,11 +119,11 @@ def _colour(nerf: Nerf, fitting: list[_Layout], vector: Vector, request: Request
         _matching.warn_of_old_padding()
     alike = (each for each in fitting if each.colour_padding == layout.colour_padding)
     counts = list(dict.fromkeys(map(n_inputs, alike)))
-    if request.n_input_dims is None and counts != [layout.n_between + 3 + nerf.n_extra_dims]:
-        warn(
-            "the snapshot does not record light directions, which are 3 more inputs; its size fits "
-            f"a colour model with {' or '.join(map(str, counts))} inputs, and {counts[0]} are "
-            "assumed; confirm it with n_input_dims="
+    if request.n_input_dims is None and len(counts) > 1:
+        raise CheckpointError(
+            "the snapshot does not record light directions, which are 3 more inputs, and its size "
+            f"fits a colour model with {' or '.join(map(str, counts))} inputs; choose with "
+            "n_input_dims="
         )
     parts = [
         {"otype": "Identity", "n_dims_to_encode": layout.n_between},

@@ -7,6 +7,10 @@ Neither has biases.
 from collections.abc import Mapping
 from typing import Any
 
+from tinyenc._model import AnyModel
+from tinyenc.checkpoint._levels import realigned
+from tinyenc.config._factory import survey
+
 PADDING = 16
 OLD_PADDING = 8
 
@@ -29,3 +33,12 @@ def matrix_shapes(
 def n_weights(network: Mapping[str, Any], n_inputs: int, n_outputs: int, padding: int) -> int:
     shapes = matrix_shapes(network, n_inputs, n_outputs, padding)
     return sum(rows * columns for rows, columns in shapes)
+
+
+def old_table_start(model: AnyModel) -> int | None:
+    """A network's count of weights under the old padding, if tiny-cuda-nn had such a network."""
+    network = model._network
+    if network is None or survey(1, {"otype": "Identity"}, network).keys_of_our_own:
+        return None
+    n_inputs = realigned(model.encoding, 1).n_output_dims
+    return n_weights(network, n_inputs, model.n_output_dims, OLD_PADDING)

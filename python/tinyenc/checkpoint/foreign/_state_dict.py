@@ -31,7 +31,7 @@ class StateDict:
         self._objects = ""
         if file_format is Format.SAFETENSORS:
             self._source = Safetensors(file)
-            self.shapes = {name: tuple(each.shape) for name, each in self._source.entries.items()}
+            self.shapes = {name: tuple(shape) for name, shape in self._source.shapes.items()}
         else:
             self._source = TorchFile(file, file_format)
             self._views = self._source.views

@@ -14,7 +14,7 @@ from tinyenc import _core
 from tinyenc.config._diagnostics import ConfigError, error_at, list_keys, over_limit, path_to
 from tinyenc.config._plain import to_plain
 
-__all__ = ["read_config", "read_stream"]
+__all__ = ["read_config", "read_file", "read_stream"]
 
 MAX_PARENTS = 64
 _SYNTAXES = {".yaml": "_yaml", ".yml": "_yaml", ".toml": "_toml"}
@@ -43,14 +43,21 @@ def read_config(path: str | os.PathLike[str], key: str | None = None) -> dict[st
         >>> tinyenc.read_config("nerf.yaml", key="model.encoding")
         {'otype': 'HashGrid'}
     """
+    return read_file(path, key, [])
+
+
+def read_file(path: str | os.PathLike[str], key: str | None, parents: list[Path]) -> dict[str, Any]:
+    """Adds each parent that it opens to `parents`, which starts empty."""
     with Path(path).open("rb") as stream:
-        return read_stream(stream, Path(path), key)
+        return read_stream(stream, Path(path), key, parents)
 
 
-def read_stream(stream: BinaryIO, path: Path, key: str | None) -> dict[str, Any]:
+def read_stream(
+    stream: BinaryIO, path: Path, key: str | None, parents: list[Path]
+) -> dict[str, Any]:
     """`path` gives the syntax, the folder of the parents, and the name in messages."""
     try:
-        config = _pick(_inherit(_parse(stream, path), [path]), key or "")
+        config = _pick(_inherit(_parse(stream, path), path, parents), key or "")
         if not isinstance(config, dict):
             found = "a list" if isinstance(config, list) else json.dumps(config)[:60]
             raise error_at(key or "", f"expected an object with keys, got {found}")
@@ -73,11 +80,12 @@ def _parse(stream: BinaryIO, path: Path) -> Any:
     return to_plain(importlib.import_module(f"{__name__}.{syntax}").parse(text), "")
 
 
-def _inherit(config: Any, chain: list[Path]) -> Any:
-    """Merges in the parents of the last file of `chain`, as instant-ngp does."""
+def _inherit(config: Any, first: Path, parents: list[Path]) -> Any:
+    """Merges in the parents of the last file that was read, as instant-ngp does."""
     # In another program's file, `parent` can mean anything.
     if not isinstance(config, dict) or not isinstance(config.get("parent"), str):
         return config
+    chain = [first, *parents]
     path = chain[-1].parent / config.pop("parent")
     if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises for a name that is too long)
         raise error_at("parent", f"there is no file {str(path)[:300]!r}")
@@ -85,6 +93,7 @@ def _inherit(config: Any, chain: list[Path]) -> Any:
         raise error_at("parent", "a cycle of parents: " + " -> ".join(map(str, [*chain, path])))
     if len(chain) > MAX_PARENTS:
         raise over_limit("parent", f"more than {MAX_PARENTS} parents")
+    parents.append(path)
     try:
         with path.open("rb") as stream:
             parent = _parse(stream, path)
@@ -92,7 +101,7 @@ def _inherit(config: Any, chain: list[Path]) -> Any:
             raise ConfigError("expected an object with keys")
     except (ConfigError, OSError) as error:
         raise error_at("parent", f"in {path}: {error}") from None
-    return _merge_patch(_inherit(parent, [*chain, path]), config)
+    return _merge_patch(_inherit(parent, first, parents), config)
 
 
 def _merge_patch(target: Any, patch: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The errors that all syntaxes have."""
+"""The errors of YAML and TOML, worded as the core words those of JSON."""
 
 from tinyenc import _core
 from tinyenc.config._diagnostics import ConfigError, over_limit
@@ -11,11 +11,6 @@ def error_in(text: str, line: int, column: int, problem: str) -> ConfigError:
     return ConfigError(
         f"line {line}, column {column}: {problem}" + (excerpt and f", in {excerpt!r}")
     )
-
-
-def error_at_offset(text: str, offset: int, problem: str) -> ConfigError:
-    line, column = text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
-    return error_in(text, line, column, problem)
 
 
 def given_twice(key: str) -> str:

@@ -4,7 +4,7 @@ from typing import Any
 
 from tinyenc import _core
 from tinyenc.config._diagnostics import ConfigError
-from tinyenc.config._files._errors import error_at_offset, error_in, too_deep, too_many_values
+from tinyenc.config._files._errors import too_deep, too_many_values
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -14,7 +14,6 @@ else:
 # The parser's time is quadratic in the length of a dotted key.
 _KEY_STEP = r"""\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*"""
 _DEEP_KEY = re.compile(f"(?:{_KEY_STEP}){{{_core.MAX_CONFIG_DEPTH}}}")
-_PLACE = re.compile(r"(.*) \(at (?:line (\d+), column (\d+)|end of document)\)", re.DOTALL)
 
 
 def parse(text: str) -> Any:
@@ -27,12 +26,4 @@ def parse(text: str) -> Any:
     except RecursionError:
         raise too_deep() from None
     except ValueError as error:
-        place = _PLACE.fullmatch(str(error))
-        if not place:
-            raise ConfigError(f"invalid TOML: {error}") from None
-        problem = f"invalid TOML: {place[1][:200]}"
-        if re.search("overwrite|twice|Duplicate", problem):
-            problem = "duplicate key: a key is given twice"
-        if not place[2]:
-            raise error_at_offset(text, len(text.rstrip()), problem) from None
-        raise error_in(text, int(place[2]), int(place[3]), problem) from None
+        raise ConfigError(f"invalid TOML: {error}") from None

@@ -21,6 +21,7 @@ from tinyenc.torch._convolution.graph import Graph
 from tinyenc.torch._internals import hidden_from_old_compilers
 from tinyenc.torch._modules.attributes import check_replacement, check_size, fixed_by_the_config
 from tinyenc.torch._native.registration import is_plain
+from tinyenc.torch._other_state import refuse_other_state
 from tinyenc.torch._sharding import whole
 from tinyenc.torch._tensors import device_or_default
 
@@ -274,6 +275,8 @@ class Layer(torch.nn.Module):
             dense = None if self.dense is None else self.dense.weight
             found = {"kernel": self.kernel, "bias": self.bias, "dense.weight": dense}
             tensors = {name: whole(t.detach()) for name, t in found.items() if t is not None}
+        # A loaded offset is in the config, but a subclass may have one of its own.
+        refuse_other_state(self, [*tensors] if hasattr(self, "offset") else [*tensors, "offset"])
         save_convolution(path, self._layout, tensors, {} if metadata is None else metadata)
 
     def extra_repr(self) -> str:

@@ -16,6 +16,7 @@ from tinyenc._results import Level
 from tinyenc.torch._modules import attributes
 from tinyenc.torch._modules.routing import RoutedModule
 from tinyenc.torch._native.model_text import text_of
+from tinyenc.torch._other_state import refuse_other_state
 from tinyenc.torch._sharding import first_local_index, is_sharded, local, whole
 from tinyenc.torch._tensors import device_or_default, level_tensor
 
@@ -136,6 +137,7 @@ class Module(RoutedModule):
 
         The file holds the config, the parameters in their own type, `seed`, `dtype`, `loss_scale`
         and `max_level`. Under FSDP2 every process must call this, since it gathers the shards.
+        Parametrized `params` are saved as the values that they have now.
 
         Args:
             path: The file to write. If writing fails, the file that was there stays as it was.
@@ -143,6 +145,8 @@ class Module(RoutedModule):
 
         Raises:
             TypeError: `metadata` holds something that JSON cannot.
+            ValueError: The module has other state than `params`, such as a subclass's buffers, or
+                `path` ends as another format's name does, such as in `.pt`.
             OSError: The file cannot be written.
 
         Example:
@@ -155,6 +159,7 @@ class Module(RoutedModule):
 
         if not isinstance(metadata, Mapping | None):
             raise TypeError(f"metadata: expected a mapping, got {type(metadata).__name__}")
+        refuse_other_state(self, ["params"])
         save_contents(path, self._contents(metadata or {}))
 
     def _contents(self, metadata: Mapping[str, Any]) -> Contents:
@@ -206,12 +211,9 @@ class Module(RoutedModule):
         super()._load_from_state_dict(state, prefix, *rest)
         params, model, errors = state.get(f"{prefix}params"), self._model, rest[-1]
         if isinstance(params, Tensor) and params.dim() == 1 and len(params) != model.n_params:
-            from tinyenc.checkpoint._levels import explain_other_size
+            from tinyenc.checkpoint.foreign._other_sizes import likely_cause
 
-            encoding = model.encoding
-            size = len(params) - model.n_params + encoding.n_params
-            if explanation := explain_other_size(encoding, size):
-                errors.append(f"{prefix}params: {explanation}")
+            errors.append(f"{prefix}params: {likely_cause(model, len(params))}")
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "params":

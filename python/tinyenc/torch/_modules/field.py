@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from tinyenc.torch._convolution.layer import Layer
 from tinyenc.torch._modules.base import Module
+from tinyenc.torch._other_state import refuse_other_state
 from tinyenc.torch._sharding import whole
 from tinyenc.torch._tensors import device_or_default, from_stored
 
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
     from torch.types import Device
 
     from tinyenc.checkpoint._contents import Contents
+
+CONVOLUTIONS_KEY = "tinyenc.convolutions"
 
 # Each function imports what does its work, since pydantic is slow to import.
 
@@ -37,7 +41,9 @@ def save(
 
     Raises:
         TypeError: A part of `field` or of `metadata` has a type that cannot be saved.
-        ValueError: Two parts have the same name.
+        ValueError: Two parts have the same name, or `path` ends as another format's name does. Or
+            `field` is itself one of tinyenc's modules and has other state, such as a subclass's
+            buffers. Give it a name then, as in `{"model": module}`.
         OSError: The file cannot be written.
 
     Example:
@@ -47,18 +53,22 @@ def save(
         >>> tcnn.load("nerf.safetensors", key="grid").n_output_dims
         4
     """
-    from tinyenc.checkpoint._saving import field_of, save_field
+    from tinyenc.checkpoint._saving import checked_metadata, field_of, save_field
 
     if not isinstance(field, torch.nn.Module | Mapping):
         raise TypeError(f"field: expected a module or a mapping, got {type(field).__name__}")
     if isinstance(field, torch.nn.Module) and "" in (ours := _our_modules(field)):
+        refuse_other_state(ours[""], ["params"], values_suffice=False)
         return ours[""].save(path, metadata)
     parts: dict[Any, Any] = {}
     for name, part in _parts_of(field):
         if name in parts:
             raise ValueError(f"field: two parts have the name {name!r}")
         parts[name] = whole(part) if isinstance(part, torch.Tensor) else part
-    save_field(path, field_of(parts.items(), {} if metadata is None else metadata))
+    metadata = checked_metadata({} if metadata is None else metadata)
+    if configs := dict(_convolution_configs(field)):
+        metadata[CONVOLUTIONS_KEY] = configs
+    save_field(path, field_of(parts.items(), metadata))
 
 
 def load_field(
@@ -99,6 +109,7 @@ def load_field(
     with naming(path):
         modules = {name: module_of(each, device) for name, each in field.modules.items()}
         if into is not None:
+            _check_convolutions(into, field.metadata.get(CONVOLUTIONS_KEY))
             _copy_into(into, modules, tensors)
     return modules | tensors
 
@@ -125,6 +136,25 @@ def _parts_of(part: Any, name: Any = None) -> Iterator[tuple[Any, Contents | Any
 def _our_modules(field: torch.nn.Module, prefix: str = "") -> dict[str, Module]:
     named = field.named_modules(prefix=prefix, remove_duplicate=False)
     return {_uncompiled(name): module for name, module in named if isinstance(module, Module)}
+
+
+def _convolution_configs(part: Any, name: str = "") -> Iterator[tuple[str, dict[str, Any]]]:
+    """A convolution's tensors are saved as arrays, whose meaning depends on its config."""
+    if isinstance(part, Mapping):
+        for key, inner in part.items():
+            yield from _convolution_configs(inner, f"{name}.{key}" if name else key)
+    elif isinstance(part, torch.nn.Module):
+        for each, module in part.named_modules(prefix=name, remove_duplicate=False):
+            if isinstance(module, Layer):
+                yield _uncompiled(each), module.hyperparams()
+
+
+def _check_convolutions(field: torch.nn.Module, stored: Any) -> None:
+    from tinyenc.checkpoint._request import require_equal
+
+    for name, config in _convolution_configs(field):
+        if isinstance(stored, dict) and name in stored:  # Older files have no configs.
+            require_equal(name or "convolution", config, stored[name])
 
 
 def _uncompiled(name: str) -> str:
