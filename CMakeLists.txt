@@ -82,7 +82,7 @@ function(add_cpu_path path)
   target_sources(tinyenc PRIVATE $<TARGET_OBJECTS:tinyenc_${path}>)
 endfunction()
 
-add_cpu_path(portable)
+add_cpu_path(baseline)
 add_cpu_path(float64 -DTINYENC_FLOAT64 $<$<NOT:$<CONFIG:Debug>>:${gnu}-O2>)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_cpu_path(avx2 -mavx2 -mfma -mf16c)

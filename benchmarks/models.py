@@ -22,7 +22,7 @@ def main() -> None:
     parser.add_argument("--others", action="store_true", help="the shapes that were not tuned for")
     parser.add_argument("--kernels", action="store_true", help="on a GPU: each kernel's time")
     parser.add_argument("--threads", type=int, help="on the CPU; by default all")
-    parser.add_argument("--path", help="on the CPU: avx512, avx2 or portable")
+    parser.add_argument("--path", help="on the CPU: avx512, avx2 or baseline")
     parser.add_argument("--json", type=Path, help="also write the results to this file")
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - known.keys():

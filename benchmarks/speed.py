@@ -17,7 +17,7 @@ def main() -> None:
     default_device = "cuda" if torch.cuda.is_available() else "cpu"
     parser.add_argument("--device", choices=["cpu", "cuda"], default=default_device)
     parser.add_argument("--threads", type=int, help="on the CPU; by default all")
-    parser.add_argument("--path", help="on the CPU: avx512, avx2 or portable")
+    parser.add_argument("--path", help="on the CPU: avx512, avx2 or baseline")
     parser.add_argument("--json", type=Path, help="also write the results to this file")
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - WORKLOADS.keys():

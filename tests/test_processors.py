@@ -53,7 +53,7 @@ def test_the_paths_are_those_that_the_kernel_reports():
         needs = {
             "avx512": {"avx512f", "avx512dq", "avx512bw", "avx512vl"},
             "avx2": {"avx2", "fma", "f16c"},
-            "portable": set(),
+            "baseline": set(),
         }
         expected = [path for path in needs if needs[path] <= flags]
     assert _core.cpu_info()["paths"] == expected

@@ -97,7 +97,7 @@ using OptimizerLoop = void(const math::Segment&, const math::RuleSettings&, Rang
   }
 TINYENC_DECLARE_PATH(avx512)
 TINYENC_DECLARE_PATH(avx2)
-TINYENC_DECLARE_PATH(portable)
+TINYENC_DECLARE_PATH(baseline)
 TINYENC_DECLARE_PATH(float64)
 #undef TINYENC_DECLARE_PATH
 

@@ -23,9 +23,9 @@ const std::vector<Path>& usable_paths() {
     if (features.avx2) found.push_back({"avx2", TINYENC_LOOPS_OF(avx2)});
 #endif
 #ifdef __aarch64__
-    found.push_back({"neon", TINYENC_LOOPS_OF(portable)});
+    found.push_back({"neon", TINYENC_LOOPS_OF(baseline)});
 #else
-    found.push_back({"portable", TINYENC_LOOPS_OF(portable)});
+    found.push_back({"baseline", TINYENC_LOOPS_OF(baseline)});
 #endif
     return found;
   }();

@@ -38,7 +38,7 @@ build_package -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
   -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++
 
 echo "Checking that the vector loops call no mathematical function"
-calls=$(find "$work/build/CMakeFiles/tinyenc_portable.dir" -name '*.o' \
+calls=$(find "$work/build/CMakeFiles/tinyenc_baseline.dir" -name '*.o' \
   -exec aarch64-linux-gnu-nm --undefined-only --just-symbols {} +)
 if grep -Ev '^$|tinyenc|^mem(cpy|move|set)$|^__stack_chk|_chk$|^_GLOBAL_OFFSET' <<<"$calls"; then
   echo "The vector loops call the functions above, so some operation has no NEON form" >&2
