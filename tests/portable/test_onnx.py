@@ -12,6 +12,7 @@ import vectors
 from portable.in_onnx import onnx, run
 from portable.recordings import Recording, every_recording
 from tinyenc.cli import main
+from tinyenc.portable._activations import ACTIVATIONS
 
 CONFIG = {"encoding": samples.grid(), "network": {"n_neurons": [24], "use_bias": True}}
 MODEL = tinyenc.create_model(3, 2, CONFIG)
@@ -39,6 +40,34 @@ def test_every_encoding_takes_any_number_of_points(name, path):
     x = np.random.default_rng(0).uniform(-1, 2, (5, enc.n_input_dims)).astype(np.float32)
     for points in x, x[:0]:
         vectors.assert_close(run(path, points)[0], enc.forward(points, params, max_level=0.6), 5e-5)
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_every_activation(activation, path):
+    network = {"n_neurons": 16, "activation": activation, "n_hidden_layers": 1}
+    model = tinyenc.create_model(3, 2, {"encoding": {"otype": "Identity"}, "network": network})
+    params = vectors.params(model.n_params)
+    tinyenc.export.onnx(path, model, params)
+    vectors.assert_close(run(path, X)[0], model.forward(X, params), 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("hash", "n_inputs", "log2_rows"),
+    [
+        *((hash, 3, 19) for hash in ("Prime", "CoherentPrime", "ReversedPrime", "BaseConvert")),
+        *(("Prime", 2, 3), ("Prime", 4, 9), ("Prime", 7, 15), ("Prime", 3, 22)),
+        *(("Rng", 1, 6), ("Rng", 3, 12), ("Rng", 5, 16)),
+    ],
+)
+def test_every_hash_finds_the_very_same_rows_however_far_out(hash, n_inputs, log2_rows, path):
+    config = {"otype": "HashGrid", "n_levels": 1, "n_features_per_level": 1, "hash": hash}
+    config |= {"base_resolution": 1025, "log2_hashmap_size": log2_rows, "interpolation": "Nearest"}
+    grid = tinyenc.create(n_inputs, config)
+    rows = np.arange(grid.n_params, dtype=np.float32)
+    tinyenc.export.onnx(path, grid, rows)
+    x = np.random.default_rng(0).uniform(-1, 1, (500, n_inputs)) * np.logspace(0, 9, 500)[:, None]
+    x = x.astype(np.float32)
+    np.testing.assert_array_equal(run(path, x)[0], grid.forward(x, rows))
 
 
 def test_large_parameters_go_into_a_second_file_that_moves_with_the_first(tmp_path, monkeypatch):

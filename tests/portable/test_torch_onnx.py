@@ -8,6 +8,7 @@ import tinyenc.torch as tcnn
 from portable.in_onnx import run
 from pytorch import common
 from pytorch.common import assert_close, filled, points
+from tinyenc.portable._activations import ACTIVATIONS
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::DeprecationWarning", "ignore::FutureWarning", "ignore::torch.jit.TracerWarning"
@@ -72,11 +73,30 @@ def test_every_encoding(name, dynamo, tmp_path):
     assert_close(torch.from_numpy(run(path, x)[0]), module(x), 5e-5)
 
 
+@pytest.mark.parametrize("dynamo", [False, pytest.param(True, marks=pytest.mark.exhaustive)])
+def test_every_activation(dynamo, tmp_path):
+    configs = [{"n_hidden_layers": 0, "output_activation": each} for each in ACTIVATIONS]
+    module = torch.nn.Sequential(*(filled(tcnn.Network(2, 2, c, device="cpu")) for c in configs))
+    x = points(4, 2)
+    path = export(module, x, tmp_path / "a.onnx", dynamo)
+    assert_close(torch.from_numpy(run(path, x)[0]), module(x))
+
+
 def test_normals_are_refused_by_name(tmp_path):
     with pytest.raises(RuntimeError, match="value_and_gradient"):
         export(Normals(), points(4, 3), tmp_path / "a.onnx", dynamo=False)
 
 
-def test_an_opset_without_the_hash_is_refused(tmp_path):
-    with pytest.raises(ValueError, match="opset_version: expected 18 or later"):
-        export(common.encoding("cpu"), points(4, 3), tmp_path / "a.onnx", False, opset=17)
+@common.needs_torch("2.9")
+def test_a_portable_program_from_torch_export(tmp_path):
+    module, x = common.encoding("cpu"), points(4, 3)
+    module.portable = True
+    program = torch.export.export(module.eval(), (x,))
+    torch.onnx.export(program, (x,), tmp_path / "a.onnx", dynamo=True, verbose=False)
+    assert_close(torch.from_numpy(run(tmp_path / "a.onnx", x)[0]), module(x))
+
+
+def test_a_hash_needs_no_recent_opset(tmp_path):
+    module, x = common.encoding("cpu"), points(4, 3)
+    path = export(module, x, tmp_path / "a.onnx", False, opset=13)
+    assert_close(torch.from_numpy(run(path, x)[0]), module(x))

@@ -153,10 +153,15 @@ def _model_proto(model: AnyModel, output: Value, data_file: _DataFile | None) ->
     )
     helper.set_model_props(proto, {"tinyenc.config": model._native.hyperparams})
     names: dict[int, str] = {}
+    constants: dict[object, str] = {}
     for value in needed_for(output):
         name = "y" if value is output else f"{value.operator or 'constant'}_{len(names)}"
-        if value.constant is not None:
-            _fill(proto.graph.initializer.add(name=name), value.constant, data_file)
+        if (array := value.constant) is not None:
+            # A hash uses the same few numbers thousands of times.
+            key = (array.dtype, array.tobytes()) if array.ndim == 0 else name
+            if constants.setdefault(key, name) == name:
+                _fill(proto.graph.initializer.add(name=name), array, data_file)
+            name = constants[key]
         elif value.operator is not None:
             inputs = [names[each.serial_number] for each in value.inputs]
             # ONNX Runtime 1.18 names what it fuses after the nodes, so each needs its own name.

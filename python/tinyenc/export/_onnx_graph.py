@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 OPSET = 18
-"""The first with `BitwiseXor`, which the hashes need."""
 
 _TYPE_CODES: dict[type[np.generic], int] = {np.float32: 1, np.int32: 6}
 _serial_numbers = itertools.count()
@@ -45,7 +44,6 @@ class Value:
     __sub__, __rsub__ = _binary("Sub"), _binary("Sub", is_reflected=True)
     __mul__, __rmul__ = _binary("Mul"), _binary("Mul", is_reflected=True)
     __truediv__, __rtruediv__ = _binary("Div"), _binary("Div", is_reflected=True)
-    __mod__ = _binary("Mod")
     __lt__, __gt__, __eq__ = (_binary(name, bool) for name in ("Less", "Greater", "Equal"))
 
     def __neg__(self) -> Value:
@@ -98,7 +96,7 @@ def _unary(operator: str) -> Callable[[Value], Value]:
 class Recorder:
     """A `Namespace` in float32. It cuts and shapes constants at once, so matrices stay matrices."""
 
-    is_double = False
+    is_double, is_for_onnx = False, True
     floor, round, sqrt, exp, sin, cos = map(_unary, ("Floor", "Round", "Sqrt", "Exp", "Sin", "Cos"))
     tanh, sigmoid, relu = map(_unary, ("Tanh", "Sigmoid", "Relu"))
     to_real = to_single = staticmethod(functools.partial(_cast, np.float32))
@@ -118,9 +116,6 @@ class Recorder:
 
     def log1p(self, array: Value) -> Value:
         return _node("Log", array + 1.0)
-
-    def xor(self, a: Value, b: Value) -> Value:
-        return _node("BitwiseXor", a, b)
 
     def where(self, condition: Value, if_true: Any, if_false: Any) -> Value:
         typed = if_true if isinstance(if_true, Value) else if_false

@@ -19,12 +19,13 @@ from tinyenc.portable import _model
 
 
 class _Jax:
+    is_for_onnx = False
     zeros_like = staticmethod(jnp.zeros_like)
     stop_gradient = staticmethod(lax.stop_gradient)
     floor, round, sqrt = map(staticmethod, (jnp.floor, jnp.round, jnp.sqrt))
     exp, log1p, sin, cos = map(staticmethod, (jnp.exp, jnp.log1p, jnp.sin, jnp.cos))
     tanh, sigmoid, relu = map(staticmethod, (jnp.tanh, jax.nn.sigmoid, jax.nn.relu))
-    xor, where, sum = staticmethod(jnp.bitwise_xor), staticmethod(jnp.where), staticmethod(jnp.sum)
+    where, sum = staticmethod(jnp.where), staticmethod(jnp.sum)
     reshape, permute = staticmethod(jnp.reshape), staticmethod(jnp.transpose)
     concatenate, split = staticmethod(jnp.concatenate), staticmethod(lax.split)
 
@@ -57,7 +58,9 @@ class _Jax:
 
 def evaluate(settings: Settings, x: Array, params: Array) -> Array:
     """The output, in JAX's own operations. `x` is [..., inputs], of the type to compute in."""
-    return _sharding.left_to_xla(functools.partial(_evaluate, settings), x, params)
+    y = _sharding.led_by(jax.typeof(x), x.ndim - 1, settings.model.n_output_dims, settings.dtype)
+    output: Array = _sharding.left_to_xla(functools.partial(_evaluate, settings), y, x, params)
+    return output
 
 
 def _evaluate(settings: Settings, x: Array, params: Array) -> Array:

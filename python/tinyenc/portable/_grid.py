@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from tinyenc.portable._integers import Join, unsigned_remainder, with_xor, wrap_to_index, wrapped
 from tinyenc.portable._namespace import Array, Leaf, Namespace
-from tinyenc.portable._numbers import (
-    floor,
-    fused_multiply_add,
-    unsigned_remainder,
-    wrap_to_index,
-    wrapped,
-)
+from tinyenc.portable._numbers import floor, fused_multiply_add
 from tinyenc.portable._rng_hash import rng_hash
 
 
@@ -57,7 +53,9 @@ def _rows(xp: Namespace, levels: list[dict[str, Any]], vertices: Array, n_corner
     if indexing == "Xor":
         # These sizes are powers of two, so the remainder may come first, on fewer values.
         terms = unsigned_remainder(xp, terms, sizes)
-        return _at_corners(xp, xp.xor, [terms[:, k] for k in axes], n_corners)
+        at_corners = functools.partial(_at_corners, xp, n_corners=n_corners)
+        n_bits = int(sizes.max() - 1).bit_length()
+        return with_xor(xp, at_corners, [terms[:, k] for k in axes], n_bits)
     if indexing == "Rng":
         sides = [[corner >> k & 1 for corner in range(n_corners)] for k in axes]
         vertex = [xp.concatenate([terms[s : s + 1, k] for s in sides[k]], 0) for k in axes]
@@ -66,9 +64,7 @@ def _rows(xp: Namespace, levels: list[dict[str, Any]], vertices: Array, n_corner
     return unsigned_remainder(xp, index, sizes)
 
 
-def _at_corners(
-    xp: Namespace, join: Callable[[Array, Array], Array], per_axis: Sequence[Array], n_corners: int
-) -> Array:
+def _at_corners(xp: Namespace, join: Join, per_axis: Sequence[Array], n_corners: int) -> Array:
     """Joins one side of each axis, in every way. Bit k of a corner is its side on axis k."""
     joined, sides = per_axis[0], range(min(n_corners, 2))
     for axis in per_axis[1:]:

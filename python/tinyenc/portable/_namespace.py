@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeAlias
 from numpy.typing import ArrayLike
 
 Array: TypeAlias = Any
-"""It has `+ - * / % < > == -x`, broadcasting, and indexing by integers, slices and None."""
+"""It has `+ - * / % ^ < > == -x`, broadcasting, and indexing by integers, slices and None."""
 
 Leaf: TypeAlias = dict[str, Any]
 """An entry of `_core.plan`: a table, or an encoding without parameters."""
@@ -24,6 +24,10 @@ class Namespace(Protocol):
     @property
     def is_double(self) -> bool:
         """Whether reals are float64, and not float32."""
+
+    @property
+    def is_for_onnx(self) -> bool:
+        """Whether the program may become an ONNX graph, which must do without `%` and `^`."""
 
     def reals(self, values: ArrayLike) -> Array: ...
     def integers(self, values: ArrayLike) -> Array: ...
@@ -44,7 +48,6 @@ class Namespace(Protocol):
     def tanh(self, array: Array) -> Array: ...
     def sigmoid(self, array: Array) -> Array: ...
     def relu(self, array: Array) -> Array: ...
-    def xor(self, a: Array, b: Array) -> Array: ...
     def where(self, condition: Array, if_true: Array, if_false: Array) -> Array:
         """One of the two choices may be a Python number."""
 

@@ -1,35 +1,13 @@
-"""The core's unsigned integers and fused multiply-add, made of int32 and plain rounding."""
+"""The core's fused multiply-add, made of plain rounding, and its conventions at kinks."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from tinyenc.portable._namespace import Array, Namespace
-
-
-def wrapped(xp: Namespace, values: ArrayLike) -> Array:
-    """Constants below 2^32, as the int32 with the same bits."""
-    return xp.integers(np.asarray(values, np.uint32).view(np.int32))
-
-
-def wrap_to_index(xp: Namespace, whole: Array) -> Array:
-    """A whole real modulo 2^32. NaN and the infinities give some valid integer."""
-    rest = whole - xp.round(whole * 2.0**-32) * 2.0**32
-    return xp.to_integer(xp.where(rest < 2.0**31, rest, -(2.0**31)))
-
-
-def unsigned_remainder(xp: Namespace, index: Array, divisors: NDArray[Any]) -> Array:
-    """The remainder of an int32 that stands for the unsigned integer with the same bits."""
-    divisor = xp.integers(divisors)
-    remainder = index % divisor
-    # A negative index is short by 2^32, which a power of two divides.
-    shortfall = 2**32 % divisors.astype(np.int64)
-    if not shortfall.any():
-        return remainder
-    return xp.where(index < 0, (remainder + xp.integers(shortfall - divisors)) % divisor, remainder)
 
 
 def fused_multiply_add(xp: Namespace, x: Array, factors: NDArray[Any], addend: Array) -> Array:

@@ -7,15 +7,9 @@ import operator
 
 import numpy as np
 
+from tinyenc.portable._integers import unsigned_remainder, wrap_to_index, wrapped
 from tinyenc.portable._namespace import Array, Leaf, Namespace
-from tinyenc.portable._numbers import (
-    clamp,
-    floor,
-    fused_multiply_add,
-    unsigned_remainder,
-    wrap_to_index,
-    wrapped,
-)
+from tinyenc.portable._numbers import clamp, floor, fused_multiply_add
 
 _HASH_RADIX = 2531011
 

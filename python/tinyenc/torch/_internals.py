@@ -44,6 +44,8 @@ is_compiling: Callable[[], bool] = getattr(torch.compiler, "is_dynamo_compiling"
 )
 # The same, but also under `torch.export`.
 is_traced: Callable[[], bool] = getattr(torch.compiler, "is_compiling", is_compiling)
+# Only under `torch.export`. It came with PyTorch 2.7, before any that takes such programs to ONNX.
+is_exporting: Callable[[], bool] = getattr(torch.compiler, "is_exporting", lambda: False)
 
 # Whether the dispatcher must see a tensor: a wrapped, batched, sparse or meta one, or any tensor
 # under a dispatch mode. Nothing public says so, and the fallback sends every call that way.

@@ -20,6 +20,7 @@ from tinyenc.portable import _model
 from tinyenc.torch._internals import (
     is_autocast_on,
     is_compiling,
+    is_exporting,
     is_in_torch_func,
     is_traced,
     is_tracing,
@@ -112,6 +113,8 @@ class _Torch:
     def __init__(self, like: Tensor, products: torch.dtype) -> None:
         self._real, self._products, self._device = like.dtype, products, like.device
         self.is_double = like.dtype == torch.float64
+        # What `torch.export` or `torch.jit.trace` records may be converted later.
+        self.is_for_onnx = _is_exporting_onnx() or is_tracing() or is_exporting()
         # A stand-in that a tracer makes must not outlive its trace.
         is_real = type(torch.empty(0, device="cpu")) is Tensor and not is_tracing()
         self._make = _kept_constant if is_real else _constant
@@ -135,10 +138,6 @@ class _Torch:
     def to_integer(self, array: Tensor) -> Tensor:
         return array.int()
 
-    def xor(self, a: Tensor, b: Tensor) -> Any:
-        is_for_onnx = is_tracing() and _is_exporting_onnx()
-        return _XorForOnnx.apply(a, b) if is_for_onnx else a ^ b  # type: ignore[no-untyped-call]
-
     def where(self, condition: Tensor, if_true: Any, if_false: Any) -> Tensor:
         # Exporters give a Python number a type of their own choosing.
         typed = if_true if isinstance(if_true, Tensor) else if_false
@@ -156,7 +155,7 @@ class _Torch:
         if is_in_torch_func():  # In older releases, `vmap` takes only int64 rows.
             rows = rows.long()
         # The gradient of `table[rows]` sorts the rows, where this one only adds.
-        return table.index_select(0, rows.reshape(-1)).view(*rows.shape, table.shape[1])
+        return table.index_select(0, rows.reshape(-1)).view(*rows.shape, *table.shape[1:])
 
     def linear(self, x: Tensor, matrix: Tensor) -> Tensor:
         if self._products == self._real:
@@ -180,19 +179,3 @@ def _kept_constant(data: bytes, dtype: str, shape: tuple[int, ...], device: torc
     # a thread, so a new one is free of them.
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(_constant, data, dtype, shape, device).result()
-
-
-class _XorForOnnx(torch.autograd.Function):
-    """The exporter that `dynamo=False` selects knows this operator only for booleans."""
-
-    @staticmethod
-    def forward(ctx: Any, a: Tensor, b: Tensor) -> Tensor:
-        return a ^ b
-
-    @staticmethod
-    def symbolic(graph: Any, a: Any, b: Any) -> Any:
-        if graph.opset < 18:
-            raise ValueError(
-                f"opset_version: expected 18 or later for a hashed Grid, got {graph.opset}"
-            )
-        return graph.op("BitwiseXor", a, b)
