@@ -5,7 +5,7 @@ import torch
 
 # JAX reads these when it starts. It would otherwise take most of a GPU away from PyTorch's tests.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
+os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
 
 
 @pytest.fixture(autouse=True)

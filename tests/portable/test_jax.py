@@ -241,6 +241,18 @@ def test_another_platform_gets_the_portable_route():
         assert "stablehlo.gather" in text and "custom_call" not in text
 
 
+@pytest.mark.parametrize("shape", ["n, 4, 3", "2, 4, 3"])
+def test_an_exported_program_stands_alone_and_takes_any_batch(shape):
+    def step(x, params):
+        return field(x, params), jax.vmap(jax.grad(squared(field), 1), (0, None))(x, params)
+
+    points = jax.ShapeDtypeStruct(jax.export.symbolic_shape(shape), np.float32)
+    exported = jax.export.export(jax.jit(step), platforms=["cpu", "cuda"])(points, PARAMS)
+    assert "@tinyenc_" not in exported.mlir_module()
+    x = uniform(2, 4, 3)
+    assert_close(jit(exported.call)(x, PARAMS), jit(step)(x, PARAMS))
+
+
 def test_checkpoints_move_between_the_frameworks(tmp_path):
     from flax import nnx
 

@@ -1,10 +1,12 @@
-"""Points split between two CPU devices, in each of JAX's ways."""
+"""Points split between CPU devices, in each of JAX's ways."""
 
 import functools
 import re
 
 import pytest
 
+import samples
+import tinyenc
 from portable.in_jax import MODEL, PARAMS, assert_close, jax, jit, uniform
 from tinyenc.jax import apply
 
@@ -105,3 +107,121 @@ def test_without_the_private_interface_every_device_takes_all_the_points(monkeyp
 def test_pmap():
     found = jax.pmap(jax.grad(loss, 1), in_axes=(0, None), devices=jax.devices("cpu")[:2])
     assert_close(found(X.reshape(2, -1, 3), PARAMS).sum(0), expected()[1][1])
+
+
+SMALL = tinyenc.create_model(
+    2,
+    2,
+    {
+        "encoding": samples.grid(interpolation="Smoothstep", n_levels=1),
+        "network": {"n_hidden_layers": 0, "output_activation": "Tanh"},
+    },
+)
+POINTS, ENSEMBLE = uniform(4, 4, 2), uniform(4, SMALL.n_params, seed=1) / 4
+
+
+def check_on_four_devices(use, kind, of_x, params, of_params, portable=False):
+    """`use(field)` gives on a mesh what the portable route gives on one device."""
+    wanted = jax.device_get(
+        jit(use(functools.partial(apply, SMALL, portable=True)))(POINTS, params)
+    )
+    with jax.set_mesh(jax.make_mesh((2, 2), ("a", "b"), (kind, kind), devices=jax.devices("cpu"))):
+        point = jax.device_put(POINTS, of_x), jax.device_put(params, of_params)
+        compiled = (
+            jit(use(functools.partial(apply, SMALL, portable=portable))).lower(*point).compile()
+        )
+        assert_close(jax.device_get(compiled(*point)), wanted, 1e-4)
+    return shapes_of_x(compiled.as_text())
+
+
+def squared(f):
+    return lambda *point: (f(*point) ** 2).sum()
+
+
+def gradients(f):
+    return jax.grad(squared(f), (0, 1))
+
+
+def per_model(f):
+    return jax.vmap(f, (None, 0))
+
+
+def per_sample(f):
+    return jax.vmap(f, (0, None))
+
+
+@pytest.mark.parametrize(
+    ("points", "of_x", "shard"),
+    [
+        (lambda x: x[1:, 1:], P("b", "a"), "2,2,2"),
+        # The last device gets nothing but padding.
+        (lambda x: jax.numpy.concatenate([x, x[:1]]), P(("b", "a")), "2,4,2"),
+    ],
+)
+def test_the_devices_need_not_divide_the_points(points, of_x, shard):
+    def use(field):
+        def weighted(x, params):  # XLA's padding makes this weight infinite.
+            return field(x, params) / x[..., :1]
+
+        def objective(x, params):
+            x = points(x) + 0.5
+            return squared(weighted)(x, params) + squared(jax.grad(squared(field)))(x, params)
+
+        return jax.grad(objective, (0, 1))
+
+    assert check_on_four_devices(use, AxisType.Auto, of_x, ENSEMBLE[0], P()) == {shard}
+
+
+def test_the_devices_need_not_divide_an_ensemble():
+    def use(field):
+        return gradients(lambda x, params: jax.vmap(field)(x[1:, 1:], params[1:]))
+
+    check_on_four_devices(use, AxisType.Auto, P("a", "b"), ENSEMBLE, P("a"))
+
+
+def of_params(field):
+    return jax.grad(squared(field), 1)
+
+
+# Each has the sharding of x, that of an ensemble or None for one model, and the native calls' x.
+MAPPINGS = {
+    "ensemble": (lambda f: gradients(per_model(f)), P("b"), P("a"), "2,4,2"),
+    "samples": (lambda f: gradients(per_sample(of_params(f))), P("a", "b"), None, "2,2,2 2,2"),
+    "nested": (lambda f: per_model(per_sample(of_params(f))), P("b"), P("a"), "2,4,2 4,2"),
+    "points outside": (lambda f: per_sample(per_model(f)), P("b"), P("a"), "2,4,2"),
+}
+
+
+@pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit], ids=str)
+@pytest.mark.parametrize("name", MAPPINGS)
+def test_each_device_loops_over_its_share_of_a_vmap(name, kind):
+    use, of_x, of_ensemble, shards = MAPPINGS[name]
+    params = (ENSEMBLE[0], P()) if of_ensemble is None else (ENSEMBLE, of_ensemble)
+    assert check_on_four_devices(use, kind, of_x, *params) == set(shards.split())
+
+
+@pytest.mark.parametrize("portable", [False, True])
+def test_shard_map_over_part_of_a_mesh(portable):
+    def use(field):
+        def mapped(x, params):
+            if jax.sharding.get_abstract_mesh().empty:
+                return field(x, params)
+            specs = {"in_specs": (P("a"), P()), "out_specs": P("a")}
+            return jax.shard_map(field, **specs, axis_names={"a"})(x, params)
+
+        return gradients(mapped)
+
+    check_on_four_devices(use, AxisType.Explicit, P("a", "b"), ENSEMBLE[0], P(), portable)
+
+
+def test_an_ensemble_of_flax_modules():
+    from flax import nnx
+
+    from tinyenc.jax.flax import Module
+
+    with two_devices(AxisType.Explicit):
+        modules = nnx.vmap(lambda params: Module(SMALL, params))(
+            jax.device_put(ENSEMBLE, P("data"))
+        )
+        found = nnx.jit(nnx.vmap(lambda module: module(POINTS)))(modules)
+    assert_close(list(jax.device_get(found)), [SMALL.forward(POINTS, each) for each in ENSEMBLE])

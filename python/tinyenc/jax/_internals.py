@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import pkgutil
+from typing import Any
 
+from jax import export
 from jax.extend.core import Primitive
 
 
@@ -20,3 +22,13 @@ def ask_for_devices(primitive: Primitive) -> bool:
     except (ImportError, AttributeError):
         return False
     return True
+
+
+def is_for_export(context: Any) -> bool:
+    """Whether `jax.export` is what calls a lowering rule.
+
+    Without this flag, only a symbolic shape gives it away, and JAX itself refuses our other calls.
+    """
+    parameters = getattr(context.module_context, "lowering_parameters", None)
+    is_symbolic = any(map(export.is_symbolic_dim, context.avals_in[0].shape))
+    return getattr(parameters, "for_export", is_symbolic)

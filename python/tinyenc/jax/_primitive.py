@@ -9,7 +9,7 @@ the portable route.
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -49,33 +49,46 @@ def _run_alone(*arrays: Array, derivative: Derivative) -> Any:
 def _result_types(x: Any, params: Any, *_: Any, derivative: Derivative) -> list[Any]:
     settings = derivative.settings
 
-    def per_point(dtype: Any, width: int) -> Any:
-        sharding = _sharding.of_points(x)
-        return x.update(shape=(*x.shape[:-1], width), dtype=dtype, sharding=sharding)
-
     def type_of(role: str) -> Any:
         if role == "y":
-            return per_point(settings.dtype, settings.model.n_output_dims)
+            return _sharding.led_by(x, x.ndim - 1, settings.model.n_output_dims, settings.dtype)
         if role == "tape":
-            return per_point(*_native.tape_layout(settings, x.dtype))
-        return x if role == "dx" else params
+            dtype, width = _native.tape_layout(settings, x.dtype)
+            return _sharding.led_by(x, x.ndim - 1, width, dtype)
+        return x if role == "dx" else _sharding.of_each_model(x, params)
 
     return [type_of(role).update(weak_type=False) for role in derivative.gives]
 
 
-def _lower(platform: str | None, *arrays: Array, derivative: Derivative) -> Any:
+def _lower(platform: str | None, context: Any, *operands: Any, derivative: Derivative) -> Any:
     """This is the one place that chooses between the two routes."""
+    # An exported program must run without tinyenc, and may leave the number of points open.
+    is_native = _native.serves(derivative, platform) and not _internals.is_for_export(context)
 
-    def run(*shards: Array) -> list[Array]:
-        types = _result_types(*map(jax.typeof, shards), derivative=derivative)
-        if platform and _native.serves(derivative, platform):
-            return _native.run(derivative, platform, shards, types)
-        results = _portable.differentiate(derivative, *shards)
+    def run_model(*arrays: Array) -> list[Array]:
+        types = _result_types(*map(jax.typeof, arrays), derivative=derivative)
+        if platform and is_native:
+            return _native.run(derivative, platform, arrays, types)
+        results = _portable.differentiate(derivative, *arrays)
         return results + [jnp.zeros(tape.shape, tape.dtype) for tape in types[len(results) :]]
 
-    if _CAN_SPLIT and _native.serves(derivative, platform):
-        return _sharding.by_points(derivative, run, *arrays)
-    return run(*arrays)
+    run = functools.partial(_in_turn, run_model)
+    if _CAN_SPLIT and is_native:
+        run = functools.partial(_sharding.by_points, derivative, run)
+    run = functools.partial(_sharding.left_to_xla, run, context.avals_out)
+    return mlir.lower_fun(run)(context, *operands)
+
+
+def _in_turn(run_model: Callable[..., list[Array]], *arrays: Array) -> Any:
+    """Runs the models of an ensemble one after another."""
+    x, params = arrays[:2]
+    if params.ndim == 1:
+        return run_model(*arrays)
+    shared = {place: array[0] for place, array in enumerate(arrays) if array.shape[0] != x.shape[0]}
+    own = {place: array for place, array in enumerate(arrays) if place not in shared}
+    return lax.map(
+        lambda one: _in_turn(run_model, *((shared | one)[i] for i in range(len(arrays)))), own
+    )
 
 
 def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, derivative: Derivative) -> Any:
@@ -86,6 +99,8 @@ def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, derivative: Deriv
         for name, tangent in zip(derivative.takes, tangents, strict=True)
         if name != _TAPE and not isinstance(tangent, ad.Zero)
     }
+    if _PARAMS in moving:
+        moving[_PARAMS] = _sharding.for_each_model(arrays[_X], moving[_PARAMS])
     gives = [role for role in derivative.gives if role != "tape"]
     is_forward = len(arrays) == 2
     if is_forward and _native.tape_layout(settings, arrays[_X].dtype)[1]:
@@ -151,24 +166,23 @@ def _batch(
     named = dict(zip(derivative.takes, arrays, strict=True))
     if all(dim is None for dim in dims):
         return bind(settings, named, gives), [None] * len(gives)
-    batched = {
-        name: jnp.moveaxis(named[name], dim, 0)
-        for name, dim in zip(derivative.takes, dims, strict=True)
-        if dim is not None
-    }
-    if all(map(has_points, [*(role for role, _ in batched), *gives])):
-        # With one table and no sum over points, the batch is just more points. Computing a tape's
-        # values again is cheaper than copying them for each sample.
-        batched |= {
-            name: batching.broadcast(array, axis.size, 0, axis.explicit_mesh_axis)
-            for name, array in named.items()
-            if name not in batched and has_points(name[0]) and name != _TAPE
-        }
-        shared = {name: array for name, array in named.items() if not has_points(name[0])}
-        results = bind(settings, shared | batched, gives)
-    else:
-        results = lax.map(lambda sample: bind(settings, named | sample, gives), batched)
-    return results, [0] * len(gives)
+    roles = [role for (role, _), dim in zip(named, dims, strict=True) if dim is not None]
+    # With one table and no sum over points, the batch is just more points. Else it is an ensemble.
+    is_more_points = all(map(has_points, [*roles, *gives]))
+    n_model_axes = named[_PARAMS].ndim - 1 - (dims[1] is not None)
+    place = n_model_axes if is_more_points else 0
+
+    batched = {}
+    for (name, array), dim in zip(named.items(), dims, strict=True):
+        if dim is not None:
+            batched[name] = jnp.moveaxis(array, dim, place)
+        elif is_more_points and not has_points(name[0]):
+            batched[name] = array
+        elif name == _PARAMS:
+            batched[name] = array[None]
+        elif name != _TAPE:  # Computing its values again is cheaper than a copy for each sample.
+            batched[name] = batching.broadcast(array, axis.size, place, axis.explicit_mesh_axis)
+    return bind(settings, batched, gives), [place] * len(gives)
 
 
 _primitive.def_impl(_run_alone)
@@ -177,6 +191,4 @@ ad.primitive_jvps[_primitive] = _jvp
 ad.primitive_transposes[_primitive] = _transpose
 batching.fancy_primitive_batchers[_primitive] = _batch
 for _platform in (None, "cpu", "cuda"):
-    mlir.register_lowering(
-        _primitive, mlir.lower_fun(functools.partial(_lower, _platform)), _platform
-    )
+    mlir.register_lowering(_primitive, functools.partial(_lower, _platform), _platform)

@@ -27,6 +27,9 @@ class Derivative:
     "x", in "params" or in both. Without "dy" it gives the derivative of the output, "y". With "dy"
     it gives the gradient of the sum of `dy` times that derivative, as "dx", "dparams" or both. A
     "tape" holds what the forward pass keeps for the derivatives at the same point.
+
+    Under `vmap` it may stand for an ensemble of models. Every array then starts with the ensemble's
+    axes. Only the parameters themselves may have a length of 1 there, if the models share them.
     """
 
     settings: Settings
@@ -47,5 +50,5 @@ Name = tuple[str, int]
 
 
 def has_points(role: str) -> bool:
-    """Whether an array has the leading axes of `x`. The others are shaped like the parameters."""
+    """Whether an array has the points of `x`. The others are shaped like the parameters."""
     return role not in ("params", "dparams")
