@@ -64,6 +64,7 @@ def test_the_files_describe_the_encoding(dtype):
         "in",
         "float3",
         "__x",
+        "unorm",
     ],
 )
 def test_refuses_a_name_that_is_no_identifier(name):
@@ -167,7 +168,10 @@ def test_command_says_how_a_fit_scaled_its_data(capsys):
     assert "(x - [1.0, 2.0]) / [3.0, 4.0], and y * [6.0] + [5.0]" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("name", ["", "my-sdf", "a;int b", "class", "float3", "threadIdx", "_X"])
+@pytest.mark.parametrize(
+    "name",
+    ["", "my-sdf", "a;int b", "class", "float3", "threadIdx", "_X", "size_t", "NAN", "linux"],
+)
 def test_refuses_a_name_that_cannot_be_a_namespace(name):
     with pytest.raises(ValueError, match="name: expected an identifier"):
         tinyenc.export.cuda("out", GRID, PARAMS, name=name)

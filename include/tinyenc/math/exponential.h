@@ -5,7 +5,7 @@
 
 namespace tinyenc::math {
 
-#ifdef __CUDACC_RTC__
+#ifdef __CUDACC__
 // Each of a GPU's own approximations is one instruction, and good to about 2^-22.
 #define TINYENC_APPROXIMATION(name, instruction)          \
   TINYENC_FN float name(float x) {                        \

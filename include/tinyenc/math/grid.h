@@ -28,7 +28,7 @@ struct Grid {
   Interpolation interpolation;
   u32 has_rng_levels;
 
-  static constexpr bool is_tuned_for(int d) { return d >= 2 && d <= 4; }
+  static TINYENC_FN constexpr bool is_tuned_for(int d) { return d >= 2 && d <= 4; }
   TINYENC_FN constexpr bool has_corner_pairs() const {
     return interpolation != Interpolation::Nearest;
   }

@@ -19,7 +19,7 @@ enum class LossKind {
   LogL1,
 };
 
-#ifdef __CUDACC_RTC__
+#ifdef __CUDACC__
 TINYENC_FN float natural_log(float x) { return ::logf(x); }
 TINYENC_FN float log_of_one_plus(float x) { return ::log1pf(x); }
 #else

@@ -4,7 +4,7 @@
 
 // Always inlining also keeps the linker from giving an AVX-512 copy to a baseline caller.
 #define TINYENC_PRAGMA(text) _Pragma(#text)
-#ifdef __CUDACC_RTC__
+#ifdef __CUDACC__
 #define TINYENC_FN __device__ __forceinline__
 #define TINYENC_LAMBDA
 #define TINYENC_UNROLL TINYENC_PRAGMA(unroll)
@@ -55,9 +55,9 @@ inline constexpr double pi = 3.14159265358979323846;
 template <class To, class From>
 TINYENC_FN To bit_cast(const From& from) {
   static_assert(sizeof(To) == sizeof(From));
-#ifdef __CUDACC_RTC__
+#ifdef __CUDACC__
   To to;
-  memcpy(&to, &from, sizeof to);
+  ::memcpy(&to, &from, sizeof to);
   return to;
 #else
   return __builtin_bit_cast(To, from);
@@ -75,7 +75,7 @@ TINYENC_FN T select(bool condition, T if_true, T if_false) {
   return condition ? if_true : if_false;
 }
 
-#ifdef __CUDACC_RTC__
+#ifdef __CUDACC__
 TINYENC_FN float floor(float x) { return ::floorf(x); }
 TINYENC_FN double floor(double x) { return ::floor(x); }
 TINYENC_FN float sqrt(float x) { return ::sqrtf(x); }
@@ -123,7 +123,7 @@ TINYENC_FN Real absolute(Real x) {
   return select(primal(x) < ScalarOf<Real>(0), -x, x);
 }
 
-#ifdef __CUDACC_RTC__
+#ifdef __CUDACC__
 TINYENC_FN float absolute(float x) { return ::fabsf(x); }
 #endif
 

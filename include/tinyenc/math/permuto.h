@@ -18,7 +18,7 @@ struct Permuto {
   int n_dims;
   int n_gradient_dims;  ///< later inputs get zero derivatives
 
-  static constexpr bool is_tuned_for(int d) { return d >= 2 && d <= 5; }
+  static TINYENC_FN constexpr bool is_tuned_for(int d) { return d >= 2 && d <= 5; }
   TINYENC_FN constexpr bool has_corner_pairs() const { return false; }
   TINYENC_FN constexpr int n_corners() const { return n_dims + 1; }
 

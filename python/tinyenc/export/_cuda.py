@@ -13,7 +13,8 @@ from tinyenc.export._files import File, as_float32, check_name, write_together
 # With their slopes and gradients, this many fit the 512 KiB of local memory that a thread may have.
 MAX_VALUES = 2**15
 
-# C++'s keywords, CUDA's built-in names, and what else cannot name a namespace beside them.
+# What cannot stand before `::`. First come C++'s keywords and CUDA's built-in names, and then the
+# types and macros of the standard headers, which nvcc includes unasked. Functions do no harm.
 _RESERVED = r"""(?x)
     _[_A-Z]\w* | TINYENC_\w* | std | cuda | main | dim3 | half2? | warpSize | (thread|block)Idx
     | (block|grid)Dim | (u?(char|short|int|long|longlong)|float|double)[1-4]? | char(8|16|32)_t
@@ -24,7 +25,13 @@ _RESERVED = r"""(?x)
     | noexcept | not(_eq)? | nullptr | operator | x?or(_eq)? | private | protected | public
     | register | requires | return | (un)?signed | sizeof | static(_assert)? | struct | switch
     | template | this | thread_local | throw | true | try | type(def|id|name) | union | using
-    | virtual | void | volatile | wchar_t | while | tinyenc"""
+    | virtual | void | volatile | wchar_t | while | tinyenc | typeof | defined
+    | (u?int(_least|_fast)?(8|16|32|64|max|ptr)|s?size|ptrdiff|nullptr|max_align|l{0,2}div)_t
+    | (clock|time|float|double|wint|fpos|mbstate|off|pid|id|key|mode|dev|locale|timer)_t
+    | FILE | tm | time(spec|val) | va_list | fd_set | nv(_\w+)? | cuda[A-Z]\w*_t
+    | cudaError | CUDA(RT)?_\w+ | NULL | EOF | NAN | INFINITY | HUGE_VAL[FL]? | M_[0-9A-Z_]+
+    | (U?(CHAR|SHRT|INT|LONG|LLONG)|FLT|DBL|RAND|SIZE|PATH)_(MIN|MAX|EPSILON) | BUFSIZ | NDEBUG
+    | EXIT_(SUCCESS|FAILURE) | errno | std(in|out|err) | assert | offsetof | linux | unix"""
 
 
 def cuda(

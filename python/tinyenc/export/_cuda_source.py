@@ -8,9 +8,8 @@ struct that the core holds, so this file needs to know no encoding by name.
 from __future__ import annotations
 
 import math
-import re
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +27,7 @@ _HEADER = """\
 
 struct __half;
 
-namespace {name} {{
+namespace tinyenc_{name} {{
 
 inline constexpr int n_input_dims = {model.n_input_dims};
 inline constexpr int n_output_dims = {model.n_output_dims};
@@ -38,6 +37,7 @@ inline constexpr unsigned long long n_params = {model.n_params};
 namespace detail {{
 
 {library}
+
 using namespace tinyenc::exported;
 using tinyenc::Activation;
 namespace math = tinyenc::math;
@@ -53,9 +53,18 @@ using WarpWideOn = Model<n_input_dims, {n_features}, n_output_dims, Encoding, {w
 }}  // namespace detail
 
 {functions}
-}}  // namespace {name}
+}}  // namespace tinyenc_{name}
 
-{undefinitions}"""
+{undefinitions}
+// The short name. Declared in the global namespace itself, it would clash with a function of that
+// name, such as CUDA's `norm`. The long name serves where a program has another use for this one.
+#ifndef {name}
+namespace tinyenc_{name}::short_name {{
+namespace {name} = ::tinyenc_{name};
+}}
+using namespace tinyenc_{name}::short_name;
+#endif
+"""
 
 _TABLE = """\
 struct {name} {{
@@ -101,20 +110,20 @@ def header_source(name: str, model: AnyModel) -> str:
     composition = leaves.part(_core.plan(encoding))
     layers = ",".join(f"\n    {_layer(layer)}" for layer in layers_of(model))
     no_network = f"NoNetwork<{encoding.n_output_dims}>"
-    library = _amalgamation(leaves.maths)
-    macros = sorted(set(re.findall(r"^#define (\w+)", library, re.MULTILINE)))
+    library = _joined_headers(leaves.maths)
+    macros = {line.split()[1].partition("(")[0] for line in library if line.startswith("#define ")}
     return _HEADER.format(
         version=_core.__version__,
         name=name,
         model=model,
-        library=library,
+        library="\n".join(library),
         leaves="\n".join(leaves.declarations),
         encoding=composition,
         n_features=encoding.n_output_dims,
         thread_network=f"ThreadNetwork<{layers}>" if layers else no_network,
         warp_network=f"WarpNetwork<Warp,{layers}>" if layers else no_network,
         functions=(_DEVICE / "functions.cuh").read_text(encoding="utf-8"),
-        undefinitions="".join(f"#undef {macro}\n" for macro in macros),
+        undefinitions="".join(f"#undef {macro}\n" for macro in sorted(macros)),
     )
 
 
@@ -192,28 +201,18 @@ def _array(words: Sequence[int]) -> str:
     return f"{{\n{textwrap.fill(text, 100, initial_indent=indent, subsequent_indent=indent)}}}"
 
 
-def _portable(header: str) -> str:
-    """The library's maths is written for NVRTC with all code on the device. This suits nvcc too."""
-    marked = re.sub(r"static (?=constexpr \w+ \w+\()", "static TINYENC_FN ", header)
-    return marked.replace("__CUDACC_RTC__", "__CUDACC__")
-
-
-def _amalgamation(maths: Iterable[str]) -> str:
-    """The device code and the headers that define these maths, each after what it includes."""
-    embedded = _core.embedded_files()
-    files = {name: _portable(embedded[name]) for name in embedded if name.startswith("tinyenc/")}
-    structs = tuple(f"\nstruct {name} {{" for name in maths)
+def _joined_headers(maths: Iterable[str]) -> list[str]:
+    """The lines of the device code and of these maths, with each file in place of its #include."""
+    files = {name: text for name, text in _core.embedded_files().items() if "tinyenc/" in name}
+    structs = [f"\nstruct {name} {{" for name in maths]
     needed = [name for name, text in files.items() if any(each in text for each in structs)]
     files |= {path.name: path.read_text(encoding="utf-8") for path in _DEVICE.iterdir()}
-    include = re.compile(r'^#include "(.+)"\n', re.MULTILINE)
-    texts: dict[str, str] = {}
 
-    def add(name: str) -> None:
-        if name not in texts:
-            for included in include.findall(files[name]):
-                add(included)
-            texts[name] = include.sub("", files[name]).replace("#pragma once\n", "")
+    def lines_of(name: str) -> Iterator[str]:
+        for line in files.pop(name, "").splitlines():
+            if line.startswith('#include "'):
+                yield from lines_of(line.split('"')[1])
+            elif line != "#pragma once":
+                yield line
 
-    for name in (*needed, *_ROOTS):
-        add(name)
-    return re.sub(r"\n{3,}", "\n\n", "\n".join(texts.values()))
+    return [line for name in (*needed, *_ROOTS) for line in lines_of(name)]

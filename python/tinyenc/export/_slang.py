@@ -26,7 +26,9 @@ _RESERVED = r"""(?x)
     | point | precise | primitives | private | property | public | require | return | row_major
     | sample | shared | sizeof | slangpy | static | struct | switch | syntax | this | This | throw
     | triangle | triangleadj | true | try | typealias | typedef | uniform | using | var | vertices
-    | volatile | while | fwd_diff | bwd_diff"""
+    | volatile | while | fwd_diff | bwd_diff | coherent | functype | restrict
+    | (high|medium|low)p | hitAttributeEXT | pervertex | (read|write)only | [su]norm | spirv_asm
+    | TINYENC_\w*"""
 
 
 def slang(

@@ -81,12 +81,12 @@ TINYENC_FN void add_values(float* to, const float* values) {
     } else if constexpr (width == 2) {
       asm volatile("red.global.add.v2.f32 [%0], {%1, %2};" ::"l"(to + i), "f"(v[0]), "f"(v[1]));
     } else {
-      atomicAdd(to + i, v[0]);
+      ::atomicAdd(to + i, v[0]);
     }
   }
 #elif defined(__CUDACC__)
   TINYENC_UNROLL
-  for (int i = 0; i < count; ++i) atomicAdd(to + i, values[i]);
+  for (int i = 0; i < count; ++i) ::atomicAdd(to + i, values[i]);
 #else
   for (int i = 0; i < count; ++i) to[i] += values[i];
 #endif
