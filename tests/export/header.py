@@ -66,9 +66,9 @@ class Header:
         options = f"-DPARAM={'float' if dtype == torch.float32 else half}", *options
         if compiler:
             architecture = "{}{}".format(*torch.cuda.get_device_capability())
-            self._run = self._on_gpu(compiler(HERE / "calls.cu", folder, architecture, *options))
+            self.run = self._on_gpu(compiler(HERE / "calls.cu", folder, architecture, *options))
         else:
-            self._run = self._on_cpu(folder, options)
+            self.run = self._on_cpu(folder, options)
 
     def __call__(self, kernel, x, dy, wants_dparams=True):
         """`y`, and the gradients for the upstream gradient dy * (1 + y / 4)."""
@@ -77,7 +77,7 @@ class Header:
         if wants_dparams:
             found["dparams"] = x.new_zeros(len(self.params))
         addresses = [each.data_ptr() for each in (self.params, x, dy, *found.values())]
-        self._run(kernel, (ctypes.c_uint64 * 7)(*[*addresses, 0][:6], len(x)), len(x))
+        self.run(kernel, (ctypes.c_uint64 * 7)(*[*addresses, 0][:6], len(x)), len(x))
         return {name: values.cpu() for name, values in found.items()}
 
     @staticmethod

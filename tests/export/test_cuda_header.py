@@ -1,5 +1,10 @@
 """The exported CUDA header against the library: compiled for the CPU, and on a GPU."""
 
+import ctypes
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -111,3 +116,58 @@ def test_the_kernels_in_the_docs_compile_beside_another_export(tmp_path):
     source = tmp_path / "user.cu"
     source.write_text("".join(['#include "other.cuh"\n', *blocks("cuda-header.md", "cuda")]))
     assert nvrtc(source, tmp_path, 90).startswith(b"\x7fELF")
+
+
+def test_threads_of_a_cpu_lose_no_part_of_a_gradient(tmp_path):
+    encoding = tinyenc.create(3, grid(n_levels=1, interpolation="Nearest"))
+    header = Header(tmp_path, encoding, np.zeros(encoding.n_params))
+    n_points, dparams = 50_000, torch.zeros(encoding.n_params)
+    x, dy = torch.zeros(n_points, 3), torch.ones(n_points, encoding.n_output_dims)
+
+    def add(_):
+        arrays = header.params, x, dy, torch.empty_like(dy), torch.empty_like(x), dparams
+        fields = (ctypes.c_uint64 * 7)(*(each.data_ptr() for each in arrays), n_points)
+        header.run("per_thread", fields, n_points)
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(add, range(4)))
+    assert dparams.sum() == 4 * dy.sum()
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(
+    ("call", "is_refused"),
+    [
+        ("model::warp::forward(p, p, y);", False),
+        ("if (threadIdx.x < 20) model::warp::forward(p, p, y);", True),
+        ("model::warp::forward(p + threadIdx.x / 16 * 4, p, y);", True),
+    ],
+)
+def test_a_broken_warp_stops_the_kernel(call, is_refused, tmp_path):
+    model = tinyenc.create_model(3, 1, {"encoding": grid(n_levels=1), "network": {"n_neurons": 16}})
+    tinyenc.export.cuda(tmp_path, model, model.init_params())
+    (source := tmp_path / "user.cu").write_text(f"""
+        #include "model.cuh"
+        __device__ __align__(16) float p[model::n_params + 4], y[1];
+        extern "C" __global__ void run() {{ {call} }}
+    """)
+    architecture = "{}{}".format(*torch.cuda.get_device_capability())
+    (cubin := tmp_path / "user.cubin").write_bytes(nvrtc(source, tmp_path, architecture))
+    # A kernel that stops leaves its process without a GPU.
+    script = """if True:
+        import ctypes, os, sys
+        driver = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+        context, module, kernel = (ctypes.c_void_p() for _ in range(3))
+        driver.cuInit(0)
+        driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+        driver.cuCtxSetCurrent(context)
+        driver.cuModuleLoad(ctypes.byref(module), sys.argv[1].encode())
+        driver.cuModuleGetFunction(ctypes.byref(kernel), module, b"run")
+        assert driver.cuLaunchKernel(kernel, 1, 1, 1, 32, 1, 1, 0, None, None, None) == 0
+        sys.exit(2 if driver.cuCtxSynchronize() else 0)
+    """
+    result = subprocess.run(
+        [sys.executable, "-c", script, cubin], capture_output=True, text=True, timeout=60
+    )
+    assert result.returncode == 2 * is_refused, result.stderr
+    assert ("needs all 32 threads" in result.stdout) == is_refused

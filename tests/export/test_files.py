@@ -106,6 +106,18 @@ def test_a_failure_leaves_the_older_export():
     assert contents() == older
 
 
+@pytest.mark.parametrize("own", ["sdf.json", "sdf.slang", "sdf.cuh"])
+def test_it_replaces_an_older_export_but_not_a_file_of_the_user(own):
+    export = tinyenc.export.cuda if own == "sdf.cuh" else tinyenc.export.slang
+    for _ in range(2):
+        export("out", GRID, PARAMS, name="sdf")
+    Path("out", own).write_text("{}")
+    before = contents()
+    with pytest.raises(FileExistsError, match=f"Not an earlier export.*{own}"):
+        export("out", GRID, -PARAMS, name="sdf")
+    assert contents() == before
+
+
 def test_command_on_a_checkpoint_and_no_text_of_it_reaches_the_files(capsys):
     tinyenc.save("model.safetensors", GRID, PARAMS, metadata={"note": "*/ void intruder();"})
     assert main(["export", "model.safetensors", "--slang", "out"]) == 0

@@ -8,7 +8,7 @@ from typing import Any
 
 from tinyenc._model import AnyModel, check_model
 from tinyenc.export._cuda_source import header_source, values_per_thread
-from tinyenc.export._files import File, as_float32, check_name, write_together
+from tinyenc.export._files import SOURCE_MARK, File, as_float32, check_name, write_together
 
 # With their slopes and gradients, this many fit the 512 KiB of local memory that a thread may have.
 MAX_VALUES = 2**15
@@ -60,7 +60,7 @@ def cuda(
         ValueError: The name is not allowed, `params` has the wrong shape, or the model is too wide
             for one thread to hold.
         TypeError: `model` is not a model, or `params` is not floating-point.
-        OSError: A file cannot be written.
+        OSError: A file cannot be written, or would replace one that is not from an export.
 
     Example:
         >>> model = tinyenc.create_model(3, 1, {"encoding": {"otype": "OneBlob"}, "network": {}})
@@ -77,7 +77,8 @@ def files_of(
     check(model, name)
     header, raw = paths_of(directory, model, name)
     values = as_float32(model, params)
-    return [File(header, [header_source(name, model).encode()]), File(raw, [values.data])]
+    source = header_source(name, model).encode()
+    return [File(header, [source], SOURCE_MARK), File(raw, [values.data])]
 
 
 def paths_of(directory: str | os.PathLike[str], model: AnyModel, name: str) -> list[Path]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from tinyenc._arrays import Array
 
 _IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_]{0,63}"
+SOURCE_MARK = b"// Exported by tinyenc"
 
 
 class File(NamedTuple):
@@ -22,6 +24,8 @@ class File(NamedTuple):
     path: Path
     pieces: Sequence[bytes | memoryview]
     """Its bytes, in order. A piece may be a view of the parameters, which are then not copied."""
+    mark: bytes = b""
+    """What such a file says near its start, which tells an older export from the user's own."""
 
 
 def check_name(name: str, language: str, reserved: str) -> None:
@@ -50,6 +54,8 @@ def as_float32(model: AnyModel, params: Any) -> Array:
 def write_together(files: Sequence[File]) -> list[Path]:
     """Writes all the files or none, so that a failure leaves an older export as it was."""
     paths = [file.path for file in files]
+    for file in files:
+        _refuse_to_replace_another_kind(file)
     for path in paths:
         path.parent.mkdir(parents=True, exist_ok=True)
     with replacing_together(paths) as temporaries:
@@ -60,3 +66,14 @@ def write_together(files: Sequence[File]) -> list[Path]:
             except OSError as error:  # A failed write does not say which file it was for.
                 raise OSError(error.errno, error.strerror, str(file.path)) from error
     return paths
+
+
+def _refuse_to_replace_another_kind(file: File) -> None:
+    """A config or a shader is easily named like the export, whose files the user does not name."""
+    if not (file.mark and file.path.is_file()):
+        return
+    with file.path.open("rb") as stream:
+        start = stream.read(4096)
+    if start and file.mark not in start:
+        problem = "Not an earlier export, so choose another name or folder"
+        raise FileExistsError(errno.EEXIST, problem, str(file.path))

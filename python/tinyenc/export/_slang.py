@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tinyenc._model import AnyModel, check_model
-from tinyenc.export._files import File, as_float32, check_name, write_together
+from tinyenc.export._files import SOURCE_MARK, File, as_float32, check_name, write_together
 from tinyenc.export._slang_source import module_source
 
 # A shader's buffer has 32-bit byte addresses.
@@ -57,7 +57,7 @@ def slang(
         ValueError: The name is not allowed, `params` has the wrong shape, or there are more
             parameters than a shader's buffer can address.
         TypeError: `encoding` is not a model, or `params` is not floating-point.
-        OSError: A file cannot be written.
+        OSError: A file cannot be written, or would replace one that is not from an export.
 
     Example:
         >>> grid = tinyenc.create(3, {"otype": "HashGrid", "n_levels": 2})
@@ -83,7 +83,11 @@ def files_of(
         facts = f"{json.dumps(_binding_facts(module, part), indent=2)}\n"
         contents += [module_source(module, part).encode(), values.data, facts.encode()]
     paths = paths_of(directory, model, name)
-    return [File(path, [content]) for path, content in zip(paths, contents, strict=True)]
+    marks = {".slang": SOURCE_MARK, ".bin": b"", ".json": b'"tinyenc-slang'}
+    return [
+        File(path, [content], marks[path.suffix])
+        for path, content in zip(paths, contents, strict=True)
+    ]
 
 
 def paths_of(directory: str | os.PathLike[str], model: AnyModel, name: str) -> list[Path]:

@@ -29,23 +29,27 @@ TINYENC_FN void forward_backward(const Param* params, const float* x, Loss loss,
 #ifdef __CUDACC__
 /// The same three with the network in float16, on the tensor cores of sm_75 or later. All 32 lanes
 /// of a warp must make the call together, each with its own point and all with the same `params`
-/// and `dparams`. A lane with no point passes any finite `x`, and zeros for `dy`.
+/// and `dparams`, or the kernel stops. A lane with no point passes any finite `x`, and zeros for
+/// `dy`.
 namespace warp {
 
 template <class Param, class Warp = detail::TensorCores>
 TINYENC_FN void forward(const Param* params, const float* x, float* y) {
+  Warp::check_whole_warp(params, nullptr);
   detail::WarpWideOn<Warp>::forward(params, x, y);
 }
 
 template <class Param, class Warp = detail::TensorCores>
 TINYENC_FN void backward(const Param* params, const float* x, const float* dy, float* dx,
                          float* dparams = nullptr) {
+  Warp::check_whole_warp(params, dparams);
   detail::WarpWideOn<Warp>::backward(params, x, dy, dx, dparams);
 }
 
 template <class Param, class Loss, class Warp = detail::TensorCores>
 TINYENC_FN void forward_backward(const Param* params, const float* x, Loss loss, float* dx,
                                  float* dparams = nullptr) {
+  Warp::check_whole_warp(params, dparams);
   detail::WarpWideOn<Warp>::forward_backward(params, x, loss, dx, dparams);
 }
 

@@ -66,7 +66,7 @@ TINYENC_FN void read_values(const Param* from, Value* values) {
   }
 }
 
-/// Adds to global memory: atomically on a GPU, where sm_90 takes up to four values at a time.
+/// Adds to global memory atomically. On a GPU, sm_90 takes up to four values at a time.
 template <int count, int alignment>
 TINYENC_FN void add_values(float* to, const float* values) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900 && \
@@ -88,7 +88,14 @@ TINYENC_FN void add_values(float* to, const float* values) {
   TINYENC_UNROLL
   for (int i = 0; i < count; ++i) ::atomicAdd(to + i, values[i]);
 #else
-  for (int i = 0; i < count; ++i) to[i] += values[i];
+  for (int i = 0; i < count; ++i) {
+    float seen, sum;
+    __atomic_load(to + i, &seen, __ATOMIC_RELAXED);
+    do {
+      sum = seen + values[i];
+    } while (
+        !__atomic_compare_exchange(to + i, &seen, &sum, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+  }
 #endif
 }
 

@@ -20,6 +20,17 @@ struct TensorCores {
     return int(index % 32);
   }
 
+  /// Stops the kernel where the matrix products would mix in garbage, or another model's weights.
+  static TINYENC_FN void check_whole_warp(const void* params, const void* dparams) {
+    const auto is_shared = [](const void* pointer) {
+      const auto address = reinterpret_cast<math::u64>(pointer);
+      return __ballot_sync(~0u, __shfl_sync(~0u, address, 0) == address) == ~0u;
+    };
+    if (is_shared(params) && is_shared(dparams)) return;
+    ::printf("tinyenc: a warp-wide call needs all 32 threads, with the same params and dparams\n");
+    __trap();
+  }
+
   static TINYENC_FN u32 round_pair(float first, float second) {
     u32 pair;
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
