@@ -1,4 +1,4 @@
-"""The architecture page's list of what a new encoding needs is whole, and each step is enforced."""
+"""The architecture page's lists of what a new part needs are whole, and each step is enforced."""
 
 import re
 from pathlib import Path
@@ -7,7 +7,11 @@ import pytest
 
 import tinyenc
 import tinyenc.export
+from reference.network import ACTIVATIONS
 from samples import SAMPLES
+from tinyenc.config._registry import registry
+from tinyenc.portable import _network
+from tinyenc.torch._convolution import activations as convolution
 
 ROOT = Path(__file__).parent.parent
 GENERATED = {"python/tinyenc/schemas/_models.py"}
@@ -15,30 +19,46 @@ GENERATED = {"python/tinyenc/schemas/_models.py"}
 USES = {"src/encodings/nrc.cpp"}
 
 
-def listed_files():
+def listed_files(heading="Adding an encoding"):
     page = (ROOT / "docs/architecture.md").read_text("utf-8")
-    section = page.partition("## Adding an encoding")[2].partition("\n## ")[0]
+    section = page.partition(f"## {heading}")[2].partition("\n## ")[0]
     return set(re.findall(r"`([\w/]+\.\w+)`", section))
 
 
-def test_the_page_lists_every_source_file_that_knows_an_encoding():
-    sources = [
-        path
+def sources_that_match(pattern):
+    return {
+        path.relative_to(ROOT).as_posix()
         for folder in ("include", "src", "python/tinyenc")
         for path in (ROOT / folder).rglob("*")
         if path.suffix in {".h", ".cpp", ".cuh", ".py", ".slang"}
-    ]
-    knowing = {
-        path.relative_to(ROOT).as_posix()
-        for path in sources
-        if re.search("TriangleWave|triangle_wave", path.read_text("utf-8"))
+        and re.search(pattern, path.read_text("utf-8"))
     }
-    listed = {name for name in listed_files() if name.startswith(("include", "src", "python"))}
-    assert knowing - GENERATED - USES == listed
 
 
-def test_the_listed_files_exist():
-    assert [name for name in listed_files() if not (ROOT / name).is_file()] == []
+@pytest.mark.parametrize(
+    ("heading", "pattern"),
+    [("Adding an encoding", "TriangleWave|triangle_wave"), ("Adding an activation", "Squareplus")],
+)
+def test_the_page_lists_every_source_file_that_knows_the_example(heading, pattern):
+    listed = listed_files(heading)
+    sources = {name for name in listed if name.startswith(("include", "src", "python"))}
+    assert sources_that_match(pattern) - GENERATED - USES == sources
+
+
+@pytest.mark.parametrize("part", ["an encoding", "an activation", "a kind of layer"])
+def test_the_listed_files_exist(part):
+    names = listed_files(f"Adding {part}")
+    assert names
+    assert [name for name in names if not (ROOT / name).is_file()] == []
+
+
+def test_every_activation_has_each_of_its_forms():
+    fields = {field["key"]: field for field in registry("network")[0]["fields"]}
+    names = list(fields["activation"]["choices"])
+    assert list(_network.ACTIVATIONS) == list(convolution.ACTIVATIONS) == list(ACTIVATIONS) == names
+    shader = (ROOT / "python/tinyenc/export/shaders/activation.slang").read_text("utf-8")
+    assert re.findall(r"^    (\w+),$", shader, re.MULTILINE) == names
+    assert re.findall(r"case Activation\.(\w+):", shader) == names[1:]
 
 
 @pytest.mark.parametrize("name", [name for name in SAMPLES if name != "empty"])

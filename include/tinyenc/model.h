@@ -8,9 +8,9 @@ namespace tinyenc {
 
 struct ModelDescription;
 
-/// One layer of a network, which computes `activation(matrix * input + bias)`. The first layer's
-/// inputs and the last layer's outputs are padded to a multiple of 16, and the counts here include
-/// that padding.
+/// One layer of a network, which computes `activation(matrix * input + bias)`. Its input is the
+/// previous layer's outputs and then the encoding's, of which it may read only one. The encoding's
+/// outputs and the last layer's are padded to a multiple of 16.
 struct Layer {
   /// The number of rows of the matrix.
   std::int64_t n_outputs = 0;
@@ -22,6 +22,14 @@ struct Layer {
   std::optional<std::uint64_t> bias_offset = {};
   /// The function that is applied to each output.
   Activation activation = Activation::None;
+  /// The slope of a LeakyReLU, the frequency of a Sine or the beta of a Softplus.
+  double activation_constant = 0;
+  /// How many of the columns, from the first on, read the previous layer. It is 0 in the first.
+  std::int64_t n_from_previous = 0;
+  /// How many of the columns, up to the last, read the encoding. It is 0 if the layer does not.
+  std::int64_t n_from_encoding = 0;
+  /// The number of rows that are not padding.
+  std::int64_t width = 0;
 };
 
 /// What `Call::tape` must look like: a contiguous [points, width] array, whose address is a

@@ -23,9 +23,6 @@ MAX_CONFIG_VALUES: int
 MAX_CONFIG_DEPTH: int
 MAX_INPUTS: int
 
-# rows, columns, the matrix's offset, the bias's offset, activation
-_Layer: TypeAlias = tuple[int, int, int, int | None, str]
-
 # severity, path, message
 _Diagnostics: TypeAlias = list[tuple[str, str, str]]
 
@@ -39,6 +36,19 @@ class Level:
     hashed: Final[bool]
     n_features: Final[int]
     n_input_dims: Final[int]
+
+class Layer:
+    """See `tinyenc/model.h`."""
+
+    n_outputs: Final[int]
+    width: Final[int]
+    n_inputs: Final[int]
+    n_from_previous: Final[int]
+    n_from_encoding: Final[int]
+    matrix_offset: Final[int]
+    bias_offset: Final[int | None]
+    activation: Final[str]
+    activation_constant: Final[float]
 
 class TapeLayout:
     """A tape is a dense [points, width] array. A width of 0 needs none."""
@@ -64,7 +74,7 @@ class Model:
     @property
     def levels(self) -> list[Level]: ...
     @property
-    def layers(self) -> list[_Layer]: ...
+    def layers(self) -> list[Layer]: ...
     def init_params(self, address: int, seed: int, /) -> None: ...
     @property
     def max_level(self) -> float | None: ...

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import operator
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -114,12 +115,20 @@ class AnyModel(NumpyCalls):
             raise TypeError(f"params: expected an array, got {type(params).__name__}")
         if tuple(params.shape) != (self.n_params,):
             raise ValueError(f"params: expected shape [{self.n_params}], got {list(params.shape)}")
+
+        def view(offset: int | None, *shape: int) -> Any:
+            return (
+                None
+                if offset is None
+                else params[offset : offset + math.prod(shape)].reshape(shape)
+            )
+
         return [
             Layer(
-                params[matrix : matrix + rows * columns].reshape(rows, columns),
-                None if bias is None else params[bias : bias + rows],
+                view(layer.matrix_offset, layer.n_outputs, layer.n_inputs),
+                view(layer.bias_offset, layer.n_outputs),
             )
-            for rows, columns, matrix, bias, _ in self._native.layers
+            for layer in self._native.layers
         ]
 
     def hyperparams(self) -> dict[str, Any]:

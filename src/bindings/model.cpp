@@ -4,23 +4,13 @@
 #include "api/planner.h"
 #include "bindings/arguments.h"
 #include "bindings/bindings.h"
-#include "config/family.h"
+#include "core/network.h"
 #include "platform/process.h"
 
 namespace tinyenc::bindings {
 namespace {
 
 namespace py = pybind11;
-
-py::list layers_of(const Model& model) {
-  const std::vector<config::Choice> activations = config::activations();
-  py::list layers;
-  for (const Layer& layer : model.layers()) {
-    layers.append(py::make_tuple(layer.n_outputs, layer.n_inputs, layer.matrix_offset,
-                                 layer.bias_offset, activations[int(layer.activation)].name));
-  }
-  return layers;
-}
 
 void init_params(const Model& model, Address params, std::uint64_t seed) {
   model.init_params({pointer<float>(params), model.n_params()}, seed);
@@ -80,6 +70,17 @@ void bind_records(py::module_& module) {
       .def_readonly("hashed", &Level::hashed)
       .def_readonly("n_features", &Level::n_features)
       .def_readonly("n_input_dims", &Level::n_input_dims);
+  py::class_<Layer>(module, "Layer")
+      .def_readonly("n_outputs", &Layer::n_outputs)
+      .def_readonly("width", &Layer::width)
+      .def_readonly("n_inputs", &Layer::n_inputs)
+      .def_readonly("n_from_previous", &Layer::n_from_previous)
+      .def_readonly("n_from_encoding", &Layer::n_from_encoding)
+      .def_readonly("matrix_offset", &Layer::matrix_offset)
+      .def_readonly("bias_offset", &Layer::bias_offset)
+      .def_property_readonly("activation",
+                             [](const Layer& self) { return facts_of(self.activation).name; })
+      .def_readonly("activation_constant", &Layer::activation_constant);
   py::class_<TapeLayout>(module, "TapeLayout")
       .def_property_readonly("dtype", [](const TapeLayout& self) { return int(self.dtype); })
       .def_readonly("width", &TapeLayout::width);
@@ -109,7 +110,7 @@ void bind_model(py::module_& module) {
       .def_property_readonly("encoding", [](const Model& model) { return Model(model.encoding()); })
       .def_property_readonly("levels", &Model::levels)
       .def_property_readonly("max_level", &Model::max_level)
-      .def_property_readonly("layers", layers_of)
+      .def_property_readonly("layers", &Model::layers, py::return_value_policy::copy)
       .def("init_params", init_params, Interruptible())
       .def("with_max_level", &Model::with_max_level)
       .def("tape_layout", [](const Model& self, int input_dtype, Call call) {

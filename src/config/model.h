@@ -12,8 +12,8 @@ struct NetworkShape {
   Activation activation = Activation::None, output_activation = Activation::None;
   bool has_biases = false;
 
-  /// Places the matrices one after another, and then the biases. `n_inputs` is already padded.
-  Network lay_out(std::int64_t n_inputs, std::int64_t n_outputs) const;
+  /// Places the matrices one after another, and then the biases. `n_features` is already padded.
+  Network lay_out(std::int64_t n_features, std::int64_t n_outputs) const;
 };
 
 NetworkShape read_network(Reader& reader);

@@ -37,12 +37,12 @@ bool has_tables(const Plan& plan) {
 
 /// Encodings without parameters are cheaper to evaluate again than to keep.
 std::int64_t taped_features(const Plan& plan, const Network& network) {
-  return has_tables(plan) ? network.layers.front().n_inputs : 0;
+  return has_tables(plan) ? network.n_features() : 0;
 }
 
 /// A large batch goes through a network in chunks, which bounds the scratch near 2 GiB.
 std::int64_t chunk_size(const Network& network, const Request& request, DType dtype) {
-  std::int64_t n_values = 4 * network.layers.front().n_inputs;
+  std::int64_t n_values = 4 * network.n_features();
   for (const Layer& layer : network.layers) n_values += 2 * layer.n_outputs;
   const std::int64_t point_bytes = n_values * size_of(dtype) * (request.is_directed() ? 2 : 1);
   return std::clamp<std::int64_t>((std::int64_t{1} << 31) / point_bytes, 256, 1 << 21) / 256 * 256;
@@ -132,7 +132,7 @@ class ModelEvaluator {
     }
 
     const auto take = [&](DType dtype) {
-      return scratch_.take(dtype, job.n_points, network_.layers.front().n_inputs);
+      return scratch_.take(dtype, job.n_points, network_.n_features());
     };
     if (inner.wants_gradients()) {
       job.dfeatures = {take(job.real), request.is_directed() ? take(job.real) : View{}};

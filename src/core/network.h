@@ -1,6 +1,8 @@
 // A model as data: an encoding's plan, then a list of layers.
 #pragma once
 
+#include <algorithm>
+
 #include "core/plan.h"
 #include "tinyenc/model.h"
 
@@ -8,6 +10,18 @@ namespace tinyenc {
 
 /// A network's inputs and outputs are padded to a multiple of this.
 inline constexpr int network_padding = 16;
+
+struct ActivationFacts {
+  const char* name;
+  const char* constant_key;  ///< null if it has no constant
+  double default_constant;
+};
+
+#define TINYENC_FACTS(Name, key, fallback) {#Name, key, fallback},
+inline constexpr ActivationFacts all_activations[] = {TINYENC_ACTIVATIONS(TINYENC_FACTS)};
+#undef TINYENC_FACTS
+
+constexpr const ActivationFacts& facts_of(Activation kind) { return all_activations[int(kind)]; }
 
 /// With no layers, a model is its encoding alone.
 struct Network {
@@ -18,9 +32,12 @@ struct Network {
   bool starts_as_siren = false;
 
   int n_layers() const { return static_cast<int>(layers.size()); }
-  /// The outputs of a layer that are worth computing.
-  std::int64_t width_of(int layer) const {
-    return layer + 1 == n_layers() ? n_outputs : layers[layer].n_outputs;
+  /// The encoding's padded outputs.
+  std::int64_t n_features() const { return layers.front().n_from_encoding; }
+  /// How many of the layers from `begin` to `end` read the encoding.
+  int n_feature_readers(int begin, int end) const {
+    return int(std::count_if(layers.begin() + begin, layers.begin() + end,
+                             [](const Layer& layer) { return layer.n_from_encoding > 0; }));
   }
 };
 

@@ -49,12 +49,12 @@ struct NetworkJob {
   /// A layer's matrix, without the rows that pad the output, in any array like the parameters.
   View matrix(int l, const void* all, DType type) const {
     const Layer& layer = network.layers[l];
-    return {offset_by(all, layer.matrix_offset, type), type, network.width_of(l), layer.n_inputs};
+    return {offset_by(all, layer.matrix_offset, type), type, layer.width, layer.n_inputs};
   }
   /// The same for its bias, as one row. It has null data if there is none.
   View bias(int l, const void* all, DType type) const {
     const auto& offset = network.layers[l].bias_offset;
-    return {offset ? offset_by(all, *offset, type) : nullptr, type, 1, network.width_of(l)};
+    return {offset ? offset_by(all, *offset, type) : nullptr, type, 1, network.layers[l].width};
   }
 };
 

@@ -5,10 +5,9 @@
 
 #include "core/math_id.h"
 #include "core/operands.h"
-#include "tinyenc/activation.h"
-#include "tinyenc/encoding.h"
 #include "tinyenc/math/optimizer.h"
 #include "tinyenc/math/patches.h"
+#include "tinyenc/model.h"
 
 namespace tinyenc::cpu {
 
@@ -73,12 +72,12 @@ struct NetworkLoops {
   void (*copy)(const ConstView& from, const View& to, bool adds);
   /// c = a b, or c += a b. Only `a` may have any strides.
   void (*multiply)(const ConstView& a, const ConstView& b, const View& c, bool adds);
-  /// Replaces `z` by its activation. A curved activation, which is any but None, ReLU and
+  /// Replaces `z` by the layer's activation. A curved activation, which is any but None, ReLU and
   /// LeakyReLU, also writes its slopes, unless `slopes` is left out.
-  void (*activate)(Activation, const WithTangent<View>& z, const WithTangent<View>& slopes);
+  void (*activate)(const Layer&, const WithTangent<View>& z, const WithTangent<View>& slopes);
   /// Turns the gradient after an activation into that before it. `kept` has its slopes if it is
   /// curved, and else its outputs.
-  void (*pull_back)(Activation, const WithTangent<View>& kept, const WithTangent<View>& gradient);
+  void (*pull_back)(const Layer&, const WithTangent<View>& kept, const WithTangent<View>& gradient);
 };
 
 /// `rows` count from the first row of `patches`.

@@ -1,6 +1,7 @@
 // A network on the CPU. A block of points goes through all the layers, forward and then backward,
 // while it is in the cache.
 #include <atomic>
+#include <utility>
 
 #include "core/integers.h"
 #include "cpu/cpu_backend.h"
@@ -35,6 +36,15 @@ Block first_rows(const Block& block, std::int64_t count) {
   return {rows(block.value, 0, count), rows(block.tangent, 0, count)};
 }
 
+Block columns_of(const Block& block, std::int64_t first, std::int64_t count) {
+  return {columns(block.value, first, count), columns(block.tangent, first, count)};
+}
+
+/// The columns of a layer's input, or of its gradient, that belong to the encoding.
+Block features_in(const Block& input, const Layer& layer) {
+  return columns_of(input, layer.n_from_previous, layer.n_from_encoding);
+}
+
 /// Whether a leaf's outputs are its inputs, as in a bare network.
 bool copies_inputs(const FixedLeaf& leaf) {
   if (leaf.math != MathId::Identity) return false;
@@ -56,9 +66,10 @@ struct PackedLayer {
 
 /// One thread's memory for a block.
 struct Buffers {
-  std::vector<Block> activations;  ///< the features, then each layer's output
+  std::vector<Block> activations;  ///< each layer's input, then the last one's output
   std::vector<Block> slopes;
   Block gradients[2];
+  Block dfeatures;  ///< the sum over the later layers that read the encoding
 };
 
 class NetworkPass {
@@ -81,9 +92,8 @@ class NetworkPass {
     }
     for (std::int64_t i = 0; job.gradient && i < n_slices_ * network_.n_layers(); ++i) {
       const int l = static_cast<int>(i % network_.n_layers());
-      const std::int64_t width = network_.width_of(l);
-      sums_.push_back({take_rows(scratch, job.real, width, network_.layers[l].n_inputs),
-                       has_bias(l) ? take_rows(scratch, job.real, 1, width) : View{}});
+      sums_.push_back({take_rows(scratch, job.real, layer(l).width, layer(l).n_inputs),
+                       has_bias(l) ? take_rows(scratch, job.real, 1, layer(l).width) : View{}});
     }
   }
 
@@ -109,8 +119,8 @@ class NetworkPass {
   }
 
  private:
-  bool has_bias(int l) const { return network_.layers[l].bias_offset.has_value(); }
-  Activation activation(int l) const { return network_.layers[l].activation; }
+  const Layer& layer(int l) const { return network_.layers[l]; }
+  bool has_bias(int l) const { return layer(l).bias_offset.has_value(); }
 
   Block take_block(Scratch& scratch, std::int64_t n_rows, std::int64_t width,
                    bool has_tangent) const {
@@ -119,7 +129,7 @@ class NetworkPass {
   }
 
   PackedLayer take_packed(int l, Scratch& scratch) const {
-    const std::int64_t n_inputs = network_.layers[l].n_inputs, width = network_.width_of(l);
+    const std::int64_t n_inputs = layer(l).n_inputs, width = layer(l).width;
     const bool has_tangent = job_.params_direction;
     return {take_block(scratch, n_inputs, width, has_tangent),
             job_.is_backward() ? take_block(scratch, width, n_inputs, has_tangent) : Block{},
@@ -131,16 +141,19 @@ class NetworkPass {
       return take_block(scratch, block_size, width, job_.is_directed());
     };
     Buffers buffers;
-    std::int64_t widest = network_.layers.front().n_inputs;
-    buffers.activations.push_back(take(widest));
-    for (int l = 0; l < network_.n_layers(); ++l) {
-      const std::int64_t width = network_.width_of(l);
-      widest = std::max(widest, width);
-      buffers.activations.push_back(take(width));
-      const bool keeps_slopes = job_.is_backward() && math::is_curved(activation(l));
-      buffers.slopes.push_back(keeps_slopes ? take(width) : Block{});
+    std::int64_t widest = network_.n_outputs;
+    for (const Layer& layer : network_.layers) {
+      widest = std::max(widest, layer.n_inputs);
+      buffers.activations.push_back(take(layer.n_inputs));
+      const bool keeps_slopes = job_.is_backward() && math::is_curved(layer.activation);
+      buffers.slopes.push_back(keeps_slopes ? take(layer.width) : Block{});
     }
-    for (Block& block : buffers.gradients) block = job_.is_backward() ? take(widest) : Block{};
+    buffers.activations.push_back(take(network_.n_outputs));
+    if (!job_.is_backward()) return buffers;
+    for (Block& block : buffers.gradients) block = take(widest);
+    if (network_.n_feature_readers(1, network_.n_layers()) > 0) {
+      buffers.dfeatures = take(network_.n_features());
+    }
     return buffers;
   }
 
@@ -204,6 +217,11 @@ class NetworkPass {
     if (b.tangent.data) loops_.multiply(a.value, b.tangent, c.tangent, true);
   }
 
+  void copy(const Block& from, const Block& to, bool adds) const {
+    loops_.copy(from.value, to.value, adds);
+    if (from.tangent.data) loops_.copy(from.tangent, to.tangent, adds);
+  }
+
   /// A tangent that is left out of `from` is zero.
   void load(const WithTangent<ConstView>& from, std::int64_t first, const Block& to) const {
     const std::int64_t count = to.value.n_points;
@@ -230,13 +248,17 @@ class NetworkPass {
   }
 
   void forward(std::int64_t first, std::int64_t count, const Buffers& buffers) const {
-    Block input = first_rows(buffers.activations[0], count);
-    encode(first, input);
+    const Block features = first_rows(buffers.activations[0], count);
+    encode(first, features);
     std::int64_t kept_column = 0;
     for (int l = 0; l < network_.n_layers(); ++l) {
+      const Block input = first_rows(buffers.activations[l], count);
+      if (l > 0 && layer(l).n_from_encoding > 0)
+        copy(features, features_in(input, layer(l)), false);
       const bool is_last = l + 1 == network_.n_layers();
-      if (is_last && !job_.y.data && !job_.loss && activation(l) == Activation::None) return;
-      const Block output = first_rows(buffers.activations[l + 1], count);
+      if (is_last && !job_.y.data && !job_.loss && layer(l).activation == Activation::None) return;
+      const Block output =
+          columns_of(first_rows(buffers.activations[l + 1], count), 0, layer(l).width);
       View kept = {};
       if (job_.kept.data && is_kept(network_, l)) {
         kept = columns(rows(job_.kept, first, count), kept_column, output.value.n_features);
@@ -248,14 +270,13 @@ class NetworkPass {
         const auto& [value, tangent] = packed_[l].bias;
         if (value.data) load({repeated(value, count), repeated(tangent, count)}, 0, output);
         multiply(input, packed_[l].forward, output, value.data);
-        loops_.activate(activation(l), output, buffers.slopes[l]);
+        loops_.activate(layer(l), output, buffers.slopes[l]);
         if (kept.data) loops_.copy(output.value, kept, false);
       }
-      input = output;
     }
     if (!job_.y.data) return;
-    loops_.copy(job_.is_directed() ? input.tangent : input.value, rows(job_.y, first, count),
-                false);
+    const Block y = first_rows(buffers.activations.back(), count);
+    loops_.copy(job_.is_directed() ? y.tangent : y.value, rows(job_.y, first, count), false);
   }
 
   /// Writes the gradient of a block's outputs, and returns their share of the loss.
@@ -271,28 +292,33 @@ class NetworkPass {
 
   /// The memory for the gradient of layer l's output. Two buffers take turns.
   static Block gradient_of(int l, std::int64_t width, std::int64_t count, const Buffers& buffers) {
-    const auto& [value, tangent] = buffers.gradients[(l + 1) % 2];
-    return first_rows({columns(value, 0, width), columns(tangent, 0, width)}, count);
+    return first_rows(columns_of(buffers.gradients[(l + 1) % 2], 0, width), count);
   }
 
   void backward(std::int64_t first, Block gradient, const Buffers& buffers,
                 const LayerValues* sums) const {
     const std::int64_t count = gradient.value.n_points;
+    const Block dfeatures = first_rows(buffers.dfeatures, count);
+    bool has_dfeatures = false;
     for (int l = network_.n_layers() - 1; l >= 0; --l) {
-      const bool is_curved = math::is_curved(activation(l));
-      loops_.pull_back(activation(l), is_curved ? buffers.slopes[l] : buffers.activations[l + 1],
+      const bool is_curved = math::is_curved(layer(l).activation);
+      gradient = columns_of(gradient, 0, layer(l).width);
+      loops_.pull_back(layer(l), is_curved ? buffers.slopes[l] : buffers.activations[l + 1],
                        gradient);
       if (sums) add_to_sums(gradient, first_rows(buffers.activations[l], count), sums[l]);
       if (l == 0 && !job_.wants_input_gradient()) return;
-      const Block earlier = gradient_of(l - 1, network_.layers[l].n_inputs, count, buffers);
+      const Block earlier = gradient_of(l - 1, layer(l).n_inputs, count, buffers);
       multiply(gradient, packed_[l].backward, earlier, false);
+      if (l > 0 && layer(l).n_from_encoding > 0) {
+        copy(features_in(earlier, layer(l)), dfeatures, std::exchange(has_dfeatures, true));
+      }
       gradient = earlier;
     }
+    if (has_dfeatures) copy(dfeatures, gradient, true);
     if (job_.fused.plan) return pull_back_encoding(first, gradient.value);
-    loops_.copy(gradient.value, rows(job_.dfeatures.value, first, count), false);
-    if (job_.is_directed()) {
-      loops_.copy(gradient.tangent, rows(job_.dfeatures.tangent, first, count), false);
-    }
+    copy(gradient,
+         {rows(job_.dfeatures.value, first, count), rows(job_.dfeatures.tangent, first, count)},
+         false);
   }
 
   void add_to_sums(const Block& gradient, const Block& input, const LayerValues& sums) const {
@@ -338,7 +364,7 @@ class NetworkPass {
 TapeLayout CpuBackend::kept_layout(const Network& network, DType real, DType) const {
   TapeLayout layout{real, 0};
   for (int l = 0; l < network.n_layers(); ++l) {
-    if (is_kept(network, l)) layout.width += network.width_of(l);
+    if (is_kept(network, l)) layout.width += network.layers[l].width;
   }
   return layout;
 }

@@ -56,16 +56,24 @@ NetworkShape read_network(Reader& reader) {
   return shape;
 }
 
-Network NetworkShape::lay_out(std::int64_t n_inputs, std::int64_t n_outputs) const {
+Network NetworkShape::lay_out(std::int64_t n_features, std::int64_t n_outputs) const {
   Network network{
       .layers = {}, .n_outputs = n_outputs, .starts_as_siren = activation == Activation::Sine};
-  const auto add = [&](std::int64_t width, Activation kind) {
-    network.layers.push_back({width, n_inputs, network.n_params, {}, kind});
-    network.n_params += std::uint64_t(width) * std::uint64_t(n_inputs);
-    n_inputs = width;
+  const auto add = [&](std::int64_t width, std::int64_t n_rows, Activation kind) {
+    const bool is_first = network.layers.empty();
+    Layer layer{.n_outputs = n_rows,
+                .matrix_offset = network.n_params,
+                .activation = kind,
+                .activation_constant = facts_of(kind).default_constant,
+                .n_from_previous = is_first ? 0 : network.layers.back().width,
+                .n_from_encoding = is_first ? n_features : 0,
+                .width = width};
+    layer.n_inputs = layer.n_from_previous + layer.n_from_encoding;
+    network.n_params += std::uint64_t(n_rows) * std::uint64_t(layer.n_inputs);
+    network.layers.push_back(layer);
   };
-  for (const std::int64_t width : hidden_widths) add(width, activation);
-  add(round_up(n_outputs, network_padding), output_activation);
+  for (const std::int64_t width : hidden_widths) add(width, width, activation);
+  add(n_outputs, round_up(n_outputs, network_padding), output_activation);
   for (Layer& layer : network.layers) {
     if (!has_biases) break;
     layer.bias_offset = network.n_params;
@@ -75,8 +83,9 @@ Network NetworkShape::lay_out(std::int64_t n_inputs, std::int64_t n_outputs) con
 }
 
 std::vector<Choice> activations() {
-  return {{"None"},    {"ReLU"}, {"LeakyReLU"}, {"Exponential"}, {"Sine"},
-          {"Sigmoid"}, {"Tanh"}, {"SiLU"},      {"Softplus"},    {"Squareplus"}};
+  std::vector<Choice> choices;
+  for (const ActivationFacts& facts : all_activations) choices.push_back({facts.name});
+  return choices;
 }
 
 const Family& network_family() {

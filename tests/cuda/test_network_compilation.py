@@ -10,7 +10,7 @@ pytestmark = pytest.mark.usefixtures("nvrtc")
 
 F16, BF16, F32, F64 = _core.FLOAT16, _core.BFLOAT16, _core.FLOAT32, _core.FLOAT64
 FUSED = {"fused_forward", "fused_backward"}
-GENERAL = {"layer_forward", "last_layer_gradient", "layer_backward", "matrix_gradient"}
+GENERAL = {"layer_forward", "last_layer_gradient", "features_backward", "matrix_gradient"}
 
 
 def network_kernels(name, architecture, dtype):

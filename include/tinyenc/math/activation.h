@@ -14,16 +14,19 @@ TINYENC_FN constexpr bool is_curved(Activation kind) {
   return kind != Activation::None && kind != Activation::ReLU && kind != Activation::LeakyReLU;
 }
 
-/// `gradient` times the slope of an activation that is not curved, at an input or an output. At the
-/// kink it takes the slope on the left. A NaN stays NaN.
-template <Activation kind, class Plain, class Real>
-TINYENC_FN Real times_straight_slope(Plain at, Real gradient) {
+/// Turns the gradient after an activation into that before it. `kept` is its slope if it is curved,
+/// and else its input or its output. At a kink it takes the slope on the left. A NaN stays NaN.
+template <Activation kind, class Real, class Kept>
+TINYENC_FN Real pull_back(Real gradient, [[maybe_unused]] Kept kept,
+                          [[maybe_unused]] double constant) {
   using Scalar = ScalarOf<Real>;
-  if constexpr (kind == Activation::None) {
+  if constexpr (is_curved(kind)) {
+    return gradient * kept;
+  } else if constexpr (kind == Activation::None) {
     return gradient;
   } else {
-    const Real on_left = kind == Activation::ReLU ? Real(Scalar(0)) : gradient * Scalar(0.01);
-    return select(at <= Scalar(0), on_left, gradient);
+    const Real on_left = kind == Activation::ReLU ? Real(Scalar(0)) : gradient * Scalar(constant);
+    return select(primal(kept) <= Scalar(0), on_left, gradient);
   }
 }
 
@@ -48,19 +51,18 @@ TINYENC_FN Logistic<Real> logistic(Real z) {
 }
 
 template <Activation kind, class Real>
-TINYENC_FN Activated<Real> activate(Real z) {
+TINYENC_FN Activated<Real> activate(Real z, [[maybe_unused]] double constant) {
   using Scalar = ScalarOf<Real>;
   const Scalar one = 1;
   [[maybe_unused]] const auto is_negative = primal(z) < Scalar(0);
   if constexpr (!is_curved(kind)) {
-    return {times_straight_slope<kind>(primal(z), z),
-            times_straight_slope<kind>(primal(z), Real(one))};
+    return {pull_back<kind>(z, z, constant), pull_back<kind>(Real(one), z, constant)};
   } else if constexpr (kind == Activation::Exponential) {
     const Real value = exp(z);
     return {value, value};
   } else if constexpr (kind == Activation::Sine) {
-    const SinCos<Real> wave = sincos_pi(z * Scalar(1 / pi));
-    return {wave.sin, wave.cos};
+    const SinCos<Real> wave = sincos_pi(z * Scalar(constant / pi));
+    return {wave.sin, wave.cos * Scalar(constant)};
   } else if constexpr (kind == Activation::Sigmoid) {
     const Logistic<Real> s = logistic(z);
     return {s.value, s.value * s.complement};
@@ -73,11 +75,11 @@ TINYENC_FN Activated<Real> activate(Real z) {
     const Real value = z * s.value;
     return {value, s.value + value * s.complement};
   } else if constexpr (kind == Activation::Softplus) {
-    const Logistic<Real> s = logistic(z * Scalar(10));
+    const Logistic<Real> s = logistic(z * Scalar(constant));
     const Real ramp = select(is_negative, Real(Scalar(0)), z);
-    return {fma(log_one_plus(s.decay), PlainOf<Real>(Scalar(0.1)), ramp), s.value};
+    return {fma(log_one_plus(s.decay), PlainOf<Real>(Scalar(1 / constant)), ramp), s.value};
   } else {
-    static_assert(kind == Activation::Squareplus);
+    static_assert(kind == Activation::Squareplus, "This activation has no formula yet.");
     const Real half = clamp(absolute(z) * Scalar(0.5), 0, Scalar(1e18));
     const Real root = sqrt(half * half + Scalar(0.01));
     const Real excess = reciprocal(root + half) * Scalar(0.01);
@@ -86,5 +88,21 @@ TINYENC_FN Activated<Real> activate(Real z) {
             select(is_negative, left_slope, one - left_slope)};
   }
 }
+
+/// An activation in generated code. C++17 takes no real as a template's argument, so it takes bits.
+template <Activation kind_, u64 constant_bits>
+struct KnownActivation {
+  static constexpr Activation kind = kind_;
+  static constexpr bool is_curved = math::is_curved(kind);
+
+  template <class Real>
+  static TINYENC_FN Activated<Real> at(Real z) {
+    return activate<kind>(z, bit_cast<double>(constant_bits));
+  }
+  template <class Real>
+  static TINYENC_FN Real pull_back(Real gradient, Real kept) {
+    return math::pull_back<kind>(gradient, kept, bit_cast<double>(constant_bits));
+  }
+};
 
 }  // namespace tinyenc::math

@@ -8,6 +8,7 @@ struct that the core holds, so this file needs to know no encoding by name.
 from __future__ import annotations
 
 import math
+import struct
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -15,7 +16,6 @@ from typing import Any
 
 from tinyenc import _core
 from tinyenc._model import AnyModel
-from tinyenc.export._layers import Layer, layers_of
 
 _DEVICE = Path(__file__).with_name("device")
 _ROOTS = ("encoding.cuh", "thread_network.cuh", "warp_network.cuh")
@@ -108,7 +108,7 @@ def header_source(name: str, model: AnyModel) -> str:
     encoding = model._native.encoding
     leaves = _Leaves(first_param=model.n_params - encoding.n_params)
     composition = leaves.part(_core.plan(encoding))
-    layers = ",".join(f"\n    {_layer(layer)}" for layer in layers_of(model))
+    layers = ",".join(f"\n    {_layer(layer)}" for layer in model._native.layers)
     no_network = f"NoNetwork<{encoding.n_output_dims}>"
     library = _joined_headers(leaves.maths)
     macros = {line.split()[1].partition("(")[0] for line in library if line.startswith("#define ")}
@@ -136,7 +136,7 @@ def values_per_thread(model: AnyModel) -> int:
         )
 
     encoding = model._native.encoding
-    units = sum(layer.n_outputs for layer in layers_of(model))
+    units = sum(layer.width for layer in model._native.layers)
     return model.n_input_dims + encoding.n_output_dims + of_parts(_core.plan(encoding)) + units
 
 
@@ -181,12 +181,14 @@ class _Leaves:
         return name
 
 
-def _layer(layer: Layer) -> str:
-    alignment = _alignment(layer.matrix, layer.n_inputs)
-    bias = "no_bias" if layer.bias is None else f"{layer.bias}u"
+def _layer(layer: _core.Layer) -> str:
+    alignment = _alignment(layer.matrix_offset, layer.n_inputs)
+    bias = "no_bias" if layer.bias_offset is None else f"{layer.bias_offset}u"
+    constant = struct.pack(">d", layer.activation_constant).hex()
     return (
-        f"Layer<{layer.n_inputs}, {layer.n_outputs}, {layer.matrix}u, {alignment}, {bias}, "
-        f"Activation::{layer.activation}>"
+        f"KnownLayer<{layer.n_from_previous}, {layer.n_from_encoding}, {layer.width}, "
+        f"{layer.matrix_offset}u, {alignment}, {bias}, "
+        f"math::KnownActivation<Activation::{layer.activation}, 0x{constant}ull>>"
     )
 
 

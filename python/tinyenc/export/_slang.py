@@ -144,7 +144,9 @@ def _binding_facts(name: str, model: AnyModel) -> dict[str, Any]:
         keys = "n_outputs", "n_inputs", "matrix_offset", "bias_offset", "activation"
         facts |= {
             "network": model.hyperparams()["network"],
-            "layers": [dict(zip(keys, layer, strict=True)) for layer in model._native.layers],
+            "layers": [
+                {key: getattr(layer, key) for key in keys} for layer in model._native.layers
+            ],
             "table_offset": model.n_params - encoding.n_params,
         }
     return facts

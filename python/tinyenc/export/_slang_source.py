@@ -12,7 +12,6 @@ from typing import Any
 
 from tinyenc import _core
 from tinyenc._model import AnyModel
-from tinyenc.export._layers import layers_of
 
 _SHADERS = Path(__file__).with_name("shaders")
 # The shader that another one calls, besides that of its family.
@@ -47,8 +46,8 @@ _NETWORK = """\
 [Differentiable]
 float[n_output_dims] network<T : ITable>(T table, float x[n_input_dims])
 {{
-    let values_0 = part_0(table, x);
-{statements}    return values_{n_layers};
+    let features = part_0(table, x);
+{statements}    return output_{last};
 }}
 """
 
@@ -68,14 +67,22 @@ def module_source(name: str, model: AnyModel) -> str:
 
 def _network(model: AnyModel) -> str:
     statements = []
-    for number, layer in enumerate(layers_of(model)):
-        bias = "no_bias" if layer.bias is None else layer.bias
-        statements.append(
-            f"    let values_{number + 1} = apply_layer<{layer.n_outputs}>(\n"
-            f"        table, {{ {layer.matrix}, {bias}, Activation.{layer.activation} }}, "
-            f"values_{number});\n"
+    for number, layer in enumerate(model._native.layers):
+        inputs = [f"output_{number - 1}"] * (layer.n_from_previous > 0)
+        inputs += ["features"] * (layer.n_from_encoding > 0)
+        read = inputs[0] if len(inputs) == 1 else f"joined<{layer.n_inputs}>({', '.join(inputs)})"
+        bias = "no_bias" if layer.bias_offset is None else layer.bias_offset
+        known = (
+            layer.matrix_offset,
+            bias,
+            f"Activation.{layer.activation}",
+            layer.activation_constant,
         )
-    return _NETWORK.format(statements="".join(statements), n_layers=len(statements))
+        statements.append(
+            f"    let output_{number} = apply_layer<{layer.width}>(\n"
+            f"        table, {_literal(known)}, {read});\n"
+        )
+    return _NETWORK.format(statements="".join(statements), last=len(statements) - 1)
 
 
 class _Composition:

@@ -11,8 +11,7 @@ import numpy as np
 
 from tinyenc import _core
 from tinyenc._model import AnyModel
-from tinyenc.portable import _fixed, _grid, _permuto
-from tinyenc.portable._activations import ACTIVATIONS
+from tinyenc.portable import _fixed, _grid, _network, _permuto
 from tinyenc.portable._namespace import Array, Leaf, Namespace
 from tinyenc.portable._numbers import clamp
 
@@ -43,23 +42,16 @@ def evaluate(
     check(model)
     if max_level is None and model.max_level is not None:
         max_level = xp.reals(model.max_level)
-    layers, plan = model._native.layers, _plan(model)
+    plan = _plan(model)
     first_table = model.n_params - model._native.encoding.n_params
     starts = [first_table + leaf["offsets"][0] for leaf in _tables_in(plan)]
-    starts += [at for _, _, matrix, bias, _ in layers for at in (matrix, bias) if at is not None]
-    starts.sort()
+    starts = sorted(starts + _network.starts_of(model._native))
     # One split has one gradient, where each slice would fill an array of all the parameters.
     sizes = np.diff([*starts, model.n_params]).tolist()
     pieces = dict(zip(starts, xp.split(params, sizes) if starts else (), strict=True))
 
-    y = _encode(xp, plan, x, lambda offset: pieces[first_table + offset], max_level)
-    for index, (n_rows, n_columns, matrix_at, bias_at, activation) in enumerate(layers):
-        width = model.n_output_dims if index + 1 == len(layers) else n_rows
-        y = xp.linear(y, xp.reshape(pieces[matrix_at], (n_rows, n_columns))[:width])
-        if bias_at is not None:
-            y = y + pieces[bias_at][:width]
-        y = ACTIVATIONS[activation](xp, y)
-    return y
+    features = _encode(xp, plan, x, lambda offset: pieces[first_table + offset], max_level)
+    return _network.apply(xp, model._native, features, pieces)
 
 
 def levels_reached(xp: Namespace, ratio: Array, n_levels: int) -> Array:

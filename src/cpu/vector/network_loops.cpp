@@ -143,51 +143,47 @@ TINYENC_FN void for_each_vector(const View shape, Visit visit) {
   }
 }
 
-template <Activation kind, bool directed>
-void activate_as(const WithTangent<View>& z_views, const WithTangent<View>& slope_views) {
-  const Numbers<directed> z(z_views), slopes(slope_views);
-  for_each_vector(z_views.value, [&](std::int64_t row, std::int64_t column) TINYENC_LAMBDA {
-    const auto activated = math::activate<kind>(z.get(row, column));
-    z.set(row, column, activated.value);
-    if (math::is_curved(kind) && slopes.values) slopes.set(row, column, activated.slope);
+/// Calls visit<kind, directed>() for an activation and a block.
+template <class Visit>
+TINYENC_FN void with_activation(Activation kind, const WithTangent<View>& block, Visit visit) {
+#define TINYENC_CASE(Name, key, fallback)                                           \
+  case Activation::Name:                                                            \
+    return block.tangent.data ? visit.template operator()<Activation::Name, true>() \
+                              : visit.template operator()<Activation::Name, false>();
+  switch (kind) { TINYENC_ACTIVATIONS(TINYENC_CASE) }
+#undef TINYENC_CASE
+}
+
+void activate(const Layer& layer, const WithTangent<View>& z_views,
+              const WithTangent<View>& slope_views) {
+  if (layer.activation == Activation::None) return;
+  with_activation(layer.activation, z_views, [&]<Activation kind, bool directed>() {
+    const Numbers<directed> z(z_views), slopes(slope_views);
+    const double constant = layer.activation_constant;
+    for_each_vector(z_views.value, [&](std::int64_t row, std::int64_t column) TINYENC_LAMBDA {
+      const auto activated = math::activate<kind>(z.get(row, column), constant);
+      z.set(row, column, activated.value);
+      if (math::is_curved(kind) && slopes.values) slopes.set(row, column, activated.slope);
+    });
   });
 }
 
-template <Activation kind = Activation::Squareplus>
-void activate(Activation wanted, const WithTangent<View>& z, const WithTangent<View>& slopes) {
-  if constexpr (kind != Activation::None) {
-    constexpr auto previous = static_cast<Activation>(static_cast<int>(kind) - 1);
-    if (wanted != kind) return activate<previous>(wanted, z, slopes);
-    (z.tangent.data ? activate_as<kind, true> : activate_as<kind, false>)(z, slopes);
-  }
-}
-
-template <bool directed>
-void pull_back_as(Activation kind, const WithTangent<View>& kept_views,
-                  const WithTangent<View>& gradient_views) {
-  const Numbers<directed> slopes(kept_views), gradient(gradient_views);
-  const Numbers<false> outputs(kept_views);
-  const auto straight = [&]<Activation known>() {
+void pull_back(const Layer& layer, const WithTangent<View>& kept_views,
+               const WithTangent<View>& gradient_views) {
+  if (layer.activation == Activation::None) return;
+  with_activation(layer.activation, gradient_views, [&]<Activation kind, bool directed>() {
+    const Numbers<directed> gradient(gradient_views), kept(kept_views);
+    const double constant = layer.activation_constant;
     for_each_vector(gradient_views.value, [&](auto row, auto column) TINYENC_LAMBDA {
       gradient.set(
           row, column,
-          math::times_straight_slope<known>(outputs.get(row, column), gradient.get(row, column)));
+          math::pull_back<kind>(gradient.get(row, column), kept.get(row, column), constant));
     });
-  };
-  if (kind == Activation::ReLU) straight.template operator()<Activation::ReLU>();
-  if (kind == Activation::LeakyReLU) straight.template operator()<Activation::LeakyReLU>();
-  if (!math::is_curved(kind)) return;
-  for_each_vector(gradient_views.value, [&](auto row, auto column) TINYENC_LAMBDA {
-    gradient.set(row, column, gradient.get(row, column) * slopes.get(row, column));
   });
-}
-
-void pull_back(Activation kind, const WithTangent<View>& kept, const WithTangent<View>& gradient) {
-  (gradient.tangent.data ? pull_back_as<true> : pull_back_as<false>)(kind, kept, gradient);
 }
 
 }  // namespace
 
-const NetworkLoops network_loops = {copy, multiply, activate<>, pull_back};
+const NetworkLoops network_loops = {copy, multiply, activate, pull_back};
 
 }  // namespace tinyenc::cpu::TINYENC_CPU_PATH

@@ -22,6 +22,10 @@ std::string Kernel::key() const {
   add(resident_blocks);
   add(layers.size());
   bytes.append(reinterpret_cast<const char*>(layers.data()), layers.size() * sizeof(FusedLayer));
+  for (const auto& [kind, constant] : activations) {
+    add(kind);
+    add(std::bit_cast<std::int64_t>(constant));
+  }
   for (const Constant& constant : constants) add(constant.value);
   for (const Leaf& leaf : leaves) {
     for (auto value :
@@ -50,6 +54,14 @@ std::string Kernel::source() const {
       text += "}, ";
     }
     text += "};\n";
+  }
+  if (!activations.empty()) {
+    text += "  template <int i>\n  using Activations = typename Choose<i";
+    for (const auto& [kind, constant] : activations) {
+      text += ", math::KnownActivation<Activation(" + to_string(kind) + "), " +
+              to_string(std::bit_cast<std::uint64_t>(constant)) + "ull>";
+    }
+    text += ">::Type;\n";
   }
   text += "  using Leaves = List<";
   for (const Leaf& leaf : leaves) {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "core/plan.h"
+#include "core/network.h"
 #include "cuda/kernels/arguments.h"
 
 namespace tinyenc::cuda {
@@ -27,18 +27,28 @@ struct Kernel {
     std::int64_t n_steps = 0, step_width = 0;  ///< of a leaf without parameters
   };
 
+  struct KnownActivation {
+    std::int64_t kind = 0;
+    double constant = 0;
+  };
+
   const char* header;
   const char* entry;
   int block_size;
   std::vector<Constant> constants;
   std::vector<Leaf> leaves = {};
   std::vector<FusedLayer> layers = {};
+  std::vector<KnownActivation> activations = {};
   int resident_blocks =
       0;  ///< if not 0, the compiler leaves registers for this many blocks at once
 
   void add_leaf(const FixedLeaf& leaf, std::int64_t first_output) {
     leaves.push_back({leaf.math, leaf.settings, leaf.first_input, first_output, leaf.n_groups,
                       leaf.n_steps, leaf.group_width / leaf.n_steps});
+  }
+
+  void add_activation(const Layer& layer) {
+    activations.push_back({int(layer.activation), layer.activation_constant});
   }
 
   /// What profilers, logs and the cache call it.

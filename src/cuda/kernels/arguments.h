@@ -55,9 +55,11 @@ struct GradientTarget {
   long long part_stride;
 };
 
-/// Each pair is an array and its tangent. Gradients are those before an activation.
+/// Each pair is an array and its tangent. A layer reads `input`, which is the previous layer's
+/// output, and `features`, which are the encoding's. Gradients are those before an activation.
 struct NetworkArguments {
   Matrix input[2], kept[2], output_gradient[2], input_gradient[2];
+  Matrix features[2], dfeatures[2];
   Array y, dy[2];
   GradientTarget gradient;
   const unsigned* largest_tangent;  ///< null if tangents are not scaled
@@ -75,7 +77,7 @@ struct FusedArguments : NetworkArguments {
 
 /// The constants of one layer of a fused kernel.
 struct FusedLayer {
-  int n_inputs, n_outputs, activation;
+  int n_from_previous, n_from_encoding, n_outputs;
   int matrix_offset, bias_offset;  ///< from those of the kernel's first layer
   int weights_tile, input_tile;    ///< bytes into shared memory
   int kept_column, slopes_column;  ///< where forward writes the output to `kept`, or -1
@@ -86,6 +88,7 @@ struct FusedLayer {
 struct ProductArguments : NetworkArguments {
   Matrix factor[2] = {}, slopes[2] = {}, bias[2] = {};
   long long n_rows = 0, n_columns = 0, n_terms = 0;
+  int n_from_previous = 0, n_inputs = 0;  ///< of a layer that reads both `input` and `features`
 };
 
 struct ConvertArguments {

@@ -14,8 +14,8 @@ struct LayerSums {
   static constexpr FusedLayer layer = C::layers[l];
   static constexpr int row_warps = layer.row_warps, column_warps = layer.column_warps;
   static constexpr int point_warps = C::block_size / warp_size / (row_warps * column_warps);
-  static constexpr int all_rows = blocks_in(layer.n_outputs),
-                       all_columns = blocks_in(layer.n_inputs);
+  static constexpr int n_inputs = layer.n_from_previous + layer.n_from_encoding;
+  static constexpr int all_rows = blocks_in(layer.n_outputs), all_columns = blocks_in(n_inputs);
   static constexpr int n_rows = (all_rows + row_warps - 1) / row_warps;
   static constexpr int n_columns = (all_columns + column_warps - 1) / column_warps;
 
@@ -69,7 +69,12 @@ struct FusedBackward : FusedLayers<C> {
   template <int l>
   using Inputs = Rows<Layers::template in_width<l>>;
   template <int l>
+  using Previous = Rows<Layers::template previous_width<l>>;
+  template <int l>
   using Outputs = Rows<Layers::template out_width<l>>;
+  using Features = Rows<C::encoding_width>;
+  template <int l>
+  using ActivationOf = typename Layers::template ActivationOf<l>;
 
   TINYENC_FN void run() {
     LayerSums<C> sums;
@@ -77,13 +82,17 @@ struct FusedBackward : FusedLayers<C> {
       prefetch_upstream();
       // The other warps may still be reading the last tile's inputs.
       if (C::encodes) wait_for_tiles();
-      Inputs<0> input = this->first_input([](const auto&) {}), slopes;
+      Inputs<0> input = this->first_input([](const auto&) {});
+      Previous<0> slopes;
       if constexpr (C::input_slopes_column >= 0) {
-        slopes = this->template read_rows<Layers::template in_width<0>>(fused.kept, true,
-                                                                        C::input_slopes_column);
+        slopes = this->template read_rows<Layers::template previous_width<0>>(
+            fused.kept, true, C::input_slopes_column);
       }
       if (!C::encodes) wait_for_tiles();
-      pull_back_from<0>(input, slopes, sums);
+      Features dfeatures;
+      Previous<0> gradient = pull_back_from<0>(input, slopes, dfeatures, sums);
+      this->write_rows(fused.input_gradient, gradient);
+      if constexpr (C::encodes && C::wants_dfeatures) pull_back_encoding(dfeatures);
     });
     if constexpr (C::wants_gradient) add_sums(sums);
     if constexpr (C::loss >= 0) add_loss();
@@ -93,6 +102,17 @@ struct FusedBackward : FusedLayers<C> {
   static constexpr int last = C::n_layers - 1, n_outputs = C::layers[last].n_outputs;
 
   mutable float own_loss = 0;  ///< the sum of this thread's terms
+
+  /// Whether any of the layers from `begin` to `end` reads the features.
+  template <int begin, int end>
+  static TINYENC_FN constexpr bool reads_features() {
+    if constexpr (begin == end) {
+      return false;
+    } else {
+      constexpr bool reads = C::layers[begin].n_from_encoding > 0;
+      return reads || reads_features<begin + 1, end>();
+    }
+  }
 
   static TINYENC_FN void wait_for_tiles() {
     C::warps_share_points ? __syncthreads() : __syncwarp();
@@ -132,7 +152,7 @@ struct FusedBackward : FusedLayers<C> {
     for (int i = 0; i < 8; ++i) {
       const int half = i / 4, j = i % 4;
       if (place.first_feature + j >= n_outputs) continue;  // No lane has such an output.
-      const auto y = math::activate<Layers::template activation<last>>(z.at[half][j]);
+      const auto y = ActivationOf<last>::at(z.at[half][j]);
       const float density = C::has_pdf ? densities.at[half][j] : 1.f;
       const auto term =
           math::loss_term(math::LossKind(C::loss), y.value, targets.at[half][j], density, 0.f);
@@ -166,15 +186,14 @@ struct FusedBackward : FusedLayers<C> {
       });
       return gradient;
     } else {
-      constexpr Activation kind = Layers::template activation<last>;
       Outputs<last> gradient;
       const auto finish = [&](int m, int n, const Block<Number>& z) {
         const Place place = this->place(m, n);
         gradient.set(m, n,
-                     this->template output_gradient<kind>(place, n_outputs, z,
-                                                          this->read_upstream(place, n_outputs)));
+                     this->template output_gradient<ActivationOf<last>>(
+                         place, n_outputs, z, this->read_upstream(place, n_outputs)));
       };
-      if constexpr (kind != Activation::None || C::y_type >= 0) {
+      if constexpr (ActivationOf<last>::kind != Activation::None || C::y_type >= 0) {
         this->template multiply<last, false>(input, finish);
       } else {
         gradient.for_each([&](int order, int m, int n, Fragment&) {
@@ -186,47 +205,48 @@ struct FusedBackward : FusedLayers<C> {
   }
 
   /// Goes up from layer l to the last and back down. Returns the gradient before the activation
-  /// that made `input`, whose `slopes` count only if it is curved.
+  /// of the previous layer, whose `slopes` count only if it is curved.
   template <int l>
-  TINYENC_FN Inputs<l> pull_back_from(Inputs<l>& input, const Inputs<l>& slopes,
-                                      LayerSums<C, l>& sums) const {
+  TINYENC_FN Previous<l> pull_back_from(Inputs<l>& input, const Previous<l>& slopes,
+                                        Features& dfeatures, LayerSums<C, l>& sums) const {
     const auto input_tile = [](int order) { return Layers::template input_tile<l>(order); };
     if constexpr (C::wants_gradient && !(l == 0 && C::encodes)) store_rows(input, input_tile);
     Outputs<l> gradient;
     if constexpr (l == last) {
       gradient = upstream(input);
     } else {
-      Outputs<l> own_slopes, output = this->template apply<l>(input, own_slopes);
-      gradient = pull_back_from<l + 1>(output, own_slopes, sums.later);
+      Outputs<l> own_slopes;
+      auto next = this->template input_of<l + 1>(this->template apply<l>(input, own_slopes));
+      gradient = pull_back_from<l + 1>(next, own_slopes, dfeatures, sums.later);
     }
     if constexpr (C::wants_gradient)
       store_rows(gradient, [](int order) { return gradient_tile<l>(order); });
 
-    Inputs<l> earlier;
+    constexpr int previous_width = Layers::template previous_width<l>;
+    Previous<l> earlier;
     const auto finish = [&](int m, int n, const Block<Number>& product) {
-      if constexpr (l == 0 && C::starts_network && !C::encodes) {
-        this->write_dfeatures(this->place(m, n), Layers::template in_width<0>, product);
-      } else {
-        // Reading the input back from its tile leaves its registers to the sums.
-        const int row = warp * warp_points + m * block_side;
-        const Fragment kept =
-            C::wants_gradient ? input_tile(0).load(row, n * block_side) : input.at[0][m][n];
-        constexpr auto kind =
-            Activation(l == 0 ? C::input_activation : C::layers[l > 0 ? l - 1 : 0].activation);
-        pull_back_activation<kind>(product, kept, slopes, m, n, earlier);
+      if (n >= previous_width / block_side) {
+        add_to_dfeatures<l>(m, n - previous_width / block_side, product, dfeatures);
+        return;
       }
+      // Reading the input back from its tile leaves its registers to the sums.
+      const int row = warp * warp_points + m * block_side;
+      const Fragment kept =
+          C::wants_gradient ? input_tile(0).load(row, n * block_side) : input.at[0][m][n];
+      pull_back_activation<ActivationOf<l - 1>>(product, kept, slopes, m, n, earlier);
     };
-    constexpr bool goes_on = l > 0 || C::wants_input_gradient;
+    constexpr int end = C::wants_dfeatures ? Layers::template in_width<l> : previous_width;
+    constexpr bool goes_on = end > 0;
     if constexpr (C::wants_gradient && LayerSums<C, l>::uses_warpgroups) {
       publish_tiles();
       wait_for_tiles();
       if constexpr (C::has_biases) accumulate<false>(sums);
       const auto start = [&] { start_accumulating(sums); };
-      if constexpr (goes_on) this->template multiply<l, true>(gradient, finish, start);
+      if constexpr (goes_on) this->template multiply<l, true, end>(gradient, finish, start);
       if constexpr (!goes_on) start();
       wait_for_products<0>();
     } else {
-      if constexpr (goes_on) this->template multiply<l, true>(gradient, finish);
+      if constexpr (goes_on) this->template multiply<l, true, end>(gradient, finish);
       if constexpr (C::wants_gradient) {
         wait_for_tiles();
         accumulate<true>(sums);
@@ -236,36 +256,46 @@ struct FusedBackward : FusedLayers<C> {
       TINYENC_UNROLL
       for (auto& blocks : sums.at) pin(blocks);
     }
-    if constexpr (l == 0 && C::wants_input_gradient) write_input_gradient(earlier);
     return earlier;
   }
 
-  template <Activation kind, int width>
+  /// The sum stays in registers until the kernel's first layer that reads the features has its say.
+  template <int l>
+  TINYENC_FN void add_to_dfeatures(int m, int n, Block<Number> block, Features& dfeatures) const {
+    if constexpr (reads_features<l + 1, C::n_layers>()) {
+      block = each([](Number a, Number b) { return a + b; }, block, dfeatures.get(m, n));
+    }
+    if constexpr (C::encodes || reads_features<0, l>()) {
+      dfeatures.set(m, n, block);
+    } else {
+      this->template write_dfeatures<C::adds_dfeatures>(this->place(m, n), C::encoding_width,
+                                                        block);
+    }
+  }
+
+  template <class Function, int width>
   static TINYENC_FN void pull_back_activation(const Block<Number>& gradient, const Fragment& output,
                                               const Rows<width>& slopes, int m, int n,
                                               Rows<width>& result) {
-    if constexpr (kind == Activation::ReLU) {
+    if constexpr (Function::kind == Activation::ReLU) {
       result.set(m, n, gradient);
       TINYENC_UNROLL
       for (int order = 0; order < n_orders; ++order)
         keep_where_nonzero(result.at[order][m][n], output);
-    } else if constexpr (math::is_curved(kind)) {
-      result.set(m, n, Layers::template pull_back<kind>(gradient, slopes.get(m, n)));
+    } else if constexpr (Function::is_curved) {
+      result.set(m, n, Layers::template pull_back<Function>(gradient, slopes.get(m, n)));
     } else {
       const Block<float> values = widened<T>(output);
-      result.set(m, n, Layers::template pull_back<kind>(gradient, Layers::joined(values, values)));
+      result.set(m, n,
+                 Layers::template pull_back<Function>(gradient, Layers::joined(values, values)));
     }
   }
 
-  TINYENC_FN void write_input_gradient(Inputs<0>& gradient) const {
-    if constexpr (C::encodes) {
-      store_rows(gradient, [](int) { return gradient_tile<-1>(); });
-      __syncwarp();
-      this->own_features(gradient_tile<-1>())
-          .pull_back(fused.x, fused.dx, this->gradient_unit(), typename C::Leaves{});
-    } else if constexpr (!C::starts_network) {
-      this->write_rows(fused.input_gradient, gradient);
-    }
+  TINYENC_FN void pull_back_encoding(Features& dfeatures) const {
+    store_rows(dfeatures, [](int) { return gradient_tile<-1>(); });
+    __syncwarp();
+    this->own_features(gradient_tile<-1>())
+        .pull_back(fused.x, fused.dx, this->gradient_unit(), typename C::Leaves{});
   }
 
   template <int l>
@@ -362,11 +392,12 @@ struct FusedBackward : FusedLayers<C> {
       if (sums.point_share() != 0) continue;
       TINYENC_UNROLL
       for (int j = 0; j < Sums::n_columns; ++j) {
-        this->add_gradient(matrix, layer.n_outputs, layer.n_inputs, sums.row(i), sums.column(j),
+        this->add_gradient(matrix, layer.n_outputs, Sums::n_inputs, sums.row(i),
+                           weights_of_inputs(sums.column(j), layer.n_from_previous, Sums::n_inputs),
                            sums.at[i][j]);
       }
       if constexpr (C::has_biases) {
-        this->add_gradient(bias, layer.n_outputs, 1, sums.row(i), sums.column(0),
+        this->add_gradient(bias, layer.n_outputs, 1, sums.row(i), {sums.column(0), 1},
                            sums.at[i][Sums::n_columns]);
       }
     }

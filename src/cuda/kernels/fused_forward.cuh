@@ -18,7 +18,7 @@ struct FusedForward : FusedLayers<C> {
   TINYENC_FN void run(FillTable fill_table) {
     this->for_each_tile([&] {
       auto input = this->first_input(fill_table);
-      if constexpr (C::keeps_features) this->write_rows(fused.input, input);
+      if constexpr (C::keeps_features) this->write_rows(fused.features, input);
       run_from<0>(input);
     });
   }
@@ -31,7 +31,7 @@ struct FusedForward : FusedLayers<C> {
       constexpr int n_outputs = layer.n_outputs;
       this->template multiply<l, false>(input, [&](int m, int n, const Block<Number>& z) {
         const auto activate = [](Number x) {
-          return math::activate<Layers::template activation<l>>(x).value;
+          return Layers::template ActivationOf<l>::at(x).value;
         };
         this->write_output(this->place(m, n), n_outputs, each(activate, z));
       });
@@ -40,7 +40,10 @@ struct FusedForward : FusedLayers<C> {
       if constexpr (layer.kept_column >= 0) this->write_rows(fused.kept, output, layer.kept_column);
       if constexpr (layer.slopes_column >= 0)
         this->write_rows(fused.kept, slopes, layer.slopes_column);
-      if constexpr (l + 1 < C::n_layers) run_from<l + 1>(output);
+      if constexpr (l + 1 < C::n_layers) {
+        auto next = this->template input_of<l + 1>(output);
+        run_from<l + 1>(next);
+      }
     }
   }
 };

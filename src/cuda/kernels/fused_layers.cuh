@@ -23,17 +23,22 @@ struct FusedLayers : NetworkEnds<C> {
   static constexpr int n_warps = C::block_size / warp_size;
   static constexpr int warp_points = C::row_blocks * block_side;
 
+  /// A layer's input is the previous layer's padded output, and then the features.
   template <int l>
-  static constexpr int in_width = padded(C::layers[l].n_inputs);
+  static constexpr int previous_width = padded(C::layers[l].n_from_previous);
+  template <int l>
+  static constexpr int in_width = previous_width<l> + C::layers[l].n_from_encoding;
   template <int l>
   static constexpr int out_width = padded(C::layers[l].n_outputs);
+  /// Layer -1 is the one before this kernel's first.
   template <int l>
-  static constexpr Activation activation = Activation(C::layers[l].activation);
+  using ActivationOf = typename C::template Activations<l + 1>;
 
-  /// A warp's points at one layer, and their tangents.
+  /// A warp's points at one layer, and their tangents. The width may be 0.
   template <int width>
   struct Rows {
-    Fragment at[n_orders][C::row_blocks][width / block_side];
+    static constexpr int n_blocks = width > 0 ? width / block_side : 1;
+    Fragment at[n_orders][C::row_blocks][n_blocks];
 
     TINYENC_FN Block<Number> get(int m, int n) const {
       return Ends::joined(widened<T>(at[0][m][n]), widened<T>(at[n_orders - 1][m][n]));
@@ -46,9 +51,8 @@ struct FusedLayers : NetworkEnds<C> {
     /// Calls visit(order, row block, column block, fragment).
     template <class Visit>
     TINYENC_FN void for_each(Visit visit) {
-      constexpr int n_blocks = width / block_side;
       TINYENC_UNROLL
-      for (int i = 0; i < n_orders * C::row_blocks * n_blocks; ++i) {
+      for (int i = 0; i < n_orders * C::row_blocks * width / block_side; ++i) {
         const int order = i / n_blocks / C::row_blocks, m = i / n_blocks % C::row_blocks;
         visit(order, m, i % n_blocks, at[order][m][i % n_blocks]);
       }
@@ -143,37 +147,45 @@ struct FusedLayers : NetworkEnds<C> {
     });
   }
 
-  /// The first layer's input, from memory or from the encoding. `fill_table` adds a table's part.
+  /// Layer l's input, given the previous layer's output.
+  template <int l>
+  TINYENC_FN Rows<in_width<l>> input_of(const Rows<previous_width<l>>& previous) const {
+    constexpr int n_previous = previous_width<l> / block_side;
+    Rows<in_width<l>> rows;
+    rows.for_each([&](int order, int m, int n, Fragment& fragment) {
+      fragment = n < n_previous ? previous.at[order][m][n] : feature(order, m, n - n_previous);
+    });
+    return rows;
+  }
+
+  /// Starts a tile, and gives the first layer's input. `fill_table` adds a table's features.
   template <class FillTable>
   TINYENC_FN Rows<in_width<0>> first_input(FillTable fill_table) const {
-    if constexpr (!C::encodes) {
-      TINYENC_UNROLL
-      for (int order = 0; order < n_orders; ++order)
-        prefetch_next(fused.input[order], order > 0 && C::starts_network ? 4 : 2, in_width<0>);
-      if constexpr (C::directed && C::starts_network) return scaled_features();
-      return read_rows<in_width<0>>(fused.input, true);
-    } else {
+    if constexpr (C::encodes) {
       prefetch_next(fused.x, 4, C::dense_inputs);
       const auto features = own_features(input_tile<0>());
       __syncwarp();
       features.fill(fused.x, typename C::Leaves{});
       fill_table(features);
       __syncwarp();
-      Rows<in_width<0>> rows;
-      rows.for_each([&](int, int m, int n, Fragment& fragment) {
-        fragment = features.tile.load(m * block_side, n * block_side);
-      });
-      return rows;
+    } else {
+      TINYENC_UNROLL
+      for (int order = 0; order < n_orders; ++order) {
+        if (previous_width<0> > 0) prefetch_next(fused.input[order], 2, previous_width<0>);
+        if (C::encoding_width > 0)
+          prefetch_next(fused.features[order], order > 0 ? 4 : 2, C::encoding_width);
+      }
     }
+    return input_of<0>(read_rows<previous_width<0>>(fused.input, true));
   }
 
   /// Multiplies by layer l's matrix, or backward by its transpose, and calls
-  /// finish(row block, column block, sums) for each block of the product from `first` on.
+  /// finish(row block, column block, sums) for each block of the product up to column `end`.
   /// `meanwhile` may start one more group of products, which runs while the last blocks finish.
-  template <int l, bool is_backward, int first = 0, int width, class Finish,
+  template <int l, bool is_backward, int end = out_width<l>, int first = 0, int width, class Finish,
             class Meanwhile = Nothing>
   TINYENC_FN void multiply(Rows<width>& rows, Finish finish, Meanwhile meanwhile = {}) const {
-    constexpr int n_left = (is_backward ? in_width<l> : out_width<l>) / block_side - first;
+    constexpr int n_left = end / block_side - first;
     constexpr int count = has_warpgroups ? smaller(n_left, C::blocks_at_once) : 1;
     constexpr bool adds_bias = C::has_biases && !is_backward;
     Block<float> sums[n_orders * C::row_blocks][count];
@@ -212,7 +224,8 @@ struct FusedLayers : NetworkEnds<C> {
       const int m = i / count, n = i % count;
       finish(m, first + n, Ends::joined(sums[m][n], sums[C::directed * C::row_blocks + m][n]));
     }
-    if constexpr (count < n_left) multiply<l, is_backward, first + count>(rows, finish, meanwhile);
+    if constexpr (count < n_left)
+      multiply<l, is_backward, end, first + count>(rows, finish, meanwhile);
   }
 
   /// `slopes` is filled only for a curved activation, and costs nothing unless it is read.
@@ -221,14 +234,14 @@ struct FusedLayers : NetworkEnds<C> {
     Rows<out_width<l>> output;
     multiply<l, false>(input, [&](int m, int n, const Block<Number>& z) {
 #if __CUDA_ARCH__ >= 800
-      if constexpr (activation<l> == Activation::ReLU && !C::directed) {
+      if constexpr (ActivationOf<l>::kind == Activation::ReLU && !C::directed) {
         output.at[0][m][n] = rounded<T, true>(z);
         return;
       }
 #endif
-      const auto activated = each([](Number x) { return math::activate<activation<l>>(x); }, z);
+      const auto activated = each([](Number x) { return ActivationOf<l>::at(x); }, z);
       output.set(m, n, each([](auto x) { return x.value; }, activated));
-      if constexpr (math::is_curved(activation<l>)) {
+      if constexpr (ActivationOf<l>::is_curved) {
         slopes.set(m, n, each([](auto x) { return x.slope; }, activated));
       }
     });
@@ -258,18 +271,15 @@ struct FusedLayers : NetworkEnds<C> {
   }
 
   /// The features' tangents come in float32, since their scale is not known before they are.
-  TINYENC_FN Rows<in_width<0>> scaled_features() const {
-    Rows<in_width<0>> rows;
-    rows.for_each([&](int order, int m, int n, Fragment& fragment) {
-      if (order == 0) {
-        fragment = place(m, n).read_fragment(fused.input[0], true);
-        return;
-      }
+  TINYENC_FN Fragment feature(int order, int m, int n) const {
+    if constexpr (C::encodes) {
+      return input_tile<0>().from_row(warp * warp_points).load(m * block_side, n * block_side);
+    } else {
+      if (order == 0) return place(m, n).read_fragment(fused.features[0], true);
       const auto tangents =
-          place(m, n).template read<float, float>({fused.input[1], true}, in_width<0>);
-      fragment = rounded<T>(each([&](float x) { return x * this->direction_scale; }, tangents));
-    });
-    return rows;
+          place(m, n).template read<float, float>({fused.features[1], true}, C::encoding_width);
+      return rounded<T>(each([&](float x) { return x * this->direction_scale; }, tangents));
+    }
   }
 
   static TINYENC_FN i64 tile_step() { return i64(gridDim.x) * n_warps * warp_points; }
@@ -290,18 +300,19 @@ struct FusedLayers : NetworkEnds<C> {
   TINYENC_FN void load_weights() const {
     using Stored = TypeOf<C::params_type>;
     constexpr FusedLayer layer = C::layers[l];
+    constexpr int n_inputs = layer.n_from_previous + layer.n_from_encoding;
     constexpr int fours_per_row = in_width<l> / 4, n_fours = out_width<l> * fours_per_row;
     constexpr bool is_aligned =
-        C::params_are_aligned && layer.matrix_offset % 4 == 0 && layer.n_inputs % 4 == 0;
-    const Array matrix{
-        {static_cast<Stored*>(fused.matrices) + layer.matrix_offset, layer.n_inputs, 1},
-        is_aligned};
+        C::params_are_aligned && layer.matrix_offset % 4 == 0 && n_inputs % 4 == 0;
+    const Array matrix{{static_cast<Stored*>(fused.matrices) + layer.matrix_offset, n_inputs, 1},
+                       is_aligned};
     TINYENC_UNROLL_BY(8)
     for (u32 turn = 0; turn < (n_fours + C::block_size - 1) / C::block_size; ++turn) {
       const u32 four = turn * C::block_size + threadIdx.x;
       const int row = four / fours_per_row, column = four % fours_per_row * 4;
       float values[4];
-      read_four<Stored>(matrix, row, column, row < layer.n_outputs ? layer.n_inputs : 0, values);
+      const Columns from = weights_of_inputs(column, layer.n_from_previous, n_inputs);
+      read_four<Stored>(matrix, row, from.first, row < layer.n_outputs ? from.end : 0, values);
       if (n_fours % C::block_size != 0 && four >= n_fours) continue;
       store_rounded<2>(weights<l>().at(shuffled(row), shuffled(column)), values);
       store_rounded<2>(weights<l>().at(shuffled(row), shuffled(column + 2)), values + 2);

@@ -19,6 +19,20 @@ TINYENC_FN void prefetch(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
+/// Some columns of a matrix, from `first` on. Those from `end` on do not exist.
+struct Columns {
+  int first, end;
+};
+
+/// Where a layer's matrix has the weights of its inputs from `column` on. A kernel pads the
+/// previous layer's outputs to whole blocks before it appends the features, and a matrix does not.
+TINYENC_FN Columns weights_of_inputs(int column, int n_from_previous, int n_inputs) {
+  const int gap = padded(n_from_previous) - n_from_previous;
+  if (gap == 0 || n_from_previous == n_inputs) return {column, n_inputs};
+  return column < n_from_previous + gap ? Columns{column, n_from_previous}
+                                        : Columns{column - gap, n_inputs};
+}
+
 /// The types of a network's kernel, and its reads and writes in the caller's units.
 template <class C>
 struct NetworkEnds {
@@ -62,49 +76,49 @@ struct NetworkEnds {
 
   /// The gradient before the last activation, whose input is z. It also writes the output if that
   /// is wanted.
-  template <Activation kind>
+  template <class Function>
   TINYENC_FN Block<Number> output_gradient(const Place& place, int n_outputs,
                                            const Block<Number>& z, const Block<Number>& dy) const {
-    const auto activated = each([](Number x) { return math::activate<kind>(x); }, z);
+    const auto activated = each([](Number x) { return Function::at(x); }, z);
     write_output(place, n_outputs, each([](auto x) { return x.value; }, activated));
-    if constexpr (kind == Activation::None) return dy;
+    if constexpr (Function::kind == Activation::None) return dy;
     return each([](Number d, auto x) { return d * x.slope; }, dy, activated);
   }
 
   /// The gradient before an activation. `kept` has its slopes if it is curved, else its outputs.
-  template <Activation kind>
+  template <class Function>
   static TINYENC_FN Block<Number> pull_back(const Block<Number>& gradient,
                                             const Block<Number>& kept) {
-    return each(
-        [](Number d, Number at) {
-          if constexpr (math::is_curved(kind)) {
-            return d * at;
-          } else {
-            return math::times_straight_slope<kind>(math::primal(at), d);
-          }
-        },
-        gradient, kept);
+    return each([](Number d, Number at) { return Function::pull_back(d, at); }, gradient, kept);
   }
 
+  /// A kernel `adds` to the features' gradient if an earlier kernel has written it. The read-only
+  /// cache does no harm there, since one thread reads each value once and only then writes it.
+  template <bool adds>
   TINYENC_FN void write_dfeatures(const Place& place, int width, const Block<Number>& d) const {
     TINYENC_UNROLL
     for (int order = 0; order < n_orders; ++order) {
       const Real unit = gradient_unit(order);
-      const Array to{arguments.input_gradient[order], true};
-      place.write<Real>(to, width, each([&](Real x) { return x * unit; }, part_of(d, order)));
+      const Array to{arguments.dfeatures[order], true};
+      Block<Real> block = each([&](Real x) { return x * unit; }, part_of(d, order));
+      if constexpr (adds) {
+        block =
+            each([](Real a, Real b) { return a + b; }, block, place.read<Real, Real>(to, width));
+      }
+      place.write<Real>(to, width, block);
     }
   }
 
   /// Adds a block of sums over points, whose columns are not shuffled, to a row-major matrix.
   TINYENC_FN void add_gradient(Real* matrix, int n_rows, int n_columns, int first_row,
-                               int first_column, const Block<Real>& sums) const {
+                               Columns columns, const Block<Real>& sums) const {
     const Real unit = gradient_unit();
     const bool moves_pairs = n_columns % 2 == 0 && reinterpret_cast<u64>(matrix) % 8 == 0;
     TINYENC_UNROLL
     for (int i = 0; i < 4; ++i) {
       const int row = first_row + lane_index() / 4 + i / 2 * 8;
-      const int column = first_column + lane_index() % 4 * 2 + i % 2 * 8;
-      if (row >= n_rows || column >= n_columns) continue;
+      const int column = columns.first + lane_index() % 4 * 2 + i % 2 * 8;
+      if (row >= n_rows || column >= columns.end) continue;
       const Real* own = &sums.at[i / 2][i % 2 * 2];
       const Real pair[] = {own[0] * unit, own[1] * unit};
       Real* to = matrix + i64(row) * n_columns + column;
@@ -112,7 +126,7 @@ struct NetworkEnds {
         add_atomically<2, true>(to, pair);
       } else {
         atomicAdd(to, pair[0]);
-        if (column + 1 < n_columns) atomicAdd(to + 1, pair[1]);
+        if (column + 1 < columns.end) atomicAdd(to + 1, pair[1]);
       }
     }
   }

@@ -188,10 +188,11 @@ struct Product : NetworkEnds<C> {
   }
 
   /// `first` and `count` are along the tile's side; `begin` and `end` along the sum. A thread keeps
-  /// to one column, so its copies differ only by constants and by whole rows.
-  template <int n_rows, int width, bool shuffles>
-  static TINYENC_FN void load_slab(Slab<n_rows, width> slab, const Matrix& from, i64 first,
-                                   i64 count, i64 begin, i64 end) {
+  /// to one column, so its copies differ only by constants and by whole rows. A layer's input may
+  /// go on into the features.
+  template <int n_rows, int width, bool shuffles, bool is_layer_input>
+  TINYENC_FN void load_slab(Slab<n_rows, width> slab, const Matrix* matrices, int order, i64 first,
+                            i64 count, i64 begin, i64 end) const {
     constexpr int copies_per_row = width / per_copy, row_step = C::block_size / copies_per_row;
     static_assert(row_step > 0 && (!shuffles || row_step % block_side == 0));
     const int row = threadIdx.x / copies_per_row, column = threadIdx.x % copies_per_row * per_copy;
@@ -199,7 +200,11 @@ struct Product : NetworkEnds<C> {
               from_column = (over_points ? first : begin) + column;
     const bool has_column = from_column < (over_points ? count : end);
     const int rows_left = has_column ? min((over_points ? end : count) - from_row, i64(n_rows)) : 0;
-    const T* source = static_cast<T*>(from.data) + from_row * from.point_stride + from_column;
+    const int first_feature = padded(product.n_from_previous);
+    const bool is_feature = C::joins_features && is_layer_input && from_column >= first_feature;
+    const Matrix& from = is_feature ? product.features[order] : matrices[order];
+    const T* source = static_cast<T*>(from.data) + from_row * from.point_stride +
+                      (is_feature ? from_column - first_feature : from_column);
     T* target = slab.at(shuffles ? shuffled(row) : row, column);
     TINYENC_UNROLL
     for (int i = 0; i < n_rows; i += row_step) {
@@ -212,13 +217,13 @@ struct Product : NetworkEnds<C> {
   TINYENC_FN void load(int stage, i64 begin, i64 end) const {
     TINYENC_UNROLL
     for (int order = 0; order < n_orders; ++order) {
-      load_slab<a_rows, a_width, false>(a_slab(stage, order), product.input[order], first_row,
-                                        product.n_rows, begin, end);
+      load_slab<a_rows, a_width, false, !over_points>(a_slab(stage, order), product.input, order,
+                                                      first_row, product.n_rows, begin, end);
     }
     TINYENC_UNROLL
     for (int order = 0; order < b_orders; ++order) {
-      load_slab<b_rows, b_width, !over_points>(b_slab(stage, order), product.factor[order],
-                                               first_column, product.n_columns, begin, end);
+      load_slab<b_rows, b_width, !over_points, over_points>(
+          b_slab(stage, order), product.factor, order, first_column, product.n_columns, begin, end);
     }
   }
 
@@ -298,11 +303,14 @@ struct Product : NetworkEnds<C> {
 };
 
 template <class C>
+using ActivationOf = typename C::template Activations<0>;
+
+template <class C>
 TINYENC_FN void layer_forward(const ProductArguments& arguments) {
   const Product<C, false> product(arguments, 0, arguments.n_terms);
   product.for_each_block([&](const Place& place, const auto& sums) {
-    const auto activated = each([](auto z) { return math::activate<Activation(C::activation)>(z); },
-                                product.with_bias(place, sums));
+    const auto activated =
+        each([](auto z) { return ActivationOf<C>::at(z); }, product.with_bias(place, sums));
     const auto output = each([](auto x) { return x.value; }, activated);
     if constexpr (C::y_type >= 0) {
       product.write_output(place, arguments.n_columns, output);
@@ -321,30 +329,31 @@ TINYENC_FN void last_layer_gradient(const ProductArguments& arguments) {
   product.for_each_block([&](const Place& place, const auto& sums) {
     const auto dy = product.read_upstream(place, arguments.n_columns);
     product.write(arguments.output_gradient, place,
-                  product.template output_gradient<Activation(C::activation)>(
+                  product.template output_gradient<ActivationOf<C>>(
                       place, arguments.n_columns, product.with_bias(place, sums), dy));
   });
 }
 
-/// `activation` is that of the layer before.
+/// The activation is that of the layer before.
 template <class C>
 TINYENC_FN void layer_backward(const ProductArguments& arguments) {
-  constexpr auto kind = Activation(C::activation);
-  constexpr bool is_curved = math::is_curved(kind);
+  constexpr bool is_curved = ActivationOf<C>::is_curved;
   const Matrix* kept = is_curved ? arguments.slopes : arguments.kept;
-  if (!C::starts_network) Product<C, false>::prefetch_tile(arguments, kept[0]);
+  Product<C, false>::prefetch_tile(arguments, kept[0]);
   const Product<C, false> product(arguments, 0, arguments.n_terms);
-  if constexpr (C::starts_network) {
-    product.for_each_block([&](const Place& place, const auto& sums) {
-      product.write_dfeatures(place, arguments.n_columns, sums);
-    });
-  } else {
-    product.for_each_block([&](const Place& place) { return product.read(kept, place, is_curved); },
-                           [&](const Place& place, const auto& sums, const auto& at) {
-                             product.write(arguments.input_gradient, place,
-                                           product.template pull_back<kind>(sums, at));
-                           });
-  }
+  product.for_each_block([&](const Place& place) { return product.read(kept, place, is_curved); },
+                         [&](const Place& place, const auto& sums, const auto& at) {
+                           product.write(arguments.input_gradient, place,
+                                         product.template pull_back<ActivationOf<C>>(sums, at));
+                         });
+}
+
+template <class C>
+TINYENC_FN void features_backward(const ProductArguments& arguments) {
+  const Product<C, false> product(arguments, 0, arguments.n_terms);
+  product.for_each_block([&](const Place& place, const auto& sums) {
+    product.template write_dfeatures<C::adds_dfeatures>(place, arguments.n_columns, sums);
+  });
 }
 
 /// For a grid of (tiles, shares of the points).
@@ -357,8 +366,11 @@ TINYENC_FN void matrix_gradient(const ProductArguments& arguments) {
   Real* matrix =
       static_cast<Real*>(arguments.gradient.matrices) + blockIdx.y * arguments.gradient.part_stride;
   product.for_each_block([&](const Place& place, const auto& sums) {
-    product.add_gradient(matrix, arguments.n_rows, arguments.n_columns, place.first_point,
-                         place.first_feature, part_of(sums, C::directed));
+    const int n_columns = C::joins_features ? arguments.n_inputs : arguments.n_columns;
+    const int n_from_previous = C::joins_features ? arguments.n_from_previous : 0;
+    product.add_gradient(matrix, arguments.n_rows, n_columns, place.first_point,
+                         weights_of_inputs(place.first_feature, n_from_previous, n_columns),
+                         part_of(sums, C::directed));
   });
 }
 

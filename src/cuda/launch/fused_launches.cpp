@@ -55,9 +55,12 @@ Kernel NetworkPass::fused_kernel(const char* header, const char* entry, Stage st
                                  const FusedShape& shape) const {
   Kernel kernel{header, entry, 32 * shape.n_warps, common_constants(is_last(stage))};
   kernel.layers.assign(shape.layers.begin(), shape.layers.begin() + (stage.end - stage.begin));
+  kernel.add_activation(stage.begin > 0 ? network_.layers[stage.begin - 1] : Layer{});
+  for (int l = stage.begin; l < stage.end; ++l) kernel.add_activation(network_.layers[l]);
   kernel.resident_blocks = shape.resident_blocks;
   const FusedEncoding& fused = job_.fused;
   const bool encodes = fused.plan && stage.begin == 0;
+  const bool reads_features = network_.n_feature_readers(stage.begin, stage.end) > 0;
   const bool has_dense_inputs = encodes && is_dense(fused.operands.x) && is_dense(fused.dx);
   const auto matrices = reinterpret_cast<std::uintptr_t>(
       job_.matrix(stage.begin, job_.params, job_.params_dtype).data);
@@ -65,7 +68,7 @@ Kernel NetworkPass::fused_kernel(const char* header, const char* entry, Stage st
                           {{"n_layers", stage.end - stage.begin},
                            {"row_blocks", shape.row_blocks},
                            {"blocks_at_once", shape.blocks_at_once},
-                           {"starts_network", stage.begin == 0},
+                           {"encoding_width", reads_features ? network_.n_features() : 0},
                            {"prefetches", !encodes || fused.plan->tables.empty()},
                            {"table_registers", 16},
                            {"params_are_aligned", matrices % 16 == 0},
@@ -79,8 +82,8 @@ FusedArguments NetworkPass::fused_arguments(Stage stage) const {
                            job_.matrix(stage.begin, job_.params, job_.params_dtype).data,
                            job_.bias(stage.begin, job_.params, job_.params_dtype).data,
                            matrix_of(job_.fused.operands.x), matrix_of(job_.fused.dx)};
-  const Pair features = job_.fused.plan ? Pair{job_.fused.features} : job_.features;
-  set_pair(arguments.input, stage.begin == 0 ? features : input_of(stage.begin));
+  set_pair(arguments.features, job_.fused.plan ? Pair{job_.fused.features} : job_.features);
+  if (stage.begin > 0) set_pair(arguments.input, input_of(stage.begin));
   set_pair(arguments.kept, kept_);
   return arguments;
 }
@@ -131,14 +134,15 @@ void NetworkPass::fused_backward(Stage stage, const FusedShape& shape, const Pai
   if (scratch_.is_measuring()) return;
 
   const bool is_first = stage.begin == 0;
+  const bool wants_dfeatures =
+      job_.wants_input_gradient() && network_.n_feature_readers(stage.begin, stage.end) > 0;
   Kernel kernel = fused_kernel("fused_backward.cuh", "fused_backward", stage, shape);
   kernel.constants.insert(
       kernel.constants.end(),
       {{"directed", job_.is_directed()},
        {"wants_gradient", job_.gradient != nullptr},
-       {"wants_input_gradient", !is_first || job_.wants_input_gradient()},
-       {"input_activation",
-        is_first ? Activation::None : network_.layers[stage.begin - 1].activation},
+       {"wants_dfeatures", wants_dfeatures},
+       {"adds_dfeatures", wants_dfeatures && reads_features_from(stage.end)},
        {"input_slopes_column", is_first ? -1 : stages_.columns[stage.begin - 1].slopes},
        {"loss", takes_loss ? static_cast<int>(job_.loss->kind) : -1},
        {"has_pdf", takes_loss && job_.loss->pdf.data},

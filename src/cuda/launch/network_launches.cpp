@@ -100,8 +100,11 @@ NetworkPass::NetworkPass(const NetworkJob& job, Launcher& launcher, bool determi
               job.is_backward() || job.kept.data, limits_) {}
 
 bool NetworkPass::has_room_for_encoding() const {
-  return shape_of(stages_.forward[0], false) &&
-         (!job_.is_backward() || shape_of(stages_.backward[0], true));
+  const auto has_room = [&](Stage first, bool is_backward) {
+    return !reads_features_from(first.end) && shape_of(first, is_backward);
+  };
+  return has_room(stages_.forward[0], false) &&
+         (!job_.is_backward() || has_room(stages_.backward[0], true));
 }
 
 bool NetworkPass::can_take_loss() const {
@@ -111,10 +114,14 @@ bool NetworkPass::can_take_loss() const {
 void NetworkPass::run() {
   if (job_.is_directed() && job_.dtype == DType::Float16) scale_tangents();
   // A fused kernel rounds the features' tangents itself.
-  const bool has_general_start =
-      !stages_.forward[0].is_fused || (job_.is_backward() && !stages_.backward[0].is_fused);
+  const auto needs_rounded = [&](const Stage& stage) {
+    return !stage.is_fused && network_.layers[stage.begin].n_from_encoding > 0;
+  };
+  const bool has_general_reader =
+      std::ranges::any_of(stages_.forward, needs_rounded) ||
+      (job_.is_backward() && std::ranges::any_of(stages_.backward, needs_rounded));
   features_ = job_.features;
-  if (job_.is_directed() && size_of(job_.dtype) == 2 && has_general_start) {
+  if (job_.is_directed() && size_of(job_.dtype) == 2 && has_general_reader) {
     features_.tangent = converted(features_.tangent, true);
   }
   kept_ = job_.kept.data ? Pair{job_.kept} : take_pair(stages_.kept_width);
@@ -130,13 +137,12 @@ void NetworkPass::run() {
   if (!job_.is_backward()) return;
 
   std::int64_t widest = 0;
-  for (const Stage& stage : std::span(stages_.backward).subspan(1)) {
-    widest = std::max(widest, network_.layers[stage.begin].n_inputs);
+  for (const Stage& stage : stages_.backward) {
+    widest = std::max(widest, network_.layers[stage.begin].n_from_previous);
   }
   Pair later = take_pair(stages_.backward.size() > 2 ? widest : 0), earlier = take_pair(widest);
   for (auto stage = stages_.backward.rbegin(); stage != stages_.backward.rend(); ++stage) {
-    backward(*stage, later,
-             stage->begin > 0 ? earlier : Pair{job_.dfeatures.value, job_.dfeatures.tangent});
+    backward(*stage, later, earlier);
     std::swap(later, earlier);
   }
 }
@@ -165,6 +171,7 @@ void NetworkPass::backward(Stage stage, const Pair& output_gradient, const Pair&
 
 NetworkArguments NetworkPass::common_arguments() const {
   NetworkArguments arguments = {};
+  set_pair(arguments.dfeatures, {job_.dfeatures.value, job_.dfeatures.tangent});
   arguments.y = array_of(job_.y);
   arguments.dy[0] = array_of(job_.dy.value);
   arguments.dy[1] = array_of(job_.dy.tangent);
@@ -199,13 +206,18 @@ NetworkPass::Pair NetworkPass::kept_at(int column, std::int64_t width) const {
 }
 
 NetworkPass::Pair NetworkPass::input_of(int l) const {
-  return l == 0 ? features_ : kept_at(stages_.columns[l - 1].output, network_.layers[l].n_inputs);
+  return l == 0 ? features_ : kept_at(stages_.columns[l - 1].output, network_.layers[l - 1].width);
 }
 
 View NetworkPass::converted(ConstView from, bool is_tangent) {
   const View to = scratch_.take(job_.dtype, from.n_points, round_up(from.n_features, 16));
-  launch_helper("convert", from, to, is_tangent ? largest_tangent_ : nullptr);
+  convert(from, to, is_tangent);
   return columns(to, 0, from.n_features);
+}
+
+void NetworkPass::convert(ConstView from, View to, bool is_tangent) {
+  if (from.n_features > 0)
+    launch_helper("convert", from, to, is_tangent ? largest_tangent_ : nullptr);
 }
 
 void NetworkPass::launch_helper(const char* entry, ConstView from, View to,

@@ -50,16 +50,23 @@ class NetworkPass {
   void layer_forward(int l);
   void layer_backward(int l, Pair output_gradient, const Pair& input_gradient);
   Pair last_layer_gradient();
-  void matrix_gradient(const Pair& output_gradient, const Pair& input, View gradient);
-  /// Launches `entry` of product.cuh for each tile of the product of a layer's `input` and
-  /// `factor`.
-  void launch_layer_product(const char* entry, int l, Activation activation,
-                            ProductArguments arguments, const Pair& input, const Pair& factor,
-                            bool ends_network);
-  Pair packed(int l, bool transposes);
+  void matrix_gradient(const Pair& output_gradient, ProductArguments arguments, const Pair& input,
+                       View gradient);
+  /// Launches `entry` of product.cuh for each tile of the product of `input` and `factor`, with the
+  /// activation of `activated`.
+  void launch_product(const char* entry, const Layer& activated, ProductArguments arguments,
+                      const Pair& input, const Pair& factor, bool ends_network,
+                      bool adds_dfeatures = false);
+  /// The arguments by which a product reads layer l's input and its bias.
+  ProductArguments product_arguments(int l) const;
+  /// Layer l's matrix in the network's type, with its columns where `padded_inputs` has them.
+  Pair packed(int l);
+  /// The transpose of `count` of its columns.
+  Pair packed_transpose(int l, std::int64_t first, std::int64_t count);
 
   /// A copy in the network's type, whose rows are padded with zeros to a multiple of 16.
   View converted(ConstView from, bool is_tangent);
+  void convert(ConstView from, View to, bool is_tangent);
   void launch_helper(const char* entry, ConstView from, View to, unsigned* largest_tangent);
   void clear(void* memory, std::size_t n_bytes);
 
@@ -68,7 +75,12 @@ class NetworkPass {
   std::vector<Kernel::Constant> common_constants(bool ends_network) const;
   Pair take_pair(std::int64_t width);
   Pair kept_at(int column, std::int64_t width) const;
+  /// What layer l reads first: the previous layer's output, or else the features.
   Pair input_of(int l) const;
+  /// Whether layer l or a later one reads the encoding.
+  bool reads_features_from(int l) const {
+    return network_.n_feature_readers(l, network_.n_layers()) > 0;
+  }
   bool is_last(Stage stage) const { return stage.end == network_.n_layers(); }
 
   const NetworkJob& job_;

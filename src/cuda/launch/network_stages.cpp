@@ -4,8 +4,6 @@
 #include <span>
 #include <utility>
 
-#include "core/integers.h"
-
 namespace tinyenc::cuda {
 namespace {
 
@@ -41,7 +39,8 @@ bool is_hopper(const DeviceLimits& limits) { return limits.architecture == 90; }
 /// Divides a gradient between the warps, and gives the blocks of each. A share of 2 x 2 blocks
 /// reads as much as it multiplies, so smaller ones are avoided by dividing the points instead.
 int divide_gradient(FusedLayer& layer, int n_warps, bool has_bias, bool on_hopper) {
-  int n_rows = blocks_in(layer.n_outputs), n_columns = blocks_in(layer.n_inputs);
+  int n_rows = blocks_in(layer.n_outputs),
+      n_columns = blocks_in(layer.n_from_previous + layer.n_from_encoding);
   if (on_hopper && n_rows % 4 == 0 && n_columns % (n_warps / 4) == 0) {
     layer.row_warps = 4;
     layer.column_warps = n_warps / 4;
@@ -75,11 +74,11 @@ std::optional<FusedShape> try_shape(const Network& network, Stage stage, const F
                                         task.pulls_back_encoding ? blocks_in(first.n_inputs) : 0};
   for (int l = stage.begin; l < stage.end; ++l) {
     const Layer& layer = network.layers[l];
-    const int n_in = blocks_in(layer.n_inputs), n_out = blocks_in(network.width_of(l));
+    const int n_in = blocks_in(layer.n_inputs), n_out = blocks_in(layer.width);
     FusedLayer& own = shape.layers[l - stage.begin];
-    own = {.n_inputs = int(layer.n_inputs),
-           .n_outputs = int(network.width_of(l)),
-           .activation = int(layer.activation),
+    own = {.n_from_previous = int(layer.n_from_previous),
+           .n_from_encoding = int(layer.n_from_encoding),
+           .n_outputs = int(layer.width),
            .matrix_offset = int(layer.matrix_offset - first.matrix_offset),
            .bias_offset = int(layer.bias_offset.value_or(0) - first.bias_offset.value_or(0)),
            .weights_tile = take(512 * n_out * n_in + has_bias * 64 * n_out),
@@ -100,7 +99,10 @@ std::optional<FusedShape> try_shape(const Network& network, Stage stage, const F
                           task.is_backward ? product_registers(n_out, n_in) : 0});
     if (task.is_backward && l > 0) {
       const bool has_slopes = math::is_curved(network.layers[l - 1].activation);
-      held += 4 * n_in * (has_slopes ? copies : task.wants_gradient ? 0 : shape.row_blocks);
+      held += 4 * blocks_in(layer.n_from_previous) *
+              (has_slopes            ? copies
+               : task.wants_gradient ? 0
+                                     : shape.row_blocks);
     }
     if (task.wants_gradient) {
       const int n_blocks = divide_gradient(own, shape.n_warps, has_bias, is_hopper(limits));
@@ -112,6 +114,10 @@ std::optional<FusedShape> try_shape(const Network& network, Stage stage, const F
       int& widest = gradient_blocks[(l - stage.begin) % 2];
       widest = std::max(widest, n_out);
     }
+  }
+  // The features, or their gradient, stay in registers between the layers that read them.
+  if (network.n_feature_readers(stage.begin, stage.end) > 1) {
+    held += 4 * copies * blocks_in(network.n_features());
   }
   for (int parity = 0; parity < 2; ++parity) {
     if (gradient_blocks[parity] == 0) continue;
@@ -158,7 +164,9 @@ std::optional<FusedShape> fused_shape(const Network& network, Stage stage, const
                                       const DeviceLimits& limits) {
   if (stage.end - stage.begin > max_stage_layers) return {};
   for (int l = stage.begin; l < stage.end; ++l) {
-    if (std::max(network.layers[l].n_inputs, network.width_of(l)) > max_fused_width) return {};
+    const Layer& layer = network.layers[l];
+    if (std::max({layer.n_from_previous, layer.n_from_encoding, layer.width}) > max_fused_width)
+      return {};
   }
   std::span<const Candidate> candidates = forward_shapes;
   if (task.wants_gradient) candidates = backward_shapes;
@@ -186,7 +194,7 @@ NetworkStages::NetworkStages(const Network& network, bool may_fuse, bool is_dire
   for (int l = 0; l + 1 < network.n_layers(); ++l) {
     const auto starts_next = [&](const Stage& stage) { return stage.begin == l + 1; };
     const auto take = [&] {
-      return int(std::exchange(kept_width, kept_width + round_up(network.width_of(l), 16)));
+      return int(std::exchange(kept_width, kept_width + round_up(network.layers[l].width, 16)));
     };
     const bool is_read_backward = std::ranges::any_of(backward, starts_next);
     if (is_read_backward || std::ranges::any_of(forward, starts_next)) columns[l].output = take();

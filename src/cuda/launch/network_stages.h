@@ -5,6 +5,7 @@
 #include <array>
 #include <optional>
 
+#include "core/integers.h"
 #include "core/network.h"
 #include "cuda/driver.h"
 #include "cuda/kernels/arguments.h"
@@ -12,6 +13,11 @@
 namespace tinyenc::cuda {
 
 inline constexpr int max_stage_layers = 12;
+
+/// A kernel pads the previous layer's outputs to whole blocks, and the features come after that.
+inline std::int64_t padded_inputs(const Layer& layer) {
+  return round_up(layer.n_from_previous, 16) + layer.n_from_encoding;
+}
 
 struct Stage {
   int begin, end;

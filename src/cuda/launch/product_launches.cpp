@@ -63,9 +63,10 @@ struct ProductShape {
   }
 
   Kernel kernel(const char* entry, std::vector<Kernel::Constant> constants, const NetworkJob& job,
-                bool b_moves) const {
+                const ProductArguments& arguments, bool b_moves) const {
     constants.insert(constants.end(), {{"directed", job.is_directed()},
                                        {"b_moves", b_moves},
+                                       {"joins_features", arguments.n_inputs > 0},
                                        {"n_stages", n_stages},
                                        {"in_panels", in_panels},
                                        {"depth_bytes", depth_bytes},
@@ -82,85 +83,117 @@ struct ProductShape {
 
 }  // namespace
 
-NetworkPass::Pair NetworkPass::packed(int l, bool transposes) {
+NetworkPass::Pair NetworkPass::packed(int l) {
+  const Layer& layer = network_.layers[l];
   const auto pack = [&](const void* params, bool is_tangent) {
-    const View matrix = job_.matrix(l, params, job_.params_dtype);
-    return params ? converted(transposes ? transposed(matrix) : matrix, is_tangent) : View{};
+    if (!params) return View{};
+    const View from = job_.matrix(l, params, job_.params_dtype);
+    const View to = scratch_.take(job_.dtype, layer.width, padded_inputs(layer));
+    const std::int64_t n_features = layer.n_from_encoding;
+    convert(columns(from, 0, layer.n_from_previous), to, is_tangent);
+    convert(columns(from, layer.n_from_previous, n_features),
+            columns(to, to.n_features - n_features, n_features), is_tangent);
+    return to;
   };
   return {pack(job_.params, false), pack(job_.params_direction, true)};
 }
 
-void NetworkPass::launch_layer_product(const char* entry, int l, Activation activation,
-                                       ProductArguments arguments, const Pair& input,
-                                       const Pair& factor, bool ends_network) {
+NetworkPass::Pair NetworkPass::packed_transpose(int l, std::int64_t first, std::int64_t count) {
+  const auto pack = [&](const void* params, bool is_tangent) {
+    const View from = columns(job_.matrix(l, params, job_.params_dtype), first, count);
+    return params ? converted(transposed(from), is_tangent) : View{};
+  };
+  return {pack(job_.params, false), pack(job_.params_direction, true)};
+}
+
+ProductArguments NetworkPass::product_arguments(int l) const {
+  ProductArguments arguments{common_arguments()};
+  set_pair(arguments.bias, {job_.bias(l, job_.params, job_.params_dtype),
+                            job_.bias(l, job_.params_direction, job_.params_dtype)});
+  if (const Layer& layer = network_.layers[l]; l > 0 && layer.n_from_encoding > 0) {
+    set_pair(arguments.features, features_);
+    arguments.n_from_previous = int(layer.n_from_previous);
+    arguments.n_inputs = int(layer.n_inputs);
+  }
+  return arguments;
+}
+
+void NetworkPass::launch_product(const char* entry, const Layer& activated,
+                                 ProductArguments arguments, const Pair& input, const Pair& factor,
+                                 bool ends_network, bool adds_dfeatures) {
   if (scratch_.is_measuring()) return;
   set_pair(arguments.input, input);
   set_pair(arguments.factor, factor);
-  set_pair(arguments.bias, {job_.bias(l, job_.params, job_.params_dtype),
-                            job_.bias(l, job_.params_direction, job_.params_dtype)});
   arguments.n_rows = job_.n_points;
   arguments.n_columns = factor.value.n_points;
   arguments.n_terms = factor.value.data ? round_up(factor.value.n_features, 16) : 0;
   // The batch's size has no say in the shape, so that changing it compiles nothing.
   const ProductShape shape(job_, 1 << 20, arguments.n_columns, limits_);
   const bool b_moves = job_.params_direction;
-  Kernel kernel = shape.kernel(entry, common_constants(ends_network), job_, b_moves);
-  kernel.constants.insert(kernel.constants.end(),
-                          {{"activation", activation},
-                           {"keeps_slopes", arguments.slopes[0].data != nullptr},
-                           {"starts_network", l == 0}});
+  Kernel kernel = shape.kernel(entry, common_constants(ends_network), job_, arguments, b_moves);
+  kernel.constants.push_back({"keeps_slopes", arguments.slopes[0].data != nullptr});
+  kernel.constants.push_back({"adds_dfeatures", adds_dfeatures});
+  kernel.add_activation(activated);
   launcher_.launch(kernel,
                    {{shape.n_tiles(arguments), 1, 1}, shape.shared_bytes(job_, b_moves, false)},
                    &arguments);
 }
 
 void NetworkPass::layer_forward(int l) {
-  ProductArguments arguments{common_arguments()};
-  set_pair(arguments.kept, kept_at(stages_.columns[l].output, network_.width_of(l)));
-  set_pair(arguments.slopes, kept_at(stages_.columns[l].slopes, network_.width_of(l)));
-  launch_layer_product("layer_forward", l, network_.layers[l].activation, arguments, input_of(l),
-                       packed(l, false), l + 1 == network_.n_layers());
+  const Layer& layer = network_.layers[l];
+  ProductArguments arguments = product_arguments(l);
+  set_pair(arguments.kept, kept_at(stages_.columns[l].output, layer.width));
+  set_pair(arguments.slopes, kept_at(stages_.columns[l].slopes, layer.width));
+  launch_product("layer_forward", layer, arguments, input_of(l), packed(l),
+                 l + 1 == network_.n_layers());
 }
 
 NetworkPass::Pair NetworkPass::last_layer_gradient() {
   const int l = network_.n_layers() - 1;
-  const Activation activation = network_.layers[l].activation;
-  const Pair gradient = take_pair(network_.n_outputs);
-  ProductArguments arguments{common_arguments()};
+  const Layer& layer = network_.layers[l];
+  const Pair gradient = take_pair(layer.width);
+  ProductArguments arguments = product_arguments(l);
   set_pair(arguments.output_gradient, gradient);
-  const bool needs_product = activation != Activation::None || job_.y.data;
-  const Pair factor = needs_product ? packed(l, false) : Pair{job_.matrix(l, nullptr, job_.dtype)};
-  launch_layer_product("last_layer_gradient", l, activation, arguments, input_of(l), factor, true);
+  const bool needs_product = layer.activation != Activation::None || job_.y.data;
+  const Pair factor = needs_product ? packed(l) : Pair{job_.matrix(l, nullptr, job_.dtype)};
+  launch_product("last_layer_gradient", layer, arguments, input_of(l), factor, true);
   return gradient;
 }
 
 void NetworkPass::layer_backward(int l, Pair output_gradient, const Pair& input_gradient) {
+  const Layer& layer = network_.layers[l];
   if (l + 1 == network_.n_layers()) output_gradient = last_layer_gradient();
+  ProductArguments arguments{common_arguments()};
   if (job_.gradient) {
-    matrix_gradient(output_gradient, input_of(l), job_.matrix(l, job_.gradient, job_.real));
+    matrix_gradient(output_gradient, product_arguments(l), input_of(l),
+                    job_.matrix(l, job_.gradient, job_.real));
     if (const View bias = job_.bias(l, job_.gradient, job_.real); bias.data) {
       const View ones = converted({nullptr, job_.dtype, 1, 1}, false);
-      matrix_gradient(output_gradient, {repeated(ones, job_.n_points)}, transposed(bias));
+      matrix_gradient(output_gradient, arguments, {repeated(ones, job_.n_points)},
+                      transposed(bias));
     }
   }
-  if (!input_gradient.value.data) return;
-  ProductArguments arguments{common_arguments()};
+  if (layer.n_from_encoding > 0 && job_.dfeatures.value.data) {
+    launch_product("features_backward", {}, arguments, output_gradient,
+                   packed_transpose(l, layer.n_from_previous, layer.n_from_encoding), false,
+                   reads_features_from(l + 1));
+  }
+  if (l == 0) return;
   set_pair(arguments.input_gradient, input_gradient);
   set_pair(arguments.kept, input_of(l));
-  if (l > 0)
-    set_pair(arguments.slopes, kept_at(stages_.columns[l - 1].slopes, network_.width_of(l - 1)));
-  launch_layer_product("layer_backward", l,
-                       l > 0 ? network_.layers[l - 1].activation : Activation::None, arguments,
-                       output_gradient, packed(l, true), false);
+  set_pair(arguments.slopes, kept_at(stages_.columns[l - 1].slopes, layer.n_from_previous));
+  launch_product("layer_backward", network_.layers[l - 1], arguments, output_gradient,
+                 packed_transpose(l, 0, layer.n_from_previous), false);
 }
 
-void NetworkPass::matrix_gradient(const Pair& output_gradient, const Pair& input, View gradient) {
+void NetworkPass::matrix_gradient(const Pair& output_gradient, ProductArguments arguments,
+                                  const Pair& input, View gradient) {
   const Scratch::Scope scope(scratch_);
-  ProductArguments arguments{common_arguments()};
   set_pair(arguments.input, output_gradient);
   set_pair(arguments.factor, input);
   arguments.n_rows = gradient.n_points;
-  arguments.n_columns = gradient.n_features;
+  arguments.n_columns =
+      arguments.n_inputs > 0 ? round_up(arguments.n_inputs, 16) : gradient.n_features;
   const ProductShape shape(job_, arguments.n_rows, arguments.n_columns, limits_);
   const unsigned n_tiles = shape.n_tiles(arguments);
   const std::int64_t most_shares =
@@ -173,8 +206,9 @@ void NetworkPass::matrix_gradient(const Pair& output_gradient, const Pair& input
   if (scratch_.is_measuring()) return;
   arguments.gradient = parts.target();
   const bool b_moves = input.tangent.data;
-  launcher_.launch(shape.kernel("matrix_gradient", common_constants(false), job_, b_moves),
-                   {{n_tiles, n_shares, 1}, shape.shared_bytes(job_, b_moves, true)}, &arguments);
+  launcher_.launch(
+      shape.kernel("matrix_gradient", common_constants(false), job_, arguments, b_moves),
+      {{n_tiles, n_shares, 1}, shape.shared_bytes(job_, b_moves, true)}, &arguments);
   parts.finish();
 }
 

@@ -17,13 +17,27 @@ TINYENC_FN void copy(const float* from, float* to) {
   for (int i = 0; i < count; ++i) to[i] = from[i];
 }
 
-/// The matrix is row-major, [outputs, inputs]. `alignment` holds for each of its rows.
-template <int n_inputs_, int n_outputs_, u32 matrix_, int alignment_, u32 bias_, Activation kind_>
-struct Layer {
-  static constexpr int n_inputs = n_inputs_, n_outputs = n_outputs_, alignment = alignment_;
+/// The matrix is row-major, [outputs, inputs], and `alignment` holds for each of its rows. The
+/// inputs are the previous layer's outputs and then the features.
+template <int n_from_previous_, int n_from_encoding_, int n_outputs_, u32 matrix_, int alignment_,
+          u32 bias_, class Function>
+struct KnownLayer : Function {
+  static constexpr int n_from_previous = n_from_previous_, n_from_encoding = n_from_encoding_;
+  static constexpr int n_inputs = n_from_previous + n_from_encoding, n_outputs = n_outputs_;
+  static constexpr int alignment = alignment_;
   static constexpr u32 matrix = matrix_, bias = bias_;
-  static constexpr Activation kind = kind_;
-  static constexpr bool has_bias = bias != no_bias, is_curved = math::is_curved(kind);
+  static constexpr bool has_bias = bias != no_bias;
+
+  /// Whether input `i` is a feature, where the first `n_previous` stand for the previous layer.
+  static TINYENC_FN bool is_feature(int i, int n_previous = n_from_previous) {
+    return n_from_previous == 0 || (n_from_encoding > 0 && i >= n_previous);
+  }
+
+  /// Input `i`, or its gradient. It may count single values or blocks of them.
+  template <class T>
+  static TINYENC_FN T& input(T* previous, T* features, int i, int n_previous = n_from_previous) {
+    return is_feature(i, n_previous) ? features[i - n_previous] : previous[i];
+  }
 
   template <class Param>
   static TINYENC_FN float bias_of([[maybe_unused]] const Param* params, [[maybe_unused]] int row) {
@@ -36,10 +50,10 @@ struct Layer {
 
   static TINYENC_FN math::Activated<float> activate(float z) {
 #ifdef __CUDACC__
-    return math::activate<kind>(z);
+    return Function::at(z);
 #else
     // On a CPU, the maths has its exponentials only for vectors and for float64.
-    const auto activated = math::activate<kind>(double(z));
+    const auto activated = Function::at(double(z));
     return {float(activated.value), float(activated.slope)};
 #endif
   }

@@ -8,10 +8,16 @@
 
 namespace tinyenc::exported {
 
+/// What a layer reads. `previous` is null in the first.
+struct Inputs {
+  const Fragment *previous, *features;
+};
+
 /// One layer's three products. Weights outside the matrix are zeros, which pads it to whole blocks.
 template <class Warp, class Layer>
 struct WarpLayer : Blocks<Warp> {
   using Base = Blocks<Warp>;
+  static constexpr int previous_blocks = blocks_in<Layer::n_from_previous>;
   static constexpr int in_blocks = blocks_in<Layer::n_inputs>;
   static constexpr int out_blocks = blocks_in<Layer::n_outputs>;
   static constexpr int in_at_once = unrolling<in_blocks, in_blocks * out_blocks, 64>;
@@ -20,7 +26,7 @@ struct WarpLayer : Blocks<Warp> {
 
   /// Calls finish(n, sums) for each block of the outputs, before their activation.
   template <class Param, class Finish>
-  static TINYENC_FN void multiply(const Param* params, const Fragment* input, Finish finish) {
+  static TINYENC_FN void multiply(const Param* params, Inputs inputs, Finish finish) {
     TINYENC_UNROLL_BY(out_at_once)
     for (int n = 0; n < out_blocks; ++n) {
       Block sums;
@@ -31,7 +37,8 @@ struct WarpLayer : Blocks<Warp> {
         for (int point = 0; point < 4; ++point) sums.at[point][i] = bias;
       }
       TINYENC_UNROLL_BY(in_at_once)
-      for (int k = 0; k < in_blocks; ++k) Base::multiply_add(sums, input[k], weights(params, n, k));
+      for (int k = 0; k < in_blocks; ++k)
+        Base::multiply_add(sums, block(inputs, k), weights(params, n, k));
       finish(n, sums);
     }
   }
@@ -51,20 +58,20 @@ struct WarpLayer : Blocks<Warp> {
   }
 
   /// Sums over the warp's points first, so that each weight takes one atomic addition.
-  static TINYENC_FN void add_gradient(const Fragment* dz, const Fragment* input, float factor,
+  static TINYENC_FN void add_gradient(const Fragment* dz, Inputs inputs, float factor,
                                       float* dparams) {
     TINYENC_UNROLL_BY(out_at_once)
     for (int n = 0; n < out_blocks; ++n) {
       const Square left[] = {Base::transposed(dz[n].at), Base::transposed(dz[n].at + 2)};
       TINYENC_UNROLL_BY(in_at_once)
       for (int k = 0; k < in_blocks; ++k) {
-        const int column = k * block_width + Base::own_feature();
-        const Square first = Base::transposed(input[k].at);
-        add_product(left, n, factor, first, Base::transposed(input[k].at + 2),
+        const int column = own_column(k);
+        const Square first = Base::transposed(block(inputs, k).at);
+        add_product(left, n, factor, first, Base::transposed(block(inputs, k).at + 2),
                     [&](int row, float* sums) TINYENC_LAMBDA {
                       TINYENC_UNROLL
                       for (int i = 0; i < 4; i += step) {
-                        if (column + i >= Layer::n_inputs) continue;
+                        if (column + i >= end_column(k)) continue;
                         add_values<step, step>(dparams + index_of(row, column + i), sums + i);
                       }
                     });
@@ -96,6 +103,20 @@ struct WarpLayer : Blocks<Warp> {
     }
   }
 
+  static TINYENC_FN const Fragment& block(Inputs inputs, int k) {
+    return Layer::input(inputs.previous, inputs.features, k, previous_blocks);
+  }
+
+  /// The features start a new block, but in the matrix they follow the previous layer at once.
+  static TINYENC_FN int own_column(int k) {
+    constexpr int gap = previous_blocks * block_width - Layer::n_from_previous;
+    return k * block_width + Base::own_feature() -
+           (Layer::is_feature(k, previous_blocks) ? gap : 0);
+  }
+  static TINYENC_FN int end_column(int k) {
+    return Layer::is_feature(k, previous_blocks) ? Layer::n_inputs : Layer::n_from_previous;
+  }
+
   static TINYENC_FN u32 index_of(int row, int column) {
     return Layer::matrix + row * Layer::n_inputs + column;
   }
@@ -103,14 +124,14 @@ struct WarpLayer : Blocks<Warp> {
   template <class Param>
   static TINYENC_FN Square weights(const Param* params, int n, int k) {
     Square square;
-    const int column = k * block_width + Base::own_feature();
+    const int column = own_column(k);
     TINYENC_UNROLL
     for (int half = 0; half < 2; ++half) {
       const int row = n * block_width + Base::own_row(half);
       Param values[4] = {};
       TINYENC_UNROLL
       for (int i = 0; i < 4; i += step) {
-        if (row >= Layer::n_outputs || column + i >= Layer::n_inputs) continue;
+        if (row >= Layer::n_outputs || column + i >= end_column(k)) continue;
         read_values<step, step>(params + index_of(row, column + i), values + i);
       }
       square.at[half][0] = Warp::round_pair(values[0], values[1]);
@@ -129,67 +150,66 @@ struct WarpNetwork {
 
   template <class Param>
   static TINYENC_FN void forward(const Param* params, const float* features, float* y) {
-    forward_from(params, Rows<n_inputs>(features).at, y);
+    forward_from(params, {nullptr, Rows<n_inputs>(features).at}, y);
   }
 
   template <class Param, class Loss>
   static TINYENC_FN void forward_backward(const Param* params, const float* features, Loss& loss,
                                           float* dfeatures, float* dparams) {
     float unscale = 1;
-    const auto finish = [&](int k, Block sums) TINYENC_LAMBDA {
-      TINYENC_UNROLL
-      for (int i = 0; i < 16; ++i) sums.at[i / 4][i % 4] *= unscale;
-      Own::to_lanes(sums, dfeatures, k * block_width, n_inputs);
-    };
-    forward_backward_from(params, Rows<n_inputs>(features).at, loss, unscale, dparams, finish);
+    forward_backward_from(params, {nullptr, Rows<n_inputs>(features).at}, loss, unscale, dfeatures,
+                          dparams, [](int, const Block&) TINYENC_LAMBDA {});
   }
 
   template <class Param>
-  static TINYENC_FN void forward_from(const Param* params, const Fragment* input, float* y) {
+  static TINYENC_FN void forward_from(const Param* params, Inputs inputs, float* y) {
     if constexpr (sizeof...(Later) > 0) {
       Fragment output[Own::out_blocks], slopes[Own::out_blocks];
-      apply_hidden(params, input, output, slopes);
-      WarpNetwork<Warp, Later...>::forward_from(params, output, y);
+      apply_hidden(params, inputs, output, slopes);
+      WarpNetwork<Warp, Later...>::forward_from(params, {output, inputs.features}, y);
     } else {
       float output[n_outputs], slopes[n_outputs];
-      apply_last(params, input, output, slopes);
+      apply_last(params, inputs, output, slopes);
       copy<n_outputs>(output, y);
     }
   }
 
-  /// Calls finish(k, sums) for each block of the input's gradient. All gradients inside the network
-  /// are scaled into float16's range, and `unscale` is set to the factor that undoes it.
+  /// Calls finish(k, sums) for each block of the previous layer's gradient, and adds to
+  /// `dfeatures`. All gradients inside the network are scaled into float16's range, and `unscale`
+  /// is set to the factor that undoes it.
   template <class Param, class Loss, class Finish>
-  static TINYENC_FN void forward_backward_from(const Param* params, const Fragment* input,
-                                               Loss& loss, float& unscale, float* dparams,
+  static TINYENC_FN void forward_backward_from(const Param* params, Inputs inputs, Loss& loss,
+                                               float& unscale, float* dfeatures, float* dparams,
                                                Finish finish) {
     Rows<n_outputs> dz;
     if constexpr (sizeof...(Later) > 0) {
       Fragment output[Own::out_blocks], slopes[Own::out_blocks];
-      apply_hidden(params, input, output, slopes);
+      apply_hidden(params, inputs, output, slopes);
       const auto through_activation = [&](int n, const Block& sums) TINYENC_LAMBDA {
         dz.at[n] = Own::rounded([&](int point, int i) TINYENC_LAMBDA {
-          if constexpr (Layer::is_curved) {
-            return sums.at[point][i] * Own::widened(slopes[n], point, i);
-          } else {
-            return math::times_straight_slope<Layer::kind>(Own::widened(output[n], point, i),
-                                                           sums.at[point][i]);
-          }
+          return Layer::pull_back(sums.at[point][i],
+                                  Own::widened(Layer::is_curved ? slopes[n] : output[n], point, i));
         });
       };
-      WarpNetwork<Warp, Later...>::forward_backward_from(params, output, loss, unscale, dparams,
-                                                         through_activation);
+      WarpNetwork<Warp, Later...>::forward_backward_from(
+          params, {output, inputs.features}, loss, unscale, dfeatures, dparams, through_activation);
     } else {
       float output[n_outputs], slopes[n_outputs], gradient[n_outputs] = {};
-      apply_last(params, input, output, slopes);
+      apply_last(params, inputs, output, slopes);
       loss(static_cast<const float*>(output), +gradient);
       TINYENC_UNROLL_BY(outputs_at_once)
       for (int i = 0; i < n_outputs; ++i) gradient[i] *= slopes[i];
       unscale = scale_to_fit(gradient);
       dz = Rows<n_outputs>(gradient);
     }
-    if (dparams) Own::add_gradient(dz.at, input, unscale, dparams);
-    Own::pull_back(params, dz.at, finish);
+    if (dparams) Own::add_gradient(dz.at, inputs, unscale, dparams);
+    Own::pull_back(params, dz.at, [&](int k, const Block& sums) TINYENC_LAMBDA {
+      if (!Layer::is_feature(k, Own::previous_blocks)) return finish(k, sums);
+      float own[block_width], *to = dfeatures + (k - Own::previous_blocks) * block_width;
+      Own::to_lanes(sums, own, 0, block_width);
+      TINYENC_UNROLL
+      for (int i = 0; i < block_width; ++i) to[i] = math::fma(own[i], unscale, to[i]);
+    });
   }
 
  private:
@@ -207,9 +227,9 @@ struct WarpNetwork {
   };
 
   template <class Param>
-  static TINYENC_FN void apply_hidden(const Param* params, const Fragment* input, Fragment* output,
+  static TINYENC_FN void apply_hidden(const Param* params, Inputs inputs, Fragment* output,
                                       Fragment* slopes) {
-    Own::multiply(params, input, [&](int n, const Block& z) TINYENC_LAMBDA {
+    Own::multiply(params, inputs, [&](int n, const Block& z) TINYENC_LAMBDA {
       math::Activated<float> activated[4][4];
       TINYENC_UNROLL
       for (int i = 0; i < 16; ++i) activated[i / 4][i % 4] = Layer::activate(z.at[i / 4][i % 4]);
@@ -221,9 +241,9 @@ struct WarpNetwork {
 
   /// Gives each lane its own point.
   template <class Param>
-  static TINYENC_FN void apply_last(const Param* params, const Fragment* input, float* output,
+  static TINYENC_FN void apply_last(const Param* params, Inputs inputs, float* output,
                                     float* slopes) {
-    Own::multiply(params, input, [&](int n, const Block& z) TINYENC_LAMBDA {
+    Own::multiply(params, inputs, [&](int n, const Block& z) TINYENC_LAMBDA {
       Own::to_lanes(z, output, n * block_width, n_outputs);
     });
     TINYENC_UNROLL_BY(outputs_at_once)

@@ -21,18 +21,18 @@ float2 logistic(float z)
 }
 
 /// The value and the slope. At a kink the slope is that on the left.
-float2 activate(Activation kind, float z)
+float2 activate(Activation kind, float constant, float z)
 {
     switch (kind)
     {
     case Activation.ReLU:
         return z <= 0 ? float2(0, 0) : float2(z, 1);
     case Activation.LeakyReLU:
-        return float2(z, 1) * (z <= 0 ? 0.01 : 1);
+        return float2(z, 1) * (z <= 0 ? constant : 1);
     case Activation.Exponential:
         return float2(exp(z));
     case Activation.Sine:
-        return sincos_pi(z * 0.318309886);
+        return sincos_pi(z * (constant * 0.318309886)) * float2(1, constant);
     case Activation.Sigmoid:
     {
         let s = logistic(z);
@@ -52,9 +52,9 @@ float2 activate(Activation kind, float z)
     }
     case Activation.Softplus:
     {
-        let decay = exp(-abs(10 * z));
+        let decay = exp(-abs(constant * z));
         let tail = decay < 0x1p-7 ? decay * (1 - decay / 2) : log(1 + decay);
-        return float2((z < 0 ? 0 : z) + 0.1 * tail, logistic(10 * z).x);
+        return float2((z < 0 ? 0 : z) + (1 / constant) * tail, logistic(constant * z).x);
     }
     case Activation.Squareplus:
     {

@@ -1,11 +1,12 @@
 static const uint no_bias = 0xffffffff;
 
-/// Where a layer's row-major matrix and its bias start in the flat parameters.
-struct Layer
+/// Where a layer's row-major matrix and its bias start in the flat parameters, and its activation.
+struct KnownLayer
 {
     uint first_weight;
     uint first_bias;
     Activation activation;
+    float constant;
 }
 
 [Differentiable]
@@ -27,8 +28,16 @@ void add_gradient<T : ITable>(DifferentialPtrPair<T> table, uint index, float am
     bwd_diff(parameter<T>)(table, index, amount);
 }
 
+/// The input of a layer that reads the previous layer and then the encoding.
+[Differentiable]
+float[I] joined<let I : int, let P : int, let F : int>(float previous[P], float features[F])
+{
+    float x[I] = {};
+    return placed(placed(x, 0, previous), P, features);
+}
+
 /// One unit's input, before its activation.
-float unit_sum<let I : int, T : ITable>(T table, Layer layer, int row, float x[I])
+float unit_sum<let I : int, T : ITable>(T table, KnownLayer layer, int row, float x[I])
 {
     float sum = 0;
     if (layer.first_bias != no_bias)
@@ -42,17 +51,17 @@ float unit_sum<let I : int, T : ITable>(T table, Layer layer, int row, float x[I
 // loops, since a driver takes many times as long to compile a whole unrolled matrix.
 [ForwardDerivative(apply_layer_forward)]
 [BackwardDerivative(apply_layer_backward)]
-float[O] apply_layer<let O : int, let I : int, T : ITable>(T table, Layer layer, float x[I])
+float[O] apply_layer<let O : int, let I : int, T : ITable>(T table, KnownLayer layer, float x[I])
 {
     float y[O] = {};
     [loop]
     for (int row = 0; row < O; ++row)
-        y[row] = activate(layer.activation, unit_sum(table, layer, row, x)).x;
+        y[row] = activate(layer.activation, layer.constant, unit_sum(table, layer, row, x)).x;
     return y;
 }
 
 DifferentialPair<float[O]> apply_layer_forward<let O : int, let I : int, T : ITable>(
-    DifferentialPtrPair<T> table, Layer layer, DifferentialPair<float[I]> x)
+    DifferentialPtrPair<T> table, KnownLayer layer, DifferentialPair<float[I]> x)
 {
     float y[O] = {}, tangent[O] = {};
     let point = x.p;
@@ -71,7 +80,7 @@ DifferentialPair<float[O]> apply_layer_forward<let O : int, let I : int, T : ITa
             let weight = fwd_diff(parameter<T>)(table, layer.first_weight + row * I + i);
             sum += float2(weight.p * point[i], weight.p * direction[i] + weight.d * point[i]);
         }
-        let activated = activate(layer.activation, sum.x);
+        let activated = activate(layer.activation, layer.constant, sum.x);
         y[row] = activated.x;
         tangent[row] = activated.y * sum.y;
     }
@@ -79,14 +88,14 @@ DifferentialPair<float[O]> apply_layer_forward<let O : int, let I : int, T : ITa
 }
 
 void apply_layer_backward<let O : int, let I : int, T : ITable>(
-    DifferentialPtrPair<T> table, Layer layer, inout DifferentialPair<float[I]> x, float dy[O])
+    DifferentialPtrPair<T> table, KnownLayer layer, inout DifferentialPair<float[I]> x, float dy[O])
 {
     float dx[I] = {};
     let point = x.p;
     [loop]
     for (int row = 0; row < O; ++row)
     {
-        let upstream = dy[row] * activate(layer.activation, unit_sum(table.p, layer, row, point)).y;
+        let upstream = dy[row] * activate(layer.activation, layer.constant, unit_sum(table.p, layer, row, point)).y;
         if (upstream == 0)
             continue;
         if (layer.first_bias != no_bias)

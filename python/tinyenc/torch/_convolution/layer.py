@@ -44,7 +44,7 @@ def _poly6(x: Tensor) -> Tensor:
     return (1 - x).clamp(min=0) ** 3
 
 
-class Layer(torch.nn.Module):
+class Convolution(torch.nn.Module):
     _transposed: ClassVar[bool]
     _has_loaded_offset = False
 

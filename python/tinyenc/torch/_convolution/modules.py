@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any
 
-from tinyenc.torch._convolution.layer import Layer
+from tinyenc.torch._convolution.layer import Convolution
 from tinyenc.torch._tensors import device_or_default, from_stored
 
 if TYPE_CHECKING:
     from torch.types import Device
 
 
-class ContinuousConv(Layer):
+class ContinuousConv(Convolution):
     """A layer that convolves the features of a point cloud with a small learned grid.
 
     It computes `activation(continuous_conv(...) + dense(features) + bias)`, as Open3D's layer of
@@ -48,7 +48,7 @@ class ContinuousConv(Layer):
     _transposed = False
 
 
-class ContinuousConvTranspose(Layer):
+class ContinuousConvTranspose(Convolution):
     """A layer that spreads the features of a point cloud, usually onto a denser one.
 
     It has the arguments, the attributes and the errors of `ContinuousConv`, but it computes

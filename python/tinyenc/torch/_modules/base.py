@@ -250,7 +250,7 @@ class NativeFacts:
     def n_output_dims(self) -> int:
         """As in tiny-cuda-nn, this includes the padding of a network's last layer."""
         layers = self._module._model._native.layers
-        return layers[-1][0] if layers else self._module.n_output_dims
+        return layers[-1].n_outputs if layers else self._module.n_output_dims
 
     def n_params(self) -> int:
         return self._module._model.n_params

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from tinyenc.torch._convolution.layer import Layer
+from tinyenc.torch._convolution.layer import Convolution
 from tinyenc.torch._modules.base import Module
 from tinyenc.torch._other_state import refuse_other_state
 from tinyenc.torch._sharding import whole
@@ -145,7 +145,7 @@ def _convolution_configs(part: Any, name: str = "") -> Iterator[tuple[str, dict[
             yield from _convolution_configs(inner, f"{name}.{key}" if name else key)
     elif isinstance(part, torch.nn.Module):
         for each, module in part.named_modules(prefix=name, remove_duplicate=False):
-            if isinstance(module, Layer):
+            if isinstance(module, Convolution):
                 yield _uncompiled(each), module.hyperparams()
 
 

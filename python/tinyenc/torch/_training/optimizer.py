@@ -279,8 +279,8 @@ def _matrices_in(module: torch.nn.Module) -> dict[Tensor, tuple[int, ...]]:
     for part in module.modules():
         if isinstance(part, Module):
             layers = part._model._native.layers
-            sizes = [rows * columns for rows, columns, *_ in layers]
-            sizes.append(sum(rows for rows, _, _, bias, _ in layers if bias is not None))
+            sizes = [layer.n_outputs * layer.n_inputs for layer in layers]
+            sizes.append(sum(layer.n_outputs for layer in layers if layer.bias_offset is not None))
             found[part.params] = tuple(filter(None, sizes))
         elif isinstance(part, torch.nn.Embedding | torch.nn.EmbeddingBag):
             found[part.weight] = ()
