@@ -12,7 +12,7 @@ import vectors
 from portable.in_onnx import onnx, run
 from portable.recordings import Recording, every_recording
 from tinyenc.cli import main
-from tinyenc.portable._activations import ACTIVATIONS
+from tinyenc.portable._network import ACTIVATIONS
 
 CONFIG = {"encoding": samples.grid(), "network": {"n_neurons": [24], "use_bias": True}}
 MODEL = tinyenc.create_model(3, 2, CONFIG)

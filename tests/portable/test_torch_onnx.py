@@ -8,7 +8,7 @@ import tinyenc.torch as tcnn
 from portable.in_onnx import run
 from pytorch import common
 from pytorch.common import assert_close, filled, points
-from tinyenc.portable._activations import ACTIVATIONS
+from tinyenc.portable._network import ACTIVATIONS
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::DeprecationWarning", "ignore::FutureWarning", "ignore::torch.jit.TracerWarning"
