@@ -106,9 +106,9 @@ class EmptyModule(torch.nn.Module):
             ctx.save_for_backward(x, params)
             return torch.empty_like(x)
 
-    def __init__(self) -> None:
+    def __init__(self, device: str = "cuda") -> None:
         super().__init__()
-        self.params = torch.nn.Parameter(torch.empty(1024, device="cuda"))
+        self.params = torch.nn.Parameter(torch.empty(1024, device=device))
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return self.Function.apply(x, self.params)
