@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from tinyenc import _core
-from tinyenc._records import Call, Direction, Memory, Params, View
+from tinyenc._records import Call, Direction, Memory, Params, Request, View
 
 RESULTS = ("y", "tangent", "dx", "dparams", "ddx", "ddparams", "ddy")
 # The results with a row for each point, and the input whose shape and type each has.
@@ -131,7 +131,7 @@ class Backend:
         """Makes the calls that fill those of `views` that are results."""
         native, x, dy, v = enc._native, views["x"], views.get("dy"), views.get("v")
         address = {name: view.address for name, view in views.items()}
-        planner, table = _core.Planner(native), views["params"]
+        table = views["params"]
         params = Params(table.address, table.dtype, table.n_features)
         direction = Direction(v, address.get("w", 0))
         where = (_core.CPU, 0)
@@ -155,21 +155,23 @@ class Backend:
             size = x.n_points * width * {code: t.itemsize for t, code in DTYPES.items()}[dtype]
             tape = View(allocate(size, GUARD).address, dtype, x.n_points, width, width, 1)
 
-        def call(method, gradient, *arrays):
+        def call(operation, gradient=None, **arrays):
             flat = params._replace(gradient=address.get(gradient, 0), accumulate=accumulate)
-            if size := method(x, flat, *arrays, tape, options, Memory(0, 0)):
-                assert method(x, flat, *arrays, tape, options, allocate(size)) == 0
+            request = Request(operation, x, flat, tape=tape, **arrays)
+            plan = _core.PlannedCall(native, request, options)
+            if size := plan.run(Memory(0, 0)):
+                assert plan.run(allocate(size)) == 0
 
         if "y" in views:
-            call(planner.forward, None, views["y"])
+            call(_core.FORWARD, y=views["y"])
         if "tangent" in views:
-            call(planner.jvp, None, direction, views["tangent"])
+            call(_core.JVP, direction=direction, y=views["tangent"])
         if views.keys() & {"dx", "dparams"}:
-            call(planner.backward, "dparams", dy, views.get("dx"))
+            call(_core.BACKWARD, "dparams", dy=dy, dx=views.get("dx"))
         if views.keys() & {"ddx", "ddparams", "ddy"}:
             direction = direction._replace(dy=views.get("u"))
-            results = views.get("ddx"), views.get("ddy")
-            call(planner.double_backward, "ddparams", dy, direction, *results)
+            results = {"dx": views.get("ddx"), "y": views.get("ddy")}
+            call(_core.DOUBLE_BACKWARD, "ddparams", direction=direction, dy=dy, **results)
         assert all((guard.cpu() == 255).all() for guard in guards), "wrote outside the workspace"
 
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from tinyenc import _core
 from tinyenc._checks import level_ratio
-from tinyenc._records import Call, Params, View
+from tinyenc._records import Call, Params, Request, View
 
 Array: TypeAlias = NDArray[np.floating[Any]]
 
@@ -57,9 +57,9 @@ class ArrayCall:
     ) -> None:
         if n_threads is not None and not 1 <= operator.index(n_threads) < 2**31:
             raise ValueError(f"n_threads: expected a positive integer or None, got {n_threads}")
-        self._native, self.planner = native, _core.Planner(native)
+        self._native = native
         level = level_ratio(max_level)
-        self.options = Call(
+        self._options = Call(
             max_level=level, deterministic=bool(deterministic), n_threads=n_threads or 0
         )
         self._in_use: list[NDArray[Any]] = []
@@ -87,6 +87,10 @@ class ArrayCall:
         self._table = table
         self.x = self.x_direction("x", inputs)
         self.params = self._flat(table, _float_type("params", table.dtype))
+
+    def run(self, operation: int, **arrays: Any) -> None:
+        request = Request(operation, self.x, self.params, **arrays)
+        _core.PlannedCall(self._native, request, self._options).run(None)
 
     def x_direction(self, name: str, values: ArrayLike) -> View:
         return self._read(name, _floats(name, values), self._native.n_input_dims, self._dtype)

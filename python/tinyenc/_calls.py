@@ -61,7 +61,7 @@ class NumpyCalls:
         """
         call = self._call(x, params, dtype, [out], max_level, deterministic, n_threads)
         y = call.output("out", out, self._native.n_output_dims, dtype)
-        call.planner.forward(call.x, call.params, y.view, None, call.options, None)
+        call.run(_core.FORWARD, y=y.view)
         return y.finish()
 
     def jvp(
@@ -97,8 +97,7 @@ class NumpyCalls:
         x_direction = None if dx is None else call.x_direction("dx", dx)
         params_direction = 0 if dparams is None else call.params_direction("dparams", dparams)
         tangent = call.output("out", out, self._native.n_output_dims, dtype)
-        direction = Direction(x_direction, params_direction)
-        call.planner.jvp(call.x, call.params, direction, tangent.view, None, call.options, None)
+        call.run(_core.JVP, direction=Direction(x_direction, params_direction), y=tangent.view)
         return tangent.finish()
 
     def backward(
@@ -147,8 +146,7 @@ class NumpyCalls:
         upstream = call.upstream(dy)
         dx = call.x_gradient(dx_out) if "x" in wanted else None
         dparams = call.params_gradient(dparams_out, accumulate) if "params" in wanted else None
-        dx_view = dx.view if dx else None
-        call.planner.backward(call.x, call.params, upstream, dx_view, None, call.options, None)
+        call.run(_core.BACKWARD, dy=upstream, dx=dx and dx.view)
         return Gradients(dx.finish() if dx else None, dparams.finish() if dparams else None)
 
     def double_backward(
@@ -200,10 +198,8 @@ class NumpyCalls:
             if "dy" in wanted
             else None
         )
-        results = dx.view if dx else None, ddy.view if ddy else None
-        call.planner.double_backward(
-            call.x, call.params, upstream, direction, *results, None, call.options, None
-        )
+        results = {"dx": dx and dx.view, "y": ddy and ddy.view}
+        call.run(_core.DOUBLE_BACKWARD, direction=direction, dy=upstream, **results)
         return SecondGradients(
             dx.finish() if dx else None,
             dparams.finish() if dparams else None,

@@ -5,9 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Final, TypeAlias
 
-from typing_extensions import Unpack
-
-from tinyenc._records import Call, Direction, Memory, Params, View
+from tinyenc._records import Call, Memory, Request, View
 
 __version__: str
 
@@ -17,6 +15,10 @@ FLOAT32: int
 FLOAT64: int
 
 CPU: int
+FORWARD: int
+JVP: int
+BACKWARD: int
+DOUBLE_BACKWARD: int
 
 MAX_CONFIG_BYTES: int
 MAX_CONFIG_VALUES: int
@@ -81,35 +83,19 @@ class Model:
     def with_max_level(self, ratio: float | None, /) -> Model: ...
     def tape_layout(self, input_dtype: int, call: Call, /) -> TapeLayout: ...
 
-# The tape, the options and the workspace, with which every call ends.
-_Rest: TypeAlias = tuple[View | None, Call, Memory | None]
+class PlannedCall:
+    """A call that has been checked and planned.
 
-class Planner:
-    """Runs a model's calls, and keeps their plans.
-
-    A call returns 0 when it has run. If its workspace is too small, it does nothing and returns the
-    bytes that it needs. A call on the CPU that is given no workspace makes its own.
+    Running it returns 0. If the workspace is too small, it does nothing and returns the bytes that
+    it needs. A call on the CPU that is given no workspace makes its own.
     """
 
-    def __init__(self, model: Model, /) -> None: ...
-    def forward(self, x: View, params: Params, y: View, /, *rest: Unpack[_Rest]) -> int: ...
-    def jvp(
-        self, x: View, params: Params, along: Direction, y: View, /, *rest: Unpack[_Rest]
-    ) -> int: ...
-    def backward(
-        self, x: View, params: Params, dy: View, dx: View | None, /, *rest: Unpack[_Rest]
-    ) -> int: ...
-    def double_backward(
-        self,
-        x: View,
-        params: Params,
-        dy: View,
-        along: Direction,
-        dx: View | None,
-        ddy: View | None,
-        /,
-        *rest: Unpack[_Rest],
-    ) -> int: ...
+    def __init__(self, model: Model, request: Request, call: Call, /) -> None: ...
+    @property
+    def operation(self) -> int: ...
+    def run(self, workspace: Memory | None, /) -> int: ...
+    def run_at(self, workspace: Memory | None, n_points: int, /, *addresses: int) -> int:
+        """Runs on other arrays of the same types and strides, in the order of `Placement`."""
 
 class Captures:
     """See `cuda/capture.h`."""

@@ -38,6 +38,20 @@ class Direction(NamedTuple):
     dy: View | None = None
 
 
+class Request(NamedTuple):
+    """The arrays of one of the four operations, such as `_core.FORWARD`."""
+
+    operation: int
+    x: View
+    params: Params
+    direction: Direction = Direction()
+    dy: View | None = None
+    y: View | None = None
+    """Takes the output, or its derivative along the direction."""
+    dx: View | None = None
+    tape: View | None = None
+
+
 class Call(NamedTuple):
     """Where and how a call runs."""
 

@@ -113,12 +113,9 @@ Request jvp_request(ConstView x, const Params& params, const Direction& directio
           tangent};
 }
 
-void check_call(Callee callee, const Request& request, const Call& call) {
+std::size_t plan_workspace(Callee callee, const Request& request, const Call& call) {
   check(callee, request);
   check(call);
-}
-
-std::size_t plan_workspace(Callee callee, const Request& request, const Call& call) {
   const Plan& plan = callee.encoding.plan;
   return with_backend_for_sizes(callee, call, [&](Backend& backend) {
     if (call.tape.data) {
@@ -136,7 +133,6 @@ void run_planned(Callee callee, const Request& request, const Call& call) {
 }
 
 void run(Callee callee, const Request& request, Call call, const Allocate& allocate) {
-  check_call(callee, request, call);
   const std::size_t needed = plan_workspace(callee, request, call);
   if (allocate) call.workspace = {static_cast<std::byte*>(allocate(needed)), needed};
   if (call.workspace.size() < needed) {

@@ -29,8 +29,7 @@ using Allocate = std::function<void*(std::size_t n_bytes)>;
 /// With `allocate`, the call gets exactly the workspace that it needs, in place of its own.
 void run(Callee callee, const Request& request, Call call, const Allocate& allocate = {});
 
-/// The three steps of `run`, for a caller that keeps plans. The second checks the tape too.
-void check_call(Callee callee, const Request& request, const Call& call);
+/// The two steps of `run`, for a caller that keeps plans. The first has all the checks.
 std::size_t plan_workspace(Callee callee, const Request& request, const Call& call);
 void run_planned(Callee callee, const Request& request, const Call& call);
 

@@ -50,6 +50,11 @@ inline Memory memory_of(Address address, std::size_t n_bytes) {
   return {pointer<std::byte>(address), n_bytes};
 }
 
+template <class T>
+T field(pybind11::handle record, const char* name) {
+  return record.attr(name).cast<T>();
+}
+
 /// Reads a named tuple as the arguments of `make`. Reading it by name would slow every call.
 template <auto make>
 struct RecordCaster;

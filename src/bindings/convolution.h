@@ -19,12 +19,6 @@ namespace py = pybind11;
 using math::Filter;
 using math::Patches;
 
-/// A field of a record in `torch/_convolution/kernels.py`.
-template <class T>
-T field(py::handle record, const char* name) {
-  return record.attr(name).cast<T>();
-}
-
 Filter filter_of(py::handle filter) {
   const auto number = [&](const char* name) { return field<int>(filter, name); };
   return {{number("width"), number("height"), number("depth")},

@@ -1,7 +1,7 @@
 // The one handle that every front end holds. An encoding is a model with no layers.
 #include "tinyenc/model.h"
 
-#include "api/planner.h"
+#include "api/planned_call.h"
 #include "bindings/arguments.h"
 #include "bindings/bindings.h"
 #include "core/network.h"
@@ -19,46 +19,40 @@ void init_params(const Model& model, Address params, std::uint64_t seed) {
 using OptionalView = std::optional<View>;
 using Workspace = std::optional<Memory>;
 
-/// Plans the request under the GIL, which guards the planner, and does the work without it.
-std::size_t run_request(Planner& planner, const Request& request, OptionalView tape, Call call,
-                        Workspace workspace) {
-  call.tape = tape.value_or(View{});
-  const std::size_t needed = planner.workspace_for(request, call);
+PlannedCall plan_call(const Model& model, py::handle record, Call call) {
+  const auto view = [&](const char* name) { return field<OptionalView>(record, name); };
+  call.tape = view("tape").value_or(View{});
+  return {model,
+          {Operation(field<int>(record, "operation")), field<View>(record, "x"),
+           field<Params>(record, "params"), field<Direction>(record, "direction"),
+           view("dy").value_or(View{}), view("y"), view("dx")},
+          call};
+}
+
+/// It takes a copy, since another thread may move the plan while the GIL is released.
+std::size_t run_copy(PlannedCall plan, Workspace workspace) {
+  const std::size_t needed = plan.workspace_size();
   std::unique_ptr<std::byte[]> own;
-  if (!workspace && call.device == cpu_device && needed > 0) {
+  if (!workspace && plan.device() == cpu_device && needed > 0) {
     own.reset(new std::byte[needed]);
     platform::advise_huge_pages(own.get(), needed);
     workspace = Memory(own.get(), needed);
   }
-  call.workspace = workspace.value_or(Memory());
-  if (call.workspace.size() < needed) return needed;
+  if (workspace.value_or(Memory()).size() < needed) return needed;
   const SignalWatch signals;
   const ReleasedGil gil;
-  run_planned(planner.model(), request, call);
+  plan.run(workspace.value_or(Memory()));
   return 0;
 }
 
-std::size_t forward(Planner& planner, View x, Params params, View y, OptionalView tape, Call call,
-                    Workspace workspace) {
-  return run_request(planner, forward_request(x, params, y), tape, call, workspace);
-}
-
-std::size_t jvp(Planner& planner, View x, Params params, Direction direction, View tangent,
-                OptionalView tape, Call call, Workspace workspace) {
-  return run_request(planner, jvp_request(x, params, direction, tangent), tape, call, workspace);
-}
-
-std::size_t backward(Planner& planner, View x, Params params, View dy, OptionalView dx,
-                     OptionalView tape, Call call, Workspace workspace) {
-  const Request request{Operation::Backward, x, params, {}, dy, {}, dx};
-  return run_request(planner, request, tape, call, workspace);
-}
-
-std::size_t double_backward(Planner& planner, View x, Params params, View dy, Direction direction,
-                            OptionalView dx, OptionalView ddy, OptionalView tape, Call call,
-                            Workspace workspace) {
-  const Request request{Operation::DoubleBackward, x, params, direction, dy, ddy, dx};
-  return run_request(planner, request, tape, call, workspace);
+std::size_t run_at(PlannedCall& plan, Workspace workspace, std::int64_t n_points, Address x,
+                   Address params, Address tape, Address y, Address dy, Address dx,
+                   Address gradient, Address along_x, Address along_params, Address along_dy) {
+  plan.move_to({n_points, pointer(x), pointer(params), pointer(tape), pointer(y), pointer(dy),
+                pointer(dx), pointer(gradient), pointer(along_x), pointer(along_params),
+                pointer(along_dy)});
+  if (plan.device() == cpu_device) plan.advise_huge_pages();
+  return run_copy(plan, workspace);
 }
 
 void bind_records(py::module_& module) {
@@ -99,6 +93,10 @@ void bind_model(py::module_& module) {
   constant("FLOAT32", DType::Float32);
   constant("FLOAT64", DType::Float64);
   constant("CPU", cpu_device);
+  constant("FORWARD", Operation::Forward);
+  constant("JVP", Operation::Jvp);
+  constant("BACKWARD", Operation::Backward);
+  constant("DOUBLE_BACKWARD", Operation::DoubleBackward);
 
   py::class_<Model>(module, "Model")
       .def_property_readonly("n_input_dims", &Model::n_input_dims)
@@ -117,12 +115,12 @@ void bind_model(py::module_& module) {
         return self.tape_layout(DType(input_dtype), call);
       });
 
-  py::class_<Planner>(module, "Planner")
-      .def(py::init<Model>())
-      .def("forward", forward)
-      .def("jvp", jvp)
-      .def("backward", backward)
-      .def("double_backward", double_backward);
+  py::class_<PlannedCall>(module, "PlannedCall")
+      .def(py::init(&plan_call))
+      .def_property_readonly("operation",
+                             [](const PlannedCall& self) { return int(self.request().operation); })
+      .def("run", run_copy)
+      .def("run_at", run_at);
 }
 
 }  // namespace tinyenc::bindings

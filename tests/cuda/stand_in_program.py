@@ -7,6 +7,7 @@ from pathlib import Path
 
 import tinyenc
 from tinyenc import _core, _nvrtc
+from tinyenc._records import Call, Params, Request, View
 
 
 def calls():
@@ -17,10 +18,12 @@ def calls():
 
 
 def launch(native, gpu):
-    view = (1 << 20, _core.FLOAT32, 1, 1, 1, 1)
-    no_params, call = (0, _core.FLOAT32, 0, 0, False), (gpu, 0, None, False, 0, _core.FLOAT32, 1)
+    view = View(1 << 20, _core.FLOAT32, 1, 1, 1, 1)
+    no_params = Params(0, _core.FLOAT32, 0)
     try:
-        _core.Planner(native).forward(view, no_params, view, None, call, None)
+        _core.PlannedCall(native, Request(_core.FORWARD, view, no_params, y=view), Call(gpu)).run(
+            None
+        )
     except _core.CudaError as error:
         return {"error": str(error), "calls": calls()}
     return {"error": "", "calls": calls()}

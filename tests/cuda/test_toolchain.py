@@ -13,7 +13,7 @@ import pytest
 
 import tinyenc
 from tinyenc import _core
-from tinyenc._records import Call, Params, View
+from tinyenc._records import Call, Params, Request, View
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the stand-ins are built for Linux")
 
@@ -229,8 +229,7 @@ def test_a_call_with_no_driver_says_to_install_one():
         pytest.skip("needs a machine with no driver")
     x = np.zeros((1, 1), np.float32)
     view = View(x.ctypes.data, _core.FLOAT32, 1, 1, 1, 1)
+    request = Request(_core.FORWARD, view, Params(0, _core.FLOAT32, 0), y=view)
     native = tinyenc.create(1, {"otype": "Identity"})._native
     with pytest.raises(RuntimeError, match=r"no NVIDIA driver was found.*install one"):
-        _core.Planner(native).forward(
-            view, Params(0, _core.FLOAT32, 0), view, None, Call(device=0), None
-        )
+        _core.PlannedCall(native, request, Call(device=0)).run(None)

@@ -11,7 +11,7 @@ from backends import Backend, view_of
 from cases import Case, assert_all_close
 from samples import SAMPLES
 from tinyenc import _core
-from tinyenc._records import Call, Direction, Memory, Params
+from tinyenc._records import Call, Direction, Memory, Params, Request
 
 
 @pytest.mark.parametrize(
@@ -38,10 +38,9 @@ def test_only_reductions_need_a_workspace(case):
     arrays = case.inputs()
     x, table, dy, v = (view_of(arrays[name]) for name in ("x", "params", "dy", "v"))
     dx, ddy = torch.empty_like(arrays["x"]), torch.empty_like(arrays["dy"])
-    at = x, Params(table.address, table.dtype, table.n_features), dy
-    n_bytes = _core.Planner(case.enc._native).double_backward(
-        *at, Direction(v), view_of(dx), view_of(ddy), None, Call(), Memory(0, 0)
-    )
+    at = x, Params(table.address, table.dtype, table.n_features), Direction(v), dy
+    request = Request(_core.DOUBLE_BACKWARD, *at, y=view_of(ddy), dx=view_of(dx))
+    n_bytes = _core.PlannedCall(case.enc._native, request, Call()).run(Memory(0, 0))
     assert (n_bytes > 0) == (case.enc.hyperparams().get("reduction") in ("Sum", "Product"))
 
 

@@ -83,26 +83,18 @@ def step(module, x):
 def native_calls():
     """Records each call of the core, with the results asked for and whether it had a tape."""
     calls = []
-    # The places of these arguments. Every call starts with x and the parameters.
-    recorded = {
-        "forward": {"tape": 3},
-        "jvp": {"tape": 4},
-        "backward": {"dx": 3, "dparams": 1, "tape": 4},
-        "double_backward": {"dx": 4, "dparams": 1, "dy": 5, "tape": 6},
-    }
+    run_at = _core.PlannedCall.run_at
 
-    def spy(name, method):
-        def call(planner, x, params, *rest):
-            given = x, params.gradient, *rest
-            if not (n_bytes := method(planner, x, params, *rest)):  # Else it only asked for memory.
-                calls.append(" ".join([name, *(w for w, i in recorded[name].items() if given[i])]))
-            return n_bytes
-
-        return call
+    def spy(plan, workspace, n_points, x, params, tape, y, dy, dx, dparams, *along):
+        n_bytes = run_at(plan, workspace, n_points, x, params, tape, y, dy, dx, dparams, *along)
+        name = ["forward", "jvp", "backward", "double_backward"][plan.operation]
+        given = {"dx": dx, "dparams": dparams, "dy": y and dy, "tape": tape}
+        if not n_bytes:  # Else it only asked for memory.
+            calls.append(" ".join([name, *filter(given.get, given)]))
+        return n_bytes
 
     with pytest.MonkeyPatch.context() as patch:
-        for name in recorded:
-            patch.setattr(_core.Planner, name, spy(name, getattr(_core.Planner, name)))
+        patch.setattr(_core.PlannedCall, "run_at", spy)
         yield calls
 
 

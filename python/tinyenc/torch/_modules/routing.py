@@ -70,11 +70,11 @@ class RoutedModule(torch.nn.Module):
             >>> y.square().mean().backward()
         """
         route, points, params = self._prepare(x)
-        if isinstance(route, Settings) and self._is_off_the_core(params):
+        if type(route) is Settings and self._is_off_the_core(params):
             y: Tensor = _portable.evaluate(route, points, params)
         else:
             y = derivative_rules.evaluate(route, points, params)
-        return y if x.dim() == 2 else y.view(*x.shape[:-1], self.n_output_dims)
+        return y if points is x or x.dim() == 2 else y.view(*x.shape[:-1], self.n_output_dims)
 
     def value_and_gradient(self, x: Tensor, output: int = 0) -> tuple[Tensor, Tensor]:
         """Evaluates the module, together with the gradient of one output with respect to `x`.

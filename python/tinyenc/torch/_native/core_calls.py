@@ -1,24 +1,26 @@
 """A model's calls into the core, on plain tensors and with no autograd.
 
 With a small batch, this Python takes longer than the kernels. So whatever does not depend on the
-batch is worked out once, and the core's planner remembers the plans of the latest calls.
+batch is worked out once, and each kind of call is described to the core only once.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, get_num_threads
 
 from tinyenc import _core
-from tinyenc._records import Call, Direction, Memory, Params, View
+from tinyenc._records import Call, Direction, Memory, Params, Request, View
 from tinyenc.torch._internals import current_stream, is_deterministic
 from tinyenc.torch._native import captures
 from tinyenc.torch._native.model_text import model_of
-from tinyenc.torch._tensors import TYPES, empty, level_tensor, thread_count, view
+from tinyenc.torch._tensors import TYPES, level_tensor, thread_count, view
+
+_MAX_PLANS = 64  # Only strides that change with the batch size make more than a few.
 
 
 class Settings(NamedTuple):
@@ -50,12 +52,12 @@ class Kernels:
     ) -> None:
         self.settings = Settings(model_text, dtype, level_tensor(max_level), loss_scale)
         self.device, self.real, self.params_dtype = device, real, params_dtype
-        model = model_of(model_text)
-        self._planner, self._n_outputs = _core.Planner(model._native), model.n_output_dims
-        self._dtype, self._type = dtype, TYPES[dtype]
-        index = _core.CPU if device.type == "cpu" else device.index
-        self._latest_call = Call(index, 0, max_level, False, 0, self._type, loss_scale)
-        self._empty = empty if device.type == "cpu" else Tensor.new_empty
+        self._model = model_of(model_text)
+        self._n_outputs = self._model.n_output_dims
+        self._dtype = dtype
+        self._index = index = _core.CPU if device.type == "cpu" else device.index
+        self._call = Call(index, 0, max_level, network_dtype=TYPES[dtype], loss_scale=loss_scale)
+        self._plans: dict[tuple[Any, ...], _core.PlannedCall] = {}
         self._tape_dtype, self._tape_width = tape_layout(model_text, device, real, dtype)
         self._like_workspace = torch.empty(0, dtype=torch.uint8, device=device)
         self._one_hots: dict[int, Tensor] = {}
@@ -66,7 +68,7 @@ class Kernels:
     def new_tape(self, x: Tensor) -> Tensor | None:
         if not self._tape_width:
             return None
-        return self._empty(x, x.shape[0], self._tape_width, dtype=self._tape_dtype)
+        return x.new_empty(x.shape[0], self._tape_width, dtype=self._tape_dtype)
 
     def usable(self, tape: Tensor | None, x: Tensor) -> Tensor | None:
         """The tape, or None if its layout is not ours, as in a graph traced for another device."""
@@ -85,22 +87,18 @@ class Kernels:
         return dy
 
     def forward(self, x: Tensor, params: Tensor, tape: Tensor | None) -> Tensor:
-        params, points = params.contiguous(), view(x)
-        y, y_view = self._new(x, points.n_points, self._n_outputs, self._dtype)
-        self._run(self._planner.forward, tape, points, _flat(params, None), y_view)
+        y = x.new_empty(x.shape[0], self._n_outputs, dtype=self._dtype)
+        self._run(_core.FORWARD, x, params.contiguous(), tape, y, None, None, None)
         return y
 
     def backward(
         self, x: Tensor, params: Tensor, dy: Tensor, tape: Tensor | None, wanted: Sequence[bool]
     ) -> tuple[Tensor | None, Tensor | None]:
         """The gradient of sum(dy * y) with respect to (x, params)."""
-        params, points = params.contiguous(), view(x)
-        n_points, n_inputs = points.n_points, points.n_features
-        dx, dx_view = self._new(x, n_points, n_inputs, self.real) if wanted[0] else (None, None)
-        dparams = self._empty(x, params.numel(), dtype=self.real) if wanted[1] else None
-        flat = _flat(params, dparams)
-        if dx_view or flat.gradient:
-            self._run(self._planner.backward, tape, points, flat, view(dy), dx_view)
+        dx = x.new_empty(*x.shape) if wanted[0] else None
+        dparams = x.new_empty(params.numel()) if wanted[1] else None
+        if wanted[0] or (wanted[1] and params.numel()):
+            self._run(_core.BACKWARD, x, params.contiguous(), tape, None, dy, dx, dparams)
         return dx, dparams
 
     def double_backward(
@@ -118,53 +116,83 @@ class Kernels:
 
         With no `dy`, only the last result may be wanted: it is the output's tangent.
         """
-        params, points, width = params.contiguous(), view(x), self._n_outputs
+        if dy is None and tuple(wanted) != (False, False, True):
+            raise ValueError(f"wanted: expected only the tangent, as dy is None, got {wanted}")
         if along_x is not None and along_x.dtype is not self.real:
             along_x = along_x.to(self.real)
         if along_params is not None:
             along_params = along_params.to(params.dtype).reshape(params.shape).contiguous()
-        direction = Direction(
-            None if along_x is None else view(along_x),
-            0 if along_params is None else along_params.data_ptr(),
-            None if along_dy is None or dy is None else view(along_dy),
-        )
-        n_points, n_inputs = points.n_points, points.n_features
-        dx, dx_view = self._new(x, n_points, n_inputs, self.real) if wanted[0] else (None, None)
-        dparams = self._empty(x, params.numel(), dtype=self.real) if wanted[1] else None
-        ddy, ddy_view = self._new(x, n_points, width, self._dtype) if wanted[2] else (None, None)
-        at = points, _flat(params, dparams)
-        if dy is not None:
-            results = dx_view, ddy_view
-            self._run(self._planner.double_backward, tape, *at, view(dy), direction, *results)
-        elif ddy is not None and dx is None and dparams is None:
-            self._run(self._planner.jvp, tape, *at, direction, ddy_view)
-        else:
-            raise ValueError(f"wanted: expected only the tangent, as dy is None, got {wanted}")
+        along = along_x, along_params, None if dy is None else along_dy
+        dx = x.new_empty(*x.shape) if wanted[0] else None
+        dparams = x.new_empty(params.numel()) if wanted[1] else None
+        ddy = x.new_empty(x.shape[0], self._n_outputs, dtype=self._dtype) if wanted[2] else None
+        operation = _core.JVP if dy is None else _core.DOUBLE_BACKWARD
+        self._run(operation, x, params.contiguous(), tape, ddy, dy, dx, dparams, along)
         return dx, dparams, ddy
 
-    def _new(self, x: Tensor, n_points: int, width: int, dtype: torch.dtype) -> tuple[Tensor, View]:
-        result = self._empty(x, n_points, width, dtype=dtype)
-        return result, View(result.data_ptr(), TYPES[dtype], n_points, width, width, 1)
-
-    def _run(self, operation: Callable[..., int], tape: Tensor | None, *arrays: Any) -> None:
-        """Runs a call of the planner with PyTorch's current stream, threads and determinism."""
-        call, is_exact = self._latest_call, is_deterministic()
-        index = call.device
-        stream, threads = (0, thread_count()) if index < 0 else (current_stream(index), 0)
-        if call.stream != stream or call.n_threads != threads or call.deterministic != is_exact:
-            call = call._replace(stream=stream, n_threads=threads, deterministic=is_exact)
-            self._latest_call = call
-        tape_view = None if tape is None else view(tape)
-        if n_bytes := operation(*arrays, tape_view, call, None):
+    def _run(
+        self,
+        operation: int,
+        x: Tensor,
+        params: Tensor,
+        tape: Tensor | None,
+        y: Tensor | None,
+        dy: Tensor | None,
+        dx: Tensor | None,
+        dparams: Tensor | None,
+        along: Sequence[Tensor | None] = (),
+    ) -> None:
+        """Runs with PyTorch's current stream, threads and determinism."""
+        (n_points, n_inputs), index = x.shape, self._index
+        stream, threads = (0, get_num_threads()) if index < 0 else (current_stream(index), 0)
+        is_exact = is_deterministic()
+        # The results and the tape are dense, so only the other tensors' layouts can differ.
+        kind = (
+            (operation, stream, threads, is_exact),
+            (n_inputs, x.stride(), x.dtype, params.numel(), params.dtype),
+            (tape is None, y is None, dx is None, dparams is None),
+            dy is None or _layout(dy, n_points),
+            along and tuple([each is None or _layout(each, n_points) for each in along]),
+        )
+        if (plan := self._plans.get(kind)) is None:
+            if len(self._plans) >= _MAX_PLANS:
+                self._plans.clear()
+            along_x, along_params, along_dy = along or (None, None, None)
+            direction = Direction(_view(along_x), _address(along_params), _view(along_dy))
+            flat = Params(params.data_ptr(), TYPES[params.dtype], params.numel(), _address(dparams))
+            request = Request(operation, view(x), flat, direction, *map(_view, (dy, y, dx, tape)))
+            n_threads = threads and thread_count()
+            call = self._call._replace(stream=stream, n_threads=n_threads, deterministic=is_exact)
+            plan = self._plans[kind] = _core.PlannedCall(self._model._native, request, call)
+        addresses = (
+            x.data_ptr(),
+            params.data_ptr(),
+            0 if tape is None else tape.data_ptr(),
+            0 if y is None else y.data_ptr(),
+            0 if dy is None else dy.data_ptr(),
+            0 if dx is None else dx.data_ptr(),
+            0 if dparams is None else dparams.data_ptr(),
+            *(map(_address, along) if along else (0, 0, 0)),
+        )
+        if n_bytes := plan.run_at(None, n_points, *addresses):
             # A GPU's workspace is dropped as soon as its work is queued. That is safe, since
             # PyTorch reuses the memory only for later work on the same stream.
             workspace = self._like_workspace.new_empty(n_bytes)
-            operation(*arrays, tape_view, call, Memory(workspace.data_ptr(), n_bytes))
+            plan.run_at(Memory(workspace.data_ptr(), n_bytes), n_points, *addresses)
 
 
-def _flat(params: Tensor, gradient: Tensor | None) -> Params:
-    address = 0 if gradient is None else gradient.data_ptr()
-    return Params(params.data_ptr(), TYPES[params.dtype], params.numel(), address)
+def _layout(tensor: Tensor, n_points: int) -> tuple[Any, ...]:
+    """It stays the same as long as the tensor has a row for each point."""
+    shape = tensor.shape
+    return tensor.dtype, tensor.stride(), shape[-1], shape[0] == n_points
+
+
+def _view(matrix: Tensor | None) -> View | None:
+    return None if matrix is None else view(matrix)
+
+
+def _address(tensor: Tensor | None) -> int:
+    return 0 if tensor is None else tensor.data_ptr()
 
 
 bind = functools.lru_cache(maxsize=256)(Kernels)

@@ -30,7 +30,7 @@ from tinyenc.torch._native.registration import (
     is_plain,
     needed_gradients,
 )
-from tinyenc.torch._native.traced_calls import run_backward, run_forward, run_value_and_gradient
+from tinyenc.torch._native.traced_calls import run_backward, run_value_and_gradient
 from tinyenc.torch._native.vmap_rule import PARAMS, POINTS, TAPE, vmap_rule
 
 Route = Kernels | Settings
@@ -46,7 +46,7 @@ def evaluate(route: Route, x: Tensor, params: Tensor) -> Any:
     if not isinstance(route, Kernels):
         return forward_operator.dispatch(route, x, params)
     if is_grad_enabled() and (params.requires_grad or x.requires_grad):
-        return Forward.apply(run_forward, (route,), x, params, route.new_tape(x))
+        return EagerForward.apply(None, (route,), x, params)
     return route.forward(x, params, None)
 
 
@@ -131,6 +131,25 @@ class Forward(Rules):
     def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
         at, direction = (*ctx.saved_tensors[:2], None), (*tangents[2:4], None)
         return hessian_times(_route(ctx), at, direction, None, (False, False, True))[2]
+
+
+class EagerForward(Forward):
+    """The same node on plain tensors, by the shortest way, since short steps wait for Python."""
+
+    @staticmethod
+    def forward(ctx: Any, _run: None, options: tuple[Kernels], x: Tensor, params: Tensor) -> Tensor:
+        ctx.options, tape = options, options[0].new_tape(x)
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(x, params, tape)
+        return options[0].forward(x, params, tape)
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor | None) -> Any:
+        if dy is None or is_grad_enabled() or not is_plain(dy):
+            return Forward.backward(ctx, dy)
+        x, params, tape = ctx.saved_tensors
+        dx, dparams = ctx.options[0].backward(x, params, dy, tape, needed_gradients(ctx))
+        return None, None, dx, dparams
 
 
 class Gradient(Rules):

@@ -13,12 +13,8 @@ from torch import Tensor
 from tinyenc.torch._native.core_calls import Kernels, for_operator
 from tinyenc.torch._native.model_text import model_of
 
-# An eager call has its `Kernels` at hand. Its autograd node runs one of these three, which take the
+# An eager call has its `Kernels` at hand. Its autograd node runs one of these two, which take the
 # tensors first, as `Rules.forward` passes them.
-
-
-def run_forward(x: Tensor, params: Tensor, tape: Tensor | None, kernels: Kernels) -> Tensor:
-    return kernels.forward(x, params, tape)
 
 
 def run_backward(
