@@ -94,7 +94,7 @@ class PlannedCall:
     @property
     def operation(self) -> int: ...
     def run(self, workspace: Memory | None, /) -> int: ...
-    def run_at(self, workspace: Memory | None, n_points: int, /, *addresses: int) -> int:
+    def run_at(self, workspace: Memory | None, n_points: int, addresses: tuple[int, ...], /) -> int:
         """Runs on other arrays of the same types and strides, in the order of `Placement`."""
 
 class Captures:

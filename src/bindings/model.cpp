@@ -30,13 +30,16 @@ PlannedCall plan_call(const Model& model, py::handle record, Call call) {
 }
 
 /// It takes a copy, since another thread may move the plan while the GIL is released.
-std::size_t run_copy(PlannedCall plan, Workspace workspace) {
+std::size_t run_copy(const PlannedCall plan, Workspace workspace) {
   const std::size_t needed = plan.workspace_size();
-  std::unique_ptr<std::byte[]> own;
-  if (!workspace && plan.device() == cpu_device && needed > 0) {
-    own.reset(new std::byte[needed]);
-    platform::advise_huge_pages(own.get(), needed);
-    workspace = Memory(own.get(), needed);
+  std::byte small[16 << 10];
+  std::unique_ptr<std::byte[]> large;
+  if (!workspace && plan.device() == cpu_device) {
+    if (needed > sizeof small) {
+      large.reset(new std::byte[needed]);
+      platform::advise_huge_pages(large.get(), needed);
+    }
+    workspace = Memory(large ? large.get() : small, needed);
   }
   if (workspace.value_or(Memory()).size() < needed) return needed;
   const SignalWatch signals;
@@ -45,12 +48,14 @@ std::size_t run_copy(PlannedCall plan, Workspace workspace) {
   return 0;
 }
 
-std::size_t run_at(PlannedCall& plan, Workspace workspace, std::int64_t n_points, Address x,
-                   Address params, Address tape, Address y, Address dy, Address dx,
-                   Address gradient, Address along_x, Address along_params, Address along_dy) {
-  plan.move_to({n_points, pointer(x), pointer(params), pointer(tape), pointer(y), pointer(dy),
-                pointer(dx), pointer(gradient), pointer(along_x), pointer(along_params),
-                pointer(along_dy)});
+std::size_t run_at(PlannedCall& plan, Workspace workspace, std::int64_t n_points,
+                   const py::tuple& addresses) {
+  const auto at = [&](Py_ssize_t i) {
+    return i < PyTuple_GET_SIZE(addresses.ptr())
+               ? PyLong_AsVoidPtr(PyTuple_GET_ITEM(addresses.ptr(), i))
+               : nullptr;
+  };
+  plan.move_to({n_points, at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7), at(8), at(9)});
   if (plan.device() == cpu_device) plan.advise_huge_pages();
   return run_copy(plan, workspace);
 }

@@ -85,8 +85,9 @@ def native_calls():
     calls = []
     run_at = _core.PlannedCall.run_at
 
-    def spy(plan, workspace, n_points, x, params, tape, y, dy, dx, dparams, *along):
-        n_bytes = run_at(plan, workspace, n_points, x, params, tape, y, dy, dx, dparams, *along)
+    def spy(plan, workspace, n_points, addresses):
+        n_bytes = run_at(plan, workspace, n_points, addresses)
+        tape, y, dy, dx, dparams = addresses[2:7]
         name = ["forward", "jvp", "backward", "double_backward"][plan.operation]
         given = {"dx": dx, "dparams": dparams, "dy": y and dy, "tape": tape}
         if not n_bytes:  # Else it only asked for memory.

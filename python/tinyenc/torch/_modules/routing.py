@@ -11,7 +11,7 @@ import warnings
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, is_grad_enabled
 
 from tinyenc._checks import checked_loss_scale, integer
 from tinyenc._model import AnyModel
@@ -20,6 +20,7 @@ from tinyenc.torch._internals import is_compiling
 from tinyenc.torch._modules import attributes
 from tinyenc.torch._native import captures, derivative_rules
 from tinyenc.torch._native.core_calls import Kernels, Settings, bind
+from tinyenc.torch._native.derivative_rules import EagerForward, forward_operator
 from tinyenc.torch._native.model_text import text_of
 from tinyenc.torch._native.registration import is_plain
 from tinyenc.torch._tensors import level_tensor, not_floating, real_type
@@ -70,10 +71,16 @@ class RoutedModule(torch.nn.Module):
             >>> y.square().mean().backward()
         """
         route, points, params = self._prepare(x)
-        if type(route) is Settings and self._is_off_the_core(params):
-            y: Tensor = _portable.evaluate(route, points, params)
+        y: Tensor
+        if not isinstance(route, Kernels):
+            is_portable = self._is_off_the_core(params)
+            y = (_portable.evaluate if is_portable else forward_operator.dispatch)(
+                route, points, params
+            )
+        elif is_grad_enabled() and (params.requires_grad or points.requires_grad):
+            y = EagerForward.apply(None, (route,), points, params)
         else:
-            y = derivative_rules.evaluate(route, points, params)
+            y = route.forward(points, params, None)
         return y if points is x or x.dim() == 2 else y.view(*x.shape[:-1], self.n_output_dims)
 
     def value_and_gradient(self, x: Tensor, output: int = 0) -> tuple[Tensor, Tensor]:
@@ -133,7 +140,11 @@ class RoutedModule(torch.nn.Module):
             and (kernels := self._kernels) is not None
             and x.dtype is kernels.real
             and params.dtype is kernels.params_dtype
-            and x.device == params.device == kernels.device
+            and (
+                x.is_cpu and params.is_cpu
+                if kernels.is_cpu
+                else x.device == params.device == kernels.device
+            )
             and len(shape := x.shape) > 0
             and shape[-1] == self.n_input_dims
         ):

@@ -20,6 +20,7 @@ from tinyenc.torch._native import captures
 from tinyenc.torch._native.model_text import model_of
 from tinyenc.torch._tensors import TYPES, level_tensor, thread_count, view
 
+_SHORTEST_TAPE = 64  # Fewer values are computed again sooner than a tensor is made for them.
 _MAX_PLANS = 64  # Only strides that change with the batch size make more than a few.
 
 
@@ -53,9 +54,9 @@ class Kernels:
         self.settings = Settings(model_text, dtype, level_tensor(max_level), loss_scale)
         self.device, self.real, self.params_dtype = device, real, params_dtype
         self._model = model_of(model_text)
-        self._n_outputs = self._model.n_output_dims
-        self._dtype = dtype
-        self._index = index = _core.CPU if device.type == "cpu" else device.index
+        self._n_outputs, self._n_params = self._model.n_output_dims, self._model.n_params
+        self._dtype, self.is_cpu = dtype, device.type == "cpu"
+        self._index = index = _core.CPU if self.is_cpu else device.index
         self._call = Call(index, 0, max_level, network_dtype=TYPES[dtype], loss_scale=loss_scale)
         self._plans: dict[tuple[Any, ...], _core.PlannedCall] = {}
         self._tape_dtype, self._tape_width = tape_layout(model_text, device, real, dtype)
@@ -66,9 +67,9 @@ class Kernels:
         return self
 
     def new_tape(self, x: Tensor) -> Tensor | None:
-        if not self._tape_width:
+        if (n_points := x.shape[0]) * self._tape_width < _SHORTEST_TAPE:
             return None
-        return x.new_empty(x.shape[0], self._tape_width, dtype=self._tape_dtype)
+        return x.new_empty(n_points, self._tape_width, dtype=self._tape_dtype)
 
     def usable(self, tape: Tensor | None, x: Tensor) -> Tensor | None:
         """The tape, or None if its layout is not ours, as in a graph traced for another device."""
@@ -96,8 +97,8 @@ class Kernels:
     ) -> tuple[Tensor | None, Tensor | None]:
         """The gradient of sum(dy * y) with respect to (x, params)."""
         dx = x.new_empty(*x.shape) if wanted[0] else None
-        dparams = x.new_empty(params.numel()) if wanted[1] else None
-        if wanted[0] or (wanted[1] and params.numel()):
+        dparams = x.new_empty(self._n_params) if wanted[1] else None
+        if wanted[0] or (wanted[1] and self._n_params):
             self._run(_core.BACKWARD, x, params.contiguous(), tape, None, dy, dx, dparams)
         return dx, dparams
 
@@ -124,7 +125,7 @@ class Kernels:
             along_params = along_params.to(params.dtype).reshape(params.shape).contiguous()
         along = along_x, along_params, None if dy is None else along_dy
         dx = x.new_empty(*x.shape) if wanted[0] else None
-        dparams = x.new_empty(params.numel()) if wanted[1] else None
+        dparams = x.new_empty(self._n_params) if wanted[1] else None
         ddy = x.new_empty(x.shape[0], self._n_outputs, dtype=self._dtype) if wanted[2] else None
         operation = _core.JVP if dy is None else _core.DOUBLE_BACKWARD
         self._run(operation, x, params.contiguous(), tape, ddy, dy, dx, dparams, along)
@@ -143,17 +144,19 @@ class Kernels:
         along: Sequence[Tensor | None] = (),
     ) -> None:
         """Runs with PyTorch's current stream, threads and determinism."""
-        (n_points, n_inputs), index = x.shape, self._index
-        stream, threads = (0, get_num_threads()) if index < 0 else (current_stream(index), 0)
-        is_exact = is_deterministic()
+        n_points, n_inputs = x.shape
+        if self.is_cpu:  # It gives the same bits on every run in any case.
+            stream, threads, is_exact = 0, get_num_threads(), False
+        else:
+            stream, threads, is_exact = current_stream(self._index), 0, is_deterministic()
         # The results and the tape are dense, so only the other tensors' layouts can differ.
         kind = (
-            (operation, stream, threads, is_exact),
-            (n_inputs, x.stride(), x.dtype, params.numel(), params.dtype),
-            (tape is None, y is None, dx is None, dparams is None),
+            operation, stream, threads, is_exact,
+            n_inputs, x.stride(), x.dtype, params.nbytes,
+            tape is None, y is None, dx is None, dparams is None,
             dy is None or _layout(dy, n_points),
             along and tuple([each is None or _layout(each, n_points) for each in along]),
-        )
+        )  # fmt: skip
         if (plan := self._plans.get(kind)) is None:
             if len(self._plans) >= _MAX_PLANS:
                 self._plans.clear()
@@ -164,7 +167,7 @@ class Kernels:
             n_threads = threads and thread_count()
             call = self._call._replace(stream=stream, n_threads=n_threads, deterministic=is_exact)
             plan = self._plans[kind] = _core.PlannedCall(self._model._native, request, call)
-        addresses = (
+        addresses: tuple[int, ...] = (
             x.data_ptr(),
             params.data_ptr(),
             0 if tape is None else tape.data_ptr(),
@@ -172,13 +175,14 @@ class Kernels:
             0 if dy is None else dy.data_ptr(),
             0 if dx is None else dx.data_ptr(),
             0 if dparams is None else dparams.data_ptr(),
-            *(map(_address, along) if along else (0, 0, 0)),
         )
-        if n_bytes := plan.run_at(None, n_points, *addresses):
+        if along:
+            addresses += tuple(map(_address, along))
+        if n_bytes := plan.run_at(None, n_points, addresses):
             # A GPU's workspace is dropped as soon as its work is queued. That is safe, since
             # PyTorch reuses the memory only for later work on the same stream.
             workspace = self._like_workspace.new_empty(n_bytes)
-            plan.run_at(Memory(workspace.data_ptr(), n_bytes), n_points, *addresses)
+            plan.run_at(Memory(workspace.data_ptr(), n_bytes), n_points, addresses)
 
 
 def _layout(tensor: Tensor, n_points: int) -> tuple[Any, ...]:

@@ -41,15 +41,6 @@ _SETTINGS = "str model, ScalarType dtype, Tensor? max_level, float loss_scale"
 _NOTHING = (None, None, None)
 
 
-def evaluate(route: Route, x: Tensor, params: Tensor) -> Any:
-    """The output at [points, inputs], under an autograd node if a gradient may be asked for."""
-    if not isinstance(route, Kernels):
-        return forward_operator.dispatch(route, x, params)
-    if is_grad_enabled() and (params.requires_grad or x.requires_grad):
-        return EagerForward.apply(None, (route,), x, params)
-    return route.forward(x, params, None)
-
-
 def value_and_gradient(route: Route, x: Tensor, params: Tensor, dy: Tensor) -> Any:
     """The output, and the gradient in x of the one output for which `dy` is 1."""
     if not isinstance(route, Kernels):
@@ -148,7 +139,9 @@ class EagerForward(Forward):
         if dy is None or is_grad_enabled() or not is_plain(dy):
             return Forward.backward(ctx, dy)
         x, params, tape = ctx.saved_tensors
-        dx, dparams = ctx.options[0].backward(x, params, dy, tape, needed_gradients(ctx))
+        wanted = ctx.needs_input_grad[2:]
+        wanted = needed_gradients(ctx) if wanted[0] else wanted
+        dx, dparams = ctx.options[0].backward(x, params, dy, tape, wanted)
         return None, None, dx, dparams
 
 

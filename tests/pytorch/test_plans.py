@@ -1,0 +1,38 @@
+"""A module keeps the plan of each kind of call, and no later call may differ for it."""
+
+import random
+
+import pytest
+import torch
+
+from pytorch import common
+from pytorch.common import assert_close, eikonal_step, points
+
+
+@pytest.mark.parametrize("make", [common.encoding, common.network, common.model])
+def test_any_order_of_batches_and_layouts_gives_the_values_of_the_portable_route(make, device):
+    module, reference, draw = make(device), make(device), random.Random(0)
+    reference.portable = True
+    for _ in range(30):
+        n_points, gap, shift = draw.choice([0, 1, 2, 3, 70, 300]), *draw.choices([0, 1, 4], k=2)
+        memory = torch.zeros(shift + n_points * (3 + gap), device=device)[shift:]
+        x = memory.view(n_points, 3 + gap)[:, :3].copy_(points(n_points, 3))
+        x = x.T.contiguous().T if draw.random() < 0.3 else x
+        with common.native_calls() as calls:
+            y, normals, *gradients = eikonal_step(module, x)
+        assert calls
+        assert_close((y, normals, *gradients), eikonal_step(reference, x), 1e-4)
+
+
+def test_a_kept_plan_still_refuses_tensors_of_other_sizes(device):
+    module, x = common.model(device), points(5, 3).to(device)
+    settings = module._model_text, torch.float32, None, 1.0, [True, True]
+    dy, params = module(x).detach(), module.params.detach()
+    torch.ops.tinyenc.model_backward(x, params, dy, None, *settings)
+    for name, wrong in {
+        "x": (x[:, :2], params, dy),
+        "params": (x, params[:-1], dy),
+        "dy": (x, params, dy[:4]),
+    }.items():
+        with pytest.raises(ValueError, match=f"{name}: expected"):
+            torch.ops.tinyenc.model_backward(*wrong, None, *settings)
