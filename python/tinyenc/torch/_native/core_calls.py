@@ -155,7 +155,7 @@ class Kernels:
             n_inputs, x.stride(), x.dtype, params.nbytes,
             tape is None, y is None, dx is None, dparams is None,
             dy is None or _layout(dy, n_points),
-            along and tuple([each is None or _layout(each, n_points) for each in along]),
+            not along or tuple([each is None or _layout(each, n_points) for each in along]),
         )  # fmt: skip
         if (plan := self._plans.get(kind)) is None:
             if len(self._plans) >= _MAX_PLANS:

@@ -128,7 +128,7 @@ class EagerForward(Forward):
     """The same node on plain tensors, by the shortest way, since short steps wait for Python."""
 
     @staticmethod
-    def forward(ctx: Any, _run: None, options: tuple[Kernels], x: Tensor, params: Tensor) -> Tensor:
+    def forward(ctx: Any, _run: None, options: tuple[Kernels], x: Tensor, params: Tensor) -> Tensor:  # type: ignore[override]
         ctx.options, tape = options, options[0].new_tape(x)
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(x, params, tape)
