@@ -7,6 +7,7 @@ from contextlib import contextmanager
 logger = logging.getLogger("tinyenc")
 # Without a handler, `logging` itself would print warnings.
 logger.addHandler(logging.NullHandler())
+log = logger.log
 
 
 @contextmanager

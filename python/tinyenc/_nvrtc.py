@@ -15,10 +15,10 @@ _IN_PACKAGES = (
 _IN_CONDA = ("lib", "bin", "Library/bin", "Library/bin/x64")
 
 
-def folders() -> list[Path]:
+def folders() -> list[str]:
     """The environment's own packages come first, so that PyTorch and tinyenc load one copy."""
     prefixes = filter(None, [sys.prefix, sys.base_prefix, os.environ.get("CONDA_PREFIX")])
     return [
-        *(Path(entry, folder) for entry in sys.path for folder in _IN_PACKAGES),
-        *(Path(prefix, folder) for prefix in prefixes for folder in _IN_CONDA),
+        *(str(Path(entry, folder)) for entry in sys.path for folder in _IN_PACKAGES),
+        *(str(Path(prefix, folder)) for prefix in prefixes for folder in _IN_CONDA),
     ]

@@ -40,8 +40,8 @@ py::dict cuda_dict() {
 /// NVRTC's wheels put it where only Python knows to look.
 std::vector<std::filesystem::path> nvrtc_folders() {
   const py::gil_scoped_acquire gil;
-  const py::object folders = py::module_::import("tinyenc._nvrtc").attr("folders")();
-  return folders.cast<std::vector<std::filesystem::path>>();
+  return call_back("tinyenc._nvrtc", "folders", py::tuple())
+      .cast<std::vector<std::filesystem::path>>();
 }
 
 py::list compile_kernels(const Model& model, int architecture, int input_dtype, int params_dtype,

@@ -8,21 +8,41 @@
 
 namespace tinyenc::bindings {
 
+/// At exit, Python before 3.14 ends a daemon thread that asks for the GIL by unwinding its stack,
+/// which would release Python's objects and the GIL itself without holding it. If that happens
+/// inside `ask`, this parks the thread, as 3.14 does. `ask` must use only Python's C API.
+void parking_at_exit(auto ask) {
+  struct Parking {
+    bool is_ending = true;
+    ~Parking() {
+      while (is_ending) std::this_thread::sleep_for(std::chrono::hours(1));
+    }
+  } parking;
+  ask();
+  parking.is_ending = false;
+}
+
+/// For the core's callbacks, which take the GIL. Any Python code may give it up and ask again.
+inline pybind11::object call_back(const char* module, const char* function,
+                                  const pybind11::tuple& arguments) {
+  pybind11::object found;
+  const auto advance = [&](PyObject* next) {
+    found = pybind11::reinterpret_steal<pybind11::object>(next);
+  };
+  parking_at_exit([&] {
+    advance(PyImport_ImportModule(module));
+    if (found) advance(PyObject_GetAttrString(found.ptr(), function));
+    if (found) advance(PyObject_CallObject(found.ptr(), arguments.ptr()));
+  });
+  if (!found) throw pybind11::error_already_set();
+  return found;
+}
+
 class ReleasedGil {
  public:
   ReleasedGil() : state_(PyEval_SaveThread()) {}
   ~ReleasedGil() noexcept(false) {
-    // At exit, Python before 3.14 ends a daemon thread that asks for the GIL by unwinding its
-    // stack, which would release Python's objects without the GIL. We park the thread, as 3.14
-    // does.
-    struct Parking {
-      bool is_ending = true;
-      ~Parking() {
-        while (is_ending) std::this_thread::sleep_for(std::chrono::hours(1));
-      }
-    } parking;
-    PyEval_RestoreThread(state_);
-    parking.is_ending = false;
+    parking_at_exit([&] { PyEval_RestoreThread(state_); });
   }
   ReleasedGil(const ReleasedGil&) = delete;
 

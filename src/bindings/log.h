@@ -3,6 +3,7 @@
 
 #include <atomic>
 
+#include "bindings/gil.h"
 #include "bindings/text.h"
 #include "tinyenc/log.h"
 
@@ -18,7 +19,7 @@ void log_to_python(Severity severity, std::string_view message) {
   const py::gil_scoped_acquire gil;
   const int level = 10 * (static_cast<int>(severity) + 1);  // logging.DEBUG to logging.ERROR
   try {
-    py::module_::import("tinyenc._logging").attr("logger").attr("log")(level, to_python(message));
+    call_back("tinyenc._logging", "log", py::make_tuple(level, to_python(message)));
   } catch (py::error_already_set& error) {
     // Ctrl-C during a long call surfaces in the first Python code to run, which is this.
     if (error.matches(PyExc_KeyboardInterrupt)) return PyErr_SetInterrupt();

@@ -86,6 +86,8 @@ class NetworkPass {
     slice_size_ = block_size * std::max(fewest_blocks, divide_up(n_blocks, most_slices));
     n_slices_ = divide_up(job.n_points, slice_size_);
 
+    packed_.reserve(network_.n_layers());
+    sums_.reserve(job.gradient ? n_slices_ * network_.n_layers() : 0);
     for (int l = 0; l < network_.n_layers(); ++l) packed_.push_back(take_packed(l, scratch));
     for (std::int64_t i = 0; i < std::min<std::int64_t>(max_threads, n_slices_); ++i) {
       buffers_.push_back(take_buffers(scratch));
@@ -138,9 +140,12 @@ class NetworkPass {
 
   Buffers take_buffers(Scratch& scratch) const {
     const auto take = [&](std::int64_t width) {
-      return take_block(scratch, block_size, width, job_.is_directed());
+      const std::int64_t n_rows = std::min<std::int64_t>(block_size, job_.n_points);
+      return take_block(scratch, n_rows, width, job_.is_directed());
     };
     Buffers buffers;
+    buffers.activations.reserve(network_.n_layers() + 1);
+    buffers.slopes.reserve(network_.n_layers());
     std::int64_t widest = network_.n_outputs;
     for (const Layer& layer : network_.layers) {
       widest = std::max(widest, layer.n_inputs);
