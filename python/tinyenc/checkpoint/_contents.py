@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from tinyenc._arrays import Array
 from tinyenc._model import AnyModel, Encoding
 from tinyenc.checkpoint import _levels
 from tinyenc.checkpoint._errors import CheckpointError
-
-if TYPE_CHECKING:
-    from tinyenc._arrays import Array
-    from tinyenc.checkpoint._tensor import Tensor
+from tinyenc.checkpoint._tensor import Tensor
 
 
 class Training(NamedTuple):

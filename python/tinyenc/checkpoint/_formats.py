@@ -6,14 +6,11 @@ import enum
 import mmap
 import os
 import sys
+from io import BufferedReader
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tinyenc import _core
 from tinyenc.checkpoint._errors import CheckpointError
-
-if TYPE_CHECKING:
-    from io import BufferedReader
 
 # Trained values hardly shrink, but a snapshot's density grids may be all zeros.
 INFLATED_ALLOWANCE = 256 << 20

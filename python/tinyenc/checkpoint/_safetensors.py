@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from io import BufferedReader
 
 import numpy as np
 
 from tinyenc import _core
 from tinyenc.checkpoint._tensor import STORAGE, Tensor
-
-if TYPE_CHECKING:
-    from io import BufferedReader
 
 # NumPy asks for huge pages, which speed up look-ups. But waiting for a gigabyte of them has taken a
 # virtual machine three times as long as the rest of a load.

@@ -5,23 +5,21 @@ from __future__ import annotations
 import argparse
 import math
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
 from tinyenc import _core
+from tinyenc._arrays import Array
 from tinyenc._atomic import replacing
+from tinyenc._model import AnyModel
+from tinyenc.checkpoint._contents import Contents
 from tinyenc.cli._any_file import add_config_options
 from tinyenc.cli._checkpoint_file import check_checkpoint
 from tinyenc.cli._common import make_room_for, refuse_to_overwrite
 from tinyenc.fitting._data import map_npy
 from tinyenc.fitting._record import Scaling
-
-if TYPE_CHECKING:
-    from tinyenc._arrays import Array
-    from tinyenc._model import AnyModel
-    from tinyenc.checkpoint._contents import Contents
 
 CHUNK_VALUES = 1 << 22
 """The inputs and outputs of one chunk of points, together."""

@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tinyenc.checkpoint._contents import Contents
 from tinyenc.cli import _points
 from tinyenc.cli._common import make_room_for, report
 from tinyenc.fitting import _pictures
-from tinyenc.fitting._record import record_in
-
-if TYPE_CHECKING:
-    from tinyenc.checkpoint._contents import Contents
-    from tinyenc.fitting._record import Record
+from tinyenc.fitting._record import Record, record_in
 
 GRID = "grid"
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".exr")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from io import BufferedReader
 
 from tinyenc._model import create
 from tinyenc.checkpoint import _levels
@@ -18,9 +18,6 @@ from tinyenc.checkpoint.foreign import (
     _trainer_file,
 )
 from tinyenc.checkpoint.foreign._vector import Vector
-
-if TYPE_CHECKING:
-    from io import BufferedReader
 
 # These get here when a command's files are swapped, and would be called damaged MessagePack.
 _DATA_FILES = {

@@ -7,10 +7,12 @@ mistake in the config would give the same size, it is refused.
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from tinyenc._arrays import Array
 from tinyenc._model import AnyModel, Encoding, Model, with_network
 from tinyenc.checkpoint import _levels
 from tinyenc.checkpoint._contents import Contents, ForeignTraining
@@ -27,11 +29,6 @@ from tinyenc.checkpoint.foreign._other_sizes import likely_cause, near_configs
 from tinyenc.checkpoint.foreign._vector import Vector
 from tinyenc.config import _factory
 from tinyenc.config._diagnostics import warn
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from tinyenc._arrays import Array
 
 
 def as_told(vector: Vector, encoding: Encoding, request: Request) -> Contents:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import os
-from typing import TYPE_CHECKING
+from io import BufferedReader
 
+from tinyenc._arrays import Array
 from tinyenc._atomic import replacing
 from tinyenc.checkpoint._errors import CheckpointError
 from tinyenc.checkpoint._formats import Format
@@ -13,11 +14,6 @@ from tinyenc.checkpoint._safetensors import Safetensors
 from tinyenc.checkpoint.foreign._torch_file import TorchFile, View
 from tinyenc.checkpoint.foreign._vector import Vector, choose
 from tinyenc.config._diagnostics import warn
-
-if TYPE_CHECKING:
-    from io import BufferedReader
-
-    from tinyenc._arrays import Array
 
 _MAX_LISTED = 8
 

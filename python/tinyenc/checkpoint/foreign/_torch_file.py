@@ -11,7 +11,8 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import IO, TYPE_CHECKING, Any, cast
+from io import BufferedReader
+from typing import IO, Any, cast
 
 import numpy as np
 
@@ -20,9 +21,6 @@ from tinyenc.checkpoint._formats import Format, check_inflated_size, size_of
 from tinyenc.checkpoint._tensor import STORAGE, Tensor
 from tinyenc.checkpoint.foreign._pickle import Name, Reader, Reference
 from tinyenc.checkpoint.foreign._vector import mappings
-
-if TYPE_CHECKING:
-    from io import BufferedReader
 
 # The type in each of PyTorch's storage classes, and its size.
 _STORAGES = {

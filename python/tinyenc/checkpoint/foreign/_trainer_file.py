@@ -5,22 +5,19 @@ from __future__ import annotations
 import json
 import os
 import zlib
+from io import BufferedReader
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import msgpack
 import numpy as np
 from pydantic import BaseModel, Field
 
+from tinyenc._arrays import Array
 from tinyenc._atomic import replacing
 from tinyenc.checkpoint._errors import CheckpointError, parse
 from tinyenc.checkpoint._formats import Format, check_inflated_size
 from tinyenc.checkpoint.foreign._vector import Vector, choose, mappings
-
-if TYPE_CHECKING:
-    from io import BufferedReader
-
-    from tinyenc._arrays import Array
 
 # A byte of MessagePack can become 64 bytes of Python. Tables are binary values, and count as one.
 MAX_VALUES = 1 << 22

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from tinyenc._arrays import Array
 from tinyenc.checkpoint._errors import CheckpointError
-
-if TYPE_CHECKING:
-    from tinyenc._arrays import Array
 
 MAX_DEPTH = 32
 _MAX_LISTED = 40

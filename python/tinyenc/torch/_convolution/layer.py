@@ -5,12 +5,14 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 from torch.nn.utils import parametrize
+from torch.types import Device
 
+from tinyenc.checkpoint._convolution import save_convolution
 from tinyenc.config._convolution import Layout
 from tinyenc.config._diagnostics import error_at
 from tinyenc.config._plain import to_plain
@@ -24,9 +26,6 @@ from tinyenc.torch._native.registration import is_plain
 from tinyenc.torch._other_state import refuse_other_state
 from tinyenc.torch._sharding import whole
 from tinyenc.torch._tensors import device_or_default
-
-if TYPE_CHECKING:
-    from torch.types import Device
 
 _OPERATOR_KEYS = (
     "align_corners",
@@ -268,8 +267,6 @@ class Convolution(torch.nn.Module):
         Example:
             >>> layer.save("layer.safetensors")
         """
-        from tinyenc.checkpoint._convolution import save_convolution
-
         # Not the state dict, in which a parametrization has its own tensors under other names.
         with torch.no_grad():
             dense = None if self.dense is None else self.dense.weight

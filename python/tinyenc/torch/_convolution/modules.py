@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from torch.types import Device
+
+from tinyenc.checkpoint._convolution import load_convolution
 from tinyenc.torch._convolution.layer import Convolution
 from tinyenc.torch._tensors import device_or_default, from_stored
-
-if TYPE_CHECKING:
-    from torch.types import Device
 
 
 class ContinuousConv(Convolution):
@@ -68,8 +68,6 @@ class ContinuousConvTranspose(Convolution):
 def load(
     path: str | os.PathLike[str], device: Device, **request: Any
 ) -> ContinuousConv | ContinuousConvTranspose:
-    from tinyenc.checkpoint._convolution import load_convolution
-
     layout, tensors = load_convolution(path, **request)
     is_forward = layout.config["otype"] == "ContinuousConv"
     module = (ContinuousConv if is_forward else ContinuousConvTranspose)(*layout, device="meta")

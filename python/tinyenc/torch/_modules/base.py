@@ -5,25 +5,23 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.types import Device
 
 from tinyenc import _stored
 from tinyenc._model import AnyModel
 from tinyenc._results import Level
+from tinyenc.checkpoint._contents import Contents
+from tinyenc.checkpoint._saving import checked_metadata, save_contents
 from tinyenc.torch._modules import attributes
 from tinyenc.torch._modules.routing import RoutedModule
 from tinyenc.torch._native.model_text import text_of
 from tinyenc.torch._other_state import refuse_other_state
 from tinyenc.torch._sharding import first_local_index, is_sharded, local, whole
 from tinyenc.torch._tensors import device_or_default, level_tensor
-
-if TYPE_CHECKING:
-    from torch.types import Device
-
-    from tinyenc.checkpoint._contents import Contents
 
 METADATA_KEY = "tinyenc.torch"
 
@@ -155,16 +153,11 @@ class Module(RoutedModule):
             >>> tinyenc.read_metadata("grid.safetensors")["step"]
             100
         """
-        from tinyenc.checkpoint._saving import save_contents
-
-        if not isinstance(metadata, Mapping | None):
-            raise TypeError(f"metadata: expected a mapping, got {type(metadata).__name__}")
+        metadata = checked_metadata({} if metadata is None else metadata)
         refuse_other_state(self, ["params"])
-        save_contents(path, self._contents(metadata or {}))
+        save_contents(path, self._contents(metadata))
 
     def _contents(self, metadata: Mapping[str, Any]) -> Contents:
-        from tinyenc.checkpoint._contents import Contents
-
         settings = {
             "seed": self.seed,
             "dtype": self._dtype and str(self._dtype).removeprefix("torch."),

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
+from torch.types import Device
 
 from tinyenc._model import DEFAULT_SEED, create, create_model
 from tinyenc.torch._modules.base import Module
-
-if TYPE_CHECKING:
-    from torch.types import Device
 
 
 class Encoding(Module):

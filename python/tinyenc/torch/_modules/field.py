@@ -4,24 +4,23 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
+from torch.types import Device
 
+from tinyenc.checkpoint._contents import Contents
+from tinyenc.checkpoint._errors import CheckpointError, naming
+from tinyenc.checkpoint._loading import load_whole_field
+from tinyenc.checkpoint._request import require_equal
+from tinyenc.checkpoint._saving import checked_metadata, field_of, save_field
 from tinyenc.torch._convolution.layer import Convolution
 from tinyenc.torch._modules.base import Module
 from tinyenc.torch._other_state import refuse_other_state
 from tinyenc.torch._sharding import whole
 from tinyenc.torch._tensors import device_or_default, from_stored
 
-if TYPE_CHECKING:
-    from torch.types import Device
-
-    from tinyenc.checkpoint._contents import Contents
-
 CONVOLUTIONS_KEY = "tinyenc.convolutions"
-
-# Each function imports what does its work, since pydantic is slow to import.
 
 
 def save(
@@ -53,8 +52,6 @@ def save(
         >>> tcnn.load("nerf.safetensors", key="grid").n_output_dims
         4
     """
-    from tinyenc.checkpoint._saving import checked_metadata, field_of, save_field
-
     if not isinstance(field, torch.nn.Module | Mapping):
         raise TypeError(f"field: expected a module or a mapping, got {type(field).__name__}")
     if isinstance(field, torch.nn.Module) and "" in (ours := _our_modules(field)):
@@ -97,9 +94,7 @@ def load_field(
         >>> sorted(tcnn.load_field("nerf.safetensors", into=nerf))
         ['grid', 'head.bias', 'head.weight']
     """
-    from tinyenc.checkpoint._errors import naming
-    from tinyenc.checkpoint._loading import load_whole_field
-    from tinyenc.torch._modules.loading import module_of
+    from tinyenc.torch._modules.loading import module_of  # It brings pydantic, which is slow.
 
     if not isinstance(into, torch.nn.Module | None):
         raise TypeError(f"into: expected a torch.nn.Module, got {type(into).__name__}")
@@ -150,8 +145,6 @@ def _convolution_configs(part: Any, name: str = "") -> Iterator[tuple[str, dict[
 
 
 def _check_convolutions(field: torch.nn.Module, stored: Any) -> None:
-    from tinyenc.checkpoint._request import require_equal
-
     for name, config in _convolution_configs(field):
         if isinstance(stored, dict) and name in stored:  # Older files have no configs.
             require_equal(name or "convolution", config, stored[name])
@@ -166,8 +159,6 @@ def _copy_into(
     field: torch.nn.Module, modules: dict[str, Module], tensors: dict[str, torch.Tensor]
 ) -> None:
     """Checks everything first, since `load_state_dict` copies what fits before it fails."""
-    from tinyenc.checkpoint._errors import CheckpointError
-    from tinyenc.checkpoint._request import require_equal
 
     def facts_of(module: Module) -> dict[str, Any]:
         sizes = {"n_input_dims": module.n_input_dims, "n_output_dims": module.n_output_dims}

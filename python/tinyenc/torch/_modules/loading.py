@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import torch
 from pydantic import BaseModel, Field
+from torch.types import Device
 
 from tinyenc._model import DEFAULT_SEED, canonicalize
 from tinyenc.checkpoint._contents import Contents
@@ -14,9 +15,6 @@ from tinyenc.checkpoint._errors import naming, parse
 from tinyenc.checkpoint._loading import load_contents
 from tinyenc.torch._modules.base import METADATA_KEY, Module
 from tinyenc.torch._modules.classes import Encoding, Network, NetworkWithInputEncoding
-
-if TYPE_CHECKING:
-    from torch.types import Device
 
 
 class _Attributes(BaseModel):
