@@ -341,6 +341,11 @@ def check_model(argument: str, model: object) -> None:
         )
 
 
+def create_silently(n_input_dims: int, config: Any, alignment: int = 1) -> Encoding:
+    """For a config that has had its warnings, or that a file holds and its user cannot change."""
+    return Encoding(_factory.build_silently(n_input_dims, config, alignment=alignment))
+
+
 def wrap(native: _core.Model) -> AnyModel:
     """The core's model, in the public class that users expect."""
     return Model(native) if native.layers else Encoding(native)

@@ -9,12 +9,11 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from tinyenc._model import Encoding, with_network
-from tinyenc.config import _factory
+from tinyenc._model import with_network
 
 _MOVED = {
     "tinyenc._convolution": {"Layout": "tinyenc.config._convolution:Layout"},
-    "tinyenc._encoding": {"_from_canonical": "tinyenc._stored:encoding_from_canonical"},
+    "tinyenc._encoding": {"_from_canonical": "tinyenc._model:create_silently"},
     "tinyenc._function": {
         "Gradients": "tinyenc._results:Gradients",
         "Level": "tinyenc._results:Level",
@@ -50,10 +49,6 @@ def register() -> None:
     for name in _MOVED.keys() - _STILL_PACKAGES:
         sys.modules[name] = ModuleType(name, __doc__)
         vars(sys.modules[name])["__getattr__"] = finder_for(name)
-
-
-def encoding_from_canonical(n_input_dims: int, canonical: str, alignment: int) -> Encoding:
-    return Encoding(_factory.build_silently(n_input_dims, canonical, alignment=alignment))
 
 
 def module_state(state: dict[str, Any]) -> dict[str, Any]:

@@ -23,7 +23,8 @@ from checkpoint.files import (
     write_trainer,
 )
 from tinyenc import CheckpointError, ConfigWarning
-from tinyenc.checkpoint import _formats, _levels
+from tinyenc._model import create_silently
+from tinyenc.checkpoint import _formats
 from tinyenc.checkpoint._loading import load_contents
 from tinyenc.config._factory import survey
 
@@ -265,8 +266,8 @@ def test_the_old_indexing_is_said_to_differ_exactly_where_outputs_do(grid_type, 
         "log2_hashmap_size": 17,
         "level_scales": [resolution - 1 for resolution in resolutions],
     }
-    new = _levels.create_silently(n_dims, config)
-    old = _levels.create_silently(n_dims, config | {"legacy_indexing": True})
+    new = create_silently(n_dims, config)
+    old = create_silently(n_dims, config | {"legacy_indexing": True})
     params = vectors.params(new.n_params)
     differs = (new.forward(x, params) != old.forward(x, params)).any(axis=0)
     assert [note.has_other_indexing for note in survey(n_dims, config).levels] == list(differs)

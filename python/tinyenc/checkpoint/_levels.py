@@ -10,18 +10,13 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from tinyenc import _core
-from tinyenc._model import Encoding
+from tinyenc._model import Encoding, create_silently
 from tinyenc.checkpoint._errors import CheckpointError
 from tinyenc.config._diagnostics import warn
-from tinyenc.config._factory import accept, build_silently, survey
+from tinyenc.config._factory import accept, survey
 
 MAX_BORDERLINE_LEVELS = 16
 """Every subset of them is tried. Real configs have a handful."""
-
-
-def create_silently(n_input_dims: int, config: Mapping[str, Any], alignment: int = 1) -> Encoding:
-    """For a config that has had its warnings, or that a file holds and its user cannot change."""
-    return Encoding(build_silently(n_input_dims, config, alignment=alignment))
 
 
 def realigned(encoding: Encoding, alignment: int) -> Encoding:

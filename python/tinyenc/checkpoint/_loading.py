@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from tinyenc import _core
-from tinyenc._model import Encoding, Model, create
+from tinyenc._model import create, wrap
 from tinyenc.checkpoint import _container, _levels
 from tinyenc.checkpoint._container import json_object
 from tinyenc.checkpoint._contents import Contents, Field, Training
@@ -76,8 +76,9 @@ def _load_own(container: _core.Container, key: str | None, with_training: bool) 
 def _module(stored: _core.StoredModel, params: Tensor) -> Contents:
     if stored.warning:
         warn(stored.warning)
-    model = Model(stored.model) if stored.model.layers else Encoding(stored.model)
-    return Contents(model, params.to_numpy(), json_object(stored.metadata), params.dtype)
+    return Contents(
+        wrap(stored.model), params.to_numpy(), json_object(stored.metadata), params.dtype
+    )
 
 
 def _check_against(contents: Contents, request: Request) -> None:

@@ -9,10 +9,10 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
-from tinyenc._model import create
+from tinyenc._model import create, create_silently
 from tinyenc.checkpoint._contents import Contents
 from tinyenc.checkpoint._errors import CheckpointError, config_from_file, parse
-from tinyenc.checkpoint._levels import create_silently, with_indexing_of_its_age
+from tinyenc.checkpoint._levels import with_indexing_of_its_age
 from tinyenc.checkpoint._request import Request
 from tinyenc.checkpoint.foreign import _matching, _ngp_nerf, _trainer_file
 from tinyenc.checkpoint.foreign._vector import Vector

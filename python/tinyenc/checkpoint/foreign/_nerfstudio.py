@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinyenc._model import Encoding, create, with_network
+from tinyenc._model import Encoding, create, create_silently, with_network
 from tinyenc.checkpoint import _levels
 from tinyenc.checkpoint._contents import Contents
 from tinyenc.checkpoint._errors import CheckpointError, config_from_file
@@ -141,7 +141,7 @@ def _candidates(request: Request) -> list[dict[str, Any]]:
 def _refuse_other_bases(config: dict[str, Any], default: Encoding, sizes: set[int]) -> None:
     for base in _BASE_RESOLUTIONS:
         with suppress(ConfigError):
-            other = _levels.create_silently(3, config | {"base_resolution": base})
+            other = create_silently(3, config | {"base_resolution": base})
             if other != default and other.n_params in sizes:
                 raise CheckpointError(
                     "nerfstudio does not save the base resolution, and both its default 16 and "

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinyenc._model import Encoding, with_network
+from tinyenc._model import Encoding, create_silently, with_network
 from tinyenc.checkpoint._contents import Contents
 from tinyenc.checkpoint._errors import CheckpointError
-from tinyenc.checkpoint._levels import create_silently
 from tinyenc.checkpoint._request import Request
 from tinyenc.checkpoint.foreign import _matching
 from tinyenc.checkpoint.foreign._other_paddings import OLD_PADDING, PADDING, n_weights, padded
