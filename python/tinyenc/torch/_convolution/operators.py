@@ -4,15 +4,15 @@ S = sum(dy * y) is linear in each of the filters, the features and dy. So any de
 operator is again one of the two, with a direction in place of an argument.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from tinyenc.torch._convolution import kernels
 from tinyenc.torch._convolution.graph import Graph, public_name
 from tinyenc.torch._native.registration import Operator, Rules, needed_gradients
+from tinyenc.torch._native.vmap_rule import WHOLE, vmap_rule
 
 _N_GRAPH = len(Graph._fields)
 _NO_GRADIENTS = (None,) * _N_GRAPH
@@ -112,30 +112,13 @@ def _fake_backward(filters: Tensor, features: Tensor, *rest: Any) -> Any:
     return tuple(like.new_empty(like.shape) if is_wanted else None for like, is_wanted in pairs)
 
 
-def _batch(n_tensors: int) -> Callable[..., Any]:
-    """The rule for `vmap`, which takes one sample after another."""
-
-    def batch(operator: Operator, info: Any, dims: Sequence[int | None], *args: Any) -> Any:
-        tensors, options = list(zip(args[:n_tensors], dims, strict=False)), args[n_tensors:]
-        runs = [
-            operator.dispatch(options, *(t if d is None else t.select(d, i) for t, d in tensors))
-            for i in range(info.batch_size)
-        ]
-        if isinstance(runs[0], Tensor):
-            return torch.stack(runs), 0
-        results = [None if r[0] is None else torch.stack(r) for r in zip(*runs, strict=True)]
-        return tuple(results), tuple(None if result is None else 0 for result in results)
-
-    return batch
-
-
 convolve = Operator(
     f"continuous_conv(Tensor filters, Tensor features, {_ARGUMENTS}) -> Tensor",
     2 + _N_GRAPH,
     kernels.convolve,
     _fake_convolve,
     ContinuousConvolution,
-    _batch(2 + _N_GRAPH),
+    vmap_rule(takes=[WHOLE] * (2 + _N_GRAPH), gives=[WHOLE]),
 )
 backward = Operator(
     f"continuous_conv_backward(Tensor filters, Tensor features, Tensor dy, {_ARGUMENTS},"
@@ -144,5 +127,5 @@ backward = Operator(
     kernels.backward,
     _fake_backward,
     ContinuousConvolutionGradient,
-    _batch(3 + _N_GRAPH),
+    vmap_rule(takes=[WHOLE] * (3 + _N_GRAPH), gives=[WHOLE] * 2),
 )

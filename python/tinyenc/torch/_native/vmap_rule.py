@@ -1,4 +1,4 @@
-"""How `torch.func.vmap` runs a model's operators."""
+"""How `torch.func.vmap` runs our operators."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,8 +9,8 @@ from torch import Tensor
 from tinyenc.torch._native.registration import Operator
 
 # The roles of an operator's tensors: one with a row for each point, one shaped like the parameters,
-# and the tape.
-POINTS, PARAMS, TAPE = "points", "params", "tape"
+# the tape, and one whose rows depend on each other, so that samples cannot be joined.
+POINTS, PARAMS, TAPE, WHOLE = "points", "params", "tape", "whole"
 
 
 def vmap_rule(takes: Sequence[str], gives: Sequence[str]) -> Callable[..., Any]:
@@ -31,7 +31,7 @@ def vmap_rule(takes: Sequence[str], gives: Sequence[str]) -> Callable[..., Any]:
         )
         # An operator that can give the gradient of the parameters has `wanted` as its last option.
         sums_over_points = PARAMS in gives and options[-1][1]
-        if has_many_params or sums_over_points:
+        if has_many_params or sums_over_points or WHOLE in takes:
             runs = [run([t if t is None else t[i] for t in batched]) for i in range(size)]
             results = [None if r[0] is None else torch.stack(r) for r in zip(*runs, strict=True)]
         else:  # The samples are then just more points, and one call serves them all.
