@@ -77,7 +77,7 @@ def test_params_are_saved_whatever_their_layout(path, disguise):
 
 
 def test_a_table_too_large_for_huge_pages(path, monkeypatch):
-    monkeypatch.setattr("tinyenc.checkpoint._safetensors._HUGE_PAGES_UP_TO", 0)
+    monkeypatch.setattr("tinyenc.checkpoint._tensor._HUGE_PAGES_UP_TO", 0)
     _, params = save_small(path)
     found = tinyenc.load(path)[1]
     assert np.array_equal(found, params)

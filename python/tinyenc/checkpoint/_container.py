@@ -10,7 +10,6 @@ from typing import Any
 from tinyenc import _core
 from tinyenc._atomic import replacing
 from tinyenc.checkpoint._errors import CheckpointError
-from tinyenc.checkpoint._safetensors import allocate
 from tinyenc.checkpoint._tensor import Tensor
 
 
@@ -27,7 +26,7 @@ def read(container: _core.Container, names: Iterable[str] = ()) -> dict[str, Ten
     """Checks the whole file, and gives these of its tensors."""
     file = container.tensors
     shapes = file.shapes
-    tensors = {name: allocate(file.dtype_of(name, False), shapes[name]) for name in names}
+    tensors = {name: Tensor.empty(file.dtype_of(name, False), shapes[name]) for name in names}
     container.read({name: tensor.storage.ctypes.data for name, tensor in tensors.items()})
     return tensors
 

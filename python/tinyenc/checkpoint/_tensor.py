@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import sys
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +15,10 @@ from tinyenc._core import TensorView
 _REALS = {"float16": "<f2", "bfloat16": "<u2", "float32": "<f4", "float64": "<f8"}
 _OTHERS = {"bool": "?", "uint8": "u1", "int8": "i1", "int16": "<i2", "int32": "<i4", "int64": "<i8"}
 STORAGE = _REALS | _OTHERS
+
+# NumPy asks for huge pages, which speed up look-ups. But waiting for a gigabyte of them has taken a
+# virtual machine three times as long as the rest of a load.
+_HUGE_PAGES_UP_TO = 256 << 20
 
 
 class Tensor(NamedTuple):
@@ -39,6 +45,14 @@ class Tensor(NamedTuple):
         if dtype == "bfloat16":  # PyTorch's bits, or an array as JAX makes them
             values = values.view(np.uint16)
         return Tensor(dtype, np.asarray(values, STORAGE[dtype], order="C"))
+
+    @staticmethod
+    def empty(dtype: str, shape: Sequence[int]) -> Tensor:
+        """Room for the core to read into."""
+        storage = np.dtype(STORAGE[dtype])
+        size = math.prod(shape) * storage.itemsize
+        room = np.empty(size, np.uint8) if size <= _HUGE_PAGES_UP_TO else bytearray(size)
+        return Tensor(dtype, np.ndarray(shape, storage, room))
 
     @staticmethod
     def from_widened(values: Array, dtype: str | None) -> Tensor:

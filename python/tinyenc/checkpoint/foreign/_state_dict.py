@@ -6,11 +6,12 @@ import math
 import os
 from io import BufferedReader
 
+from tinyenc import _core
 from tinyenc._arrays import Array
 from tinyenc._atomic import replacing
 from tinyenc.checkpoint._errors import CheckpointError
 from tinyenc.checkpoint._formats import Format
-from tinyenc.checkpoint._safetensors import Safetensors
+from tinyenc.checkpoint._tensor import Tensor
 from tinyenc.checkpoint.foreign._torch_file import TorchFile, View
 from tinyenc.checkpoint.foreign._vector import Vector, choose
 from tinyenc.config._diagnostics import warn
@@ -22,26 +23,33 @@ class StateDict:
     """Tensors by their dotted names. Values are read only when they are asked for."""
 
     def __init__(self, file: BufferedReader, file_format: Format) -> None:
-        self._source: Safetensors | TorchFile
         self._views: dict[str, View] = {}
         self._objects = ""
         if file_format is Format.SAFETENSORS:
-            self._source = Safetensors(file)
-            self.shapes = {name: tuple(shape) for name, shape in self._source.shapes.items()}
+            # The library's own reader cannot give bfloat16 without PyTorch, nor say how a file is
+            # cut.
+            self._safetensors = _core.Safetensors(file.name)
+            self._read = self._read_safetensor
+            self.shapes = {name: tuple(shape) for name, shape in self._safetensors.shapes.items()}
         else:
-            self._source = TorchFile(file, file_format)
-            self._views = self._source.views
+            source = TorchFile(file, file_format)
+            self._read, self._views = source.read, source.views
             self.shapes = {name: view.shape for name, view in self._views.items()}
-            objects = self._source.objects
+            objects = source.objects
             self._objects = ", ".join(
                 objects[:_MAX_LISTED] + ["..."] * (len(objects) > _MAX_LISTED)
             )
+
+    def _read_safetensor(self, name: str) -> Tensor:
+        tensor = Tensor.empty(self._safetensors.dtype_of(name, True), self.shapes[name])
+        self._safetensors.read(name, tensor.storage.ctypes.data)
+        return tensor
 
     def is_flat(self, name: str) -> bool:
         return len(self.shapes.get(name, ())) == 1
 
     def vector(self, name: str) -> Vector:
-        tensor = self._source.read(name)
+        tensor = self._read(name)
         if "float" not in tensor.dtype:
             raise CheckpointError(
                 f"{name}: expected one of float16, bfloat16, float32, float64, got {tensor.dtype}"
@@ -53,7 +61,7 @@ class StateDict:
         view = self._views.get(name)
         if view is None or view.dtype not in ("int32", "int64") or math.prod(view.shape) != 1:
             return None
-        return int(self._source.read(name).storage[0])
+        return int(self._read(name).storage[0])
 
     def choose(self, key: str | None) -> str:
         """The name of the flat parameters that `key` asks for, or of the only ones."""
