@@ -71,7 +71,7 @@ def models_source() -> str:
     everything = [entry for family in FAMILIES for entry in entries[family]]
     unions = {family.title(): entries[family] for family in FAMILIES}
     names = sorted([*unions, *(entry["name"] for entry in everything)])
-    unions |= {"_WithLevels": [e for e in everything if e["has_levels"]], "Config": everything}
+    unions["_WithLevels"] = [entry for entry in everything if entry["has_levels"]]
 
     # Its own layout is the stable one: a formatter's changes from one version to the next.
     blocks = [MODELS_HEADER + "\n# fmt: off\n# ruff: noqa: E501, RUF022\n"]
@@ -81,9 +81,12 @@ def models_source() -> str:
         for field in _registry.part_fields(family):
             hint = "Annotated[Integer | None, LEFT_TO_FACTORY, DUMPED_AS_IT_IS]"
             lines += attribute(field, hint, [])
+        if shared := shared_fields(family):
+            lines += ["    otype: str", *declarations(shared)]  # A dump starts with the otype.
         blocks.append("\n".join(lines))
         blocks += [model(entry, family) for entry in entries[family]]
     blocks.append("\n".join(union(name, members) for name, members in unions.items()))
+    blocks[-1] += f"\nConfig: TypeAlias = {' | '.join(map(str.title, FAMILIES))}"
     return "\n\n\n".join(blocks) + "\n"
 
 
@@ -93,11 +96,23 @@ def model(entry: Data, family: str) -> str:
         MODEL_DOCSTRING.format(entry=entry, family=family, arguments=example_arguments(entry)),
         f'    otype: {literal(_registry.otype_spellings(entry))} = "{entry["otype"]}"',
     ]
-    for field in entry["fields"]:
+    is_shared = entry["fields"] == shared_fields(family)
+    return "\n".join(lines if is_shared else lines + declarations(entry["fields"]))
+
+
+def shared_fields(family: str) -> list[Data]:
+    """Where all of a family's types have the same fields, their base class declares them."""
+    lists = [entry["fields"] for entry in registry(family)] if family in FAMILIES else [[]]
+    return lists[0] if all(each == lists[0] for each in lists) else []
+
+
+def declarations(fields: list[Data]) -> list[str]:
+    lines = []
+    for field in fields:
         hint, limits = annotation(field)
         is_optional = field["default"] is None and not _registry.is_required(field)
         lines += attribute(field, hint + " | None" * (is_optional or field["takes_null"]), limits)
-    return "\n".join(lines)
+    return lines
 
 
 def example_arguments(entry: Data) -> str:

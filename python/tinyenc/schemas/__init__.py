@@ -52,9 +52,9 @@ def parse(config: Any, *, strict: bool = False) -> _models.Config:
     data = to_plain(config)
     family = _registry.family_of(data)
     _factory.canonical_form(family, data, strict=strict)
-    return _adapter().validate_python(data)
+    return _adapter(family).validate_python(data)
 
 
 @functools.cache
-def _adapter() -> TypeAdapter[_models.Config]:
-    return TypeAdapter(_models.Config)
+def _adapter(family: str) -> TypeAdapter[_models.Config]:
+    return TypeAdapter(getattr(_models, family.title()))

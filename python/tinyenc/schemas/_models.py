@@ -334,6 +334,22 @@ class NRC(_Encoding):
 
 class _Network(Model):
     _family: ClassVar[str] = "network"
+    otype: str
+    n_neurons: Integer | tuple[Integer, ...] = Field(
+        default=128, description="The width of every hidden layer, or a list with the width of each."
+    )
+    n_hidden_layers: Integer = Field(
+        default=5, ge=0, le=64, description="The number of hidden layers. A list of widths sets it."
+    )
+    activation: Literal["None", "ReLU", "LeakyReLU", "Exponential", "Sine", "Sigmoid", "Tanh", "SiLU", "Softplus", "Squareplus"] = Field(
+        default="ReLU", description="The activation of the hidden layers."
+    )
+    output_activation: Literal["None", "ReLU", "LeakyReLU", "Exponential", "Sine", "Sigmoid", "Tanh", "SiLU", "Softplus", "Squareplus"] = Field(
+        default="None", description="The activation of the output."
+    )
+    use_bias: Boolean = Field(
+        default=False, description="Gives every layer a bias, which starts at 0. tiny-cuda-nn has none."
+    )
 
 
 class FullyFusedMLP(_Network):
@@ -347,21 +363,6 @@ class FullyFusedMLP(_Network):
     """
 
     otype: Literal["FullyFusedMLP", "MegakernelMLP"] = "FullyFusedMLP"
-    n_neurons: Integer | tuple[Integer, ...] = Field(
-        default=128, description="The width of every hidden layer, or a list with the width of each."
-    )
-    n_hidden_layers: Integer = Field(
-        default=5, ge=0, le=64, description="The number of hidden layers. A list of widths sets it."
-    )
-    activation: Literal["None", "ReLU", "LeakyReLU", "Exponential", "Sine", "Sigmoid", "Tanh", "SiLU", "Softplus", "Squareplus"] = Field(
-        default="ReLU", description="The activation of the hidden layers."
-    )
-    output_activation: Literal["None", "ReLU", "LeakyReLU", "Exponential", "Sine", "Sigmoid", "Tanh", "SiLU", "Softplus", "Squareplus"] = Field(
-        default="None", description="The activation of the output."
-    )
-    use_bias: Boolean = Field(
-        default=False, description="Gives every layer a bias, which starts at 0. tiny-cuda-nn has none."
-    )
 
 
 class CutlassMLP(_Network):
@@ -375,25 +376,56 @@ class CutlassMLP(_Network):
     """
 
     otype: Literal["CutlassMLP", "MLP"] = "CutlassMLP"
-    n_neurons: Integer | tuple[Integer, ...] = Field(
-        default=128, description="The width of every hidden layer, or a list with the width of each."
-    )
-    n_hidden_layers: Integer = Field(
-        default=5, ge=0, le=64, description="The number of hidden layers. A list of widths sets it."
-    )
-    activation: Literal["None", "ReLU", "LeakyReLU", "Exponential", "Sine", "Sigmoid", "Tanh", "SiLU", "Softplus", "Squareplus"] = Field(
-        default="ReLU", description="The activation of the hidden layers."
-    )
-    output_activation: Literal["None", "ReLU", "LeakyReLU", "Exponential", "Sine", "Sigmoid", "Tanh", "SiLU", "Softplus", "Squareplus"] = Field(
-        default="None", description="The activation of the output."
-    )
-    use_bias: Boolean = Field(
-        default=False, description="Gives every layer a bias, which starts at 0. tiny-cuda-nn has none."
-    )
 
 
 class _Convolution(Model):
     _family: ClassVar[str] = "convolution"
+    otype: str
+    kernel_size: Integer | tuple[Integer, Integer, Integer] = Field(
+        default=4, description="The cells of the filter along each axis, or along z, y and x."
+    )
+    extent: Real | None = Field(
+        default=None, gt=0, description="The diameter of the filter, unless a call gives one."
+    )
+    coordinate_mapping: Literal["ball_to_cube_radial", "ball_to_cube_volume_preserving", "identity"] = Field(
+        default="ball_to_cube_radial", description="How the ball around a point is laid onto the filter's cube."
+    )
+    interpolation: Literal["linear", "linear_border", "nearest_neighbor"] = Field(
+        default="linear", description="How the filter is sampled. With linear_border it fades to zero outside."
+    )
+    align_corners: Boolean = Field(
+        default=True, description="Puts the outer cells' centres on the extent, not their faces."
+    )
+    offset: tuple[Real, ...] | None = Field(
+        default=None, description="Added to the position in the filter: x, y and z, in cells."
+    )
+    normalize: Boolean = Field(
+        default=True, description="Divides by the count of neighbours, or the sum of the window."
+    )
+    window_function: Literal["None", "Poly6"] | None = Field(
+        default="None", description="The weight of a neighbour at the normalised distance x. Poly6 is max(0, 1 - x)^3."
+    )
+    radius_search_metric: Literal["L2", "L1", "Linf"] = Field(
+        default="L2", description="The distance that the search and the window use."
+    )
+    radius_search_ignore_query_points: Boolean = Field(
+        default=False, description="Makes the search leave out points that coincide."
+    )
+    use_dense_layer_for_center: Boolean = Field(
+        default=False, description="Adds a linear map of a point's own features."
+    )
+    use_bias: Boolean = Field(
+        default=True, description="Adds a learned value to each output channel."
+    )
+    activation: Literal["None", "ReLU", "LeakyReLU", "Exponential", "Sine", "Sigmoid", "Tanh", "SiLU", "Softplus", "Squareplus"] | None = Field(
+        default="None", description="The activation of the output."
+    )
+    max_temp_mem_MB: Integer = Field(
+        default=64, ge=0, le=1048576, description="The most scratch memory to take, in MiB."
+    )
+    allow_tf32: Boolean = Field(
+        default=False, description="Lets a GPU's matrix products round their factors to 10 bits."
+    )
 
 
 class ContinuousConv(_Convolution):
@@ -407,51 +439,6 @@ class ContinuousConv(_Convolution):
     """
 
     otype: Literal["ContinuousConv"] = "ContinuousConv"
-    kernel_size: Integer | tuple[Integer, Integer, Integer] = Field(
-        default=4, description="The cells of the filter along each axis, or along z, y and x."
-    )
-    extent: Real | None = Field(
-        default=None, gt=0, description="The diameter of the filter, unless a call gives one."
-    )
-    coordinate_mapping: Literal["ball_to_cube_radial", "ball_to_cube_volume_preserving", "identity"] = Field(
-        default="ball_to_cube_radial", description="How the ball around a point is laid onto the filter's cube."
-    )
-    interpolation: Literal["linear", "linear_border", "nearest_neighbor"] = Field(
-        default="linear", description="How the filter is sampled. With linear_border it fades to zero outside."
-    )
-    align_corners: Boolean = Field(
-        default=True, description="Puts the outer cells' centres on the extent, not their faces."
-    )
-    offset: tuple[Real, ...] | None = Field(
-        default=None, description="Added to the position in the filter: x, y and z, in cells."
-    )
-    normalize: Boolean = Field(
-        default=True, description="Divides by the count of neighbours, or the sum of the window."
-    )
-    window_function: Literal["None", "Poly6"] | None = Field(
-        default="None", description="The weight of a neighbour at the normalised distance x. Poly6 is max(0, 1 - x)^3."
-    )
-    radius_search_metric: Literal["L2", "L1", "Linf"] = Field(
-        default="L2", description="The distance that the search and the window use."
-    )
-    radius_search_ignore_query_points: Boolean = Field(
-        default=False, description="Makes the search leave out points that coincide."
-    )
-    use_dense_layer_for_center: Boolean = Field(
-        default=False, description="Adds a linear map of a point's own features."
-    )
-    use_bias: Boolean = Field(
-        default=True, description="Adds a learned value to each output channel."
-    )
-    activation: Literal["None", "ReLU", "LeakyReLU", "Exponential", "Sine", "Sigmoid", "Tanh", "SiLU", "Softplus", "Squareplus"] | None = Field(
-        default="None", description="The activation of the output."
-    )
-    max_temp_mem_MB: Integer = Field(
-        default=64, ge=0, le=1048576, description="The most scratch memory to take, in MiB."
-    )
-    allow_tf32: Boolean = Field(
-        default=False, description="Lets a GPU's matrix products round their factors to 10 bits."
-    )
 
 
 class ContinuousConvTranspose(_Convolution):
@@ -465,51 +452,6 @@ class ContinuousConvTranspose(_Convolution):
     """
 
     otype: Literal["ContinuousConvTranspose"] = "ContinuousConvTranspose"
-    kernel_size: Integer | tuple[Integer, Integer, Integer] = Field(
-        default=4, description="The cells of the filter along each axis, or along z, y and x."
-    )
-    extent: Real | None = Field(
-        default=None, gt=0, description="The diameter of the filter, unless a call gives one."
-    )
-    coordinate_mapping: Literal["ball_to_cube_radial", "ball_to_cube_volume_preserving", "identity"] = Field(
-        default="ball_to_cube_radial", description="How the ball around a point is laid onto the filter's cube."
-    )
-    interpolation: Literal["linear", "linear_border", "nearest_neighbor"] = Field(
-        default="linear", description="How the filter is sampled. With linear_border it fades to zero outside."
-    )
-    align_corners: Boolean = Field(
-        default=True, description="Puts the outer cells' centres on the extent, not their faces."
-    )
-    offset: tuple[Real, ...] | None = Field(
-        default=None, description="Added to the position in the filter: x, y and z, in cells."
-    )
-    normalize: Boolean = Field(
-        default=True, description="Divides by the count of neighbours, or the sum of the window."
-    )
-    window_function: Literal["None", "Poly6"] | None = Field(
-        default="None", description="The weight of a neighbour at the normalised distance x. Poly6 is max(0, 1 - x)^3."
-    )
-    radius_search_metric: Literal["L2", "L1", "Linf"] = Field(
-        default="L2", description="The distance that the search and the window use."
-    )
-    radius_search_ignore_query_points: Boolean = Field(
-        default=False, description="Makes the search leave out points that coincide."
-    )
-    use_dense_layer_for_center: Boolean = Field(
-        default=False, description="Adds a linear map of a point's own features."
-    )
-    use_bias: Boolean = Field(
-        default=True, description="Adds a learned value to each output channel."
-    )
-    activation: Literal["None", "ReLU", "LeakyReLU", "Exponential", "Sine", "Sigmoid", "Tanh", "SiLU", "Softplus", "Squareplus"] | None = Field(
-        default="None", description="The activation of the output."
-    )
-    max_temp_mem_MB: Integer = Field(
-        default=64, ge=0, le=1048576, description="The most scratch memory to take, in MiB."
-    )
-    allow_tf32: Boolean = Field(
-        default=False, description="Lets a GPU's matrix products round their factors to 10 bits."
-    )
 
 
 class _Loss(Model):
@@ -955,41 +897,4 @@ _WithLevels: TypeAlias = Annotated[
     | Annotated[Permuto, Tag("Permuto")],
     tagged_by_otype(""),
 ]
-Config: TypeAlias = Annotated[
-    Annotated[Grid, Tag("Grid")]
-    | Annotated[Permuto, Tag("Permuto")]
-    | Annotated[MultiLevelEncodingLoD, Tag("MultiLevelEncodingLoD")]
-    | Annotated[Identity, Tag("Identity")]
-    | Annotated[Empty, Tag("Empty")]
-    | Annotated[Frequency, Tag("Frequency")]
-    | Annotated[TriangleWave, Tag("TriangleWave")]
-    | Annotated[OneBlob, Tag("OneBlob")]
-    | Annotated[SphericalHarmonics, Tag("SphericalHarmonics")]
-    | Annotated[Composite, Tag("Composite")]
-    | Annotated[NRC, Tag("NRC")]
-    | Annotated[FullyFusedMLP, Tag("FullyFusedMLP")]
-    | Annotated[CutlassMLP, Tag("CutlassMLP")]
-    | Annotated[ContinuousConv, Tag("ContinuousConv")]
-    | Annotated[ContinuousConvTranspose, Tag("ContinuousConvTranspose")]
-    | Annotated[L2, Tag("L2")]
-    | Annotated[RelativeL2, Tag("RelativeL2")]
-    | Annotated[RelativeL2Luminance, Tag("RelativeL2Luminance")]
-    | Annotated[L1, Tag("L1")]
-    | Annotated[RelativeL1, Tag("RelativeL1")]
-    | Annotated[Mape, Tag("Mape")]
-    | Annotated[Smape, Tag("Smape")]
-    | Annotated[CrossEntropy, Tag("CrossEntropy")]
-    | Annotated[Variance, Tag("Variance")]
-    | Annotated[Huber, Tag("Huber")]
-    | Annotated[LogL1, Tag("LogL1")]
-    | Annotated[Adam, Tag("Adam")]
-    | Annotated[SGD, Tag("SGD")]
-    | Annotated[Novograd, Tag("Novograd")]
-    | Annotated[ExponentialDecay, Tag("ExponentialDecay")]
-    | Annotated[EMA, Tag("EMA")]
-    | Annotated[Average, Tag("Average")]
-    | Annotated[Batched, Tag("Batched")]
-    | Annotated[Lookahead, Tag("Lookahead")]
-    | Annotated[CompositeOptimizer, Tag("CompositeOptimizer")],
-    tagged_by_otype("OneBlob"),
-]
+Config: TypeAlias = Encoding | Network | Convolution | Loss | Optimizer
