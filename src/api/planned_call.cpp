@@ -5,13 +5,14 @@
 namespace tinyenc {
 namespace {
 
-std::int8_t alignment_of(const void* address) {
-  return address ? std::int8_t(reinterpret_cast<std::uintptr_t>(address) % 16) : -1;
-}
-
-template <class Data>
-std::int8_t alignment_of(const std::optional<BasicView<Data>>& view) {
-  return alignment_of(view ? view->data : nullptr);
+/// Besides the number of points, this is all of a placement that checks and plans look at.
+std::uint64_t alignments_of(const Placement& to) {
+  std::uint64_t digits = 0;
+  for (const void* address : {to.x, to.params, to.tape, to.y, to.dy, to.dx, to.gradient, to.along_x,
+                              to.along_params, to.along_dy}) {
+    digits = digits * 17 + (address ? reinterpret_cast<std::uintptr_t>(address) % 16 : 16);
+  }
+  return digits;
 }
 
 }  // namespace
@@ -21,15 +22,6 @@ PlannedCall::PlannedCall(Model model, const Request& request, const Call& call)
       request_(request),
       call_(call),
       workspace_size_(plan_workspace(model_, request, call)) {}
-
-PlannedCall::Alignments PlannedCall::alignments_of(const Request& request, const Call& call) {
-  const auto& [operation, x, params, along, dy, y, dx, loss] = request;
-  return {alignment_of(x.data),          alignment_of(params.values),
-          alignment_of(call.tape.data),  alignment_of(y),
-          alignment_of(dy.data),         alignment_of(dx),
-          alignment_of(params.gradient), alignment_of(along.x),
-          alignment_of(along.params),    alignment_of(along.dy)};
-}
 
 void PlannedCall::move_to(const Placement& to) {
   Request request = request_;
@@ -49,10 +41,11 @@ void PlannedCall::move_to(const Placement& to) {
   request.params.gradient = to.gradient;
   request.direction.params = to.along_params;
 
-  if (to.n_points != request_.x.n_points ||
-      alignments_of(request, call) != alignments_of(request_, call_)) {
+  const std::uint64_t alignments = alignments_of(to);
+  if (to.n_points != request_.x.n_points || alignments != alignments_) {
     workspace_size_ = plan_workspace(model_, request, call);
   }
+  alignments_ = alignments;
   request_ = request;
   call_ = call;
 }

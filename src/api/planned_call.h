@@ -1,8 +1,6 @@
 // A call that is described once and then made many times, as a training loop does.
 #pragma once
 
-#include <array>
-
 #include "api/calls.h"
 
 namespace tinyenc {
@@ -19,7 +17,6 @@ class PlannedCall {
   /// Checks the call, and plans its workspace.
   PlannedCall(Model model, const Request& request, const Call& call);
 
-  const Request& request() const { return request_; }
   int device() const { return call_.device; }
   std::size_t workspace_size() const { return workspace_size_; }
 
@@ -30,14 +27,11 @@ class PlannedCall {
   void run(std::span<std::byte> workspace) const;
 
  private:
-  /// Besides the number of points, this is all of a placement that checks and plans look at.
-  using Alignments = std::array<std::int8_t, 10>;
-  static Alignments alignments_of(const Request& request, const Call& call);
-
   Model model_;
   Request request_;
   Call call_;
   std::size_t workspace_size_;
+  std::optional<std::uint64_t> alignments_;  ///< of the latest placement
 };
 
 }  // namespace tinyenc

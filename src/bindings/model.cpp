@@ -122,8 +122,6 @@ void bind_model(py::module_& module) {
 
   py::class_<PlannedCall>(module, "PlannedCall")
       .def(py::init(&plan_call))
-      .def_property_readonly("operation",
-                             [](const PlannedCall& self) { return int(self.request().operation); })
       .def("run", run_copy)
       .def("run_at", run_at);
 }

@@ -88,7 +88,8 @@ def native_calls():
     def spy(plan, workspace, n_points, addresses):
         n_bytes = run_at(plan, workspace, n_points, addresses)
         tape, y, dy, dx, dparams = addresses[2:7]
-        name = ["forward", "jvp", "backward", "double_backward"][plan.operation]
+        has_direction = len(addresses) > 7
+        name = [["forward", "jvp"], ["backward", "double_backward"]][dy != 0][has_direction]
         given = {"dx": dx, "dparams": dparams, "dy": y and dy, "tape": tape}
         if not n_bytes:  # Else it only asked for memory.
             calls.append(" ".join([name, *filter(given.get, given)]))
