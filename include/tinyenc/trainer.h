@@ -45,6 +45,9 @@ struct StateArray {
 /// from which a trainer on a GPU copies them. Work on a GPU is only queued, unless its result goes
 /// to CPU memory. A wrong shape, type or size throws `std::invalid_argument`.
 ///
+/// A CUDA graph can capture a step or a prediction once one of that size has run. The graph keeps
+/// the memory that it uses alive, and its replays see later writes and learning rates.
+///
 /// The *inference parameters* are those that `predict` uses. Under an optimizer that keeps an
 /// average, such as EMA, they are that average. Otherwise they are the trained parameters.
 class Trainer {
@@ -69,7 +72,8 @@ class Trainer {
   /// the trainer's device, and gets the batch's loss from before the step.
   ///
   /// If the loss or the network's gradient is not finite, the step is skipped: it changes no
-  /// parameter, `n_skipped_steps` counts it, and the log warns of it.
+  /// parameter, `n_skipped_steps` counts it, and the log warns of it. If that is not rare, this
+  /// throws as `check_progress` does.
   void step(const Batch& batch, const Call& call = {}, float* loss = nullptr);
 
   /// Does the first half of `step`, for a caller who combines the gradients of several devices. It
@@ -79,6 +83,11 @@ class Trainer {
   /// Does the second half of `step`: it updates the parameters with `gradient`, and then clears
   /// `gradient`. The step is skipped if `loss` or the network's gradient is not finite.
   void apply_gradient(float* gradient, const float* loss, const Call& call = {});
+
+  /// Throws `std::runtime_error` if the steps that overflowed have come to outnumber the others by
+  /// 32 since it last threw. It knows only of the steps that have ended, and waits for none. Steps
+  /// and predictions call it, so only a loop that replays a CUDA graph needs to.
+  void check_progress();
 
   /// Writes the outputs at `x` into `y`, using the inference parameters. Both are float32.
   void predict(ConstView x, View y, const Call& call = {});
@@ -96,9 +105,12 @@ class Trainer {
   /// The same configs as `hyperparams` gives, but with the learning rates from before any decay, as
   /// a new trainer would take them.
   std::string config() const;
-  /// Changes the keys that `json` gives under "optimizer", and keeps all state. It returns the
-  /// warnings about `json`. If that has an error, it throws `ConfigError` and changes nothing.
-  std::vector<Diagnostic> update_hyperparams(std::string_view json);
+  /// Changes the keys that `json` gives under "optimizer", and keeps all state. A key that is
+  /// invalid or unknown, or cannot change, throws `ConfigError`, so the result is always empty.
+  ///
+  /// Replays of a CUDA graph that are queued on the call's stream from now on use the new learning
+  /// rates. While such a graph lives, any other change throws `std::runtime_error`.
+  std::vector<Diagnostic> update_hyperparams(std::string_view json, const Call& call = {});
 
   /// Lists the arrays that a run needs in order to go on, starting with "params". Writing them, in
   /// this order, into a new trainer with the same config resumes the run.
@@ -114,7 +126,7 @@ class Trainer {
 
  private:
   struct Run;
-  std::unique_ptr<Run> run_;
+  std::shared_ptr<Run> run_;
 };
 
 }  // namespace tinyenc

@@ -64,9 +64,12 @@ class NoOtherSettings:
         def __setattr__(self, name: str, value: Any) -> None:
             kind = type(self)
             is_subclass = kind.__module__.partition(".")[0] != "tinyenc"
-            if not (name.startswith("_") or hasattr(kind, name) or is_subclass):
+            # A method may be wrapped, but `trainer.hyperparams = {...}` would change nothing.
+            known = getattr(kind, name, None)
+            is_used = isinstance(known, property) or (known is not None and callable(value))
+            if not (name.startswith("_") or is_used or is_subclass):
                 raise AttributeError(
                     f"{name}: {kind.__name__} has no such setting; update_hyperparams() changes "
-                    "those of the optimizer"
+                    "those of an optimizer, and a loss has none"
                 )
             super().__setattr__(name, value)

@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Final, TypeAlias
 
-from tinyenc._records import Call, Memory, Request, View
+from tinyenc._records import Call, Memory, OptimizerArrays, ParamsLayout, Request, View
 
 __version__: str
 
@@ -99,6 +99,7 @@ class Captures:
     """See `cuda/capture.h`."""
 
     def note(self, call: Call, /) -> None: ...
+    def may_be_alive(self) -> bool: ...
     def any_alive(self) -> bool: ...
 
 def build_encoding(
@@ -197,6 +198,9 @@ OPTIMIZER_SCRATCH: int
 
 class Loss:
     @property
+    def name(self) -> str: ...
+    def objection_to(self, n_outputs: int, /) -> str: ...
+    @property
     def config(self) -> str: ...
     def evaluate(
         self,
@@ -210,6 +214,27 @@ class Loss:
     ) -> None:
         """All is float32. The first of the `LOSS_SUMS` values at `sums` gets the loss."""
 
+STALL_MESSAGE: str
+CAPTURED_SETTINGS_MESSAGE: str
+
+def is_being_captured(call: Call, /) -> bool: ...
+def matrices_of(model: Model, /) -> list[int]: ...
+
+class SkipNotice:
+    def __init__(self, device: int, /) -> None: ...
+    def has_stalled(self) -> bool: ...
+
+class OptimizerArray:
+    name: str
+    n_rows: int
+    row_size: int
+    first_param: int | None
+
+class InferenceRange:
+    array: int
+    first_param: int
+    size: int
+
 class Optimizer:
     """See `api/optimizer.h`. It is immutable, and the caller keeps its state."""
 
@@ -218,22 +243,25 @@ class Optimizer:
     @property
     def n_counters(self) -> int: ...
     @property
-    def arrays(self) -> list[tuple[str, int, int, int | None]]:
-        """The name, the rows and the row size of each, and which parameter its rows start as."""
+    def arrays(self) -> list[OptimizerArray]: ...
     @property
-    def inference_ranges(self) -> list[tuple[str, int, int]]:
-        """An array, and the first and the count of the parameters that it stands for."""
+    def inference_ranges(self) -> list[InferenceRange]: ...
+    @property
+    def first_rate(self) -> float: ...
+    @property
+    def unshardable_otype(self) -> str | None: ...
     def decayed(self, counters: list[int], /) -> str: ...
-    def with_changes(self, json: str, strict: bool, /) -> tuple[Optimizer | None, _Diagnostics]: ...
+    def with_changes(self, json: str, /) -> tuple[Optimizer | None, _Diagnostics]: ...
+    def differs_only_in_rates(self, other: Optimizer, /) -> bool: ...
+    def send_rates(self, factor: float, scratch: int, call: Call, /) -> None: ...
     def step(
         self,
         params: int,
         gradient: int,
-        state: list[int],
-        counters: int,
-        scratch: int,
-        n_checked: int,
+        arrays: OptimizerArrays,
+        notice: SkipNotice,
         rate_factor: float,
+        is_captured: bool,
         call: Call,
         /,
     ) -> None: ...
@@ -246,9 +274,10 @@ class Trainer:
     @property
     def config(self) -> str: ...
     @property
-    def state(self) -> list[tuple[str, int]]: ...
+    def state_sizes(self) -> dict[str, int]: ...
+    def check_progress(self) -> None: ...
     def hyperparams(self, call: Call, /) -> str: ...
-    def update_hyperparams(self, json: str, /) -> tuple[bool | None, _Diagnostics]: ...
+    def update_hyperparams(self, json: str, call: Call, /) -> tuple[bool | None, _Diagnostics]: ...
     def step(self, x: View, target: View, pdf: View | None, loss: int, call: Call, /) -> None: ...
     def add_gradient(
         self, x: View, target: View, pdf: View | None, gradient: int, loss: int, call: Call, /
@@ -267,7 +296,7 @@ class DeviceFloats:
 
 def build_loss(json: str, strict: bool, /) -> tuple[Loss | None, _Diagnostics]: ...
 def build_optimizer(
-    json: str, size: int, matrices: list[int], n_before: int, n_after: int, strict: bool, /
+    json: str, layout: ParamsLayout, strict: bool, /
 ) -> tuple[Optimizer | None, _Diagnostics]: ...
 def build_trainer(
     n_input_dims: int,

@@ -68,3 +68,23 @@ class Call(NamedTuple):
 class Memory(NamedTuple):
     address: int
     n_bytes: int
+
+
+class ParamsLayout(NamedTuple):
+    """The flat parameters that an optimizer trains, and how many others it counts around them."""
+
+    size: int
+    matrices: tuple[int, ...] = ()
+    """The sizes of the matrices, which come first. The rest belongs to tables."""
+    n_before: int = 0
+    n_after: int = 0
+
+
+class OptimizerArrays(NamedTuple):
+    """An optimizer's state, and the `OPTIMIZER_SCRATCH` floats that start at 0 and last with it."""
+
+    state: list[int]
+    counters: int
+    scratch: int
+    n_checked: int
+    """The step is skipped unless this many leading gradients are finite."""

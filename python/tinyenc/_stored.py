@@ -28,7 +28,7 @@ _MOVED = {
         "NetworkWithInputEncoding": "tinyenc.torch:NetworkWithInputEncoding",
         "_NativeFacts": "tinyenc.torch._modules.base:NativeFacts",
     },
-    "tinyenc.torch._optimizer": {"_Layout": "tinyenc.torch._training.optimizer:_Layout"},
+    "tinyenc.torch._optimizer": {"_Layout": "tinyenc._records:ParamsLayout"},
 }
 _STILL_PACKAGES = {"tinyenc.torch._modules"}
 

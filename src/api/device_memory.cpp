@@ -54,4 +54,8 @@ void wait_for(const Call& call) {
   if (call.device != cpu_device) cuda::DeviceScope(call.device).wait_for_stream(call.stream);
 }
 
+bool is_being_captured(const Call& call) {
+  return call.device != cpu_device && cuda::DeviceScope(call.device).capturing_graph(call.stream);
+}
+
 }  // namespace tinyenc

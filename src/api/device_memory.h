@@ -22,6 +22,8 @@ class Buffer {
     return static_cast<T*>(data_);
   }
 
+  std::size_t size() const { return size_; }
+
   /// Growing loses the contents, and waits for a GPU to finish with them.
   template <class T = float>
   T* with_room_for(std::size_t n_bytes) {
@@ -43,5 +45,7 @@ class Buffer {
 void copy_bytes(void* to, const void* from, std::size_t n_bytes, const Call& call);
 void clear_bytes(void* memory, std::size_t n_bytes, const Call& call);
 void wait_for(const Call& call);
+/// Whether a CUDA graph is capturing the call's stream.
+bool is_being_captured(const Call& call);
 
 }  // namespace tinyenc

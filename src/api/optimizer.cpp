@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "api/device_memory.h"
 #include "config/training.h"
 
 namespace tinyenc {
@@ -17,6 +18,14 @@ constexpr double max_state_values = 0x1p50;
 void note(config::Report& report, Severity severity, const OptimizerNode& node, const char* key,
           std::string message) {
   report.diagnostics.push_back({severity, config::path_to(node.path, key), std::move(message)});
+}
+
+const char* otype_of(const OptimizerNode& node) {
+  return config::optimizer_family().otypes[static_cast<int>(node.schedule.kind)].choice.name;
+}
+
+math::StepMemory* memory_in(float* scratch) {
+  return reinterpret_cast<math::StepMemory*>(scratch + max_partial_sums);
 }
 
 /// Walks a canonical config in the order of the stack, whose next index is `node`.
@@ -161,23 +170,58 @@ int Optimizer::add_novograd_groups(int node, Range range) {
   return n_groups;
 }
 
-Optimizer Optimizer::with_changes(const Value& changes, config::Report& report) const {
-  Optimizer changed(config::with_changes(canonical_, changes), layout_, report);
-  const auto refuse = [&](const OptimizerNode& node, const char* key) {
-    note(report, Severity::Error, node, key, "this cannot change, since it sizes the state");
+Optimizer Optimizer::with_changes(const Value& changes) const {
+  const Value merged = config::with_changes(canonical_, changes);
+  config::Report report, of_layout;
+  const OptimizerStack stack = Optimizer(merged, std::nullopt, report).stack_;
+  const auto refuse = [&](const OptimizerNode& node, const char* key, const std::string& reason) {
+    throw ConfigError({{Severity::Error, config::path_to(node.path, key), reason}});
   };
-  const bool is_valid =
-      std::ranges::count(report.diagnostics, Severity::Error, &Diagnostic::severity) == 0;
-  if (is_valid && changed.stack_.size() != stack_.size()) refuse(stack_[0], "nested");
-  for (std::size_t i = 0; is_valid && changed.stack_.size() == stack_.size() && i < stack_.size();
-       ++i) {
-    const OptimizerNode &before = stack_[i], &after = changed.stack_[i];
-    if (before.n_params != after.n_params) refuse(before, "n_params_to_optimize");
+  // This comes first, since the old keys would seem unknown to the new otype.
+  for (std::size_t i = 0; i < std::min(stack.size(), stack_.size()); ++i) {
+    if (stack[i].path != stack_[i].path || stack[i].schedule.kind == stack_[i].schedule.kind)
+      continue;
+    refuse(stack_[i], "otype",
+           std::string("this cannot change from ") + otype_of(stack_[i]) + " to " +
+               otype_of(stack[i]) + "; make a new one, and give it the parameters");
+  }
+  report.conclude(/*strict=*/true);
+  const std::string sizes_state = "this cannot change, since it sizes the state";
+  if (stack.size() != stack_.size()) refuse(stack_[0], "nested", sizes_state);
+  for (std::size_t i = 0; i < stack.size(); ++i) {
+    const OptimizerNode &before = stack_[i], &after = stack[i];
+    if (before.n_params != after.n_params) refuse(before, "n_params_to_optimize", sizes_state);
     if (before.schedule.kind == Kind::Average && before.schedule.period != after.schedule.period) {
-      refuse(before, "n_samples");
+      refuse(before, "n_samples", sizes_state);
     }
   }
-  return changed;
+  // The shares are as they were, so the layout has nothing new to report.
+  return Optimizer(merged, layout_, of_layout);
+}
+
+bool Optimizer::differs_only_in_rates(const Optimizer& other) const {
+  const auto without_rates = [](const Optimizer& optimizer) {
+    std::size_t node = 0;
+    const std::vector<std::uint32_t> counters(optimizer.n_counters());
+    return with_decayed_rates(optimizer.canonical_, optimizer.stack_, counters, node, 0).json();
+  };
+  return without_rates(*this) == without_rates(other);
+}
+
+float Optimizer::first_rate() const {
+  return std::ranges::find_if(
+             stack_, [](const OptimizerNode& node) { return node.schedule.kind <= Kind::Novograd; })
+      ->schedule.learning_rate;
+}
+
+const char* Optimizer::unshardable_otype() const {
+  for (const OptimizerNode& node : stack_) {
+    const Kind kind = node.schedule.kind;
+    if (kind == Kind::Novograd || kind == Kind::Average || kind == Kind::Composite) {
+      return otype_of(node);
+    }
+  }
+  return nullptr;
 }
 
 Value Optimizer::decayed(std::span<const std::uint32_t> counters) const {
@@ -202,7 +246,7 @@ math::Segment Optimizer::segment_of(const Part& part, const OptimizerStep& step)
   if (step.half_params)
     segment.half_params = static_cast<unsigned short*>(step.half_params) + begin;
   segment.clears_gradient = step.clears_gradient;
-  segment.ticks = reinterpret_cast<math::Tick*>(step.scratch + max_partial_sums);
+  segment.memory = memory_in(step.scratch);
   segment.rule = rule.schedule.kind;
   segment.rule_index = part.node;
   segment.for_matrices = rule.for_matrices;
@@ -245,18 +289,34 @@ void Optimizer::step(const OptimizerStep& step, TrainingBackend& backend) const 
                         {step.losses[0], step.losses[1]},
                         step.gradient,
                         static_cast<math::i64>(step.n_checked),
-                        step.rate_factor,
+                        step.is_captured,
                         step.counters,
-                        step.skip_notice,
                         reinterpret_cast<math::Counters*>(step.counters + 1),
-                        reinterpret_cast<math::Tick*>(step.scratch + max_partial_sums),
+                        memory_in(step.scratch),
+                        step.notice,
                         static_cast<int>(stack_.size()),
                         {}};
-  std::ranges::transform(stack_, start.schedules, &OptimizerNode::schedule);
+  for (std::size_t i = 0; i < stack_.size(); ++i) {
+    start.schedules[i] = stack_[i].schedule;
+    start.schedules[i].learning_rate *= step.rate_factor;
+  }
   backend.start_step(start, step.scratch);
   for (const Part& part : parts_) {
     if (part.range.size() > 0) backend.update(segment_of(part, step), step.scratch);
   }
+}
+
+void Optimizer::send_rates(float factor, float* scratch, const Call& call) const {
+  if (is_being_captured(call)) {
+    throw std::runtime_error(
+        "a learning rate cannot change during the capture of a CUDA graph, which would repeat that "
+        "one value; change it between replays");
+  }
+  math::StepMemory::Rates rates{.are_given = 1, .of = {}};
+  for (std::size_t i = 0; i < stack_.size(); ++i) {
+    rates.of[i] = stack_[i].schedule.learning_rate * factor;
+  }
+  copy_bytes(&memory_in(scratch)->rates, &rates, sizeof rates, call);
 }
 
 }  // namespace tinyenc

@@ -38,9 +38,10 @@ struct OptimizerStep {
   float* gradient;
   std::span<float* const> state;  ///< one for each of `Optimizer::arrays`
   std::uint32_t* counters;        ///< `Optimizer::n_counters` of them, which start at 0
-  float* scratch;                 ///< `Optimizer::scratch_size` values
+  float* scratch;                 ///< `Optimizer::scratch_size` values, which start at 0 and last
+  math::Notice* notice;
   /// The step is skipped unless this many leading gradients, and the loss, are finite. Any other
-  /// gradient that is not finite counts as 0.
+  /// gradient that is not finite is left out.
   std::uint64_t n_checked = 0;
   std::span<const float> loss_terms = {};
   float* terms_to_clear = nullptr;    ///< as in `math::StepStart`
@@ -48,7 +49,7 @@ struct OptimizerStep {
   bool clears_gradient = false;
   float rate_factor = 1;
   void* half_params = nullptr;
-  std::uint32_t* skip_notice = nullptr;
+  bool is_captured = false;  ///< by a CUDA graph, which must see later `send_rates`
 };
 
 /// An immutable description of a stack of optimizers over some parameters. Its state is the
@@ -56,17 +57,28 @@ struct OptimizerStep {
 class Optimizer {
  public:
   static constexpr std::size_t scratch_size =
-      max_partial_sums + math::max_optimizers * sizeof(math::Tick) / sizeof(float);
+      max_partial_sums + sizeof(math::StepMemory) / sizeof(float);
 
   /// Notes the config's problems in `report`. With no layout, it only checks the config.
   Optimizer(const config::Value& config, std::optional<ParamsLayout> layout,
             config::Report& report);
-  /// The same optimizer with some keys changed. It fits the same state.
-  Optimizer with_changes(const config::Value& changes, config::Report& report) const;
+  /// The same optimizer with some keys changed. It fits the same state. Throws `ConfigError` for
+  /// any key that would have no effect.
+  Optimizer with_changes(const config::Value& changes) const;
+  /// Whether a CUDA graph that has captured this optimizer can go on as `other`.
+  bool differs_only_in_rates(const Optimizer& other) const;
+  static constexpr const char* captured_settings_message =
+      "only a learning rate can change while a CUDA graph has captured the step; delete the graph "
+      "first, and capture the step again afterwards";
 
   const config::Value& canonical() const { return canonical_; }
   /// The canonical config with each learning rate as it has decayed by these counters.
   config::Value decayed(std::span<const std::uint32_t> counters) const;
+
+  /// The learning rate of the first rule.
+  float first_rate() const;
+  /// The otype of an optimizer whose state cannot be cut up as the parameters are, or null.
+  const char* unshardable_otype() const;
 
   /// The skipped steps, and then the `math::Counters` of each optimizer.
   std::size_t n_counters() const { return 1 + 2 * stack_.size(); }
@@ -74,6 +86,9 @@ class Optimizer {
   const std::vector<InferenceRange>& inference_ranges() const { return inference_ranges_; }
 
   void step(const OptimizerStep& step, TrainingBackend& backend) const;
+  /// Gives the learning rates, times `factor`, to the steps that CUDA graphs have captured with
+  /// this scratch. Replays that are queued on the call's stream already keep the old ones.
+  void send_rates(float factor, float* scratch, const Call& call) const;
 
  private:
   /// Indices among this optimizer's own parameters.

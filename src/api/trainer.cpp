@@ -11,6 +11,7 @@
 #include "api/trainer_config.h"
 #include "api/uploader.h"
 #include "core/operands.h"
+#include "cuda/capture.h"
 
 namespace tinyenc {
 namespace {
@@ -39,7 +40,11 @@ View dense(Buffer& buffer, DType dtype, std::int64_t n_points, std::int64_t widt
 
 }  // namespace
 
-struct Trainer::Run {
+/// A CUDA graph shares the ownership of the run that it has captured.
+struct Trainer::Run : std::enable_shared_from_this<Run> {
+  Run(TrainerConfig config_, const TrainerOptions& options_)
+      : config(std::move(config_)), options(options_) {}
+
   TrainerConfig config;
   const TrainerOptions options;
   const int device = options.device;
@@ -52,10 +57,13 @@ struct Trainer::Run {
   Buffer sums{device};
 
   Buffer gradient{device}, half_params{device}, inference_copy{device};
-  bool is_gradient_clear = false, is_half_copy_current = false;
-  Buffer outputs{device}, workspace{device};
+  bool is_half_copy_current = false;
+  Buffer outputs{device};
+  std::shared_ptr<Buffer> workspace = std::make_shared<Buffer>(device);
   Uploader uploader{device};
   SkipNotice skip_notice{device};
+  cuda::Captures captured_steps;
+  bool was_ever_captured = false;
 
   void allocate_state() {
     const Call call{.device = device};
@@ -63,6 +71,7 @@ struct Trainer::Run {
       clear_bytes(buffer.with_room_for(bytes_of(size)), bytes_of(size), call);
       return buffer.data();
     };
+    if (device != cpu_device) cuda::release_after_graphs();
     params.with_room_for(bytes_of(n_params));
     zeros(counters, config.optimizer.n_counters());
     zeros(sums, Loss::n_sums + Optimizer::scratch_size);
@@ -87,24 +96,57 @@ struct Trainer::Run {
             .network_dtype = options.network_dtype};
   }
 
+  /// The same as `own`, for a call that a CUDA graph may be capturing.
+  Call join_graph(const Call& given) {
+    const Call call = own(given);
+    if (device != cpu_device) cuda::hold_while_captured(device, call.stream, shared_from_this());
+    return call;
+  }
+
+  /// For a call that changes the state. Returns whether a CUDA graph is capturing it.
+  bool join_graph_with_step(const Call& given) {
+    const Call call = join_graph(given);
+    const bool is_captured = device != cpu_device && captured_steps.note(device, call.stream);
+    was_ever_captured |= is_captured;
+    return is_captured;
+  }
+
+  float* with_room_for(Buffer& buffer, std::size_t n_bytes, const Call& call) {
+    if (n_bytes > buffer.size() && is_being_captured(call)) {
+      throw std::runtime_error(
+          "a trainer cannot allocate memory during the capture of a CUDA graph; make this call "
+          "once "
+          "before the capture, with a batch of the same size");
+    }
+    return buffer.with_room_for(n_bytes);
+  }
+
   void evaluate(const Request& request, const Call& call) {
-    run(config.model, request, call,
-        [&](std::size_t n_bytes) { return workspace.with_room_for(n_bytes); });
+    run(config.model, request, call, [&](std::size_t n_bytes) {
+      if (device == cpu_device) return workspace->with_room_for(n_bytes);
+      if (n_bytes > workspace->size() && !is_being_captured(call)) {
+        cuda::release_after_graphs();
+        if (workspace.use_count() > 1) workspace = std::make_shared<Buffer>(device);
+      }
+      cuda::hold_while_captured(device, call.stream, workspace);
+      return with_room_for(*workspace, n_bytes, call);
+    });
+  }
+
+  void round_params(const Call& call) {
+    cuda::StreamLauncher launcher(device, call.stream);
+    cuda::CudaTraining(launcher).round_params(
+        params.data(), with_room_for(half_params, 2 * n_params, call), n_params);
   }
 
   Params params_for(std::int64_t n_points, const Call& call) {
-    if (device == cpu_device || options.network_dtype != DType::Float16 ||
-        n_params > max_half_params_per_point * n_points) {
-      is_half_copy_current = false;
-      return {params.data(), DType::Float32, n_params};
-    }
-    if (!is_half_copy_current) {
-      cuda::StreamLauncher launcher(device, call.stream);
-      cuda::CudaTraining(launcher).round_params(params.data(),
-                                                half_params.with_room_for(2 * n_params), n_params);
-      is_half_copy_current = true;
-    }
-    return {half_params.data(), DType::Float16, n_params};
+    const bool reads_half = device != cpu_device && options.network_dtype == DType::Float16 &&
+                            n_params <= max_half_params_per_point * n_points;
+    if (reads_half && !is_half_copy_current) round_params(call);
+    // A graph either counts on the copy or lets it go stale, whatever steps come between replays.
+    if (!captured_steps.may_be_alive()) is_half_copy_current = reads_half;
+    if (reads_half) return {half_params.data(), DType::Float16, n_params};
+    return {params.data(), DType::Float32, n_params};
   }
 
   /// Also adds to the `max_partial_sums` terms of the loss.
@@ -132,30 +174,32 @@ struct Trainer::Run {
   }
 
   void apply_gradient(float* from, std::span<const float> loss_terms, float* terms_to_clear,
-                      float* loss, TrainingBackend& backend) {
+                      float* loss, bool is_captured, TrainingBackend& backend) {
     // Whatever is not finite in the inputs, the targets or the network's passes reaches the loss
     // or the network's own gradient, so the tables' much larger one needs no pass of its own.
     config.optimizer.step({.params = params.data(),
                            .gradient = from,
                            .state = state,
                            .counters = counters.data<std::uint32_t>(),
-                           .scratch = sums.data() + Loss::n_sums,
+                           .scratch = scratch(),
+                           .notice = skip_notice.address(),
                            .n_checked = n_network_params(config.model),
                            .loss_terms = loss_terms,
                            .terms_to_clear = terms_to_clear,
                            .losses = {sums.data(), loss},
                            .clears_gradient = true,
                            .half_params = is_half_copy_current ? half_params.data() : nullptr,
-                           .skip_notice = skip_notice.address()},
+                           .is_captured = is_captured},
                           backend);
-    skip_notice.report();
   }
+
+  float* scratch() const { return sums.data() + Loss::n_sums; }
 
   const float* inference_params(const Call& call) {
     const std::vector<InferenceRange>& ranges = config.optimizer.inference_ranges();
     if (ranges.empty()) return params.data();
     if (ranges.front().size == n_params) return state[ranges.front().array];
-    float* const copy = inference_copy.with_room_for(bytes_of(n_params));
+    float* const copy = with_room_for(inference_copy, bytes_of(n_params), call);
     copy_bytes(copy, params.data(), bytes_of(n_params), call);
     for (const auto& [array, first_param, size] : ranges) {
       copy_bytes(copy + first_param, state[array], bytes_of(size), call);
@@ -164,7 +208,7 @@ struct Trainer::Run {
   }
 
   void spread_params(const Call& call) {
-    is_half_copy_current = false;
+    if (is_half_copy_current) round_params(call);
     for (std::size_t i = 0; const OptimizerArray& array : config.optimizer.arrays()) {
       for (std::uint64_t row = 0; array.first_param && row < array.n_rows; ++row) {
         copy_bytes(state[i] + row * array.row_size, params.data() + *array.first_param,
@@ -199,7 +243,7 @@ struct Trainer::Run {
     std::vector<T> values(size);
     copy_bytes(values.data(), from, size * sizeof(T), own(call));
     wait_for(own(call));
-    skip_notice.report();
+    skip_notice.warn();
     return values;
   }
 
@@ -210,8 +254,8 @@ struct Trainer::Run {
 
 Trainer::Trainer(std::int64_t n_input_dims, std::int64_t n_output_dims, std::string_view json,
                  const TrainerOptions& options)
-    : run_(new Run{TrainerConfig::read(n_input_dims, n_output_dims, json, options.strict),
-                   options}) {
+    : run_(std::make_shared<Run>(
+          TrainerConfig::read(n_input_dims, n_output_dims, json, options.strict), options)) {
   if (options.network_dtype == DType::Float64) {
     refuse("network_dtype", "float16, bfloat16 or float32", "float64");
   }
@@ -223,7 +267,11 @@ Trainer::Trainer(std::int64_t n_input_dims, std::int64_t n_output_dims, std::str
 
 Trainer::Trainer(Trainer&&) noexcept = default;
 Trainer& Trainer::operator=(Trainer&&) noexcept = default;
-Trainer::~Trainer() = default;
+
+Trainer::~Trainer() {
+  // A graph that has ended may still hold this run's memory.
+  if (run_ && run_->device != cpu_device) cuda::release_after_graphs();
+}
 
 const Model& Trainer::model() const { return run_->config.model; }
 const TrainerOptions& Trainer::options() const { return run_->options; }
@@ -231,20 +279,28 @@ const std::vector<Diagnostic>& Trainer::warnings() const { return run_->config.w
 
 void Trainer::step(const Batch& batch, const Call& call, float* loss) {
   const Call own = run_->own(call);
+  const bool is_captured = run_->join_graph_with_step(call);
   const std::size_t n_bytes = bytes_of(run_->n_params + max_partial_sums);
-  float* const gradient = run_->gradient.with_room_for(n_bytes);
+  const bool is_first = run_->gradient.size() == 0;
+  float* const gradient = run_->with_room_for(run_->gradient, n_bytes, own);
   float* const terms = gradient + run_->n_params;
-  // The optimizer leaves both clear, unless this is the first step or the last one threw.
-  if (!std::exchange(run_->is_gradient_clear, false)) clear_bytes(gradient, n_bytes, own);
-  with_training_backend(own, [&](TrainingBackend& backend) {
-    run_->add_gradient(batch, gradient, terms, call);
-    run_->apply_gradient(gradient, {terms, max_partial_sums}, terms, loss, backend);
-  });
-  run_->is_gradient_clear = true;
+  // Every step leaves both clear, even if it throws, since the next may be a graph's replay.
+  if (is_first) clear_bytes(gradient, n_bytes, own);
+  try {
+    with_training_backend(own, [&](TrainingBackend& backend) {
+      run_->add_gradient(batch, gradient, terms, call);
+      run_->apply_gradient(gradient, {terms, max_partial_sums}, terms, loss, is_captured, backend);
+    });
+  } catch (...) {
+    if (!is_captured) clear_bytes(gradient, n_bytes, own);
+    throw;
+  }
+  check_progress();
 }
 
 void Trainer::add_gradient(const Batch& batch, float* gradient, float* loss, const Call& call) {
   check_address("loss", loss, DType::Float32);
+  run_->join_graph_with_step(call);
   with_training_backend(run_->own(call), [&](TrainingBackend& backend) {
     float* const terms = run_->sums.data() + 1;
     clear_bytes(terms, bytes_of(max_partial_sums), run_->own(call));
@@ -256,15 +312,22 @@ void Trainer::add_gradient(const Batch& batch, float* gradient, float* loss, con
 void Trainer::apply_gradient(float* gradient, const float* loss, const Call& call) {
   check_address("gradient", gradient, DType::Float32);
   check_address("loss", loss, DType::Float32);
+  const bool is_captured = run_->join_graph_with_step(call);
   with_training_backend(run_->own(call), [&](TrainingBackend& backend) {
-    run_->apply_gradient(gradient, {loss, 1}, nullptr, nullptr, backend);
+    run_->apply_gradient(gradient, {loss, 1}, nullptr, nullptr, is_captured, backend);
   });
+  check_progress();
+}
+
+void Trainer::check_progress() {
+  if (run_->skip_notice.has_stalled()) throw std::runtime_error(SkipNotice::stall_message());
 }
 
 void Trainer::predict(ConstView x, View y, const Call& call) {
   check_float32("x", x, std::max<std::int64_t>(x.n_points, 0), model().n_input_dims());
   check_float32("y", y, x.n_points, model().n_output_dims());
-  const Call own = run_->own(call);
+  check_progress();
+  const Call own = run_->join_graph(call);
   const Params params{run_->inference_params(own), DType::Float32, run_->n_params};
   if (call.device == own.device) return run_->evaluate(forward_request(x, params, y), own);
 
@@ -297,8 +360,15 @@ std::string Trainer::config() const {
   return run_->config.json_with(run_->config.optimizer.canonical());
 }
 
-std::vector<Diagnostic> Trainer::update_hyperparams(std::string_view json) {
-  return run_->config.update(json, run_->options.strict);
+std::vector<Diagnostic> Trainer::update_hyperparams(std::string_view json, const Call& call) {
+  Optimizer changed = run_->config.optimizer_after(json);
+  const Optimizer& present = run_->config.optimizer;
+  if (!present.differs_only_in_rates(changed) && run_->captured_steps.any_alive()) {
+    throw std::runtime_error(Optimizer::captured_settings_message);
+  }
+  if (run_->was_ever_captured) changed.send_rates(1, run_->scratch(), run_->own(call));
+  run_->config.optimizer = std::move(changed);
+  return {};
 }
 
 std::vector<StateArray> Trainer::state() const {
@@ -308,21 +378,23 @@ std::vector<StateArray> Trainer::state() const {
 }
 
 const void* Trainer::data(std::string_view name, const Call& call) {
-  return name == "inference_params" ? run_->inference_params(run_->own(call)) : run_->find(name);
+  return name == "inference_params" ? run_->inference_params(run_->join_graph(call))
+                                    : run_->find(name);
 }
 
 void Trainer::read(std::string_view name, std::span<std::byte> values, const Call& call) {
-  const Call own = run_->own(call);
+  const Call own = run_->join_graph(call);
   const bool is_inference = name == "inference_params";
   const void* const stored = run_->find(is_inference ? "params" : name, values.size());
   copy_bytes(values.data(), is_inference ? run_->inference_params(own) : stored, values.size(),
              own);
   if (call.device == cpu_device) wait_for(own);
-  run_->skip_notice.report();
+  run_->skip_notice.warn();
 }
 
 void Trainer::write(std::string_view name, std::span<const std::byte> values, const Call& call) {
   const Call own = run_->own(call);
+  run_->join_graph_with_step(call);
   copy_bytes(run_->find(name, values.size()), values.data(), values.size(), own);
   if (name == "params") run_->spread_params(own);
   if (call.device == cpu_device) wait_for(own);

@@ -1,13 +1,12 @@
 #include "api/trainer_config.h"
 
 #include "config/model.h"
+#include "config/training.h"
 
 namespace tinyenc {
-namespace {
 
 using config::Value;
 
-/// All the biases count as one more matrix.
 ParamsLayout layout_of(const Model& model) {
   ParamsLayout layout{model.n_params()};
   std::uint64_t n_biases = 0;
@@ -18,8 +17,6 @@ ParamsLayout layout_of(const Model& model) {
   if (n_biases > 0) layout.matrices.push_back(n_biases);
   return layout;
 }
-
-}  // namespace
 
 TrainerConfig TrainerConfig::read(std::int64_t n_input_dims, std::int64_t n_output_dims,
                                   std::string_view json, bool strict) {
@@ -51,18 +48,26 @@ TrainerConfig TrainerConfig::read(std::int64_t n_input_dims, std::int64_t n_outp
   return {std::move(*model), std::move(loss), std::move(optimizer), std::move(warnings)};
 }
 
-std::vector<Diagnostic> TrainerConfig::update(std::string_view json, bool strict) {
+Optimizer TrainerConfig::optimizer_after(std::string_view json) const {
   const Value changes = config::parse_json(json, "");
   config::Report report;
   config::Reader reader(changes, "", report);
-  // A loss has no key but its otype, which an update never changes.
   for (const char* key : {"otype", "loss", "optimizer"}) reader.ignore(key);
   reader.warn_of_unread_keys("an update of a trainer");
+  if (const Value* otype = changes.find("otype"); otype && otype->text() != "Trainer") {
+    reader.expected("otype", "\"Trainer\", or no such key", otype->summary());
+  }
+  if (const Value* given = changes.find("loss")) {
+    const Loss other(config::with_changes(loss.canonical(), *given), report);
+    if (report.diagnostics.empty() && other.kind() != loss.kind()) {
+      report.diagnostics.push_back(
+          {Severity::Error, "loss.otype",
+           "this cannot change; make a new trainer, and give it the parameters"});
+    }
+  }
+  report.conclude(/*strict=*/true);
   const Value* given = changes.find("optimizer");
-  Optimizer changed = given ? optimizer.with_changes(*given, report) : optimizer;
-  std::vector<Diagnostic> update_warnings = report.conclude(strict);
-  optimizer = std::move(changed);
-  return update_warnings;
+  return given ? optimizer.with_changes(*given) : optimizer;
 }
 
 std::string TrainerConfig::json_with(const Value& optimizer_config) const {

@@ -17,12 +17,16 @@ struct TrainerConfig {
   static TrainerConfig read(std::int64_t n_input_dims, std::int64_t n_output_dims,
                             std::string_view json, bool strict);
 
-  /// Returns the warnings. Throws `ConfigError` before it changes anything.
-  std::vector<Diagnostic> update(std::string_view json, bool strict);
+  /// The optimizer after an update of the trainer. Throws `ConfigError` for any key that would have
+  /// no effect.
+  Optimizer optimizer_after(std::string_view json) const;
 
   /// The loss and that form of the optimizer's config, as tiny-cuda-nn's trainer reports them.
   std::string json_with(const config::Value& optimizer_config) const;
 };
+
+/// All the biases count as one more matrix.
+ParamsLayout layout_of(const Model& model);
 
 /// The parameters ahead of the tables: the matrices and the biases.
 inline std::uint64_t n_network_params(const Model& model) {

@@ -1,6 +1,7 @@
 #include "api/uploader.h"
 
 #include <algorithm>
+#include <stdexcept>
 
 #include "core/integers.h"
 #include "cuda/driver.h"
@@ -42,6 +43,10 @@ Uploader::~Uploader() {
 
 void Uploader::upload(std::span<ConstView> views, void* stream) {
   const cuda::DeviceScope device(device_);
+  if (device.capturing_graph(stream)) {
+    throw std::invalid_argument(
+        "a CUDA graph can only capture calls on arrays that are on the GPU");
+  }
   std::size_t n_bytes = 0;
   for (const ConstView& view : views) n_bytes += room_for(view);
 

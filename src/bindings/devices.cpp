@@ -66,6 +66,7 @@ void bind_devices(py::module_& module) {
   py::class_<cuda::Captures>(module, "Captures")
       .def(py::init())
       .def("note", [](cuda::Captures& self, Call call) { self.note(call.device, call.stream); })
+      .def("may_be_alive", &cuda::Captures::may_be_alive)
       .def("any_alive", &cuda::Captures::any_alive, WithoutGil());
   module.def("set_cpu_path", cpu::select_path);
   module.def("cpu_quota", platform::cpu_quota);

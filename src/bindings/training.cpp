@@ -1,13 +1,45 @@
 // The loss, the optimizer and the trainer.
 #include "api/device_memory.h"
 #include "api/loss.h"
-#include "api/optimizer.h"
+#include "api/skip_notice.h"
+#include "api/trainer_config.h"
 #include "bindings/arguments.h"
 #include "bindings/bindings.h"
 #include "bindings/trainer_in_use.h"
 #include "bindings/verdict.h"
 #include "cuda/offline.h"
 #include "tinyenc/trainer.h"
+
+namespace tinyenc::bindings {
+
+/// What stays the same from one step of an optimizer to the next.
+struct OptimizerArrays {
+  std::vector<float*> state;
+  std::uint32_t* counters;
+  float* scratch;
+  std::uint64_t n_checked;
+};
+
+inline OptimizerArrays optimizer_arrays_of(std::vector<Address> state, Address counters,
+                                           Address scratch, std::uint64_t n_checked) {
+  OptimizerArrays arrays{{}, pointer<std::uint32_t>(counters), pointer<float>(scratch), n_checked};
+  for (const Address address : state) arrays.state.push_back(pointer<float>(address));
+  return arrays;
+}
+
+inline ParamsLayout params_layout_of(std::uint64_t size, std::vector<std::uint64_t> matrices,
+                                     std::uint64_t n_before, std::uint64_t n_after) {
+  return {size, std::move(matrices), n_before, n_after};
+}
+
+}  // namespace tinyenc::bindings
+
+template <>
+struct pybind11::detail::type_caster<tinyenc::bindings::OptimizerArrays>
+    : tinyenc::bindings::RecordCaster<tinyenc::bindings::optimizer_arrays_of> {};
+template <>
+struct pybind11::detail::type_caster<tinyenc::ParamsLayout>
+    : tinyenc::bindings::RecordCaster<tinyenc::bindings::params_layout_of> {};
 
 namespace tinyenc::bindings {
 namespace {
@@ -39,48 +71,29 @@ void evaluate_loss(const Loss& loss, View prediction, View target, const Optiona
   });
 }
 
-py::tuple build_optimizer(std::string_view json, std::uint64_t size,
-                          const std::vector<std::uint64_t>& matrices, std::uint64_t n_before,
-                          std::uint64_t n_after, bool strict) {
-  return built(json, "optimizer", strict, [&](auto config, auto& report) {
-    return Optimizer(config, ParamsLayout{size, matrices, n_before, n_after}, report);
-  });
-}
-
-py::tuple with_changes(const Optimizer& optimizer, std::string_view json, bool strict) {
+py::tuple build_optimizer(std::string_view json, const ParamsLayout& layout, bool strict) {
   return built(json, "optimizer", strict,
-               [&](auto changes, auto& report) { return optimizer.with_changes(changes, report); });
+               [&](auto config, auto& report) { return Optimizer(config, layout, report); });
 }
 
-py::list arrays_of(const Optimizer& optimizer) {
-  py::list arrays;
-  for (const auto& [name, row_size, n_rows, first_param] : optimizer.arrays()) {
-    arrays.append(py::make_tuple(name, n_rows, row_size, first_param));
-  }
-  return arrays;
-}
-
-py::list inference_ranges_of(const Optimizer& optimizer) {
-  py::list ranges;
-  for (const auto& [array, first_param, size] : optimizer.inference_ranges()) {
-    ranges.append(py::make_tuple(optimizer.arrays()[array].name, first_param, size));
-  }
-  return ranges;
+py::tuple with_changes(const Optimizer& optimizer, std::string_view json) {
+  return built(json, "optimizer", /*strict=*/true,
+               [&](auto changes, auto&) { return optimizer.with_changes(changes); });
 }
 
 void step_optimizer(const Optimizer& optimizer, Address params, Address gradient,
-                    const std::vector<Address>& addresses, Address counters, Address scratch,
-                    std::uint64_t n_checked, float rate_factor, const Call& call) {
-  std::vector<float*> state;
-  for (const Address address : addresses) state.push_back(pointer<float>(address));
+                    const OptimizerArrays& arrays, SkipNotice& notice, float rate_factor,
+                    bool is_captured, const Call& call) {
   with_training_backend(call, [&](TrainingBackend& backend) {
     optimizer.step({.params = pointer<float>(params),
                     .gradient = pointer<float>(gradient),
-                    .state = state,
-                    .counters = pointer<std::uint32_t>(counters),
-                    .scratch = pointer<float>(scratch),
-                    .n_checked = n_checked,
-                    .rate_factor = rate_factor},
+                    .state = arrays.state,
+                    .counters = arrays.counters,
+                    .scratch = arrays.scratch,
+                    .notice = notice.address(),
+                    .n_checked = arrays.n_checked,
+                    .rate_factor = rate_factor,
+                    .is_captured = is_captured},
                    backend);
   });
 }
@@ -120,10 +133,10 @@ void predict(Trainer& trainer, View x, View y, const Call& call) {
   trainer.predict(x, y, call);
 }
 
-py::list state_of(const Trainer& trainer) {
-  py::list arrays;
-  for (const auto& [name, size] : trainer.state()) arrays.append(py::make_tuple(name, size));
-  return arrays;
+py::dict state_sizes_of(const Trainer& trainer) {
+  py::dict sizes;
+  for (const auto& [name, size] : trainer.state()) sizes[py::str(name)] = size;
+  return sizes;
 }
 
 void read(Trainer& trainer, std::string_view name, Address values, std::size_t n_bytes,
@@ -163,8 +176,9 @@ py::list compile_training_kernels(const Loss& loss, const Optimizer& optimizer, 
   Loss::evaluate(loss.operands(dense, dense, {}, dense), never_read, backend);
   Loss::evaluate(loss.operands(dense, strided, dense, dense), never_read, backend);
   const std::vector<float*> state(optimizer.arrays().size(), never_read);
-  optimizer.step({never_read, never_read, state, pointer<std::uint32_t>(1 << 20), never_read},
-                 backend);
+  optimizer.step(
+      {never_read, never_read, state, pointer<std::uint32_t>(1 << 20), never_read, nullptr},
+      backend);
   backend.round_params(never_read, never_read, 1);
   py::list names;
   for (const auto& [name, image] : launcher.compiled) names.append(name);
@@ -176,6 +190,10 @@ py::list compile_training_kernels(const Loss& loss, const Optimizer& optimizer, 
 void bind_training(py::module_& module) {
   module.attr("LOSS_SUMS") = Loss::n_sums;
   module.attr("OPTIMIZER_SCRATCH") = Optimizer::scratch_size;
+  module.attr("STALL_MESSAGE") = SkipNotice::stall_message();
+  module.attr("CAPTURED_SETTINGS_MESSAGE") = Optimizer::captured_settings_message;
+  module.def("is_being_captured", is_being_captured);
+  module.def("matrices_of", [](const Model& model) { return layout_of(model).matrices; });
   module.def("build_loss", build_loss);
   module.def("build_optimizer", build_optimizer);
   module.def("build_trainer", build_trainer);
@@ -183,14 +201,39 @@ void bind_training(py::module_& module) {
 
   py::class_<Loss>(module, "Loss")
       .def_property_readonly("config", [](const Loss& loss) { return loss.canonical().json(); })
+      .def_property_readonly(
+          "name", [](const Loss& loss) { return loss.canonical().find("otype")->text(); })
+      .def("objection_to", &Loss::objection_to)
       .def("evaluate", evaluate_loss, Interruptible());
+
+  py::class_<SkipNotice>(module, "SkipNotice")
+      .def(py::init<int>())
+      .def("has_stalled", &SkipNotice::has_stalled);
+
+  py::class_<OptimizerArray>(module, "OptimizerArray")
+      .def_readonly("name", &OptimizerArray::name)
+      .def_readonly("n_rows", &OptimizerArray::n_rows)
+      .def_readonly("row_size", &OptimizerArray::row_size)
+      .def_readonly("first_param", &OptimizerArray::first_param);
+
+  py::class_<InferenceRange>(module, "InferenceRange")
+      .def_readonly("array", &InferenceRange::array)
+      .def_readonly("first_param", &InferenceRange::first_param)
+      .def_readonly("size", &InferenceRange::size);
 
   py::class_<Optimizer>(module, "Optimizer")
       .def_property_readonly("config",
                              [](const Optimizer& self) { return self.canonical().json(); })
       .def_property_readonly("n_counters", &Optimizer::n_counters)
-      .def_property_readonly("arrays", arrays_of)
-      .def_property_readonly("inference_ranges", inference_ranges_of)
+      .def_property_readonly("arrays", &Optimizer::arrays)
+      .def_property_readonly("inference_ranges", &Optimizer::inference_ranges)
+      .def_property_readonly("first_rate", &Optimizer::first_rate)
+      .def_property_readonly("unshardable_otype", &Optimizer::unshardable_otype)
+      .def("differs_only_in_rates", &Optimizer::differs_only_in_rates)
+      .def("send_rates",
+           [](const Optimizer& self, float factor, Address scratch, const Call& call) {
+             self.send_rates(factor, pointer<float>(scratch), call);
+           })
       .def("decayed",
            [](const Optimizer& self, const std::vector<std::uint32_t>& counters) {
              return self.decayed(counters).json();
@@ -201,16 +244,18 @@ void bind_training(py::module_& module) {
   py::class_<Trainer>(module, "Trainer")
       .def_property_readonly("model", [](const Trainer& self) { return self.model(); })
       .def_property_readonly("config", &Trainer::config)
-      .def_property_readonly("state", state_of)
+      .def_property_readonly("state_sizes", state_sizes_of)
       .def(
           "hyperparams",
           [](const Trainer& self, const Call& call) { return self.hyperparams(call); },
           WithoutGil())
       .def("update_hyperparams",
-           [](Trainer& self, std::string_view json) {
+           [](Trainer& self, std::string_view json, const Call& call) {
              const TrainerInUse use(self);
-             return judged([&] { return verdict(py::bool_(true), self.update_hyperparams(json)); });
+             return judged(
+                 [&] { return verdict(py::bool_(true), self.update_hyperparams(json, call)); });
            })
+      .def("check_progress", &Trainer::check_progress)
       .def("step", step, Interruptible())
       .def("add_gradient", add_gradient, Interruptible())
       .def("apply_gradient", apply_gradient, WithoutGil())

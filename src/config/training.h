@@ -13,8 +13,7 @@ const Family& optimizer_family();
 math::LossKind read_loss(Reader& reader);
 OptimizerStack read_optimizer(Reader& reader);
 
-/// An optimizer's canonical config with the keys of `changes` replaced, also in "nested". Each
-/// "otype" stays as it is.
+/// A canonical config with the keys of `changes` replaced, also in "nested".
 Value with_changes(const Value& config, const Value& changes);
 
 }  // namespace tinyenc::config

@@ -1,6 +1,7 @@
 #include "cpu/cpu_training.h"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
 #include "core/integers.h"
@@ -28,6 +29,16 @@ int sum_in_runs(std::int64_t size, int n_threads, float* partial_sums, Term term
 
 float total_of(const float* values, int count) {
   return static_cast<float>(std::accumulate(values, values + count, 0.0));
+}
+
+/// Adding 1 to the exponent carries into the sign bit unless a value is finite. Compilers turn this
+/// loop into vector code, as they may not a sum of floats.
+bool are_finite(const float* values, std::int64_t size) {
+  std::uint32_t carries = 0;
+  for (std::int64_t i = 0; i < size; ++i) {
+    carries |= (std::bit_cast<std::uint32_t>(values[i]) & 0x7f800000) + 0x00800000;
+  }
+  return carries >> 31 == 0;
 }
 
 float& at(ConstView view, std::int64_t point, std::int64_t column) {
@@ -62,13 +73,9 @@ void CpuTraining::sum(const float* partial_sums, int count, float* total) {
   *total = total_of(partial_sums, count);
 }
 
-void CpuTraining::start_step(const math::StepStart& start, float* scratch) {
-  const WatchScope whole_step(nullptr);
-  // Zero times a value is NaN unless the value is finite.
-  const int count = sum_in_runs(start.n_checked, n_threads_, scratch,
-                                [&](std::int64_t i) { return 0 * start.checked[i]; });
+void CpuTraining::start_step(const math::StepStart& start, float*) {
   math::start_step(start, total_of(start.loss_terms, start.n_loss_terms),
-                   total_of(scratch, count) == 0);
+                   are_finite(start.checked, start.n_checked));
   if (start.terms_to_clear) std::fill_n(start.terms_to_clear, start.n_loss_terms, 0.f);
 }
 

@@ -113,7 +113,7 @@ Value with_changes(const Value& config, const Value& changes) {
   if (!config.is(Type::Object) || !changes.is(Type::Object)) return changes;
   Value object = Type::Object;
   for (const std::string& key : config.keys()) {
-    const Value* change = key == "otype" ? nullptr : changes.find(key);
+    const Value* change = changes.find(key);
     object.add(key, change ? with_changes(*config.find(key), *change) : *config.find(key));
   }
   for (std::size_t i = 0; i < changes.keys().size(); ++i) {

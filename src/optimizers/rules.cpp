@@ -1,4 +1,5 @@
 // The fields of the optimizers that change parameters themselves.
+#include <algorithm>
 #include <cmath>
 
 #include "optimizers/fields.h"
@@ -8,6 +9,9 @@ namespace {
 
 using math::RuleSettings;
 
+/// The square of a smaller gradient vanishes in float32, and its step would have no bound.
+constexpr float smallest_epsilon = 1e-19f;
+
 void read_moments(Reader& reader, RuleSettings& rule, Bounds epsilon_bounds) {
   rule.beta1 = keep_real(reader, "beta1", 0.9f, Bounds::BelowOne,
                          "How much of the gradient's running mean is kept at each step.");
@@ -15,6 +19,7 @@ void read_moments(Reader& reader, RuleSettings& rule, Bounds epsilon_bounds) {
                          "How much of the squared gradient's running mean is kept at each step.");
   rule.epsilon = keep_real(reader, "epsilon", 1e-8f, epsilon_bounds,
                            "Added to the root of that mean before dividing by it.");
+  rule.epsilon = std::max(rule.epsilon, smallest_epsilon);
   rule.log_beta1 = float(std::log(double{rule.beta1}));
   rule.log_beta2 = float(std::log(double{rule.beta2}));
   rule.relative_decay = keep_real(reader, "relative_decay", 0, Bounds::NotNegative,
@@ -41,9 +46,8 @@ void read_adam(Reader& reader, OptimizerNode& node) {
   matrices.max_gradient = read_limit(reader, "gradient_clipping_magnitude",
                                      "The largest size of a gradient, or 0 for no limit.");
   tables = matrices;
-  tables.learning_rate *=
-      keep_real(reader, "non_matrix_learning_rate_factor", 1, Bounds::NotNegative,
-                "Multiplies the learning rate of the tables.");
+  tables.rate_factor = keep_real(reader, "non_matrix_learning_rate_factor", 1, Bounds::NotNegative,
+                                 "Multiplies the learning rate of the tables.");
   tables.l2_reg = keep_real(reader, "non_matrix_l2_reg", 0, Bounds::NotNegative,
                             "Adds this much of a table parameter to its gradient.");
   tables.skips_zero_gradient =
@@ -58,7 +62,8 @@ void read_adam(Reader& reader, OptimizerNode& node) {
 }  // namespace
 
 void read_rule(Reader& reader, OptimizerNode& node) {
-  node.for_matrices.learning_rate =
+  node.for_matrices.rate_factor = 1;
+  node.schedule.learning_rate =
       keep_real(reader, "learning_rate", 1e-3f, Bounds::NotNegative, "The size of a step.");
   if (node.schedule.kind == math::OptimizerKind::Adam) return read_adam(reader, node);
   if (node.schedule.kind == math::OptimizerKind::Novograd) {

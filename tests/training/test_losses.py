@@ -7,6 +7,7 @@ import torch
 import tinyenc
 import tinyenc.torch as tcnn
 import vectors
+from tinyenc.config._registry import registry
 from vectors import assert_close
 
 
@@ -49,6 +50,50 @@ def test_the_losses_of_instant_ngp_on_a_large_batch(otype, formula, device):
     value.backward()
     assert_close(value.item(), expected.item(), 1e-5)
     assert_close(prediction.grad.cpu(), exact.grad.cpu().numpy(), 1e-5)
+
+
+@pytest.mark.parametrize("otype", [entry["otype"] for entry in registry("loss")])
+def test_every_route_gives_the_cores_value_and_gradient(otype, device):
+    generator, loss = torch.Generator().manual_seed(0), tcnn.Loss({"otype": otype})
+    prediction, target, pdf = 0.2 + torch.rand(3, 50, 7, generator=generator).to(device)
+    target[0] = prediction[0]
+    value = loss(prediction.requires_grad_(), target, pdf)
+    (expected,) = torch.autograd.grad(value, prediction, retain_graph=True)
+    torch.testing.assert_close(
+        torch.autograd.grad(value, prediction, create_graph=True)[0], expected
+    )
+    found = torch.func.grad_and_value(loss)(prediction.detach(), target, pdf)
+    torch.testing.assert_close(found, (expected, value))
+
+
+@pytest.mark.parametrize(
+    ("otype", "formula"),
+    [
+        ("L2", torch.nn.functional.mse_loss),
+        ("RelativeL2", lambda p, y: ((p - y) ** 2 / (p.detach() ** 2 + 0.01)).mean()),
+        ("CrossEntropy", lambda p, y: -(y * p.log()).mean()),
+    ],
+)
+def test_higher_derivatives_have_the_losss_own_term(otype, formula, device):
+    weights, target = 0.2 + torch.rand(2, 9, 2, generator=torch.Generator().manual_seed(0))
+    weights, target = weights.to(device).requires_grad_(), target.to(device)
+
+    def derivatives(loss):
+        found = [loss(weights.exp(), target)]
+        for _ in range(3):
+            found += torch.autograd.grad(found[-1].square().sum(), weights, create_graph=True)
+        return found
+
+    found = derivatives(tcnn.Loss({"otype": otype}))
+    torch.testing.assert_close(found, derivatives(formula), rtol=1e-4, atol=1e-7)
+
+
+def test_a_target_may_come_from_inference_mode():
+    with torch.inference_mode():
+        target = torch.zeros(1, 1)
+    prediction = torch.ones(1, 1, requires_grad=True)
+    tcnn.Loss({"otype": "L2"})(prediction, target).backward()
+    assert prediction.grad.item() == 2
 
 
 def test_a_half_prediction_gets_a_half_gradient_under_the_compiler():

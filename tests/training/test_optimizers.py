@@ -122,7 +122,7 @@ def test_a_gradient_that_is_not_finite_changes_nothing(caplog):
 def test_hyperparams_show_the_decayed_rate_and_updates_keep_the_state():
     subject, twin = (InNumPy(STACKS["usual"], RUN["initial"]) for _ in range(2))
     for gradient in RUN["gradients"]:
-        subject.optimizer.update_hyperparams({"otype": "SGD", "nested": {"decay_base": 0.5}})
+        subject.optimizer.update_hyperparams({"otype": "ema", "nested": {"decay_base": 0.5}})
         subject.step(gradient)
         twin.step(gradient)
     assert np.array_equal(subject.both_params(), twin.both_params())

@@ -57,7 +57,38 @@ def train_on_parts(rank, folder, device, backend, world_size):
 
     # Every process starts from the parameters of the first.
     torch.save(train(device, part_of, 1337 + rank, dist.group.WORLD), folder / f"{rank}.pt")
+    if world_size > 1:
+        assert_differences_are_refused(rank, folder / f"{rank}.safetensors", device)
     leave()
+
+
+def assert_differences_are_refused(rank, path, device):
+    options = {"device": device, "process_group": dist.group.WORLD}
+    x, target = (torch.tensor(array, device=device) for array in batch(0))
+    with pytest.raises(ValueError, match="the same config in every process"):
+        tcnn.Trainer(2, 3, config_with(ADAM | {"learning_rate": rank}), **options)
+
+    alone = tcnn.Trainer(2, 3, config_with(), device=device)
+    for _ in range(1 + rank):
+        alone.step(x, target)
+    alone.save(path)
+    with pytest.raises(ValueError, match=r"the same file .* rank 1 differs"):
+        tcnn.Trainer.load(path, **options)
+
+    for change in [
+        lambda trainer: trainer.update_hyperparams({"optimizer": {"learning_rate": 0.5}}),
+        lambda trainer: setattr(trainer, "params", trainer.params / 2),
+    ]:
+        trainer = tcnn.Trainer.load(path.with_stem("0"), **options)
+        if rank == 0:
+            change(trainer)
+        with pytest.raises(RuntimeError, match="trainers differ"):
+            for _ in range(32):
+                trainer.step(x, target).item()
+            trainer.step(x, target)
+        if rank == 1:
+            change(trainer)
+        assert trainer.step(x, target).isfinite() and trainer.n_steps == 2
 
 
 @pytest.mark.parametrize(
@@ -103,6 +134,15 @@ def fit(field, optimizer, steps, part, device):
         optimizer.step()
 
 
+@torch.no_grad()
+def outputs_around_inference(field, optimizer, device):
+    x = torch.tensor(batch(0, 3, 1, 16)[0], device=device)
+    before = field(x)
+    with optimizer.inference_params():
+        inside = field(x)
+    return torch.cat([before, inside, field(x)]).cpu()
+
+
 def fit_sharded(rank, folder, device, backend, world_size):
     import torch.distributed.checkpoint as dcp
     from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
@@ -129,6 +169,12 @@ def fit_sharded(rank, folder, device, backend, world_size):
     fit(field, optimizer, range(2, 4), part, device)
     with optimizer.inference_params():
         field.base.save(folder / "base.safetensors")
+    torch.save(outputs_around_inference(field, optimizer, device), folder / f"{rank}.pt")
+    unsharded = Field(device)
+    too_early = tcnn.Optimizer(unsharded, OPTIMIZER)
+    with pytest.raises(RuntimeError, match="make the optimizer after sharding"):
+        fit(fully_shard(unsharded, mesh=mesh), too_early, range(1), part, device)
+    field.reshard()
     with pytest.raises(ValueError, match="Novograd cannot train sharded parameters"):
         tcnn.Optimizer(field, {"otype": "Novograd"})
     leave()
@@ -144,6 +190,8 @@ def test_a_sharded_module_trains_resumes_and_saves(device, backend, world_size, 
     field = Field(device)
     optimizer = tcnn.Optimizer(field, OPTIMIZER)
     fit(field, optimizer, range(4), slice(None), device)
+    expected = outputs_around_inference(field, optimizer, device)
+    assert_close(torch.load(tmp_path / "0.pt"), expected.numpy(), 1e-4)
     found = tcnn.load(tmp_path / "base.safetensors", device="cpu").params.detach()
     with optimizer.inference_params():
         assert_close(found, field.base.params.numpy(force=True), 1e-4)

@@ -9,6 +9,7 @@ import tinyenc
 import tinyenc.torch as tcnn
 import vectors
 from tinyenc import _core
+from tinyenc._records import ParamsLayout
 from training import reference
 from training.common import (
     GRID,
@@ -170,7 +171,7 @@ def test_an_update_freezes_the_tables(device):
     moved = trainer.params != before
     assert moved[:N_NETWORK_PARAMS].any() and not moved[N_NETWORK_PARAMS:].any()
     assert trainer.hyperparams()["optimizer"]["optimize_non_matrix_params"] is False
-    with pytest.warns(tinyenc.ConfigWarning, match="learning_rate: .* not read .* an update"):
+    with pytest.raises(tinyenc.ConfigError, match=r"learning_rate: .* not read .* an update"):
         trainer.update_hyperparams({"learning_rate": 1})
 
 
@@ -219,6 +220,12 @@ def test_bad_arguments_are_refused(device):
         assert trainer.n_steps == 0 and trainer.predict(convert(x[:0])).shape == (0, 3)
 
 
+def test_masked_values_are_not_trained_on():
+    x, target = batch(0)
+    with pytest.raises(ValueError, match="target: some values are masked"):
+        tinyenc.Trainer(2, 3, config_with()).step(x, np.ma.masked_greater(target, 0.5))
+
+
 @pytest.mark.cuda
 def test_a_step_never_waits_and_can_be_captured():
     eager, captured = (tcnn.Trainer(2, 3, config_with(STACKS["usual"])) for _ in range(2))
@@ -260,7 +267,7 @@ def test_the_kernels_compile(architecture):
     for otype, stack in pairs:
         loss, _ = _core.build_loss(json.dumps({"otype": otype}), False)
         optimizer, _ = _core.build_optimizer(
-            json.dumps(STACKS[stack]), 640, [256, 256], 0, 0, False
+            json.dumps(STACKS[stack]), ParamsLayout(640, (256, 256)), False
         )
         names.update(_core.compile_training_kernels(loss, optimizer, architecture))
     assert {name.removeprefix("tinyenc_") for name in names} == {

@@ -9,9 +9,30 @@
 
 namespace tinyenc::math {
 
+/// A run has stalled once its steps that overflowed outnumber the others by this many.
+inline constexpr u32 max_excess_overflows = 32;
+
+/// What the kernels of a step tell each other, and those of the next. It starts as zeros.
+struct StepMemory {
+  Tick ticks[max_optimizers];
+  u32 excess_overflows;
+  u32 has_left_out_values;  ///< whether the latest pass met a gradient that it could not use
+  u32 skips_group;          ///< whether the squares of Novograd's present group overflowed
+  /// The host's latest learning rates. Those in a CUDA graph's arguments cannot change.
+  struct Rates {
+    u32 are_given;
+    float of[max_optimizers];
+  } rates;
+};
+
+/// Host memory, where a step leaves bad news so that no one has to wait for it.
+struct Notice {
+  u32 n_skipped, has_stalled;
+};
+
 /// The settings of Adam, SGD or Novograd for one kind of parameter: matrix or table.
 struct RuleSettings {
-  float learning_rate;
+  float rate_factor;
   float beta1, beta2, log_beta1, log_beta2, epsilon;
   float l2_reg, relative_decay, absolute_decay;
   float max_param, max_gradient;
@@ -37,7 +58,7 @@ struct Segment {
   float* gradient;
   unsigned short* half_params;  ///< a float16 copy to keep up to date, or null
   bool clears_gradient;
-  const Tick* ticks;
+  StepMemory* memory;
 
   OptimizerKind rule;
   int rule_index;
@@ -77,6 +98,14 @@ TINYENC_FN Real finite_or_zero(Real x) {
   return select(absolute(x) < Real(largest_float), x, Real(0.f));
 }
 
+/// Sets `has_overflowed` unless `value` is finite, and gives 0 in its place.
+template <class Lanes, class Real>
+TINYENC_FN Real usable(Real value, bool& has_overflowed) {
+  const Real finite = finite_or_zero(value);
+  has_overflowed |= !Lanes::is_zero(value - finite);
+  return finite;
+}
+
 template <class Real>
 TINYENC_FN Real mix(Real from, Real to, float share) {
   return from + (to - from) * Real(share);
@@ -90,24 +119,28 @@ TINYENC_FN Real decayed(const RuleSettings& rule, Real w, Real rate) {
 
 template <class Lanes, class Real>
 TINYENC_FN Real adam(const Segment& segment, const RuleSettings& rule, const Tick& tick, i64 i,
-                     Real w, Real gradient) {
+                     Real w, Real gradient, bool& has_overflowed) {
   const Real old_m = Lanes::load(segment.first_moments + i);
   const Real old_v = Lanes::load(segment.second_moments + i);
   const Real old_k = Lanes::load(segment.param_steps + i);
 
   const Real g = clamp(gradient + Real(rule.l2_reg) * w, -rule.max_gradient, rule.max_gradient);
+  const Real square = g * g;
+  usable<Lanes>(square, has_overflowed);
   const Real m = Real(rule.beta1) * old_m + Real(1 - rule.beta1) * g;
-  const Real v = Real(rule.beta2) * old_v + Real(1 - rule.beta2) * (g * g);
+  // A moment that stayed infinite would freeze its parameter.
+  const Real v =
+      Real(rule.beta2) * select(old_v < Real(largest_float), old_v, Real(largest_float)) +
+      Real(1 - rule.beta2) * square;
   const Real k = old_k + Real(1.f);
-  const Real rate = Real(rule.learning_rate * tick.rate_factor) *
+  const Real rate = Real(rule.rate_factor * tick.rate) *
                     sqrt(one_minus_exp(k * Real(rule.log_beta2))) /
                     one_minus_exp(k * Real(rule.log_beta1));
-  // With an epsilon of 0 the quotient would be 0 / 0 where both the rate and v are 0.
-  const Real root = sqrt(v) + Real(rule.epsilon);
-  const Real quotient = select(rate > Real(0.f), rate / root, Real(0.f));
+  const Real quotient = rate / (sqrt(v) + Real(rule.epsilon));
   const Real moved = decayed(rule, w, rate) - clamp(quotient, tick.low, tick.high) * m;
 
-  const auto is_updated = absolute(gradient) > Real(rule.skips_zero_gradient ? 0.f : -1.f);
+  const auto is_updated = select(square < Real(largest_float), absolute(gradient), Real(-1.f)) >
+                          Real(rule.skips_zero_gradient ? 0.f : -1.f);
   Lanes::store(segment.first_moments + i, select(is_updated, m, old_m));
   Lanes::store(segment.second_moments + i, select(is_updated, v, old_v));
   Lanes::store(segment.param_steps + i, select(is_updated, k, old_k));
@@ -116,26 +149,30 @@ TINYENC_FN Real adam(const Segment& segment, const RuleSettings& rule, const Tic
 
 template <class Real>
 TINYENC_FN Real sgd(const RuleSettings& rule, const Tick& tick, Real w, Real g) {
-  return w - Real(rule.learning_rate * tick.rate_factor) * (g + Real(rule.l2_reg) * w);
+  return w - Real(tick.rate) * (g + Real(rule.l2_reg) * w);
 }
 
 /// Novograd's first half, which the back end calls once with the sum over the whole segment.
 TINYENC_FN void update_novograd_moment(const Segment& segment, float sum_of_squares) {
-  const u32 call = segment.ticks[segment.rule_index].call;
-  if (call == 0) return;
-  const float beta2 = call == 1 ? 0 : segment.for_matrices.beta2;
-  const float moment = beta2 * *segment.second_moments + (1 - beta2) * sum_of_squares;
-  *segment.second_moments = moment < largest_float ? moment : largest_float;
+  StepMemory& memory = *segment.memory;
+  if (memory.ticks[segment.rule_index].call == 0) return;
+  memory.skips_group = !(sum_of_squares < largest_float);
+  memory.has_left_out_values |= memory.skips_group;
+  if (memory.skips_group) return;
+  float& moment = *segment.second_moments;
+  const float beta2 = moment == 0 ? 0 : segment.for_matrices.beta2;
+  moment = beta2 * finite_or_zero(moment) + (1 - beta2) * sum_of_squares;
 }
 
 template <class Lanes, class Real>
 TINYENC_FN Real novograd(const Segment& segment, const RuleSettings& rule, const Tick& tick, i64 i,
                          Real w, Real g) {
+  if (segment.memory->skips_group) return w;
   const float beta1 = tick.call == 1 ? 0 : rule.beta1;
   const Real m = Real(beta1) * Lanes::load(segment.first_moments + i) +
                  Real(1 - beta1) * g / Real(sqrt(*segment.second_moments) + rule.epsilon);
   Lanes::store(segment.first_moments + i, m);
-  const Real rate = rule.learning_rate * tick.rate_factor;
+  const Real rate = tick.rate;
   return decayed(rule, w, rate) - rate * m;
 }
 
@@ -145,7 +182,7 @@ TINYENC_FN float gradient_at_rule(const Segment& segment, i64 i) {
   for (int depth = 0; depth < segment.n_wrappers; ++depth) {
     const Wrapper& wrapper = segment.wrappers[depth];
     if (wrapper.kind != OptimizerKind::Batched) continue;
-    g = (wrapper.values[i] + g) * segment.ticks[wrapper.index].share;
+    g = (wrapper.values[i] + g) * segment.memory->ticks[wrapper.index].share;
   }
   return g;
 }
@@ -176,11 +213,13 @@ TINYENC_FN void update(const Segment& segment, const RuleSettings& settings, i64
   const int n_wrappers = Stack::n_wrappers(segment);
 
   Real g = Lanes::load(segment.gradient + i);
-  const Tick tick = segment.ticks[segment.rule_index];
+  const Tick* const ticks = segment.memory->ticks;
+  const Tick tick = ticks[segment.rule_index];
   const bool has_gradient = !Lanes::is_zero(g);
   if (has_gradient && segment.clears_gradient) Lanes::store(segment.gradient + i, Real(0.f));
   if (n_wrappers == 0 && settings.skips_zero_gradient && !has_gradient) return;
-  g = finite_or_zero(g);
+  bool has_overflowed = false;
+  g = usable<Lanes>(g, has_overflowed);
   Real w = Lanes::load(segment.params + i);
   bool has_moved = false;
 
@@ -189,12 +228,12 @@ TINYENC_FN void update(const Segment& segment, const RuleSettings& settings, i64
     const Wrapper& wrapper = segment.wrappers[depth];
     const Kind kind = Stack::wrapper(segment, depth);
     if (kind != Kind::Batched && kind != Kind::Lookahead) continue;
-    const Tick outer = segment.ticks[wrapper.index];
+    const Tick outer = ticks[wrapper.index];
     if (outer.call == 0) continue;
     if (kind == Kind::Batched) {
       const Real sum = Lanes::load(wrapper.values + i) + g;
       Lanes::store(wrapper.values + i, outer.share == 0 ? sum : Real(0.f));
-      g = sum * Real(outer.share);
+      g = usable<Lanes>(sum * Real(outer.share), has_overflowed);
     } else if ((outer.call - 1) % wrapper.period == 0) {
       if (outer.call > 1) w = mix(Lanes::load(wrapper.values + i), w, wrapper.alpha);
       Lanes::store(wrapper.values + i, w);
@@ -204,7 +243,7 @@ TINYENC_FN void update(const Segment& segment, const RuleSettings& settings, i64
 
   const bool is_skipped = settings.is_frozen || (settings.skips_zero_gradient && Lanes::is_zero(g));
   if (tick.call != 0 && !is_skipped) {
-    if (rule == Kind::Adam) w = adam<Lanes>(segment, settings, tick, i, w, g);
+    if (rule == Kind::Adam) w = adam<Lanes>(segment, settings, tick, i, w, g, has_overflowed);
     if (rule == Kind::Sgd) w = sgd(settings, tick, w, g);
     if (rule == Kind::Novograd) w = novograd<Lanes>(segment, settings, tick, i, w, g);
     has_moved = true;
@@ -217,13 +256,18 @@ TINYENC_FN void update(const Segment& segment, const RuleSettings& settings, i64
     const Wrapper& wrapper = segment.wrappers[depth];
     const Kind kind = Stack::wrapper(segment, depth);
     if (kind == Kind::Batched) continue;
-    const Tick outer = segment.ticks[wrapper.index];
+    const Tick outer = ticks[wrapper.index];
     const Real nested = inference;
     inference = Lanes::load(wrapper.values + i);
     if (outer.call == 0 || kind == Kind::Lookahead) continue;
     inference = kind == Kind::Ema ? mix(inference, nested, outer.share)
                                   : average<Lanes>(wrapper, outer.call, i, inference, w);
     Lanes::store(wrapper.values + i, inference);
+  }
+  // This comes last, since an earlier branch would hold up a GPU's loads. A step that is skipped
+  // whole has been counted already.
+  if (has_overflowed && !settings.is_frozen && ticks[0].call != 0) {
+    Lanes::set_flag(segment.memory->has_left_out_values);
   }
 }
 
@@ -235,11 +279,11 @@ struct StepStart {
   float* losses[2];       ///< the places that get the sum; either may be null
   const float* checked;   ///< the step is skipped unless these and the loss are finite
   i64 n_checked;
-  float rate_factor;
+  bool is_captured;
   u32* n_skipped;
-  u32* skip_notice;  ///< host memory that gets the new count when a step is skipped, or null
   Counters* counters;
-  Tick* ticks;
+  StepMemory* memory;
+  Notice* notice;
   int n_optimizers;
   Schedule schedules[max_optimizers];
 };
@@ -249,12 +293,20 @@ TINYENC_FN void start_step(const StepStart& start, float loss, bool checked_are_
     if (place) *place = loss;
   }
   const bool is_finite = checked_are_finite && 0 * loss == 0;
-  if (!is_finite) {
-    const u32 count = ++*start.n_skipped;
-    if (start.skip_notice) *start.skip_notice = count;
+  if (!is_finite) start.notice->n_skipped = ++*start.n_skipped;
+
+  StepMemory& memory = *start.memory;
+  const bool has_new_rates = start.is_captured && memory.rates.are_given;
+  const u32 excess = memory.excess_overflows;
+  if (!is_finite || memory.has_left_out_values) {
+    memory.has_left_out_values = 0;
+    memory.excess_overflows = (excess + 1) % max_excess_overflows;
+    if (excess + 1 == max_excess_overflows) start.notice->has_stalled = 1;
+  } else if (excess > 0) {
+    memory.excess_overflows = excess - 1;
   }
-  advance(start.schedules, start.n_optimizers, is_finite, start.rate_factor, start.counters,
-          start.ticks);
+  advance(start.schedules, start.n_optimizers, is_finite, has_new_rates ? memory.rates.of : nullptr,
+          start.counters, memory.ticks);
 }
 
 }  // namespace tinyenc::math

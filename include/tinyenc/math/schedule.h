@@ -33,7 +33,8 @@ struct Schedule {
   int parent;  ///< -1 for the outermost
   u32 period;  ///< decay_interval, n_samples, batch_size_multiplier or n_steps
   u32 decay_start, decay_end;
-  float decay;  ///< decay_base, EMA's decay or Adam's beta2
+  float decay;          ///< decay_base, EMA's decay or Adam's beta2
+  float learning_rate;  ///< a rule's
   bool is_adabound;
 };
 
@@ -45,8 +46,8 @@ struct Counters {
 
 /// One optimizer's part in the present step.
 struct Tick {
-  u32 call;           ///< counted from 1, or 0 if this step does not reach the optimizer
-  float rate_factor;  ///< multiplies every learning rate inside
+  u32 call;         ///< counted from 1, or 0 if this step does not reach the optimizer
+  float rate;       ///< a rule's learning rate, or what a wrapper multiplies those inside it by
   float share;      ///< the weight of a new value in an EMA, or of each gradient in Batched's mean
   float low, high;  ///< the bounds of Adam's rate
 };
@@ -66,25 +67,29 @@ TINYENC_FN float decay_factor(const Schedule& schedule, u32 call) {
   return float(whole_power(schedule.decay, 1 + (elapsed - schedule.decay_start) / schedule.period));
 }
 
-/// Counts a step, or leaves every counter as it is if the step is not `is_taken`.
-TINYENC_FN void advance(const Schedule* schedules, int count, bool is_taken, float rate_factor,
+/// Counts a step, or leaves every counter as it is if the step is not `is_taken`. If there are
+/// `new_rates`, they take the place of the schedules' learning rates.
+TINYENC_FN void advance(const Schedule* schedules, int count, bool is_taken, const float* new_rates,
                         Counters* counters, Tick* ticks) {
   for (int i = 0; i < count; ++i) {
     const Schedule& schedule = schedules[i];
-    Tick tick{0, rate_factor, 0, 0, largest_float};
+    Tick tick{0, 1, 0, 0, largest_float};
     bool is_called = is_taken;
     if (schedule.parent >= 0) {
       const Tick outer = ticks[schedule.parent];
       const bool is_held_back =
           schedules[schedule.parent].kind == OptimizerKind::Batched && outer.share == 0;
       is_called = outer.call != 0 && !is_held_back;
-      tick.rate_factor = outer.rate_factor;
+      tick.rate = outer.rate;
+    }
+    if (schedule.kind <= OptimizerKind::Novograd) {
+      tick.rate *= new_rates ? new_rates[i] : schedule.learning_rate;
     }
     if (is_called) {
       Counters now = counters[i];
       tick.call = now.calls += now.calls != ~0u;
       if (schedule.kind == OptimizerKind::ExponentialDecay) {
-        tick.rate_factor *= decay_factor(schedule, tick.call);
+        tick.rate *= decay_factor(schedule, tick.call);
       } else if (schedule.kind == OptimizerKind::Ema) {
         // This share removes the bias towards the initial values, as tiny-cuda-nn does.
         tick.share = float((1.0 - schedule.decay) / (1 - whole_power(schedule.decay, tick.call)));

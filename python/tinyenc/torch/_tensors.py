@@ -9,7 +9,7 @@ from torch import Tensor
 
 from tinyenc import _core
 from tinyenc._records import Call, View
-from tinyenc.torch._internals import current_stream, is_deterministic
+from tinyenc.torch._internals import current_stream, is_deterministic, is_intercepted
 
 if TYPE_CHECKING:
     from torch.types import Device
@@ -74,9 +74,25 @@ def as_points(
         raise ValueError(f"{name}: expected the shape {wanted}, got {list(size)}")
     if device is not None and values.device != device:
         raise ValueError(f"{name}: expected a tensor on {device}, got one on {values.device}")
+    if values.layout is not torch.strided:
+        values = values.to_dense()
     if len(size) != 2:
         values = values.reshape(size[:-1].numel(), size[-1])
     return values if values.dtype is torch.float32 else values.float()
+
+
+def has_readable_memory(tensor: Tensor) -> bool:
+    """Whether its values lie at its address. A zero tensor has none, and a view may negate them."""
+    is_plain = type(tensor) in (Tensor, torch.nn.Parameter) and not is_intercepted(tensor)
+    return is_plain and not tensor.is_neg() and tensor.data_ptr() != 0
+
+
+def readable(tensor: Tensor) -> Tensor:
+    """The same values as float32 in memory that the core can read. A copy has no gradient."""
+    if tensor.dtype is torch.float32 and has_readable_memory(tensor):
+        return tensor
+    copy = torch.empty(tensor.shape, dtype=torch.float32, device=tensor.device)
+    return copy.copy_(tensor.detach().to_dense())
 
 
 def view(matrix: Tensor) -> View:

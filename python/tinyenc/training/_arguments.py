@@ -16,11 +16,12 @@ Floats: TypeAlias = NDArray[np.float32]
 
 
 def as_json(config: Any, path: str) -> str:
-    """JSON has no NaN or infinity, so they go as strings, which their field then refuses."""
-    return json.dumps(json.loads(json.dumps(to_plain(config, path)), parse_constant=str))
+    return json.dumps(to_plain(config, path, for_json=True))
 
 
 def float32(name: str, values: ArrayLike, shape: tuple[int, ...] | None = None) -> Floats:
+    if hasattr(values, "mask") and np.ma.is_masked(values):
+        raise ValueError(f"{name}: some values are masked, so leave their points out or fill them")
     array = np.asarray(values)
     if array.dtype.kind != "f":
         raise TypeError(f"{name}: expected floating-point values, got {array.dtype}")

@@ -93,7 +93,8 @@ class BaseTrainer(NoOtherSettings):
             changes: A mapping with the keys to change under "optimizer", nested as in the config.
 
         Raises:
-            ConfigError: A value is not valid, or the key cannot change. Nothing is changed then.
+            ConfigError: A key is unknown, is not valid or cannot change. Nothing is changed then.
+            RuntimeError: A CUDA graph has captured the step, and a key is not a `learning_rate`.
 
         Example:
             >>> trainer.update_hyperparams({"optimizer": {"learning_rate": 0.001}})
@@ -101,7 +102,8 @@ class BaseTrainer(NoOtherSettings):
             0.001
         """
         with self._lock:
-            accept(self._native.update_hyperparams(as_json(changes, "")))
+            accept(self._native.update_hyperparams(as_json(changes, ""), self._host_call()))
+            self._note_update()
 
     def save(
         self, path: str | os.PathLike[str], *, metadata: Mapping[str, Any] | None = None
@@ -118,6 +120,7 @@ class BaseTrainer(NoOtherSettings):
         Raises:
             TypeError: `metadata` holds something that JSON cannot.
             OSError: The file cannot be written.
+            RuntimeError: Training has stalled, and no step has said so. The file is written first.
 
         Example:
             >>> trainer.save("run.safetensors", metadata={"scene": "fox"})
@@ -128,19 +131,23 @@ class BaseTrainer(NoOtherSettings):
         # Other threads' steps wait while the state is written out, but not for the disk.
         with replacing(path, ".safetensors") as temporary, self._lock:
             _core.write_trainer(temporary, self._native, text, self._host_call())
+        self._native.check_progress()
+
+    def _note_update(self) -> None:
+        """Follows each change of the config."""
 
     def _restore(self, contents: Contents, path: str | os.PathLike[str]) -> None:
         """Takes on the parameters and the state of the file whose config made this trainer."""
         from tinyenc.checkpoint._resuming import state_of
 
-        for name, values in state_of(contents, dict(self._native.state), path).items():
+        for name, values in state_of(contents, self._native.state_sizes, path).items():
             self._write(name, values)
 
     def _host_call(self) -> Call:
         return host_call()
 
     def _read(self, name: str) -> NDArray[Any]:
-        size = dict(self._native.state).get(name, self._model.n_params)
+        size = self._native.state_sizes.get(name, self._model.n_params)
         values = np.empty(size, np.uint32 if name == "counters" else np.float32)
         with self._lock:
             self._native.read(name, values.ctypes.data, values.nbytes, self._host_call())

@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tinyenc import _core
+from tinyenc._checks import NoOtherSettings
 from tinyenc.config._factory import accept
 from tinyenc.training._arguments import Floats, as_json, float32, host_call, view
 
 
-class Loss:
+class Loss(NoOtherSettings):
     """A loss on NumPy arrays, which `tinyenc.create_loss` makes. Call it to evaluate it."""
 
     def __init__(self, native: _core.Loss) -> None:
@@ -92,3 +93,6 @@ def create_loss(config: Any, *, strict: bool = False) -> Loss:
         (1.0, (100, 3))
     """
     return Loss(accept(_core.build_loss(as_json(config, "loss"), strict)))
+
+
+create_loss.__module__ = "tinyenc"  # A pickled loss names it.

@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 
 from tinyenc import _core
 from tinyenc._checks import NoOtherSettings, integer
-from tinyenc._logging import logger
+from tinyenc._records import Call, OptimizerArrays, ParamsLayout
 from tinyenc.config._factory import accept
-from tinyenc.training._arguments import Floats, as_json, float32, host_call
+from tinyenc.training._arguments import Floats, as_json, float32
 from tinyenc.training._locks import fork_safe_lock
 
 
@@ -27,19 +27,25 @@ class Optimizer(NoOtherSettings):
         >>> optimizer = tinyenc.create_optimizer(config, params)
     """
 
-    def __init__(self, native: _core.Optimizer, params: Floats, strict: bool) -> None:
+    def __init__(self, native: _core.Optimizer, params: Floats) -> None:
         self._native = native
         self._params = params
-        self._strict = strict
         self._lock = fork_safe_lock()
         self._counters = np.zeros(native.n_counters, np.uint32)
-        self._scratch = np.empty(_core.OPTIMIZER_SCRATCH, np.float32)
-        self._state = {
-            name: np.zeros(n_rows * size, np.float32)
-            if first is None
-            else np.tile(params[first : first + size], n_rows)
-            for name, n_rows, size, first in native.arrays
-        }
+        self._scratch = np.zeros(_core.OPTIMIZER_SCRATCH, np.float32)
+        self._notice = _core.SkipNotice(_core.CPU)
+        self._state = [
+            np.zeros(array.n_rows * array.row_size, np.float32)
+            if array.first_param is None
+            else np.tile(params[array.first_param :][: array.row_size], array.n_rows)
+            for array in native.arrays
+        ]
+        self._arrays = OptimizerArrays(
+            [array.ctypes.data for array in self._state],
+            self._counters.ctypes.data,
+            self._scratch.ctypes.data,
+            n_checked=params.size,
+        )
 
     @property
     def params(self) -> Floats:
@@ -54,8 +60,8 @@ class Optimizer(NoOtherSettings):
         equal `params`.
         """
         params = self._params.copy()
-        for name, first, size in self._native.inference_ranges:
-            params[first : first + size] = self._state[name]
+        for part in self._native.inference_ranges:
+            params[part.first_param : part.first_param + part.size] = self._state[part.array]
         return params
 
     @property
@@ -70,6 +76,7 @@ class Optimizer(NoOtherSettings):
             gradient: The gradient of the loss with respect to `params`, in the same shape.
 
         Raises:
+            RuntimeError: The gradients are so often not finite that training has stalled.
             ValueError: The gradient has the wrong shape.
             TypeError: The gradient is not floating-point.
 
@@ -79,20 +86,11 @@ class Optimizer(NoOtherSettings):
             [-0.5, 1.0]
         """
         values = float32("gradient", gradient, self._params.shape)
+        addresses = self._params.ctypes.data, values.ctypes.data
         with self._lock:
-            n_skipped = self.n_skipped_steps
-            self._native.step(
-                self._params.ctypes.data,
-                values.ctypes.data,
-                [array.ctypes.data for array in self._state.values()],
-                self._counters.ctypes.data,
-                self._scratch.ctypes.data,
-                values.size,
-                1.0,
-                host_call(),
-            )
-        if self.n_skipped_steps > n_skipped:
-            logger.warning("skipped a step whose gradient was not finite")
+            self._native.step(*addresses, self._arrays, self._notice, 1.0, False, Call())
+            if self._notice.has_stalled():
+                raise RuntimeError(_core.STALL_MESSAGE)
 
     def hyperparams(self) -> dict[str, Any]:
         """Gives the canonical config as a new dict, with each learning rate as it has decayed.
@@ -111,14 +109,15 @@ class Optimizer(NoOtherSettings):
             changes: A mapping with the keys to change, nested as in the config.
 
         Raises:
-            ConfigError: A value is not valid, or the key cannot change. Nothing is changed then.
+            ConfigError: A key is unknown, is not valid or cannot change. Nothing is changed then.
 
         Example:
             >>> optimizer.update_hyperparams({"learning_rate": 0.1})
         """
-        self._native = accept(
-            self._native.with_changes(as_json(changes, "optimizer"), self._strict)
-        )
+        self._native = accept(self._native.with_changes(as_json(changes, "optimizer")))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise TypeError("this Optimizer cannot be pickled or copied; a Trainer can save its state")
 
 
 def create_optimizer(
@@ -154,9 +153,11 @@ def create_optimizer(
         raise TypeError(f"params: expected a float32 NumPy array, got {found}")
     if params.ndim != 1 or not params.flags.carray:
         raise ValueError("params: expected a flat, contiguous and writable array")
-    sizes = [
+    sizes = tuple(
         min(math.prod(integer("matrices", side, 1, 2**32) for side in shape), params.size + 1)
         for shape in matrices
-    ]
-    verdict = _core.build_optimizer(as_json(config, "optimizer"), params.size, sizes, 0, 0, strict)
-    return Optimizer(accept(verdict), params, strict)
+    )
+    verdict = _core.build_optimizer(
+        as_json(config, "optimizer"), ParamsLayout(params.size, sizes), strict
+    )
+    return Optimizer(accept(verdict), params)

@@ -178,6 +178,7 @@ class Trainer(BaseTrainer):
             as a float, and waits for the step when it is first used.
 
         Raises:
+            RuntimeError: So many steps are skipped that training has stalled.
             ValueError: An array has the wrong shape, or there is no point.
             TypeError: An array is not floating-point.
 

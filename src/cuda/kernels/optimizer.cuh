@@ -88,6 +88,7 @@ struct ThreadLanes {
       return Half(value.at[j]).bits;
     }).store(segment.half_params + i);
   }
+  static TINYENC_FN void set_flag(u32& flag) { flag = 1; }
   static TINYENC_FN bool is_zero(Real value) {
     u32 bits = 0;
     TINYENC_UNROLL

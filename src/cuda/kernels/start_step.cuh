@@ -7,6 +7,11 @@ namespace tinyenc::cuda {
 
 template <class C>
 TINYENC_FN void begin_step(const math::StepStart& start) {
+  // One thread ends this kernel with a chain of reads, so their memory is fetched during the sums.
+  if (threadIdx.x == 0) {
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(&start.memory->excess_overflows));
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(start.counters));
+  }
   const float terms =
       sum_of_share<C::block_size>(start.n_loss_terms, [&](i64 i) { return start.loss_terms[i]; });
   // Zero times a value is NaN unless the value is finite.

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from tinyenc import _core
 from tinyenc._model import Model
+from tinyenc._records import ParamsLayout
 from tinyenc.checkpoint._contents import Contents, Training
 from tinyenc.checkpoint._errors import CheckpointError, parse
 from tinyenc.checkpoint.foreign._trainer_file import bytes_of
@@ -38,11 +39,8 @@ def read_training(contents: Contents, optimizer: dict[str, Any]) -> Training:
     config = copy.deepcopy(optimizer)
     saved = contents.foreign_training
     # The core judges whether a Composite fits the model before its shares are trusted here.
-    sizes = reader.group_sizes
-    native = accept(
-        _core.build_optimizer(json.dumps(config), len(contents.params), sizes, 0, 0, False),
-        silently=True,
-    )
+    layout = ParamsLayout(len(contents.params), tuple(reader.group_sizes))
+    native = accept(_core.build_optimizer(json.dumps(config), layout, False), silently=True)
     reader.read(config, saved.state, "optimizer", range(len(contents.params)), None)
     _take_saved_rates(reader.rules, native, reader.counters)
     return Training({}, config, "float16", reader.counters, reader.arrays)
@@ -185,7 +183,7 @@ def _take_saved_rates(
     ones = json.loads(native.config)
     for rule in rules_in(ones):
         rule["learning_rate"] = 1
-    unit = accept(native.with_changes(json.dumps(ones), False), silently=True)
+    unit = accept(native.with_changes(json.dumps(ones)))
     factors = [rule["learning_rate"] for rule in rules_in(json.loads(unit.decayed(counters)))]
     for (config, decayed, undecayed), factor in zip(rules, factors, strict=True):
         if undecayed is not None and math.isclose(undecayed * factor, decayed, rel_tol=1e-4):

@@ -2,47 +2,28 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
 from tinyenc import _core
+from tinyenc._records import ParamsLayout
+from tinyenc.config._diagnostics import warn
 from tinyenc.config._factory import accept
 from tinyenc.torch._internals import is_compiling
-from tinyenc.torch._modules.base import Module
-from tinyenc.torch._sharding import first_local_index, is_sharded, local
-from tinyenc.torch._tensors import current_call
+from tinyenc.torch._sharding import is_sharded, local
+from tinyenc.torch._tensors import current_call, readable
+from tinyenc.torch._training import graphs, groups, owners
+from tinyenc.torch._training.tensor_plan import TensorPlan
 from tinyenc.training._arguments import as_json
 
-# `load_state_dict` converts all state to the parameter's type, except under this key.
-_COUNTERS = "step"
-# These keep state that is not one value for each parameter, so it cannot be sharded like them.
-_UNSHARDABLE = ("Novograd", "Average", "Composite")
-
-
-class _Layout(NamedTuple):
-    """One tensor, in the terms of `ParamsLayout` in the core."""
-
-    size: int
-    matrices: tuple[int, ...]
-    n_before: int
-    n_after: int
-
-
-class _Update(NamedTuple):
-    """The arguments of the core's step for one tensor, and the tensors that they point into."""
-
-    arguments: tuple[Any, ...]
-    params: Tensor
-    dense: Tensor
-    gradient: Tensor
-    scratch: Tensor
+if TYPE_CHECKING:
+    from tinyenc._records import Call
 
 
 class Optimizer(torch.optim.Optimizer):
@@ -53,7 +34,7 @@ class Optimizer(torch.optim.Optimizer):
     All others count as matrices.
 
     The group's "lr" starts as the config's first `learning_rate`. A scheduler that changes it
-    scales every rate of the config alike.
+    scales every rate of the config alike, also in the replays of a CUDA graph.
 
     Args:
         module: Any `torch.nn.Module`, all of whose parameters are trained. They must be float32,
@@ -72,6 +53,7 @@ class Optimizer(torch.optim.Optimizer):
     """
 
     __module__ = "tinyenc.torch"
+    _n_swapped: int
 
     def __init__(self, module: torch.nn.Module, config: Any, *, strict: bool = False) -> None:
         if not isinstance(module, torch.nn.Module):
@@ -79,27 +61,52 @@ class Optimizer(torch.optim.Optimizer):
                 f"module: expected a torch.nn.Module, which tells its tables from its matrices, "
                 f"got {type(module).__name__}"
             )
-        params = [each for each in module.parameters() if each.numel() > 0]
-        total = sum(each.numel() for each in params)
-        verdict = _core.build_optimizer(as_json(config, "optimizer"), total, [], 0, 0, strict)
-        canonical = accept(verdict).config
+        params: list[Tensor] = [each for each in module.parameters() if each.numel() > 0]
         self._strict = strict
-        self._layouts: dict[Tensor, _Layout] = {}
-        matrices, n_before = _matrices_in(module), 0
-        for each in params:
-            size = each.numel()
-            sizes = matrices.get(each, (size,))
-            self._layouts[each] = _Layout(size, sizes, n_before, total - n_before - size)
-            n_before += size
-        super().__init__(params, {"lr": _first_rate(canonical), "config": canonical})
-        # Distributed checkpoints would take a step of their own to make state that is missing.
-        for each in params:
-            if each.requires_grad and not each.is_meta:
-                self._state_of(each, self._native(each, canonical))
+        canonical = self._canonical(as_json(config, "optimizer"), params)
+        self._start({})
+        self._lay_out(params, module.modules(), n_before=0)
+        super().__init__(params, {"lr": groups.first_rate(canonical), "config": canonical})
+        self._watch()
 
-    @torch.no_grad()
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        """Trains more parameters from now on. Their modules' tables count as tables here too.
+
+        Args:
+            param_group: A dict with the "params". It may have an "lr" and a whole "config" of its
+                own, and keys of yours, such as "name".
+
+        Raises:
+            ValueError: It has an option that would have no effect, such as "weight_decay".
+
+        Example:
+            >>> pose = torch.nn.Parameter(torch.zeros(6))
+            >>> optimizer.add_param_group({"params": [pose], "config": {"otype": "SGD"}})
+        """
+        groups.check_options(param_group)
+        self._captured.refuse("add_param_group")
+        has_config, has_rate = "config" in param_group, "lr" in param_group
+        super().add_param_group(param_group)
+        params = param_group["params"]
+        try:
+            if has_config:
+                given = param_group["config"]  # That of another group is text already.
+                text = given if isinstance(given, str) else as_json(given, "optimizer")
+                param_group["config"] = self._canonical(text, params)
+                if not has_rate:
+                    param_group["lr"] = groups.first_rate(param_group["config"])
+            if unknown := [each for each in params if each not in self._layouts]:
+                self._lay_out_added(unknown, None if has_config else param_group["config"])
+            # Distributed checkpoints would take a step of their own to make state that is missing.
+            for each in params:
+                if each.requires_grad and not each.is_meta:
+                    self._plan(each, param_group["config"])
+        except BaseException:
+            self.param_groups.pop()
+            raise
+
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        """Updates each parameter that has a gradient. A value that is not finite counts as 0.
+        """Updates each parameter that has a gradient, but skips a gradient that is not finite.
 
         Args:
             closure: A function that computes the loss and its gradients again, as PyTorch's
@@ -109,6 +116,7 @@ class Optimizer(torch.optim.Optimizer):
             The result of `closure`, or None.
 
         Raises:
+            RuntimeError: The gradients are so often not finite that training has stalled.
             ValueError: A loaded state does not fit the config, or "lr" is negative or not finite.
 
         Example:
@@ -118,25 +126,13 @@ class Optimizer(torch.optim.Optimizer):
         """
         if is_compiling():
             return torch.compiler.disable(Optimizer.step)(self, closure)  # type: ignore[no-untyped-call]
+        if self._n_swapped:
+            raise RuntimeError("step: the end of inference_params() would undo a step inside it")
         loss = None
         if closure is not None:
             with torch.enable_grad():
                 loss = closure()
-        updates = []
-        for group in self.param_groups:
-            factor = _rate_factor(float(group["lr"]), _first_rate(group["config"]))
-            for params in group["params"]:
-                if params.grad is not None:
-                    updates.append(self._prepare(params, group["config"], factor))
-        try:
-            # No Python code runs between these calls, so Ctrl-C cannot leave some tensors behind.
-            list(itertools.starmap(_core.Optimizer.step, [each.arguments for each in updates]))
-        finally:
-            for update in updates:
-                if not (values := local(update.params)).is_contiguous():
-                    values.copy_(update.dense)
-                # Autograd must learn of the change, to refuse a backward pass through old values.
-                torch.autograd.graph.increment_version(update.params)
+        self._step()
         return loss
 
     def hyperparams(self) -> dict[str, Any]:
@@ -156,49 +152,76 @@ class Optimizer(torch.optim.Optimizer):
             changes: A mapping with the keys to change, nested as in the config.
 
         Raises:
-            ConfigError: A value is not valid, or the key cannot change.
+            ConfigError: A key is unknown, is not valid or cannot change. Nothing is changed then.
+            RuntimeError: A CUDA graph has captured the step, and a key is not a `learning_rate`.
 
         Example:
+            >>> optimizer = tcnn.Optimizer(module, {"otype": "EMA", "nested": adam})
             >>> optimizer.update_hyperparams({"nested": {"learning_rate": 0.001}})
             >>> optimizer.param_groups[0]["lr"]
             0.001
         """
-        text = as_json(changes, "optimizer")
-        for group in self.param_groups:
-            before = self._native(group["params"][0], group["config"])
-            config = accept(before.with_changes(text, self._strict)).config
-            if _first_rate(config) != _first_rate(group["config"]):
-                group["lr"] = _first_rate(config)
-            group["config"] = config
+        text, updates = as_json(changes, "optimizer"), []
+        for group in *self.param_groups, self.defaults:  # Later groups start from the defaults.
+            config = accept(groups.described(group["config"]).with_changes(text)).config
+            has_rate = groups.sets_first_rate(json.loads(text))
+            update = {
+                "config": config,
+                "lr": groups.first_rate(config) if has_rate else group["lr"],
+            }
+            self._captured.check(group, update)
+            updates.append((group, update))
+        for group, update in updates:
+            self._captured.send_rates({"params": (), **group, **update})
+            dict.update(group, update)
 
     @contextmanager
     def inference_params(self) -> Iterator[None]:
         """Gives the module its inference parameters for the length of a `with` block.
 
         Under an optimizer that keeps an average, such as EMA, they are that average. The trained
-        parameters are put back when the block ends.
+        parameters are put back when the block ends, so a step inside it raises.
 
         Example:
             >>> with optimizer.inference_params(), torch.no_grad():
             ...     y = module(torch.rand(100, 3))
         """
+        _check_progress(self._plans.values())
         trained: list[tuple[Tensor, Tensor]] = []
+        n_swapped = self._n_swapped
         try:
             with torch.no_grad():
                 for group in self.param_groups:
-                    for params in group["params"]:
-                        inference = self._inference_values(params, group["config"])
-                        if inference is not None:
+                    for params in filter(self.state.get, group["params"]):
+                        plan = self._plan(params, group["config"])
+                        if (inference := plan.inference_values(self.state[params])) is not None:
                             trained.append((params, local(params).clone()))
                             local(params).copy_(inference)
+            self._n_swapped += len(trained)
+            self._drop_gathered_copies()
             yield
         finally:
             with torch.no_grad():
                 for params, values in trained:
                     local(params).copy_(values)
+            self._n_swapped = n_swapped
+            self._drop_gathered_copies()
+
+    if not TYPE_CHECKING:  # A type checker would otherwise allow any attribute.
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            if name in ("state", "param_groups") and vars(self).get(name, value) is not value:
+                self._captured.refuse(name)
+            is_setting = name in ("lr", "config", "hyperparams") or name in groups.option_names()
+            if is_setting and type(self) is Optimizer:
+                raise AttributeError(
+                    f"{name}: Optimizer has no such setting; use update_hyperparams()"
+                )
+            super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_layouts": self._layouts, "_strict": self._strict}
+        layouts = {params: tuple(layout) for params, layout in self._layouts.items()}
+        return {**super().__getstate__(), "_layouts": layouts, "_strict": self._strict}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # `load_state_dict` changes nothing before it gets here.
@@ -206,142 +229,164 @@ class Optimizer(torch.optim.Optimizer):
             raise ValueError(
                 "state_dict: expected that of a tinyenc.torch.Optimizer, got another optimizer's"
             )
+        for group in state["param_groups"]:
+            for name in groups.option_names().intersection(group):
+                warn(f"{name}: this option had no effect in the run that was saved, and is dropped")
+                del group[name]
+        if is_pickle := "_layouts" in state:
+            state = dict(state)
+            self._start({key: ParamsLayout(*each) for key, each in state.pop("_layouts").items()})
+        elif self._captured.graphs.any_alive():
+            self._load_in_place(state)
         super().__setstate__(state)
+        self._watch()
+        for group in () if is_pickle else self.param_groups:
+            self._captured.send_rates(group)
+            for params in group["params"]:
+                if params.is_cuda and self.state.get(params):  # The next step may be captured.
+                    self._plan(params, group["config"])
 
-    def _native(self, params: Tensor, config: str) -> _core.Optimizer:
-        if params not in self._layouts:  # It came through `add_param_group`.
+    def _start(self, layouts: dict[Tensor, ParamsLayout]) -> None:
+        self._layouts = layouts
+        self._owners: dict[Tensor, owners.Owner] = {}
+        self._sharders: list[Any] = []
+        self._plans: dict[Tensor, TensorPlan] = {}
+        self._captured = graphs.CapturedSteps(self._plans)
+        self._n_swapped = 0
+
+    def _canonical(self, text: str, params: list[Tensor]) -> str:
+        layout = ParamsLayout(sum(each.numel() for each in params))
+        return accept(_core.build_optimizer(text, layout, self._strict)).config
+
+    def _lay_out(
+        self, params: list[Tensor], modules: Iterable[torch.nn.Module], n_before: int
+    ) -> None:
+        found, n_after = owners.owners_among(modules), sum(each.numel() for each in params)
+        for each in params:
+            size, matrices = each.numel(), None
+            if each in found:
+                self._owners[each], matrices = found[each], found[each].matrices
+            n_after -= size
+            sizes = (size,) if matrices is None else matrices
+            self._layouts[each] = ParamsLayout(size, sizes, n_before, n_after)
+            n_before += size
+        if sharded := set(filter(is_sharded, params)):
+            self._sharders += owners.sharders_of(sharded)
+
+    def _lay_out_added(self, params: list[Tensor], shared_config: str | None) -> None:
+        """Under a config that they share with earlier tensors, they come after those."""
+        n_before = 0
+        if shared_config is not None:
             n_before = sum(layout.size for layout in self._layouts.values())
-            layout = _Layout(params.numel(), (params.numel(),), n_before, 0)
-            accept(_core.build_optimizer(config, layout.size, [], n_before, 0, self._strict))
-            self._layouts[params] = layout
-        layout = self._layouts[params]
-        if layout.size != params.numel():
-            raise ValueError(f"a parameter of {layout.size} values now has {params.numel()}")
-        return _build(config, _of_shard(params, layout, config) if is_sharded(params) else layout)
+            layout = ParamsLayout(sum(each.numel() for each in params), n_before=n_before)
+            # It is strict because a Composite would leave them over, and so never train them.
+            accept(_core.build_optimizer(shared_config, layout, True))
+        may_be_owned = any(isinstance(each, torch.nn.Parameter) for each in params)
+        self._lay_out(params, owners.all_modules() if may_be_owned else (), n_before)
 
-    def _state_of(self, params: Tensor, native: _core.Optimizer) -> dict[str, Tensor]:
-        """The state as the core reads it. Loading it, or moving the module, may change that."""
-        if params.dtype != torch.float32 or not (params.is_cpu or params.is_cuda):
-            raise TypeError(
-                f"expected float32 parameters on the CPU or a CUDA device, got {params.dtype} on "
-                f"{params.device}; for mixed precision, keep them float32 and use autocast"
-            )
-        state: dict[str, Tensor] = self.state[params]
-        if not state:
-            state.update(_initial_state(params, native))
-        for name, dtype, size in _specification(native):
-            array = state.get(name)
-            if not isinstance(array, Tensor) or local(array).numel() != size:
-                raise ValueError(f"the state does not fit the config: expected {size} of {name}")
-            if array.dtype != dtype or array.device != params.device or not array.is_contiguous():
-                state[name] = array.to(params.device, dtype).contiguous()
-        return state
+    def _plan(self, params: Tensor, config: str) -> TensorPlan:
+        earlier, state = self._plans.get(params), self.state[params]
+        if earlier is not None and earlier.config == config and earlier.has_same_memory(state):
+            return earlier
+        if earlier is not None and earlier.sent_rates and not earlier.has_same_memory(state):
+            self._captured.refuse("a parameter or its state has moved")
+        if params not in self._layouts:  # It was put straight into a group's list.
+            self._lay_out_added([params], config)
+        plan = TensorPlan(params, self._layouts[params], config, earlier)
+        plan.bind(state)
+        self._plans[params] = plan
+        return plan
 
-    def _prepare(self, params: Tensor, config: str, rate_factor: float) -> _Update:
-        assert params.grad is not None
-        native = self._native(params, config)
-        state = self._state_of(params, native)
-        values = local(params)
-        gradient = local(params.grad).to_dense().to(torch.float32).contiguous()
-        if gradient.shape != values.shape:
-            raise ValueError("a gradient is not sharded like its parameter")
-        dense, scratch = values.contiguous(), values.new_empty(_core.OPTIMIZER_SCRATCH)
-        counters, *arrays = (local(state[name]).data_ptr() for name, *_ in _specification(native))
-        arguments = (
-            native,
-            dense.data_ptr(),
-            gradient.data_ptr(),
-            arrays,
-            counters,
-            scratch.data_ptr(),
-            0,
-            rate_factor,
-            current_call(dense),
+    def _step(self) -> None:
+        graphs.release_after_graphs()
+        device, steps, work = None, [], []
+        for group in self.param_groups:
+            groups.check_options(group)
+            config, factor = group["config"], groups.rate_factor(group)
+            for params in group["params"]:
+                if (gradient := params.grad) is None:
+                    self._check_not_replaced(params)
+                    continue
+                plan = self._plan(params, config)
+                if plan.device != device:
+                    device, (call, is_captured) = plan.device, self._start_call(plan)
+                values, gradient = params, plan.dense_gradient(gradient)
+                if plan.is_sharded or not plan.is_in_place:
+                    values = readable(local(params.detach())).contiguous()
+                if plan.sent_rates:
+                    plan.send_rates(config, factor)
+                if is_captured:
+                    plan.sent_rates = config, factor
+                    graphs.hold_while_captured(call, (gradient, plan.memory(self.state[params])))
+                addresses = values.data_ptr(), gradient.data_ptr()
+                steps.append(
+                    (plan.native, *addresses, plan.arrays, plan.notice, factor, is_captured, call)
+                )
+                work.append((plan, values, gradient))
+        try:
+            # No Python code runs between these calls, so Ctrl-C cannot leave some tensors behind.
+            list(itertools.starmap(_core.Optimizer.step, steps))
+        finally:
+            for plan, values, _ in work:
+                if not plan.is_in_place:
+                    local(plan.params.detach()).copy_(values)
+                # Autograd must learn of the change, to refuse a backward pass through old values.
+                torch.autograd.graph.increment_version(plan.params)
+        _check_progress(plan for plan, _, _ in work)
+
+    def _start_call(self, plan: TensorPlan) -> tuple[Call, bool]:
+        """The call on the plan's device, and whether a CUDA graph is capturing it."""
+        call = current_call(plan.scratch)
+        if plan.scratch.is_cpu or not _core.is_being_captured(call):
+            return call, False
+        for group in self.param_groups:
+            if any(each.grad is not None and not each.is_cuda for each in group["params"]):
+                raise RuntimeError("a CUDA graph cannot capture the step of a tensor on the CPU")
+            if isinstance(group["lr"], Tensor):
+                raise TypeError("lr: expected a float, whose changes reach a graph, got a tensor")
+        self._captured.graphs.note(call)
+        self._watch()
+        return call, True
+
+    def _watch(self) -> None:
+        """An added group stays the caller's own dict until a capture or a load."""
+        self.param_groups[:] = map(self._captured.watched_group, self.param_groups)
+        if self._captured.graphs.may_be_alive():
+            vars(self)["state"] = self._captured.watched_state(self.state)
+
+    def _load_in_place(self, loaded: dict[str, Any]) -> None:
+        """Puts a loaded state into the tensors that a graph has captured."""
+        for group, new_group in zip(self.param_groups, loaded["param_groups"], strict=True):
+            self._captured.check(group, new_group)
+        plans = [plan for plan in self._plans.values() if plan.sent_rates]
+        for plan in plans:
+            plan.conform(loaded["state"][plan.params])
+        with torch.no_grad():
+            for plan in plans:
+                for name, array in self.state[plan.params].items():
+                    array.copy_(loaded["state"][plan.params][name].view_as(array))
+                loaded["state"][plan.params] = self.state[plan.params]
+
+    def _check_not_replaced(self, params: Tensor) -> None:
+        if (owner := self._owners.get(params)) is None:
+            return
+        present = owner.present_params()
+        is_trained_by_none = (
+            isinstance(present, torch.nn.Parameter) and present not in self._layouts
         )
-        return _Update(arguments, params, dense, gradient, scratch)
+        if is_trained_by_none and present.grad is not None:
+            raise RuntimeError(
+                f"{owner.name}: the module has replaced this parameter of the optimizer, "
+                "so no step would train it; make the optimizer after sharding or loading the module"
+            )
 
-    def _inference_values(self, params: Tensor, config: str) -> Tensor | None:
-        native = self._native(params, config)
-        if not (native.inference_ranges and self.state.get(params)):
-            return None
-        state = self._state_of(params, native)
-        if state[_COUNTERS][1] == 0:
-            return None
-        flat = local(params).flatten().clone()
-        for name, first, size in native.inference_ranges:
-            flat[first : first + size] = local(state[_key(name)]).flatten()
-        return flat.view(local(params).shape)
+    def _drop_gathered_copies(self) -> None:
+        """FSDP keeps the whole parameters after a forward pass, and would go on using them."""
+        for module in self._sharders:
+            module.reshard()
 
 
-def _matrices_in(module: torch.nn.Module) -> dict[Tensor, tuple[int, ...]]:
-    """The sizes of the matrices that lead each tensor with a table. Biases count as one more."""
-    found: dict[Tensor, tuple[int, ...]] = {}
-    for part in module.modules():
-        if isinstance(part, Module):
-            layers = part._model._native.layers
-            sizes = [layer.n_outputs * layer.n_inputs for layer in layers]
-            sizes.append(sum(layer.n_outputs for layer in layers if layer.bias_offset is not None))
-            found[part.params] = tuple(filter(None, sizes))
-        elif isinstance(part, torch.nn.Embedding | torch.nn.EmbeddingBag):
-            found[part.weight] = ()
-    return found
-
-
-def _of_shard(params: Tensor, layout: _Layout, config: str) -> _Layout:
-    for otype in _UNSHARDABLE:
-        if f'"{otype}"' in config:
-            raise ValueError(f"{otype} cannot train sharded parameters; Adam and SGD can")
-    size, n_matrix_params = local(params).numel(), sum(layout.matrices)
-    if 0 < n_matrix_params < layout.size:
-        n_matrix_params = max(0, n_matrix_params - first_local_index(params))
-    return _Layout(size, (min(size, n_matrix_params),), 0, 0)
-
-
-@functools.lru_cache(maxsize=4096)
-def _build(config: str, layout: _Layout) -> _core.Optimizer:
-    size, matrices, n_before, n_after = layout
-    verdict = _core.build_optimizer(config, size, list(matrices), n_before, n_after, False)
-    return accept(verdict, silently=True)
-
-
-@functools.lru_cache(maxsize=4096)
-def _specification(native: _core.Optimizer) -> list[tuple[str, torch.dtype, int]]:
-    """The key, the type and the size of each tensor of the state, with the counters first."""
-    arrays = [(_key(name), torch.float32, rows * size) for name, rows, size, _ in native.arrays]
-    return [(_COUNTERS, torch.int32, native.n_counters), *arrays]
-
-
-def _key(name: str) -> str:
-    """Distributed checkpoints join keys with dots, so a key must have none."""
-    return name.removeprefix("optimizer.").replace(".", "/")
-
-
-def _initial_state(params: Tensor, native: _core.Optimizer) -> dict[str, Tensor]:
-    values = params.detach()
-    flat = local(values).flatten()
-    state = {_COUNTERS: flat.new_zeros(native.n_counters, dtype=torch.int32)}
-    for name, n_rows, size, first in native.arrays:
-        if n_rows == 1 and size == len(flat):  # Then it is shaped and sharded like the parameters.
-            array = torch.zeros_like(values) if first is None else values.clone()
-        elif first is None:
-            array = flat.new_zeros(n_rows * size)
-        else:
-            array = flat[first : first + size].repeat(n_rows)
-        state[_key(name)] = array
-    return state
-
-
-@functools.lru_cache(maxsize=256)
-def _first_rate(config: str) -> float:
-    rule = json.loads(config)
-    while "nested" in rule:
-        rule = rule["nested"][0] if rule["otype"] == "Composite" else rule["nested"]
-    return float(rule["learning_rate"])
-
-
-def _rate_factor(rate: float, first_rate: float) -> float:
-    if rate == first_rate:
-        return 1.0
-    if first_rate == 0 or not 0 <= rate < float("inf"):
-        raise ValueError(f"lr: cannot scale the config's learning_rate of {first_rate} to {rate}")
-    return rate / first_rate
+def _check_progress(plans: Iterable[TensorPlan]) -> None:
+    # Every plan is asked, so that one stall raises once.
+    if stalled := [plan.params for plan in plans if plan.notice.has_stalled()]:
+        raise RuntimeError(f"a parameter of shape {list(stalled[0].shape)}: {_core.STALL_MESSAGE}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from typing import TYPE_CHECKING, Any
 
@@ -10,14 +11,16 @@ from torch import Tensor
 
 from tinyenc import _core
 from tinyenc._model import DEFAULT_SEED
-from tinyenc.torch._tensors import as_points, current_call, device_or_default, view
+from tinyenc.torch._internals import is_compiling
+from tinyenc.torch._tensors import as_points, current_call, device_or_default, readable, view
+from tinyenc.torch._training.processes import SharedStep, refuse_unless_alike
 from tinyenc.training._base import NOT_FINITE, BaseTrainer
 
 if TYPE_CHECKING:
     from torch.distributed import ProcessGroup
     from torch.types import Device
 
-    from tinyenc._records import Call, View
+    from tinyenc._records import Call
 
 
 class Trainer(BaseTrainer):
@@ -41,7 +44,7 @@ class Trainer(BaseTrainer):
 
     Raises:
         ConfigError: The config is not valid. A doubtful one gives a `ConfigWarning`.
-        ValueError: Another argument is out of range.
+        ValueError: Another argument is out of range, or the processes have different configs.
 
     Example:
         >>> config = {
@@ -79,15 +82,16 @@ class Trainer(BaseTrainer):
         super().__init__(
             n_input_dims, n_output_dims, config, seed, current_call(self._like).device, name, strict
         )
-        self._group = process_group
+        self._shared_step = None
         if process_group is not None:
+            whole = json.dumps(self.model.hyperparams()) + self._native.config
+            sizes = b"%d %d" % (self._n_inputs, self._n_outputs)
+            refuse_unless_alike(process_group, self._device, "config", whole.encode(), sizes)
+            self._shared_step = SharedStep(self._native, process_group, self._like)
             params = self.params
             first = torch.distributed.get_global_rank(process_group, 0)
             torch.distributed.broadcast(params, first, process_group)
             self.params = params
-            # The gradient, the loss and the number of points travel together.
-            with torch.inference_mode(False):
-                self._shared = self._like.new_zeros(len(params) + 2)
 
     @classmethod
     def load(
@@ -105,7 +109,8 @@ class Trainer(BaseTrainer):
         """Makes a trainer that resumes the run in a file.
 
         The files, the errors and the arguments up to `key` are those of `tinyenc.Trainer.load`. The
-        others are the constructor's, but `dtype` is by default the one that was saved.
+        others are the constructor's, but `dtype` is by default the one that was saved. The
+        processes of a group raise `ValueError` unless all their files hold the same state.
 
         Returns:
             A new `Trainer`.
@@ -128,6 +133,9 @@ class Trainer(BaseTrainer):
             process_group=process_group,
         )
         trainer._restore(run.contents, path)
+        if process_group is not None:
+            state = map(trainer._read, trainer._native.state_sizes)
+            refuse_unless_alike(process_group, trainer.device, f"file at {path}", *state)
         return trainer
 
     @property
@@ -146,11 +154,14 @@ class Trainer(BaseTrainer):
 
     @params.setter
     def params(self, values: Tensor) -> None:
-        flat = as_points("params", values, (self.model.n_params,)).to(self._device).contiguous()
+        flat = readable(as_points("params", values, (self.model.n_params,)))
+        flat = flat.to(self._device).contiguous()
         if not flat.isfinite().all():
             raise ValueError(NOT_FINITE)
         with self._lock:
             self._native.write("params", flat.data_ptr(), flat.nbytes, current_call(self._like))
+            if self._shared_step is not None:
+                self._shared_step.note_change(flat)
 
     @property
     def inference_params(self) -> Tensor:
@@ -178,6 +189,7 @@ class Trainer(BaseTrainer):
             The batch's loss from before the step, as a float32 tensor with no axes.
 
         Raises:
+            RuntimeError: So many steps are skipped that training has stalled.
             ValueError: A tensor has the wrong shape, or is not on the trainer's device.
             TypeError: An argument is not a floating-point tensor.
 
@@ -185,14 +197,16 @@ class Trainer(BaseTrainer):
             >>> trainer.step(x, x.prod(dim=1, keepdim=True)).shape
             torch.Size([])
         """
+        if is_compiling():  # The compiler would free a tensor once it had taken its address.
+            return torch.compiler.disable(Trainer.step)(self, x, target, pdf=pdf)  # type: ignore[no-untyped-call, no-any-return]
         points = self._points(x)
         shape = (*x.shape[:-1], self._n_outputs)
-        targets = as_points("target", target, shape, self._device)
-        density = None if pdf is None else as_points("pdf", pdf, shape, self._device)
+        targets = readable(as_points("target", target, shape, self._device))
+        density = None if pdf is None else readable(as_points("pdf", pdf, shape, self._device))
         views = view(points), view(targets), None if density is None else view(density)
         with self._lock:
-            if self._group is not None:
-                return self._step_together(views)
+            if self._shared_step is not None:
+                return self._shared_step(*views, len(points))
             loss = torch.empty_like(self._like)
             self._native.step(*views, loss.data_ptr(), current_call(loss))
         return loss
@@ -214,35 +228,23 @@ class Trainer(BaseTrainer):
             >>> trainer.predict(x).shape
             torch.Size([256, 1])
         """
+        if is_compiling():
+            return torch.compiler.disable(Trainer.predict)(self, x)  # type: ignore[no-untyped-call, no-any-return]
         points = self._points(x)
         y = self._like.new_empty(len(points), self._n_outputs)
         with self._lock:
             self._native.predict(view(points), view(y), current_call(y))
         return y.view(*x.shape[:-1], self._n_outputs)
 
-    def _step_together(self, views: tuple[View, View, View | None]) -> Tensor:
-        """Weighs each process by its number of points, which may differ or be 0."""
-        shared, options, n_points = self._shared, current_call(self._like), views[0].n_points
-        gradient, loss = shared.data_ptr(), shared[-2].data_ptr()
-        try:
-            if n_points > 0:
-                self._native.add_gradient(*views, gradient, loss, options)
-            shared[-1].fill_(1)
-            torch.distributed.all_reduce(shared.mul_(n_points), group=self._group)
-            shared.div_(shared[-1].clone())
-            self._native.apply_gradient(gradient, loss, options)
-        except BaseException:
-            shared.zero_()
-            raise
-        mean = shared[-2].clone()
-        shared[-2].zero_()
-        return mean
+    def _note_update(self) -> None:
+        if self._shared_step is not None:
+            self._shared_step.note_change()
 
     def _points(self, x: Tensor) -> Tensor:
         points = as_points("x", x, None, self._device)
         if points.shape[1] != self._n_inputs:
             raise ValueError(f"x: expected the shape [..., {self._n_inputs}], got {list(x.shape)}")
-        return points
+        return readable(points)
 
     def _copy_of(self, name: str) -> Tensor:
         values = self._like.new_empty(self.model.n_params)
