@@ -99,11 +99,13 @@ def test_no_edit_makes_a_modules_config_differ_from_the_module():
 def test_a_subclass_may_store_the_config_as_tiny_cuda_nn_does():
     class Grid(tcnn.Encoding):
         def __init__(self, config):
-            self.encoding_config = config
-            super().__init__(2, config, device="cpu")
-            self.encoding_config = config
+            self.encoding_config = dict(config)
+            self.encoding_config["n_levels"] = 3
+            super().__init__(2, self.encoding_config, device="cpu")
+            self.encoding_config = config | {"n_levels": 3}
 
-    assert Grid(GRID).encoding_config == GRID
+    assert len(Grid(GRID).levels) == 3
+    assert Grid(GRID).encoding_config == GRID | {"n_levels": 3}
 
 
 @pytest.mark.filterwarnings("error")

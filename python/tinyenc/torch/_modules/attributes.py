@@ -63,11 +63,13 @@ def given_config(name: str, about: str) -> property:
 
     def read(module: torch.nn.Module) -> Any:
         config = module.__dict__.get(name)
-        return config if is_compiling() else snapshot(config)
+        return config if is_compiling() or "_model" not in vars(module) else snapshot(config)
 
     def write(module: torch.nn.Module, config: Any) -> None:
         # Like tiny-cuda-nn's own, a subclass may set this before or after the base's constructor.
-        if "_model" in vars(module) and to_plain(config, name) != to_plain(read(module), name):
+        if "_model" not in vars(module):
+            vars(module)[name] = config
+        elif to_plain(config, name) != to_plain(read(module), name):
             raise fixed_by_the_config(name)
 
     return property(read, write, doc=about)
