@@ -36,3 +36,18 @@ def test_a_kept_plan_still_refuses_tensors_of_other_sizes(device):
     }.items():
         with pytest.raises(ValueError, match=f"{name}: expected"):
             torch.ops.tinyenc.model_backward(*wrong, None, *settings)
+
+
+@pytest.mark.parametrize(
+    "pack",
+    [
+        lambda saved: saved.t().contiguous().t(),
+        lambda saved: torch.cat([saved.new_zeros(1), saved.flatten()])[1:].view(saved.shape),
+    ],
+    ids=["transposed", "shifted"],
+)
+def test_a_hook_may_give_saved_tensors_back_in_another_layout(pack, device):
+    module, x = common.model(device), points(70, 3).to(device)
+    expected = eikonal_step(module, x)
+    with torch.autograd.graph.saved_tensors_hooks(lambda saved: pack(saved.detach()), lambda s: s):
+        assert_close(eikonal_step(module, x), expected, 1e-4)

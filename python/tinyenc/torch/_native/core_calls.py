@@ -72,7 +72,7 @@ class Kernels:
         return x.new_empty(n_points, self._tape_width, dtype=self._tape_dtype)
 
     def usable(self, tape: Tensor | None, x: Tensor) -> Tensor | None:
-        """The tape, or None if its layout is not ours, as in a graph traced for another device."""
+        """The tape, or None if a saved-tensor hook or a trace for another device changed it."""
         if tape is None or not self._tape_width or tape.dtype is not self._tape_dtype:
             return None
         is_dense = tape.shape == (x.shape[0], self._tape_width) and tape.is_contiguous()
@@ -99,6 +99,7 @@ class Kernels:
         dx = x.new_empty(*x.shape) if wanted[0] else None
         dparams = x.new_empty(self._n_params) if wanted[1] else None
         if wanted[0] or (wanted[1] and self._n_params):
+            tape = self.usable(tape, x)
             self._run(_core.BACKWARD, x, params.contiguous(), tape, None, dy, dx, dparams)
         return dx, dparams
 
@@ -128,7 +129,9 @@ class Kernels:
         dparams = x.new_empty(self._n_params) if wanted[1] else None
         ddy = x.new_empty(x.shape[0], self._n_outputs, dtype=self._dtype) if wanted[2] else None
         operation = _core.JVP if dy is None else _core.DOUBLE_BACKWARD
-        self._run(operation, x, params.contiguous(), tape, ddy, dy, dx, dparams, along)
+        self._run(
+            operation, x, params.contiguous(), self.usable(tape, x), ddy, dy, dx, dparams, along
+        )
         return dx, dparams, ddy
 
     def _run(

@@ -62,8 +62,7 @@ def fake_value_and_gradient(x: Tensor, params: Tensor, dy: Tensor, *rest: Any) -
 
 def backward(x: Tensor, params: Tensor, dy: Tensor, tape: Tensor | None, *options: Any) -> Any:
     *settings, wanted = options
-    kernels = for_operator(settings, x, params)
-    return kernels.backward(x, params, dy, kernels.usable(tape, x), wanted)
+    return for_operator(settings, x, params).backward(x, params, dy, tape, wanted)
 
 
 def fake_backward(x: Tensor, params: Tensor, *rest: Any) -> Any:
@@ -84,7 +83,6 @@ def double_backward(
 ) -> Any:
     *settings, wanted = options
     kernels = for_operator(settings, x, params)
-    tape = kernels.usable(tape, x)
     return kernels.double_backward(x, params, dy, along_x, along_params, along_dy, tape, wanted)
 
 
