@@ -51,3 +51,11 @@ def test_a_hook_may_give_saved_tensors_back_in_another_layout(pack, device):
     expected = eikonal_step(module, x)
     with torch.autograd.graph.saved_tensors_hooks(lambda saved: pack(saved.detach()), lambda s: s):
         assert_close(eikonal_step(module, x), expected, 1e-4)
+
+
+def test_a_gradient_may_be_zeros_that_have_no_memory(device):
+    module, x = common.model(device), points(5, 3).to(device).requires_grad_()
+    normals = torch.autograd.grad(module(x).sum(), x, create_graph=True)[0]
+    for result in module(x), normals, *module.value_and_gradient(x):
+        (gradient,) = torch.autograd.grad(result.sgn().sum(), module.params, retain_graph=True)
+        assert not gradient.any()

@@ -52,6 +52,10 @@ is_exporting: Callable[[], bool] = getattr(torch.compiler, "is_exporting", lambd
 is_intercepted: Callable[[Tensor], bool] = _private(
     "torch._C:_dispatch_isTensorSubclassLike", lambda tensor: True
 )
+# Whether a tensor is all zeros and has no memory, as the gradient of `sgn` is.
+is_zero_tensor: Callable[[Tensor], bool] = _private(
+    "torch:Tensor._is_zerotensor", lambda tensor: tensor.data_ptr() == 0
+)
 
 
 def is_autocast_on(device_type: str) -> bool:

@@ -18,6 +18,7 @@ from tinyenc.torch._internals import (
     is_in_torch_func,
     is_intercepted,
     is_tracing,
+    is_zero_tensor,
     will_run,
 )
 
@@ -32,7 +33,10 @@ def is_plain(*tensors: Any) -> bool:
         return False
     for tensor in tensors:
         if tensor is not None and (
-            type(tensor) not in _PLAIN_TYPES or is_intercepted(tensor) or tensor.is_neg()
+            type(tensor) not in _PLAIN_TYPES
+            or is_intercepted(tensor)
+            or tensor.is_neg()
+            or is_zero_tensor(tensor)
         ):
             return False
     return True
