@@ -12,11 +12,8 @@ from tinyenc import _core
 from tinyenc.config._diagnostics import error_at, over_limit, path_to
 
 
-def to_plain(config: Any, path: str = "encoding", *, for_json: bool = False) -> Any:
-    """A copy of a config in dicts, lists and Python's own scalars, or a `ConfigError`.
-
-    JSON has no NaN or infinity, so `for_json` makes them strings, which their field then refuses.
-    """
+def to_plain(config: Any, path: str = "encoding") -> Any:
+    """A copy of a config in dicts, lists and Python's own scalars, or a `ConfigError`."""
     n_values = n_characters = 0
 
     def text(value: str) -> str:
@@ -37,8 +34,7 @@ def to_plain(config: Any, path: str = "encoding", *, for_json: bool = False) -> 
         if isinstance(value, str):
             return text(value)
         if isinstance(value, (int, float, numbers.Real)):
-            number = _plain_number(value)
-            return str(number) if for_json and not math.isfinite(number) else number
+            return _plain_number(value)
         if not isinstance(value, (Mapping, Sequence)) or isinstance(value, (bytes, bytearray)):
             raise error_at(where, f"expected JSON data, got a {type(value).__name__}")
         if depth == _core.MAX_CONFIG_DEPTH:

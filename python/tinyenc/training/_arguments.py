@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tinyenc import _core
-from tinyenc._records import Call, View
+from tinyenc._records import View
 from tinyenc.config._plain import to_plain
 
 Floats: TypeAlias = NDArray[np.float32]
 
 
 def as_json(config: Any, path: str) -> str:
-    return json.dumps(to_plain(config, path, for_json=True))
+    return json.dumps(to_plain(config, path))
 
 
 def float32(name: str, values: ArrayLike, shape: tuple[int, ...] | None = None) -> Floats:
@@ -34,7 +34,3 @@ def view(array: Floats) -> View:
     """A contiguous array as [points, features], where the features are its last axis."""
     width = array.shape[-1]
     return View(array.ctypes.data, _core.FLOAT32, array.size // max(width, 1), width, width, 1)
-
-
-def host_call(*, deterministic: bool = False, n_threads: int = 0, stream: int = 0) -> Call:
-    return Call(stream=stream, deterministic=deterministic, n_threads=n_threads)

@@ -5,23 +5,21 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tinyenc import _core
 from tinyenc._atomic import replacing
 from tinyenc._checks import NoOtherSettings, integer
 from tinyenc._model import Model
+from tinyenc._records import Call
+from tinyenc.checkpoint._contents import Contents
+from tinyenc.checkpoint._saving import metadata_text
 from tinyenc.config._factory import accept
-from tinyenc.training._arguments import as_json, host_call
+from tinyenc.training._arguments import as_json
 from tinyenc.training._locks import fork_safe_lock
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from tinyenc._records import Call
-    from tinyenc.checkpoint._contents import Contents
 
 NETWORK_TYPES = {"float16": _core.FLOAT16, "bfloat16": _core.BFLOAT16, "float32": _core.FLOAT32}
 NOT_FINITE = "params: expected finite values, since a step that meets any other is skipped"
@@ -125,8 +123,6 @@ class BaseTrainer(NoOtherSettings):
         Example:
             >>> trainer.save("run.safetensors", metadata={"scene": "fox"})
         """
-        from tinyenc.checkpoint._saving import metadata_text
-
         text = metadata_text({} if metadata is None else metadata)
         # Other threads' steps wait while the state is written out, but not for the disk.
         with replacing(path, ".safetensors") as temporary, self._lock:
@@ -144,7 +140,7 @@ class BaseTrainer(NoOtherSettings):
             self._write(name, values)
 
     def _host_call(self) -> Call:
-        return host_call()
+        return Call()
 
     def _read(self, name: str) -> NDArray[Any]:
         size = self._native.state_sizes.get(name, self._model.n_params)

@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 
 from tinyenc import _core
 from tinyenc._checks import NoOtherSettings
+from tinyenc._records import Call
 from tinyenc.config._factory import accept
-from tinyenc.training._arguments import Floats, as_json, float32, host_call, view
+from tinyenc.training._arguments import Floats, as_json, float32, view
 
 
 class Loss(NoOtherSettings):
@@ -55,7 +56,7 @@ class Loss(NoOtherSettings):
             None if density is None else view(density),
             view(gradient),
             sums.ctypes.data,
-            host_call(),
+            Call(),
         )
         return float(sums[0]), gradient
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from typing import TYPE_CHECKING, Any, SupportsFloat
+from typing import Any, SupportsFloat
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -12,12 +12,10 @@ from numpy.typing import ArrayLike, DTypeLike
 from tinyenc import _core
 from tinyenc._checks import integer
 from tinyenc._model import DEFAULT_SEED
-from tinyenc.training._arguments import Floats, float32, host_call, view
+from tinyenc._records import Call
+from tinyenc.training._arguments import Floats, float32, view
 from tinyenc.training._base import NETWORK_TYPES, NOT_FINITE, BaseTrainer
 from tinyenc.training._pending_loss import PendingLosses
-
-if TYPE_CHECKING:
-    from tinyenc._records import Call
 
 
 class Trainer(BaseTrainer):
@@ -74,7 +72,7 @@ class Trainer(BaseTrainer):
         n_threads: int | None = None,
     ) -> None:
         threads = 0 if n_threads is None else integer("n_threads", n_threads, 1, 2**31 - 1)
-        self._call = host_call(deterministic=bool(deterministic), n_threads=threads)
+        self._call = Call(deterministic=bool(deterministic), n_threads=threads)
         index = _device_index(device)
         super().__init__(n_input_dims, n_output_dims, config, seed, index, _name_of(dtype), strict)
         self._losses = None if index == _core.CPU else PendingLosses(index)
