@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tinyenc import _core
-from tinyenc._logging import logger, showing
+from tinyenc._logging import showing
 from tinyenc.config import _factory
 
 
@@ -40,7 +40,7 @@ def test_ctrl_c_while_logging_is_not_lost(compile_kernels, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(logger, "log", interrupt)
+    monkeypatch.setattr("tinyenc._logging.log", interrupt)
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
