@@ -115,8 +115,7 @@ struct Trainer::Run : std::enable_shared_from_this<Run> {
     if (n_bytes > buffer.size() && is_being_captured(call)) {
       throw std::runtime_error(
           "a trainer cannot allocate memory during the capture of a CUDA graph; make this call "
-          "once "
-          "before the capture, with a batch of the same size");
+          "once before the capture, with a batch of the same size");
     }
     return buffer.with_room_for(n_bytes);
   }

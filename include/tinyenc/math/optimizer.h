@@ -98,12 +98,20 @@ TINYENC_FN Real finite_or_zero(Real x) {
   return select(absolute(x) < Real(largest_float), x, Real(0.f));
 }
 
-/// Sets `has_overflowed` unless `value` is finite, and gives 0 in its place.
+/// Adam can square any gradient below this.
+inline constexpr float max_squarable = 1.8e19f;
+
+/// Gives `otherwise` in place of each value that is not below `bound`, and says that it did.
 template <class Lanes, class Real>
-TINYENC_FN Real usable(Real value, bool& has_overflowed) {
-  const Real finite = finite_or_zero(value);
-  has_overflowed |= !Lanes::is_zero(value - finite);
-  return finite;
+TINYENC_FN Real usable(const Segment& segment, const RuleSettings& settings, Real value,
+                       float bound, float otherwise) {
+  const auto is_usable = absolute(value) < Real(bound);
+  // A step that is skipped whole has been counted already.
+  if (!Lanes::is_zero(select(is_usable, Real(0.f), Real(1.f))) && !settings.is_frozen &&
+      segment.memory->ticks[0].call != 0) {
+    Lanes::set_flag(segment.memory->has_left_out_values);
+  }
+  return select(is_usable, value, Real(otherwise));
 }
 
 template <class Real>
@@ -117,21 +125,21 @@ TINYENC_FN Real decayed(const RuleSettings& rule, Real w, Real rate) {
          rate * Real(rule.absolute_decay) * sign(w);
 }
 
+/// A parameter whose gradient is NaN stays as it is, and so does its state.
 template <class Lanes, class Real>
 TINYENC_FN Real adam(const Segment& segment, const RuleSettings& rule, const Tick& tick, i64 i,
-                     Real w, Real gradient, bool& has_overflowed) {
+                     Real w, Real gradient) {
   const Real old_m = Lanes::load(segment.first_moments + i);
   const Real old_v = Lanes::load(segment.second_moments + i);
   const Real old_k = Lanes::load(segment.param_steps + i);
 
-  const Real g = clamp(gradient + Real(rule.l2_reg) * w, -rule.max_gradient, rule.max_gradient);
-  const Real square = g * g;
-  usable<Lanes>(square, has_overflowed);
+  const float most = rule.max_gradient < max_squarable ? rule.max_gradient : max_squarable;
+  const Real g = clamp(gradient + Real(rule.l2_reg) * w, -most, most);
   const Real m = Real(rule.beta1) * old_m + Real(1 - rule.beta1) * g;
   // A moment that stayed infinite would freeze its parameter.
   const Real v =
       Real(rule.beta2) * select(old_v < Real(largest_float), old_v, Real(largest_float)) +
-      Real(1 - rule.beta2) * square;
+      Real(1 - rule.beta2) * (g * g);
   const Real k = old_k + Real(1.f);
   const Real rate = Real(rule.rate_factor * tick.rate) *
                     sqrt(one_minus_exp(k * Real(rule.log_beta2))) /
@@ -139,8 +147,7 @@ TINYENC_FN Real adam(const Segment& segment, const RuleSettings& rule, const Tic
   const Real quotient = rate / (sqrt(v) + Real(rule.epsilon));
   const Real moved = decayed(rule, w, rate) - clamp(quotient, tick.low, tick.high) * m;
 
-  const auto is_updated = select(square < Real(largest_float), absolute(gradient), Real(-1.f)) >
-                          Real(rule.skips_zero_gradient ? 0.f : -1.f);
+  const auto is_updated = absolute(gradient) > Real(rule.skips_zero_gradient ? 0.f : -1.f);
   Lanes::store(segment.first_moments + i, select(is_updated, m, old_m));
   Lanes::store(segment.second_moments + i, select(is_updated, v, old_v));
   Lanes::store(segment.param_steps + i, select(is_updated, k, old_k));
@@ -218,8 +225,6 @@ TINYENC_FN void update(const Segment& segment, const RuleSettings& settings, i64
   const bool has_gradient = !Lanes::is_zero(g);
   if (has_gradient && segment.clears_gradient) Lanes::store(segment.gradient + i, Real(0.f));
   if (n_wrappers == 0 && settings.skips_zero_gradient && !has_gradient) return;
-  bool has_overflowed = false;
-  g = usable<Lanes>(g, has_overflowed);
   Real w = Lanes::load(segment.params + i);
   bool has_moved = false;
 
@@ -231,9 +236,10 @@ TINYENC_FN void update(const Segment& segment, const RuleSettings& settings, i64
     const Tick outer = ticks[wrapper.index];
     if (outer.call == 0) continue;
     if (kind == Kind::Batched) {
-      const Real sum = Lanes::load(wrapper.values + i) + g;
+      const Real sum =
+          Lanes::load(wrapper.values + i) + usable<Lanes>(segment, settings, g, largest_float, 0);
       Lanes::store(wrapper.values + i, outer.share == 0 ? sum : Real(0.f));
-      g = usable<Lanes>(sum * Real(outer.share), has_overflowed);
+      g = sum * Real(outer.share);
     } else if ((outer.call - 1) % wrapper.period == 0) {
       if (outer.call > 1) w = mix(Lanes::load(wrapper.values + i), w, wrapper.alpha);
       Lanes::store(wrapper.values + i, w);
@@ -243,7 +249,12 @@ TINYENC_FN void update(const Segment& segment, const RuleSettings& settings, i64
 
   const bool is_skipped = settings.is_frozen || (settings.skips_zero_gradient && Lanes::is_zero(g));
   if (tick.call != 0 && !is_skipped) {
-    if (rule == Kind::Adam) w = adam<Lanes>(segment, settings, tick, i, w, g, has_overflowed);
+    // This looks only at the gradient and keeps no flag for later. With more values to hold, a
+    // GPU's compiler would put off some loads of the state, and wait for memory three times.
+    const bool is_squared = rule == Kind::Adam && settings.max_gradient >= max_squarable;
+    g = usable<Lanes>(segment, settings, g, is_squared ? max_squarable : largest_float,
+                      rule == Kind::Adam ? bit_cast<float>(0x7fc00000u) : 0);
+    if (rule == Kind::Adam) w = adam<Lanes>(segment, settings, tick, i, w, g);
     if (rule == Kind::Sgd) w = sgd(settings, tick, w, g);
     if (rule == Kind::Novograd) w = novograd<Lanes>(segment, settings, tick, i, w, g);
     has_moved = true;
@@ -263,11 +274,6 @@ TINYENC_FN void update(const Segment& segment, const RuleSettings& settings, i64
     inference = kind == Kind::Ema ? mix(inference, nested, outer.share)
                                   : average<Lanes>(wrapper, outer.call, i, inference, w);
     Lanes::store(wrapper.values + i, inference);
-  }
-  // This comes last, since an earlier branch would hold up a GPU's loads. A step that is skipped
-  // whole has been counted already.
-  if (has_overflowed && !settings.is_frozen && ticks[0].call != 0) {
-    Lanes::set_flag(segment.memory->has_left_out_values);
   }
 }
 
