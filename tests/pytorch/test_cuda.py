@@ -146,10 +146,20 @@ def test_a_setting_cannot_change_under_a_graph_that_replays_it(route):
 
 
 @common.needs_torch("2.6")
-def test_the_compilers_own_graphs_follow_a_schedule_of_levels():
+def test_the_compilers_own_graphs_never_replay_an_old_max_level():
     module, x = common.model("cuda"), points(33, 3).cuda()
     compiled = torch.compile(lambda x: 2 * module(x), mode="reduce-overhead")
-    for module.max_level in (None, 0.0, 0.3, 0.6, None):
+
+    def check():
         for _ in range(4):  # The third call replays.
             with torch.no_grad():
                 assert torch.equal(compiled(x), 2 * module(x))
+
+    check()
+    module.max_level = 0.0  # The compiler sees that a tensor has taken the place of None.
+    check()
+    with pytest.raises(RuntimeError, match=r"max_level: a CUDA graph .* torch\.compiler\.reset"):
+        module.max_level = 0.6
+    torch.compiler.reset()
+    module.max_level = 0.6
+    check()

@@ -1,5 +1,6 @@
 """Knows which modules a CUDA graph has captured, since a graph replays the settings it saw."""
 
+import gc
 from typing import Any
 
 import torch
@@ -25,8 +26,10 @@ def note(key: object, on_gpu: Tensor, is_guarded: bool = False) -> None:
 
 
 def refuse_change(setting: str, module: torch.nn.Module) -> None:
-    keys = module, *module.parameters()
-    if any(key in _graphs and _graphs[key].any_alive() for key in keys):
+    captured = [_graphs[key] for key in (module, *module.parameters()) if key in _graphs]
+    if any(each.any_alive() for each in captured):
+        gc.collect()  # A graph that was deleted may linger in a cycle.
+    if any(each.any_alive() for each in captured):
         raise RuntimeError(
             f"{setting}: a CUDA graph has captured this module, and would go on replaying the old "
             "value; first delete the graph, or call torch.compiler.reset() if torch.compile made it"
