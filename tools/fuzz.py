@@ -111,12 +111,19 @@ def whole_configs() -> list[dict]:
         is_wrapper = any(field["key"] == "nested" for field in entry["fields"])
         if entry["otype"] != "Composite":
             stacks.append({"otype": entry["otype"]} | ({"nested": {}} if is_wrapper else {}))
-    networks = [NETWORK, {"otype": "CutlassMLP", "n_neurons": [5, 3], "use_bias": True}]
+    uneven = {"otype": "CutlassMLP", "n_neurons": [5, 3], "use_bias": True}
+    sines = {"activation": {"otype": "Sine", "frequency": 30}, "output_scale": [1, 2, 3]}
+    sphere = {
+        "activation": {"otype": "Softplus", "beta": 100},
+        "initialization": {"otype": "Sphere"},
+    }
+    skips = {"skips": [1, 2], "weight_norm": True, "output_offset": 2}
+    networks = [NETWORK, uneven, uneven | sines | skips, uneven | sphere | skips]
     losses, layers = _registry.registry("loss"), _registry.registry("convolution")
     return [
         {
-            "encoding": GRID,
-            "network": networks[i % 2],
+            "encoding": None if i % 4 == 3 else GRID,
+            "network": networks[i % 4],
             "loss": {"otype": losses[i % len(losses)]["otype"]},
             "optimizer": stacks[i % len(stacks)],
             "convolution": {"otype": layers[i % 2]["otype"], "kernel_size": 2},
@@ -171,7 +178,7 @@ def sections_reader() -> tuple[Reader, dict[int, list[bytes]]]:
     """Way 0 is JSON text. Any other picks a config, in which each 3 bytes set a key to a value."""
     configs = whole_configs()
     entries = [each for family in _registry.FAMILIES for each in _registry.registry(family)]
-    fields = [field for entry in entries for field in entry["fields"]]
+    fields = [field for entry in entries + _registry.inner_objects() for field in entry["fields"]]
     keys = sorted({"otype", "n_params_to_optimize", *configs[0], *(each["key"] for each in fields)})
     values = ODD_VALUES + [entry["otype"] for entry in entries] + [{"otype": "EMA", "nested": {}}]
 

@@ -27,7 +27,9 @@ from pydantic import Field, Tag
 from tinyenc.schemas._base import (
     DUMPED_AS_IT_IS,
     LEFT_TO_FACTORY,
+    NAMES_ITS_OTYPE,
     Boolean,
+    InnerModel,
     Integer,
     Model,
     Real,
@@ -70,12 +72,14 @@ def models_source() -> str:
     entries = {family: registry(family) for family in FAMILIES}
     everything = [entry for family in FAMILIES for entry in entries[family]]
     unions = {family.title(): entries[family] for family in FAMILIES}
-    names = sorted([*unions, *(entry["name"] for entry in everything)])
+    inner = [each | {"name": each["otype"], "aliases": []} for each in _registry.inner_objects()]
+    names = sorted([*unions, *(entry["name"] for entry in everything + inner)])
     unions["_WithLevels"] = [entry for entry in everything if entry["has_levels"]]
 
     # Its own layout is the stable one: a formatter's changes from one version to the next.
     blocks = [MODELS_HEADER + "\n# fmt: off\n# ruff: noqa: E501, RUF022\n"]
     blocks[0] += "__all__ = [\n" + "".join(f'    "{name}",\n' for name in names) + "]"
+    blocks += [model(entry, "object", "InnerModel") for entry in inner]
     for family in FAMILIES:
         lines = [f"class _{family.title()}(Model):", f'    _family: ClassVar[str] = "{family}"']
         for field in _registry.part_fields(family):
@@ -84,15 +88,15 @@ def models_source() -> str:
         if shared := shared_fields(family):
             lines += ["    otype: str", *declarations(shared)]  # A dump starts with the otype.
         blocks.append("\n".join(lines))
-        blocks += [model(entry, family) for entry in entries[family]]
+        blocks += [model(entry, family, f"_{family.title()}") for entry in entries[family]]
     blocks.append("\n".join(union(name, members) for name, members in unions.items()))
     blocks[-1] += f"\nConfig: TypeAlias = {' | '.join(map(str.title, FAMILIES))}"
     return "\n\n\n".join(blocks) + "\n"
 
 
-def model(entry: Data, family: str) -> str:
+def model(entry: Data, family: str, base: str) -> str:
     lines = [
-        f"class {entry['name']}(_{family.title()}):",
+        f"class {entry['name']}({base}):",
         MODEL_DOCSTRING.format(entry=entry, family=family, arguments=example_arguments(entry)),
         f'    otype: {literal(_registry.otype_spellings(entry))} = "{entry["otype"]}"',
     ]
@@ -145,6 +149,19 @@ def annotation(field: Data) -> tuple[str, list[str]]:
             return "Real", [f"{name}={limit}" for name, limit in field["bounds"].items()]
         case "reals":
             return "tuple[Real, ...]", []
+        case "real_per_output":
+            return "Real | tuple[Real, ...]", []
+        case "layers":
+            return "tuple[Integer, ...]", []
+        case "object":
+            forms = [each["otype"] for each in field["objects"]]
+            if not field["choices"]:
+                return f"Annotated[{' | '.join(forms)}, NAMES_ITS_OTYPE]", []
+            # A name that has no constant may be written as an object too.
+            forms = [literal(_registry.spellings(field["choices"])), *forms, "dict[str, Any]"]
+            return f"Annotated[{' | '.join(forms)}, NAMES_ITS_OTYPE]", [
+                'union_mode="left_to_right"'
+            ]
         case "boolean":
             return "Boolean", []
         case "choice":
@@ -177,6 +194,7 @@ def union(name: str, entries: list[Data]) -> str:
 def with_key_tables(page: str) -> str:
     """Rewrites what stands between `<!-- keys: OTYPE -->` and `<!-- end -->`."""
     fields = {entry["name"]: entry["fields"] for f in FAMILIES for entry in registry(f)}
+    fields |= {each["otype"]: each["fields"] for each in _registry.inner_objects()}
     fields["part"] = _registry.part_fields()
     return re.sub(
         r"(<!-- keys: (\w+) -->\n).*?(<!-- end -->)",
@@ -208,6 +226,8 @@ def values(field: Data) -> str:
             words = {"gt": "above {}", "ge": "{} or more", "lt": "below {}", "le": "up to {}"}
             limits = (words[name].format(limit) for name, limit in field["bounds"].items())
             return ", ".join(limits) or "any number"
+        case "object" if field["choices"]:
+            return f"{values(field | {'type': 'choice'})}, or an object"
         case "choice":
             return ", ".join(
                 f"`{name}`" + "".join(f" (or `{alias}`)" for alias in aliases)
@@ -215,6 +235,9 @@ def values(field: Data) -> str:
             )
     return {
         "reals": "a list of numbers",
+        "real_per_output": "any number, or one for each output",
+        "layers": "a list of layers from 1 on, each once",
+        "object": "an object",
         "boolean": "`true`, `false`",
         "base": " or ".join(entry["otype"] for entry in registry() if entry["has_levels"]),
         "parts": "a list of encodings",

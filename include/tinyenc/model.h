@@ -30,6 +30,9 @@ struct Layer {
   std::int64_t n_from_encoding = 0;
   /// The number of rows that are not padding.
   std::int64_t width = 0;
+  /// Where the `n_outputs` gains start, if the network has "weight_norm". The layer then multiplies
+  /// by each row of the stored matrix, scaled to the length of its gain.
+  std::optional<std::uint64_t> gain_offset = {};
 };
 
 /// What `Call::tape` must look like: a contiguous [points, width] array, whose address is a
@@ -45,7 +48,8 @@ struct TapeLayout {
 /// cheap to copy and safe to share, and its calls follow the same rules for shapes, types and
 /// errors.
 ///
-/// The flat parameters are the matrices, then the biases, then the encoding's tables.
+/// The flat parameters are the matrices, then the biases, then the gains, then the encoding's
+/// tables.
 class Model {
  public:
   /// Builds the model that a whole tiny-cuda-nn config describes, from its sections "encoding" and

@@ -49,8 +49,13 @@ class Layer:
     n_from_encoding: Final[int]
     matrix_offset: Final[int]
     bias_offset: Final[int | None]
+    gain_offset: Final[int | None]
     activation: Final[str]
     activation_constant: Final[float]
+
+class OutputUnit:
+    scale: Final[float]
+    offset: Final[float]
 
 class TapeLayout:
     """A tape is a dense [points, width] array. A width of 0 needs none."""
@@ -77,6 +82,15 @@ class Model:
     def levels(self) -> list[Level]: ...
     @property
     def layers(self) -> list[Layer]: ...
+    @property
+    def output_units(self) -> list[OutputUnit]:
+        """None, one for all the outputs, or one for each."""
+    @property
+    def padding_features(self) -> list[int]:
+        """Which of the encoding's outputs are padding."""
+    @property
+    def n_added_features(self) -> int:
+        """How many of those, from the last one back, are there only for the network."""
     def init_params(self, address: int, seed: int, /) -> None: ...
     @property
     def max_level(self) -> float | None: ...

@@ -92,7 +92,7 @@ class AnyModel(NumpyCalls):
         return Encoding(self._native.encoding)
 
     def layers(self, params: Array) -> list[Layer]:
-        """Finds each layer's matrix and bias in the flat parameters.
+        """Finds each layer's matrix, bias and gains in the flat parameters.
 
         Args:
             params: The [n_params] parameters, as an array or a tensor.
@@ -123,13 +123,12 @@ class AnyModel(NumpyCalls):
                 else params[offset : offset + math.prod(shape)].reshape(shape)
             )
 
-        return [
-            Layer(
-                view(layer.matrix_offset, layer.n_outputs, layer.n_inputs),
-                view(layer.bias_offset, layer.n_outputs),
-            )
-            for layer in self._native.layers
-        ]
+        layers = []
+        for layer in self._native.layers:
+            matrix = view(layer.matrix_offset, layer.n_outputs, layer.n_inputs)
+            layers.append(Layer(matrix, view(layer.bias_offset, layer.n_outputs)))
+            layers[-1].gain = view(layer.gain_offset, layer.n_outputs)
+        return layers
 
     def hyperparams(self) -> dict[str, Any]:
         """Gives the canonical config, which has every default filled in and no aliases.
@@ -237,7 +236,7 @@ class Model(AnyModel):
     """An encoding followed by a network, as one function. `tinyenc.create_model` makes one.
 
     Like an `Encoding` it is immutable and holds no parameters, and it has the same calls. Its flat
-    parameters are the matrices, then the biases, then the encoding's tables.
+    parameters are the matrices, then the biases, then the gains, then the encoding's tables.
 
     Example:
         >>> config = {"encoding": {"otype": "OneBlob"}, "network": {"n_neurons": 16}}

@@ -38,19 +38,25 @@ class Level(NamedTuple):
     n_input_dims: int
 
 
-class Layer(NamedTuple):
+class _MatrixAndBias(NamedTuple):
+    matrix: Array
+    bias: Array | None
+
+
+class Layer(_MatrixAndBias):
     """Views of one layer's parameters, as `Model.layers` gives them.
 
-    The layer computes `activation(matrix @ input + bias)`.
+    The layer computes `activation(matrix @ input + bias)`. It unpacks as `matrix, bias`.
 
     Attributes:
         matrix: The [outputs, inputs] weights. The first layer's inputs and the last layer's outputs
-            are padded to a multiple of 16.
+            are padded to a multiple of 16. A layer in `skips` has the encoding's columns last.
         bias: The [outputs] biases, or None in a network without `use_bias`.
+        gain: The [outputs] gains, or None in a network without `weight_norm`. With gains, the layer
+            computes with each row of `matrix` scaled to the length of its gain.
     """
 
-    matrix: Array
-    bias: Array | None
+    gain: Array | None = None
 
 
 class Gradients(NamedTuple):

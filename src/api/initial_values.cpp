@@ -8,25 +8,6 @@
 
 namespace tinyenc {
 
-std::uint64_t initialise_network(const Network& network, std::span<float> params,
-                                 std::uint64_t seed) {
-  math::Pcg32 random(seed);
-  auto next = params.begin();
-  for (const Layer& layer : network.layers) {
-    const auto n_inputs = double(layer.n_inputs);
-    float bound = math::sqrt(float(6 / (n_inputs + double(layer.n_outputs))));
-    if (network.starts_as_siren) {
-      bound = layer.matrix_offset == 0 ? float(30 / n_inputs) : math::sqrt(float(6 / n_inputs));
-    }
-    // These two roundings give tiny-cuda-nn's bits.
-    next = std::generate_n(next, layer.n_outputs * layer.n_inputs,
-                           [&] { return random.next_float() * (2 * bound) - bound; });
-    cpu::interruption_point(layer.n_outputs * layer.n_inputs);
-  }
-  std::fill(next, params.end(), 0.f);
-  return next - params.begin();
-}
-
 // The order is that of tiny-cuda-nn's GPU threads, which draw four numbers each.
 void initialise_table(std::span<float> table, std::uint64_t seed, std::uint64_t first_draw) {
   constexpr std::int64_t draws_per_thread = 4, block = 128, chunk = 1 << 16;

@@ -7,9 +7,9 @@
 
 namespace tinyenc {
 
-/// The values that tiny-cuda-nn gives the matrices, and zeros for any biases. Returns the count of
-/// random numbers that it drew.
-std::uint64_t initialise_network(const Network& network, std::span<float> params,
+/// Fills the network's parameters as its `start` says. `plan` is that of the encoding that it
+/// reads. Returns the count of random numbers that it drew.
+std::uint64_t initialise_network(const Network& network, const Plan& plan, std::span<float> params,
                                  std::uint64_t seed);
 
 /// The values that tiny-cuda-nn gives a table.

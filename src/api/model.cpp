@@ -39,7 +39,8 @@ Model Model::with_max_level(std::optional<double> ratio) const {
 void Model::init_params(std::span<float> params, std::uint64_t seed) const {
   check_params_count(n_params(), params.size());
   const Network& network = description_->network;
-  const std::uint64_t n_draws = initialise_network(network, params.first(network.n_params), seed);
+  const std::uint64_t n_draws = initialise_network(
+      network, EncodingDescription::of(encoding()).plan, params.first(network.n_params), seed);
   encoding().init_params(params.subspan(network.n_params), seed, n_draws);
 }
 

@@ -9,12 +9,14 @@ using config::Value;
 
 ParamsLayout layout_of(const Model& model) {
   ParamsLayout layout{model.n_params()};
-  std::uint64_t n_biases = 0;
+  std::uint64_t n_biases = 0, n_gains = 0;
   for (const Layer& layer : model.layers()) {
     layout.matrices.push_back(layer.n_outputs * layer.n_inputs);
     if (layer.bias_offset) n_biases += layer.n_outputs;
+    if (layer.gain_offset) n_gains += layer.n_outputs;
   }
   if (n_biases > 0) layout.matrices.push_back(n_biases);
+  if (n_gains > 0) layout.matrices.push_back(n_gains);
   return layout;
 }
 

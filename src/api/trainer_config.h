@@ -25,10 +25,10 @@ struct TrainerConfig {
   std::string json_with(const config::Value& optimizer_config) const;
 };
 
-/// All the biases count as one more matrix.
+/// All the biases count as one more matrix, and so do all the gains.
 ParamsLayout layout_of(const Model& model);
 
-/// The parameters ahead of the tables: the matrices and the biases.
+/// The parameters ahead of the tables: the matrices, the biases and the gains.
 inline std::uint64_t n_network_params(const Model& model) {
   return model.n_params() - model.encoding().n_params();
 }

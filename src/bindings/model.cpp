@@ -4,6 +4,7 @@
 #include "api/planned_call.h"
 #include "bindings/arguments.h"
 #include "bindings/bindings.h"
+#include "core/features.h"
 #include "core/network.h"
 #include "platform/process.h"
 
@@ -11,6 +12,19 @@ namespace tinyenc::bindings {
 namespace {
 
 namespace py = pybind11;
+
+const Network& network_of(const Model& model) { return ModelDescription::of(model).network; }
+
+std::vector<std::int64_t> padding_features(const Model& model) {
+  const EncodingDescription& encoding = EncodingDescription::of(model.encoding());
+  std::vector<std::int64_t> found;
+  for (std::int64_t i = 0;
+       const FeatureRole role : roles_of_features(encoding.plan, encoding.n_output_dims)) {
+    if (role == FeatureRole::Padding) found.push_back(i);
+    ++i;
+  }
+  return found;
+}
 
 void init_params(const Model& model, Address params, std::uint64_t seed) {
   model.init_params({pointer<float>(params), model.n_params()}, seed);
@@ -77,9 +91,13 @@ void bind_records(py::module_& module) {
       .def_readonly("n_from_encoding", &Layer::n_from_encoding)
       .def_readonly("matrix_offset", &Layer::matrix_offset)
       .def_readonly("bias_offset", &Layer::bias_offset)
+      .def_readonly("gain_offset", &Layer::gain_offset)
       .def_property_readonly("activation",
                              [](const Layer& self) { return facts_of(self.activation).name; })
       .def_readonly("activation_constant", &Layer::activation_constant);
+  py::class_<OutputUnit>(module, "OutputUnit")
+      .def_readonly("scale", &OutputUnit::scale)
+      .def_readonly("offset", &OutputUnit::offset);
   py::class_<TapeLayout>(module, "TapeLayout")
       .def_property_readonly("dtype", [](const TapeLayout& self) { return int(self.dtype); })
       .def_readonly("width", &TapeLayout::width);
@@ -114,6 +132,11 @@ void bind_model(py::module_& module) {
       .def_property_readonly("levels", &Model::levels)
       .def_property_readonly("max_level", &Model::max_level)
       .def_property_readonly("layers", &Model::layers, py::return_value_policy::copy)
+      .def_property_readonly("output_units",
+                             [](const Model& model) { return network_of(model).output_units; })
+      .def_property_readonly("padding_features", padding_features)
+      .def_property_readonly("n_added_features",
+                             [](const Model& model) { return network_of(model).n_added_features; })
       .def("init_params", init_params, Interruptible())
       .def("with_max_level", &Model::with_max_level)
       .def("tape_layout", [](const Model& self, int input_dtype, Call call) {

@@ -22,12 +22,20 @@ Value describe(const std::vector<const char*>& names) {
   return list;
 }
 
+Value describe(const Field& field);
+
+Value describe(const std::vector<Field>& fields) {
+  Value list = Type::Array;
+  for (const Field& field : fields) list.push(describe(field));
+  return list;
+}
+
 Value describe(const Field& field) {
   Value entry = Type::Object;
   entry.add("key", field.key).add("type", field.type).add("description", field.about);
   entry.add("default", field.fallback).add("takes_null", field.takes_null);
   const std::string_view type = field.type;
-  if (type == "integer" || type == "sizes" || type == "widths") {
+  if (type == "integer" || type == "sizes" || type == "widths" || type == "layers") {
     entry.add("minimum", field.low).add("maximum", field.high);
     entry.add("power_of_two", field.is_power_of_two);
   } else if (type == "real") {
@@ -38,14 +46,19 @@ Value describe(const Field& field) {
     if (bounds == Bounds::BelowOne) limits.add("lt", 1);
     if (bounds == Bounds::UpToOne) limits.add("le", 1);
     entry.add("bounds", std::move(limits));
-  } else if (type == "choice") {
+  } else if (type == "choice" || type == "object") {
     Value choices = Type::Object;
     for (const Choice& choice : field.choices) choices.add(choice.name, describe(choice.aliases));
     entry.add("choices", std::move(choices));
+    Value objects = Type::Array;
+    for (const Field& object : field.objects) {
+      Value own = Type::Object;
+      own.add("otype", object.key).add("description", object.about);
+      objects.push(own.add("fields", describe(object.item_fields)));
+    }
+    if (type == "object") entry.add("objects", std::move(objects));
   } else if (type == "parts" || type == "optimizers") {
-    Value fields = Type::Array;
-    for (const Field& item_field : field.item_fields) fields.push(describe(item_field));
-    entry.add("item_fields", std::move(fields));
+    entry.add("item_fields", describe(field.item_fields));
   }
   return entry;
 }

@@ -1,7 +1,5 @@
 #include "config/model.h"
 
-#include "config/part.h"
-
 namespace tinyenc::config {
 namespace {
 
@@ -37,15 +35,18 @@ ModelDescription describe_model(const Value& n_input_dims, const Value& n_output
 
   Reader layers(section_of(whole, config, "network", "the network has 5 hidden layers of 128"),
                 "network", report);
-  const NetworkShape shape = read_network(layers);
+  const NetworkShape shape = read_network(layers, n_outputs);
   if (encoding.ok() && part.width == 0) {
     encoding.expected(nullptr, "an encoding with outputs for the network to read", "none");
   }
   Network network = shape.lay_out(part.width + part.padding, n_outputs);
+  network.n_added_features = part.padding;
   if (encoding.ok() && layers.ok()) {
+    shape.check_encoding(layers, part);
     double n_params = double(part.n_params);
     for (const Layer& layer : network.layers) {
-      n_params += double(layer.n_outputs) * double(layer.n_inputs + shape.has_biases);
+      n_params +=
+          double(layer.n_outputs) * double(layer.n_inputs + shape.has_biases + shape.has_gains);
     }
     check_n_params(layers, n_params, "use fewer outputs, narrower layers or a smaller table");
   }

@@ -103,7 +103,7 @@ Reader::Reader(const Value& object, std::string path, Report& report, Reader* pa
 Reader::~Reader() = default;
 
 const Value* Reader::declare(const char* type, Field& field) {
-  field.type = type;
+  if (!field.type) field.type = type;
   fields_.push_back(field);
   const Value* given = object_.find(field.key);
   return given && field.takes_null && given->is(Type::Null) ? nullptr : given;
@@ -259,6 +259,12 @@ Setting<Picked> Reader::read_otype(Field field) {
   otype_ = setting.value;
   keep(setting);
   return setting;
+}
+
+Picked Reader::read_required_otype(std::vector<Choice> choices) {
+  const auto otype = read_otype({.key = "otype", .about = "", .choices = std::move(choices)});
+  if (!otype.is_given) error(otype.key, "this key is required");
+  return otype.value;
 }
 
 void Reader::ignore(const char* key) { ignored_.push_back(key); }

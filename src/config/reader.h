@@ -36,7 +36,9 @@ struct Field {
   std::vector<Choice> choices = {};
   bool takes_null = false;              ///< as if the key were left out
   std::vector<Field> item_fields = {};  ///< what the objects in a list have besides their own
-  const char* type = nullptr;           ///< filled in by the reader
+  /// The objects that it takes. Each has its otype as its `key`, and its fields as `item_fields`.
+  std::vector<Field> objects = {};
+  const char* type = nullptr;  ///< filled in by the reader, if it is left out
 };
 
 /// What was read. A value that is missing or was refused is the field's default, or else zero.
@@ -88,6 +90,8 @@ class Reader {
   Setting<const Value*> optional(const char* type, Field field);
   /// Reads the field that says what the object is, and starts the canonical form with it.
   Setting<Picked> read_otype(Field field);
+  /// The same for an object that has no default.
+  Picked read_required_otype(std::vector<Choice> choices);
   /// Keeps a key from being reported as unread.
   void ignore(const char* key);
 
@@ -102,6 +106,10 @@ class Reader {
   void error(const char* key, std::string message);
   void warn(const char* key, std::string message);
   void expected(const char* key, const std::string& wanted, const std::string& found);
+  /// These three serve a field that the caller reads, and take the whole path of a value in it.
+  void error_at(std::string path, std::string message);
+  bool check_integer(const Value& value, const Field& field, const std::string& path);
+  bool check_real(const Value& value, Bounds bounds, const std::string& path);
   /// Says that this model needs a key which tiny-cuda-nn lacks, and so cannot go into its files.
   void note_as_our_own(const char* key) { report_.survey.keys_of_our_own.push_back(path_of(key)); }
   /// Refuses two keys that say the same thing, if both are given.
@@ -124,9 +132,6 @@ class Reader {
 
  private:
   const Value* declare(const char* type, Field& field);
-  void error_at(std::string path, std::string message);
-  bool check_integer(const Value& value, const Field& field, const std::string& path);
-  bool check_real(const Value& value, Bounds bounds, const std::string& path);
 
   const Value& object_;
   std::string path_;

@@ -1,16 +1,17 @@
 #include "config/survey.h"
 
-#include "config/part.h"
+#include "config/model.h"
 
 namespace tinyenc::config {
 
 Survey survey(int n_inputs, const Value& encoding, const Value& network) {
   Report report;
   Reader encoding_reader(encoding, "encoding", report);
-  read_whole_encoding(encoding_reader, n_inputs);
+  const Part part = read_whole_encoding(encoding_reader, n_inputs);
   if (!network.is(Value::Type::Null)) {
     Reader network_reader(network, "network", report);
-    network_family().read(network_reader);
+    const NetworkShape shape = read_network(network_reader, 0);
+    if (encoding_reader.ok() && network_reader.ok()) shape.check_encoding(network_reader, part);
   }
   report.conclude(/*strict=*/false);
   return std::move(report.survey);

@@ -41,6 +41,7 @@ class Backend {
   virtual bool fuses(const NetworkJob& job) const = 0;
   /// With a scratch that only measures, this takes what it would need and does nothing else.
   virtual void run_network(const NetworkJob& job, Scratch& scratch) = 0;
+  virtual void run_weight_norm(const WeightNormJob& job) = 0;
 };
 
 /// A GPU sums 64-bit integers: one for each parameter, and a scale for each level.

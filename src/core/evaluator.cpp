@@ -1,6 +1,9 @@
 #include "core/evaluator.h"
 
+#include <cmath>
+
 #include "core/encoding_evaluator.h"
+#include "core/weights.h"
 
 namespace tinyenc {
 namespace {
@@ -25,6 +28,7 @@ class MeasuringBackend final : public Backend {
   void run_network(const NetworkJob& job, Scratch& scratch) override {
     real_.run_network(job, scratch);
   }
+  void run_weight_norm(const WeightNormJob&) override {}
 
   Backend& real_;
 };
@@ -61,6 +65,21 @@ Request rows(Request request, std::int64_t first, std::int64_t count) {
   return request;
 }
 
+/// The power of two by which the outputs' units enlarge the gradient that enters the network. A
+/// float16 network divides it out, and so works as it would on data of about the size 1.
+float gradient_size(const Network& network, const std::optional<OwnLoss>& loss) {
+  double largest = 0;
+  for (const auto& [scale, offset] : network.output_units) {
+    const auto slope = [&](float size, float start) {
+      const float prediction = start + size;
+      return math::loss_term(loss->kind, prediction, start + size / 2, 1.f, prediction).slope;
+    };
+    const double of_loss = loss ? slope(std::abs(scale), std::abs(offset)) / slope(1, 0) : 1;
+    largest = std::max(largest, std::abs(scale * of_loss));
+  }
+  return std::isnormal(largest) ? math::power_of_two(std::clamp(std::ilogb(largest), -40, 40)) : 1;
+}
+
 /// The request as the encoding sees it, whose parameters follow the network's.
 Request for_encoding(Request request, const Network& network) {
   Params& params = request.params;
@@ -88,13 +107,15 @@ class ModelEvaluator {
     if (network_.layers.empty()) return run_encoding(request);
 
     dtype_ = backend_.kept_layout(network_, request.x.dtype, call_.network_dtype).dtype;
+    const Weights weights(network_, request, backend_, scratch_);
     const std::int64_t size = chunk_size(network_, request, dtype_);
     for (std::int64_t first = 0; first < n_points; first += size) {
       // The whole chunks all take the same scratch.
       if (scratch_.is_measuring() && first > 0) first = (n_points - 1) / size * size;
       const std::int64_t count = std::min(size, n_points - first);
-      run_chunk(rows(request, first, count), rows(call_.tape, first, count));
+      run_chunk(rows(request, first, count), weights, rows(call_.tape, first, count));
     }
+    weights.finish();
   }
 
  private:
@@ -112,14 +133,14 @@ class ModelEvaluator {
     }
   }
 
-  void run_chunk(const Request& request, View tape) {
+  void run_chunk(const Request& request, const Weights& weights, View tape) {
     const Scratch::Scope scope(scratch_);
     const Request inner = for_encoding(request, network_);
     EncodingEvaluator encoding(inner, call_, backend_, scratch_);
     const std::int64_t n_taped = taped_features(plan_, network_);
     const View taped = n_taped > 0 ? columns(tape, 0, n_taped) : View{};
 
-    NetworkJob job = job_of(request);
+    NetworkJob job = job_of(request, weights);
     if (tape.n_features > n_taped && !request.is_directed()) {
       job.kept = columns(tape, n_taped, tape.n_features - n_taped);
     }
@@ -131,11 +152,9 @@ class ModelEvaluator {
       job.fused = {};
     }
 
-    const auto take = [&](DType dtype) {
-      return scratch_.take(dtype, job.n_points, network_.n_features());
-    };
+    const auto take = [&] { return scratch_.take(job.real, job.n_points, network_.n_features()); };
     if (inner.wants_gradients()) {
-      job.dfeatures = {take(job.real), request.is_directed() ? take(job.real) : View{}};
+      job.dfeatures = {take(), request.is_directed() ? take() : View{}};
     }
     {
       const Scratch::Scope until_backward_ends(scratch_);
@@ -145,8 +164,10 @@ class ModelEvaluator {
       };
       const bool is_on_tape = taped.data && request.operation != Operation::Forward;
       job.features.value =
-          is_on_tape ? taped : encode(Order::Value, taped.data ? taped : take(dtype_));
-      if (request.is_directed()) job.features.tangent = encode(Order::Tangent, take(job.real));
+          is_on_tape ? taped
+                     : encode(Order::Value, taped.data ? taped : take_features(job.n_points));
+      if (request.is_directed()) job.features.tangent = encode(Order::Tangent, take());
+      if (weights.undirected_gradient) add_undirected_gradient(job, weights.undirected_gradient);
       backend_.run_network(job, scratch_);
     }
     if (request.dx) encoding.clear(*request.dx);
@@ -155,21 +176,42 @@ class ModelEvaluator {
     }
   }
 
-  NetworkJob job_of(const Request& request) const {
-    const Params& params = request.params;
+  /// Float32 coordinates put the table after them half a sector of 32 bytes out of line, which
+  /// slows its stores by a sixth. The whole array then moves by that much.
+  View take_features(std::int64_t n_points) {
+    const bool is_out_of_line =
+        dtype_ == DType::Float32 && !plan_.tables.empty() && plan_.tables[0].first_output % 8 == 4;
+    View features = scratch_.take(dtype_, n_points + is_out_of_line, network_.n_features());
+    features.data = offset_by(features.data, is_out_of_line ? 4 : 0, dtype_);
+    return rows(features, 0, n_points);
+  }
+
+  void add_undirected_gradient(NetworkJob job, void* gradient) {
+    const Scratch::Scope scope(scratch_);
+    job.params_direction = nullptr;
+    job.features.tangent = job.dy.tangent = {};
+    job.y = {};
+    job.dfeatures = {};
+    job.gradient = gradient;
+    backend_.run_network(job, scratch_);
+  }
+
+  NetworkJob job_of(const Request& request, const Weights& weights) const {
     NetworkJob job{.network = network_,
                    .n_points = request.x.n_points,
                    .real = request.x.dtype,
                    .dtype = dtype_,
-                   .loss_scale = dtype_ == DType::Float16 ? call_.loss_scale : 1,
-                   .params = params.values,
-                   .params_direction = request.direction.params,
-                   .params_dtype = params.dtype,
+                   .loss_scale = dtype_ == DType::Float16
+                                     ? call_.loss_scale / gradient_size(network_, request.loss)
+                                     : 1,
+                   .params = weights.values,
+                   .params_direction = weights.direction,
+                   .params_dtype = weights.dtype,
                    .y = request.y.value_or(View{})};
     if (request.wants_gradients()) {
       job.dy = {request.dy, request.direction.dy.value_or(ConstView{})};
       job.loss = request.loss;
-      if (params.mode != GradientMode::Ignore) job.gradient = params.gradient;
+      job.gradient = weights.gradient;
     }
     return job;
   }

@@ -16,6 +16,19 @@ struct FusedEncoding {
   View dx = {};             ///< is overwritten with the gradient of the inputs
 };
 
+/// The passes between the parameters of a network with gains and the weights that its layers use.
+/// If the parameters have a tangent, then so have the weights.
+struct WeightNormJob {
+  const Network& network;
+  DType real;  ///< the type of `weights` and of `gradient`
+  DType params_dtype;
+  WithTangent<const void*> params;
+  /// The matrices and the biases, laid out as in the parameters. Without a `gradient` they are
+  /// written. With one, they hold their own gradient and are read.
+  WithTangent<void*> weights;
+  void* gradient = nullptr;  ///< of the parameters, to which the highest order is added
+};
+
 /// One pass over a batch that is not empty. With `dy` it is a backward pass, which first computes
 /// again whatever `kept` does not hold. With `features.tangent`, every result is replaced by its
 /// derivative along the direction.
@@ -26,6 +39,7 @@ struct NetworkJob {
   DType dtype;  ///< the type of the activations, as `Backend::kept_layout` chose it
   float loss_scale;
 
+  /// The matrices and the biases. Any gains have been applied to them.
   const void* params = nullptr;
   const void* params_direction = nullptr;
   DType params_dtype = DType::Float32;
@@ -39,7 +53,7 @@ struct NetworkJob {
   View y = {};
   WithTangent<ConstView> dy = {};
   std::optional<OwnLoss> loss = {};
-  void* gradient = nullptr;  ///< the network's parameters' gradient, which is added to
+  void* gradient = nullptr;  ///< the gradient of `params`, which is added to
   WithTangent<View> dfeatures = {};
 
   bool is_directed() const { return features.tangent.data; }

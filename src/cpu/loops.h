@@ -78,6 +78,8 @@ struct NetworkLoops {
   /// Turns the gradient after an activation into that before it. `kept` has its slopes if it is
   /// curved, and else its outputs.
   void (*pull_back)(const Layer&, const WithTangent<View>& kept, const WithTangent<View>& gradient);
+  /// Multiplies each row by the one row of `scales`, and adds that of `offsets` if there is one.
+  void (*rescale)(const View& from, const View& scales, const View& offsets, const View& to);
 };
 
 /// `rows` count from the first row of `patches`.

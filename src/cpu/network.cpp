@@ -70,6 +70,7 @@ struct Buffers {
   std::vector<Block> slopes;
   Block gradients[2];
   Block dfeatures;  ///< the sum over the later layers that read the encoding
+  View in_units;    ///< the output after its scale and offset
 };
 
 class NetworkPass {
@@ -88,6 +89,8 @@ class NetworkPass {
 
     packed_.reserve(network_.n_layers());
     sums_.reserve(job.gradient ? n_slices_ * network_.n_layers() : 0);
+    if (!network_.output_units.empty())
+      units_ = take_rows(scratch, job.real, 2, network_.n_outputs);
     for (int l = 0; l < network_.n_layers(); ++l) packed_.push_back(take_packed(l, scratch));
     for (std::int64_t i = 0; i < std::min<std::int64_t>(max_threads, n_slices_); ++i) {
       buffers_.push_back(take_buffers(scratch));
@@ -103,6 +106,7 @@ class NetworkPass {
     const int n_threads = static_cast<int>(buffers_.size());
     const int threads_for_params = network_.n_params > 1 << 15 ? n_threads : 1;
     parallel_for(network_.n_layers(), threads_for_params, [&](int l) { pack(l); });
+    if (units_.data) pack_units();
     std::atomic<std::int64_t> next_slice = 0;
     parallel_for(n_threads, n_threads, [&](std::int64_t thread) {
       clear(buffers_[thread]);
@@ -154,6 +158,7 @@ class NetworkPass {
       buffers.slopes.push_back(keeps_slopes ? take(layer.width) : Block{});
     }
     buffers.activations.push_back(take(network_.n_outputs));
+    if (units_.data) buffers.in_units = take(network_.n_outputs).value;
     if (!job_.is_backward()) return buffers;
     for (Block& block : buffers.gradients) block = take(widest);
     if (network_.n_feature_readers(1, network_.n_layers()) > 0) {
@@ -189,6 +194,24 @@ class NetworkPass {
     }
   }
 
+  void pack_units() const {
+    const std::vector<OutputUnit>& units = network_.output_units;
+    const ConstView given{
+        units.data(), DType::Float64, 2, units_.n_features, 1, units.size() > 1 ? 2 : 0};
+    fill_with_zeros(units_);
+    loops_.copy(given, units_, false);
+  }
+
+  /// A block's outputs, or their tangents in a directed job, in the caller's units.
+  View outputs(std::int64_t count, const Buffers& buffers) const {
+    const Block y = first_rows(buffers.activations.back(), count);
+    const View highest = job_.is_directed() ? y.tangent : y.value;
+    if (!units_.data) return highest;
+    const View scaled = rows(buffers.in_units, 0, count);
+    loops_.rescale(highest, units_, job_.is_directed() ? View{} : rows(units_, 1, 1), scaled);
+    return scaled;
+  }
+
   void run_slice(std::int64_t slice, const Buffers& buffers) const {
     const LayerValues* sums = job_.gradient ? &sums_[slice * network_.n_layers()] : nullptr;
     for (int l = 0; sums && l < network_.n_layers(); ++l) {
@@ -200,13 +223,17 @@ class NetworkPass {
     for (std::int64_t first = slice * slice_size_; first < end; first += block_size) {
       const std::int64_t count = std::min<std::int64_t>(block_size, end - first);
       forward(first, count, buffers);
+      if (job_.y.data) loops_.copy(outputs(count, buffers), rows(job_.y, first, count), false);
       if (!job_.is_backward()) continue;
       const Block gradient =
           gradient_of(network_.n_layers() - 1, network_.n_outputs, count, buffers);
       if (job_.loss) {
-        loss += take_loss(first, buffers.activations.back().value, gradient.value);
+        loss += take_loss(first, outputs(count, buffers), gradient.value);
       } else {
         load(job_.dy, first, gradient);
+      }
+      for (const View& part : {gradient.value, gradient.tangent}) {
+        if (units_.data && part.data) loops_.rescale(part, units_, {}, part);
       }
       backward(first, gradient, buffers, sums);
     }
@@ -279,9 +306,6 @@ class NetworkPass {
         if (kept.data) loops_.copy(output.value, kept, false);
       }
     }
-    if (!job_.y.data) return;
-    const Block y = first_rows(buffers.activations.back(), count);
-    loops_.copy(job_.is_directed() ? y.tangent : y.value, rows(job_.y, first, count), false);
   }
 
   /// Writes the gradient of a block's outputs, and returns their share of the loss.
@@ -360,6 +384,7 @@ class NetworkPass {
   const NetworkLoops& loops_;
   std::int64_t slice_size_, n_slices_;
   std::vector<PackedLayer> packed_;
+  View units_ = {};  ///< a row of the outputs' scales and one of their offsets, if they have any
   std::vector<Buffers> buffers_;
   std::vector<LayerValues> sums_;  ///< for each slice, one a layer
 };

@@ -24,6 +24,7 @@ class CudaBackend final : public Backend {
   TapeLayout kept_layout(const Network&, DType real, DType asked) const override;
   bool fuses(const NetworkJob&) const override;
   void run_network(const NetworkJob&, Scratch&) override;
+  void run_weight_norm(const WeightNormJob&) override;
 
  private:
   Launcher& launcher_;

@@ -1,14 +1,15 @@
 // The multilayer perceptron: its fields, and how its parameters are laid out.
 #include "config/family.h"
 #include "config/model.h"
+#include "core/features.h"
 #include "core/integers.h"
 
 namespace tinyenc::config {
+namespace {
 
-NetworkShape read_network(Reader& reader) {
-  constexpr int max_hidden_layers = 64;
-  reader.read_otype(network_family().otype_field());
-  if (!reader.ok()) return {};
+using Type = Value::Type;
+
+std::vector<std::int64_t> read_widths(Reader& reader) {
   const auto widths =
       reader.widths({.key = "n_neurons",
                      .about = "The width of every hidden layer, or a list with the width of each.",
@@ -20,53 +21,258 @@ NetworkShape read_network(Reader& reader) {
                                .about = "The number of hidden layers. A list of widths sets it.",
                                .fallback = 5,
                                .high = max_hidden_layers});
-  NetworkShape shape;
-  if (widths.value.is(Value::Type::Array)) {
-    for (const Value& width : widths.value.items()) {
-      shape.hidden_widths.push_back(std::int64_t(width.number()));
-    }
-    const std::int64_t count = std::ssize(shape.hidden_widths);
+  std::vector<std::int64_t> hidden;
+  if (widths.value.is(Type::Array)) {
+    for (const Value& width : widths.value.items()) hidden.push_back(std::int64_t(width.number()));
+    const std::int64_t count = std::ssize(hidden);
     if (depth.is_given && depth.value != count && reader.ok()) {
       reader.expected(depth.key, str(count) + ", the length of n_neurons", str(depth.value));
     }
     depth.value = count;
+    reader.note_as_our_own(widths.key);
   } else {
-    shape.hidden_widths.assign(depth.value, std::int64_t(widths.value.number()));
+    hidden.assign(depth.value, std::int64_t(widths.value.number()));
   }
-  const auto activation = reader.choice({.key = "activation",
-                                         .about = "The activation of the hidden layers.",
-                                         .fallback = "ReLU",
-                                         .choices = activations()});
-  const auto output_activation = reader.choice({.key = "output_activation",
-                                                .about = "The activation of the output.",
-                                                .fallback = "None",
-                                                .choices = activations()});
-  const auto use_bias = reader.boolean(
-      {.key = "use_bias",
-       .about = "Gives every layer a bias, which starts at 0. tiny-cuda-nn has none.",
-       .fallback = false});
-  reader.keep(widths, depth, activation, output_activation);
-  if (use_bias.value) reader.keep(use_bias);
-  if (use_bias.value) reader.note_as_our_own(use_bias.key);
-  if (widths.value.is(Value::Type::Array)) reader.note_as_our_own(widths.key);
+  reader.keep(widths, depth);
+  return hidden;
+}
+
+/// A constant of 0 is of use only as a slope. A negative slope would hide the input's sign from the
+/// backward pass, which reads it off the output.
+Field constant_field(Activation kind) {
+  return {.key = facts_of(kind).constant_key,
+          .about = "The activation's constant.",
+          .fallback = Value::exactly(facts_of(kind).default_constant),
+          .bounds = math::is_curved(kind) ? Bounds::Positive : Bounds::NotNegative,
+          .type = "real"};
+}
+
+/// All the digits of a real, so that a float64 model computes what the config says.
+Setting<Value> read_exactly(Reader& reader, const Field& field) {
+  const std::size_t n_earlier_errors = reader.n_errors();
+  const bool is_given = reader.real(field).is_given && reader.n_errors() == n_earlier_errors;
+  const Value& value = is_given ? *reader.object().find(field.key) : field.fallback;
+  return {field.key, Value::exactly(value.number()), is_given};
+}
+
+ActivationChoice read_activation(Reader& reader, const char* key, const char* fallback,
+                                 const char* about) {
+  Field field{
+      .key = key, .about = about, .fallback = fallback, .choices = activations(), .type = "object"};
+  for (int index = 0; const ActivationFacts& facts : all_activations) {
+    const auto kind = Activation(index++);
+    if (!facts.constant_key) continue;
+    field.objects.push_back({.key = facts.name,
+                             .about = "An activation with a constant of your choice.",
+                             .item_fields = {constant_field(kind)}});
+  }
+  const Value* given = reader.object().find(key);
+  if (!given || !given->is(Type::Object)) {
+    const auto name = reader.choice(field);
+    reader.keep(name);
+    const auto kind = Activation(name.value.index);
+    return {kind, facts_of(kind).default_constant};
+  }
+
+  reader.optional(field.type, field);
+  Reader inner(*given, reader.path_of(key), reader.report(), &reader);
+  const auto kind = Activation(inner.read_required_otype(activations()).index);
+  const ActivationFacts& facts = facts_of(kind);
+  ActivationChoice choice{kind, facts.default_constant};
+  if (inner.ok() && facts.constant_key) {
+    const auto constant = read_exactly(inner, constant_field(kind));
+    inner.keep(constant);
+    choice.constant = constant.value.number();
+    // Even the default frequency changes how a network of sines starts.
+    choice.is_plain = choice.constant == facts.default_constant &&
+                      !(kind == Activation::Sine && constant.is_given);
+  }
+  if (inner.ok()) inner.warn_of_unread_keys();
+  reader.canonical().add(key, choice.is_plain ? Value(facts.name) : inner.canonical());
+  if (!choice.is_plain) reader.note_as_our_own(key);
+  return choice;
+}
+
+std::vector<bool> read_skips(Reader& reader, std::int64_t n_hidden_layers) {
+  Field field{.key = "skips",
+              .about =
+                  "The layers that read the encoding again, after the previous layer's outputs. "
+                  "The first layer is 0, and the output layer is n_hidden_layers.",
+              .low = 1,
+              .high = max_hidden_layers};
+  std::vector<bool> is_skip(max_hidden_layers + 1);
+  const Value* given = reader.optional("layers", field).value;
+  if (!given) return is_skip;
+  if (!given->is(Type::Array)) reader.expected(field.key, "a list of layers", given->summary());
+  if (!given->is(Type::Array) || given->items().empty()) return is_skip;
+  if (reader.ok()) field.high = n_hidden_layers;
+  if (field.high == 0) {
+    reader.expected(field.key, "no layers, since only the first exists",
+                    "a list of " + str(given->items().size()));
+    return is_skip;
+  }
+  for (std::size_t i = 0; const Value& item : given->items()) {
+    const std::string path = path_to(reader.path_of(field.key), i++);
+    if (!reader.check_integer(item, field, path)) continue;
+    const auto layer = std::size_t(item.number());
+    if (is_skip[layer])
+      reader.error_at(path, "expected each layer once, got " + str(layer) + " again");
+    is_skip[layer] = true;
+  }
+  Value sorted = Type::Array;
+  for (int layer = 1; layer <= max_hidden_layers; ++layer) {
+    if (is_skip[layer]) sorted.push(layer);
+  }
+  reader.canonical().add(field.key, std::move(sorted));
+  reader.note_as_our_own(field.key);
+  return is_skip;
+}
+
+Start read_start(Reader& reader, const NetworkShape& shape) {
+  const Field radius_field{.key = "radius",
+                           .about = "The radius, in the units of the encoding's Identity parts.",
+                           .fallback = 0.5f,
+                           .bounds = Bounds::Positive,
+                           .type = "real"};
+  const Field side_field{.key = "inside_out",
+                         .about = "Makes the distance positive inside the sphere, as for a room.",
+                         .fallback = false,
+                         .type = "boolean"};
+  const auto given = reader.optional(
+      "object",
+      {.key = "initialization",
+       .about = "Makes the network start as the signed distance to a sphere.",
+       .takes_null = true,
+       .objects = {{.key = "Sphere",
+                    .about = "The start of a network whose output 0 is a signed distance.",
+                    .item_fields = {radius_field, side_field}}}});
+  const ActivationChoice& hidden = shape.activation;
+  if (!given.is_given) {
+    if (hidden.kind != Activation::Sine) return {};
+    return {hidden.is_plain ? Start::Kind::PlainSine : Start::Kind::Siren, hidden.constant};
+  }
+
+  Reader inner(*given.value, reader.path_of(given.key), reader.report(), &reader);
+  if (inner.ok()) inner.read_required_otype({{"Sphere"}});
+  if (!inner.ok()) return {};
+  const auto radius = inner.real(radius_field);
+  const auto inside_out = inner.boolean(side_field);
+  inner.keep(radius, inside_out);
+  inner.warn_of_unread_keys();
+  reader.canonical().add(given.key, inner.canonical());
+  reader.note_as_our_own(given.key);
+  if (!reader.ok()) return {};
+
+  if (!shape.has_biases) inner.error(nullptr, "a Sphere needs biases; set use_bias to true");
+  if (shape.hidden_widths.empty()) {
+    inner.error(nullptr, "a Sphere needs a hidden layer, and n_hidden_layers is 0");
+  }
+  if (hidden.kind != Activation::ReLU && hidden.kind != Activation::Softplus) {
+    inner.error(nullptr, std::string("a Sphere needs the activation ReLU or Softplus, got ") +
+                             facts_of(hidden.kind).name);
+  }
+  return {.kind = Start::Kind::Sphere, .radius = radius.value, .is_inside_out = inside_out.value};
+}
+
+/// One number for all the outputs, or one for each if they differ. With no model around the network
+/// `n_outputs` is 0, until a list settles it.
+std::vector<double> read_per_output(Reader& reader, const Field& field, std::int64_t& n_outputs) {
+  const Value* given = reader.optional("real_per_output", field).value;
+  const std::string path = reader.path_of(field.key);
+  std::vector<double> values;
+  if (given && given->is(Type::Array) && !given->items().empty()) {
+    for (const Value& item : given->items()) {
+      reader.check_real(item, Bounds::None, path_to(path, values.size()));
+      values.push_back(item.number());
+    }
+    if (n_outputs == 0) n_outputs = std::ssize(values);
+    if (n_outputs != std::ssize(values)) {
+      reader.expected(field.key,
+                      "a number or a list of " + str(n_outputs) + ", one for each output",
+                      "a list of " + str(values.size()));
+    }
+  } else if (given && reader.check_real(*given, Bounds::None, path)) {
+    values = {given->number()};
+  }
+  const std::vector<double> usual = {field.fallback.number()};
+  if (values.empty() || !reader.ok()) return usual;
+  if (std::ranges::count(values, values[0]) == std::ssize(values)) values.resize(1);
+  if (values == usual) return usual;
+  Value list = Type::Array;
+  for (const double value : values) list.push(Value::exactly(value));
+  reader.canonical().add(field.key, values.size() == 1 ? list.items()[0] : list);
+  reader.note_as_our_own(field.key);
+  return values;
+}
+
+std::vector<OutputUnit> read_output_units(Reader& reader, std::int64_t n_outputs) {
+  const std::vector<double> scales =
+      read_per_output(reader,
+                      {.key = "output_scale",
+                       .about = "Multiplies the output, after its activation.",
+                       .fallback = 1.f},
+                      n_outputs);
+  const std::vector<double> offsets =
+      read_per_output(reader,
+                      {.key = "output_offset",
+                       .about = "Is added to the output, after its scale.",
+                       .fallback = 0.f},
+                      n_outputs);
+  std::vector<OutputUnit> units;
+  for (std::size_t i = 0; i < std::max(scales.size(), offsets.size()); ++i) {
+    units.push_back({scales[i % scales.size()], offsets[i % offsets.size()]});
+  }
+  if (units.size() == 1 && units[0].scale == 1 && units[0].offset == 0) units.clear();
+  return units;
+}
+
+}  // namespace
+
+NetworkShape read_network(Reader& reader, std::int64_t n_outputs) {
+  reader.read_otype(network_family().otype_field());
+  if (!reader.ok()) return {};
+  const auto read_flag = [&](const char* key, const char* about) {
+    const auto flag = reader.boolean({.key = key, .about = about, .fallback = false});
+    if (flag.value) reader.keep(flag);
+    if (flag.value) reader.note_as_our_own(key);
+    return flag.value;
+  };
+  NetworkShape shape;
+  shape.hidden_widths = read_widths(reader);
+  shape.activation =
+      read_activation(reader, "activation", "ReLU", "The activation of the hidden layers.");
+  shape.output_activation =
+      read_activation(reader, "output_activation", "None", "The activation of the output.");
+  shape.has_biases = read_flag("use_bias", "Gives every layer a bias.");
+  shape.is_skip = read_skips(reader, std::ssize(shape.hidden_widths));
+  shape.has_gains = read_flag(
+      "weight_norm", "Trains the length of each row of a matrix apart from its direction.");
+  shape.start = read_start(reader, shape);
+  shape.output_units = read_output_units(reader, n_outputs);
   reader.warn_of_unread_keys();
-  shape.activation = Activation(activation.value.index);
-  shape.output_activation = Activation(output_activation.value.index);
-  shape.has_biases = use_bias.value;
   return shape;
+}
+
+void NetworkShape::check_encoding(Reader& reader, const Part& encoding) const {
+  if (start.kind != Start::Kind::Sphere) return;
+  const auto roles = roles_of_features(encoding.flatten(), encoding.width + encoding.padding);
+  if (std::ranges::count(roles, FeatureRole::Coordinate) > 0) return;
+  reader.error("initialization",
+               "a Sphere needs coordinates, and the encoding has no Identity part; "
+               "concatenate one with it in a Composite");
 }
 
 Network NetworkShape::lay_out(std::int64_t n_features, std::int64_t n_outputs) const {
   Network network{
-      .layers = {}, .n_outputs = n_outputs, .starts_as_siren = activation == Activation::Sine};
-  const auto add = [&](std::int64_t width, std::int64_t n_rows, Activation kind) {
-    const bool is_first = network.layers.empty();
+      .layers = {}, .n_outputs = n_outputs, .start = start, .output_units = output_units};
+  const auto add = [&](std::int64_t width, std::int64_t n_rows, ActivationChoice function) {
+    const std::size_t l = network.layers.size();
     Layer layer{.n_outputs = n_rows,
                 .matrix_offset = network.n_params,
-                .activation = kind,
-                .activation_constant = facts_of(kind).default_constant,
-                .n_from_previous = is_first ? 0 : network.layers.back().width,
-                .n_from_encoding = is_first ? n_features : 0,
+                .activation = function.kind,
+                .activation_constant = function.constant,
+                .n_from_previous = l == 0 ? 0 : network.layers.back().width,
+                .n_from_encoding = l == 0 || is_skip[l] ? n_features : 0,
                 .width = width};
     layer.n_inputs = layer.n_from_previous + layer.n_from_encoding;
     network.n_params += std::uint64_t(n_rows) * std::uint64_t(layer.n_inputs);
@@ -74,11 +280,15 @@ Network NetworkShape::lay_out(std::int64_t n_features, std::int64_t n_outputs) c
   };
   for (const std::int64_t width : hidden_widths) add(width, width, activation);
   add(n_outputs, round_up(n_outputs, network_padding), output_activation);
-  for (Layer& layer : network.layers) {
-    if (!has_biases) break;
-    layer.bias_offset = network.n_params;
-    network.n_params += layer.n_outputs;
-  }
+
+  const auto add_one_for_each_row = [&](std::optional<std::uint64_t> Layer::* offset) {
+    for (Layer& layer : network.layers) {
+      layer.*offset = network.n_params;
+      network.n_params += layer.n_outputs;
+    }
+  };
+  if (has_biases) add_one_for_each_row(&Layer::bias_offset);
+  if (has_gains) add_one_for_each_row(&Layer::gain_offset);
   return network;
 }
 
@@ -94,7 +304,7 @@ const Family& network_family() {
       .otypes = {{{"FullyFusedMLP", {"MegakernelMLP"}}, "A multilayer perceptron."},
                  {{"CutlassMLP", {"MLP"}}, "The same function as FullyFusedMLP."}},
       .default_otype = "CutlassMLP",
-      .read = [](Reader& reader) { read_network(reader); }};
+      .read = [](Reader& reader) { read_network(reader, 0); }};
   return family;
 }
 

@@ -38,6 +38,10 @@ def is_right(value, field):
         return is_number and all(getattr(operator, name)(value, limit) for name, limit in limits)
     if field["type"] == "optimizer":
         return value == {}
+    if field["type"] == "real_per_output":
+        return is_right(value, field | {"type": "real", "bounds": {}})
+    if field["type"] == "layers":
+        return value == []
     return field["type"] == "boolean" and value is True
 
 

@@ -76,6 +76,15 @@ def random_value(rng, field, depth):
             return rng.choice([1, 0.5, 1.3, 2.0, 30])
         case "reals":
             return [rng.uniform(-2, 40) for _ in range(rng.choice([1, 2, 4]))]
+        case "real_per_output":
+            return rng.choice([1, -2.5, [3], [1, 2.0], [0.5, 0, 2]])
+        case "layers":
+            return rng.choice([[], [1], [2.0, 1], [1], [2], [1, 1], [0], [64]])
+        case "object" if field["choices"] and rng.random() < 0.6:
+            name = any_case(rng, list(field["choices"]))
+            return rng.choice([name, name, {"otype": name}])
+        case "object":
+            return random_config(rng, [each | {"aliases": []} for each in field["objects"]])
         case "boolean":
             return rng.random() < 0.5
         case "choice":
@@ -150,14 +159,20 @@ def test_network_models_and_schema_agree_with_the_factory():
             canonical = _factory.canonicalize_network(config)
         model = model_or_none(NETWORKS, config)
         assert (model and _factory.canonicalize_network(model)) == canonical, config
-        # That a list of widths fits `n_hidden_layers` is a rule between keys, which a schema lacks.
-        is_between_keys = isinstance(config.get("n_neurons"), list) and "n_hidden_layers" in config
-        if canonical or not is_between_keys:
+        # A schema lacks the rules between keys, such as that a list of widths fits the depth.
+        is_between_keys = (
+            (isinstance(config.get("n_neurons"), list) and "n_hidden_layers" in config)
+            or config.keys() & {"skips", "initialization"}
+            or config.keys() >= {"output_scale", "output_offset"}
+        )
+        # Nor can it refuse NaN, or a number that float32 rounds to 0.
+        is_beyond_schemas = is_between_keys or any(odd in str(config) for odd in ("nan", "1e-60"))
+        if canonical or not is_beyond_schemas:
             assert validator("network").is_valid(config) == bool(canonical), config
         if canonical:
             n_valid += 1
             assert schemas.parse(canonical).model_dump() == canonical
-    assert 150 < n_valid < 295
+    assert 120 < n_valid < 295
 
 
 @pytest.mark.parametrize("name", SAMPLES)

@@ -26,7 +26,14 @@ def network_kernels(name, architecture, dtype):
 
 @pytest.mark.parametrize(
     ("name", "architecture", "dtype"),
-    [("sdf", 75, F16), ("sdf", 90, BF16), ("bare", 90, F16), ("narrow", "newest", BF16)],
+    [
+        ("sdf", 75, F16),
+        ("sdf", 90, BF16),
+        ("bare", 90, F16),
+        ("narrow", "newest", BF16),
+        ("skips-in-units", 90, F16),
+        ("gains", 80, F16),
+    ],
 )
 def test_a_small_network_is_one_kernel_each_way(name, architecture, dtype):
     assert network_kernels(name, architecture, dtype) == FUSED

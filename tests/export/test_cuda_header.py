@@ -23,7 +23,13 @@ pytestmark = pytest.mark.filterwarnings("ignore::tinyenc.ConfigWarning")
 FORMS = {"per_thread": torch.float32, "warp_wide": torch.float16}
 ON_GPU = [pytest.param(each, marks=pytest.mark.cuda) for each in (nvrtc, nvcc)]
 ON_CPU = chosen(
-    "lod-soft", "product", "empty", "spherical-harmonics", "nested-reductions", "overlap"
+    "lod-soft",
+    "product",
+    "empty",
+    "spherical-harmonics",
+    "nested-reductions",
+    "overlap",
+    "skips-in-units",
 )
 ON_BOTH = [pytest.param(None, id="cpu"), ON_GPU[0]]
 
@@ -101,6 +107,7 @@ def test_every_maths_compiles_with_no_warning(compiler, architecture, param, tmp
     parts += [(1, {"otype": otype}) for otype in ("Frequency", "TriangleWave", "OneBlob")]
     nested = [{**part, "n_dims_to_encode": n, "dims_to_encode_begin": 0} for n, part in parts]
     network = {"n_neurons": 16, "n_hidden_layers": 1, "activation": "Softplus", "use_bias": True}
+    network |= {"skips": [1], "output_scale": 2}
     config = {"encoding": {"otype": "Composite", "nested": nested}, "network": network}
     model = tinyenc.create_model(3, 1, config)
     tinyenc.export.cuda(tmp_path, model, np.zeros(model.n_params))

@@ -34,7 +34,9 @@ def export(vulkan, tmp_path):
     return export
 
 
-@pytest.mark.parametrize("name", chosen("lod-hard", "lod-soft", "identity", "one-blob"))
+@pytest.mark.parametrize(
+    "name", chosen("lod-hard", "lod-soft", "identity", "one-blob", "skips-in-units")
+)
 def test_the_value_and_every_derivative_agree_with_the_library(export, name):
     compare(*export(name))
 

@@ -3,7 +3,7 @@
 import itertools
 import os
 
-from models.model_cases import ModelCase, mlp
+from models.model_cases import SHAPES, ModelCase, mlp
 from samples import SAMPLES, composite, grid, permuto
 
 _WAVES = {"otype": "Frequency", "n_frequencies": 1}
@@ -41,6 +41,7 @@ MODELS = {
 }
 # Too large to unroll, so its values are not in registers.
 MODELS["large"] = (3, 2, grid(n_levels=40, per_level_scale=1.05), mlp([272, 144], "Squareplus"))
+MODELS |= {name: SHAPES[name] for name in ("skip", "skips-in-units")}
 
 
 def chosen(*names):

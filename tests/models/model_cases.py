@@ -22,6 +22,12 @@ def mlp(widths, activation="ReLU", output_activation="None", **keys):
     return {**sizes, "activation": activation, "output_activation": output_activation, **keys}
 
 
+LEAKY = {"otype": "LeakyReLU", "slope": 0.2}
+SHARP = {"otype": "Softplus", "beta": 25}
+SINE = {"otype": "Sine", "frequency": 1.7}
+GAINS = {"use_bias": True, "weight_norm": True}
+UNITS = {"output_scale": [0.5, -3, 1.1], "output_offset": [1, 0, -0.3]}
+
 # Between them these take every kind of kernel: name: (inputs, outputs, encoding, network).
 SHAPES = {
     "ngp": (3, 16, GRID, mlp([64, 64])),
@@ -36,6 +42,16 @@ SHAPES = {
     "uneven": (5, 19, FREQUENCY, mlp([40, 5, 300, 72], "SiLU", "Tanh", use_bias=True)),
     "many-layers": (3, 2, None, mlp([16] * 14, "Tanh")),
     "wide-ends": (300, 270, None, mlp([24], "Sine", "Sigmoid", use_bias=True)),
+    "skip": (3, 1, GRID, mlp([32] * 3, LEAKY, use_bias=True, skips=[2])),
+    "skips-in-units": (3, 3, FREQUENCY, mlp([22, 7], SINE, LEAKY, skips=[1, 2], **UNITS)),
+    "skips-between-stages": (3, 2, FREQUENCY, mlp([128] * 4, "Tanh", skips=[2, 4])),
+    "wide-skips": (3, 3, GRID, mlp([256, 300, 41], "SiLU", skips=[1, 2, 3], **GAINS, **UNITS)),
+    "gains": (
+        3,
+        13,
+        samples.composite((3, {"otype": "Identity"}, 0), (3, GRID, 0)),
+        mlp([64], SHARP, **GAINS, output_scale=40),
+    ),
 }
 
 
@@ -92,7 +108,10 @@ class ModelCase:
             if name in ("dparams", "ddparams"):
                 for rows, columns in self.reference.shapes:
                     cuts.append(cuts[-1] + rows * columns)
-                cuts.append(self.model.n_params - self.model.encoding.n_params)
+                start = self.model.n_params - self.model.encoding.n_params
+                if self.reference.config.get("weight_norm"):
+                    cuts.append(start - sum(rows for rows, _ in self.reference.shapes))
+                cuts.append(start)
             parts = (each.double().tensor_split(cuts[1:]) for each in (values, expected[name]))
             for i, pair in enumerate(zip(*parts, strict=True)):
                 vectors.assert_close(*pair, TOLERANCES[dtype], f"{name}, part {i} ")

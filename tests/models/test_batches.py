@@ -98,7 +98,7 @@ def test_an_overflow_gives_a_gradient_that_is_not_finite(backend, name):
 
 
 @each_type
-@pytest.mark.parametrize("name", ["sdf", "narrow", "uneven"])
+@pytest.mark.parametrize("name", ["sdf", "narrow", "uneven", "wide-skips"])
 def test_the_deterministic_mode_gives_the_same_bits(device, name, dtype):
     case = ModelCase(*SHAPES[name])
     inputs = case.inputs(dtype)

@@ -43,13 +43,17 @@ def test_shapes_with_and_without_a_tape(backend, name, dtype):
 
 
 @types(BF16, F64)
-@pytest.mark.parametrize("name", ["sdf", "narrow", "uneven"])
+@pytest.mark.parametrize(
+    "name", ["sdf", "narrow", "uneven", "skips-in-units", "wide-skips", "gains"]
+)
 def test_the_other_types(backend, name, dtype):
     ModelCase(*SHAPES[name]).check(backend, dtype, taped=True)
 
 
 @types(F16, F32)
-@pytest.mark.parametrize("name", ["sdf", "narrow", "uneven"])
+@pytest.mark.parametrize(
+    "name", ["sdf", "narrow", "uneven", "skips-in-units", "wide-skips", "gains"]
+)
 def test_a_direction_in_the_parameters(backend, name, dtype):
     case = ModelCase(*SHAPES[name])
     inputs = case.inputs(dtype, moves_params=True)
@@ -71,7 +75,7 @@ def test_every_encoding(backend, name, dtype):
 
 
 @types(F16, F32)
-@pytest.mark.parametrize("name", ["narrow", "bare", "wide"])
+@pytest.mark.parametrize("name", ["narrow", "bare", "wide", "skips-in-units", "gains"])
 def test_each_result_can_be_asked_for_alone(backend, name, dtype):
     case = ModelCase(*SHAPES[name])
     inputs = case.inputs(dtype)
@@ -100,8 +104,9 @@ def test_any_layout(backend, name, dtype):
 
 
 @pytest.mark.parametrize(("params_dtype", "output_dtype"), [(F16, F32), (BF16, F16)], ids=str)
-def test_the_stored_types_are_free(backend, params_dtype, output_dtype):
-    case = ModelCase(*SHAPES["sdf"])
+@pytest.mark.parametrize("name", ["sdf", "gains"])
+def test_the_stored_types_are_free(backend, name, params_dtype, output_dtype):
+    case = ModelCase(*SHAPES[name])
     inputs = case.inputs(F16)
     inputs |= {"params": inputs["params"].to(params_dtype), "dy": inputs["dy"].to(output_dtype)}
     case.check(backend, F16, inputs)
@@ -114,8 +119,9 @@ def test_max_level(backend, max_level, dtype):
 
 
 @types(F16, F32)
-def test_parameter_gradients_accumulate(backend, dtype):
-    case = ModelCase(*SHAPES["sdf"])
+@pytest.mark.parametrize("shape", ["sdf", "gains"])
+def test_parameter_gradients_accumulate(backend, shape, dtype):
+    case = ModelCase(*SHAPES[shape])
     inputs, before = case.inputs(dtype), uniform(case.model.n_params, seed=5).float()
     expected = case.expected(inputs)
     for name in ("dparams", "ddparams"):
@@ -131,6 +137,29 @@ def test_a_tiny_direction_does_not_underflow_in_float16(backend, name):
     inputs = case.inputs(F16)
     inputs |= {"v": inputs["v"] * 1e-8, "u": inputs["u"].float() * 1e-8}
     case.check(backend, F16, inputs, wanted=["ddx", "ddparams"])
+
+
+def test_a_row_of_zeros_has_no_weights_and_no_gradient(backend):
+    case = ModelCase(*SHAPES["gains"])
+    inputs = case.inputs(F32, moves_params=True)
+    case.model.layers(inputs["params"])[0].matrix[3] = 0
+    found = case.check(backend, F32, inputs)
+    for name in ("dparams", "ddparams"):
+        first = case.model.layers(found[name])[0]
+        assert not first.matrix[3].any()
+        assert first.gain[3] == 0
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1e9, [1e-9, 1.0] * 40], ids=["small", "large", "uneven"])
+def test_no_output_scale_takes_a_gradient_out_of_float16s_range(backend, scale):
+    case = ModelCase(3, 80, None, mlp([16], "Tanh", output_scale=scale))
+    inputs = without(case.inputs(F16), "u", "v")
+    inputs["dy"] = inputs["dy"].float()
+    found = case.check(backend, F16, inputs, wanted=["y", "dx", "dparams"])
+    row, exact = (
+        case.model.layers(each["dparams"])[1].matrix[0] for each in (found, case.expected(inputs))
+    )
+    vectors.assert_close(row.double(), exact, 1e-2)
 
 
 def test_a_direction_in_dy_reaches_an_encoding_alone(backend):

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from api_pages.markdown import anchor_of, code, joined, table
 from tinyenc import schemas
-from tinyenc.config._registry import FAMILIES, registry
+from tinyenc.config._registry import FAMILIES, inner_objects, registry
 
 
 class Page(NamedTuple):
@@ -267,3 +267,7 @@ def _models() -> Iterator[str]:
             [f"`{name}`", sections_of(getattr(schemas, name))[""].split("\n")[0]] for name in names
         ]
         yield table(["model", "what it describes"], rows)
+    yield "## Values of a network's keys"
+    yield "These go into a network's [activations and its `initialization`](../networks.md)."
+    rows = [[f"`{each['otype']}`", each["description"]] for each in inner_objects()]
+    yield table(["model", "what it describes"], rows)

@@ -52,6 +52,7 @@ def check_config(file: str, arguments: argparse.Namespace) -> CheckedFile:
     else:
         for section, family in sections.items():
             _check_section(checked, section, path_to(key, section), family, arguments)
+        _check_that_the_network_suits_the_encoding(checked, key)
         if others := [other for other in config if other not in (*sections, "$schema")]:
             checked.note(key, f"left unchecked: {list_keys(others)}")
     return checked
@@ -98,6 +99,18 @@ def _check_section(
         section = Section(name, path, json.loads(text) | kept, encoding)
         checked.sections.append(section)
         _note_surprises(checked, section, config)
+
+
+def _check_that_the_network_suits_the_encoding(checked: CheckedFile, key: str) -> None:
+    valid = {section.name: section for section in checked.sections}
+    if "network" in valid and "encoding" in valid and (encoding := valid["encoding"].encoding):
+        _, rows = _core.survey(
+            encoding.n_input_dims, encoding.hyperparams(), valid["network"].canonical
+        )
+        for severity, path, message in rows:
+            checked.diagnostics.append(
+                Diagnostic(severity, f"{key}.{path}" if key else path, message)
+            )
 
 
 def _is_bare_network(config: dict[str, Any]) -> bool:

@@ -129,6 +129,13 @@ def _values(field: Schema) -> Schema:
             return _real(field["bounds"])
         case "reals":
             return {"type": "array", "minItems": 1, "items": _real({})}
+        case "real_per_output":
+            return {"anyOf": [_real({}), _values({"type": "reals"})]}
+        case "layers":
+            layer = _values(field | {"type": "integer"})
+            return {"type": "array", "uniqueItems": True, "items": layer}
+        case "object":
+            return _name_or_object(field)
         case "boolean":
             return {"type": "boolean"}
         case "choice":
@@ -150,6 +157,26 @@ def _values(field: Schema) -> Schema:
             }
             return {"type": "array", "minItems": 1, "items": part}
     raise NotImplementedError(field["type"])
+
+
+def _name_or_object(field: Schema) -> Schema:
+    """An object may have any of the field's names as its otype, and some of them then have keys."""
+    names = _registry.spellings(field["choices"])
+    cases = [
+        {
+            "if": {"properties": {"otype": _any_case([each["otype"]])}},
+            "then": {"properties": _properties(each["fields"])},
+        }
+        for each in field["objects"]
+    ]
+    otype = _any_case(names or [each["otype"] for each in field["objects"]])
+    whole = {
+        "type": "object",
+        "required": ["otype"],
+        "properties": {"otype": otype},
+        "allOf": cases,
+    }
+    return {"anyOf": [_any_case(names), whole]} if names else whole
 
 
 def _real(bounds: dict[str, int]) -> Schema:

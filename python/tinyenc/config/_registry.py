@@ -102,6 +102,16 @@ def part_fields(family: str = "encoding") -> list[dict[str, Any]]:
     return [item_field for field in fields for item_field in field.get("item_fields", ())]
 
 
+def inner_objects() -> list[dict[str, Any]]:
+    """The objects that are the value of a key and have no family, each with its "fields"."""
+    fields = (
+        field for family in FAMILIES for entry in registry(family) for field in entry["fields"]
+    )
+    return list(
+        {each["otype"]: each for field in fields for each in field.get("objects", ())}.values()
+    )
+
+
 def integer_choices(field: dict[str, Any]) -> list[int]:
     """The values of a field that takes powers of two."""
     powers = (2**exponent for exponent in range(field["maximum"].bit_length()))

@@ -8,7 +8,7 @@ from typing import Any
 
 from tinyenc._model import AnyModel, check_model
 from tinyenc.export._cuda_source import header_source, values_per_thread
-from tinyenc.export._files import SOURCE_MARK, File, as_float32, check_name, write_together
+from tinyenc.export._files import SOURCE_MARK, File, as_exported, check_name, write_together
 
 # With their slopes and gradients, this many fit the 512 KiB of local memory that a thread may have.
 MAX_VALUES = 2**15
@@ -76,7 +76,7 @@ def files_of(
 ) -> list[File]:
     check(model, name)
     header, raw = paths_of(directory, model, name)
-    values = as_float32(model, params)
+    model, values = as_exported(model, params)
     source = header_source(name, model).encode()
     return [File(header, [source], SOURCE_MARK), File(raw, [values.data])]
 

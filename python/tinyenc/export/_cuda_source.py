@@ -96,6 +96,15 @@ struct {name} {{
 {maths}}};
 """
 
+_OUTPUT_UNITS = """\
+struct OutputUnits {{
+  static TINYENC_FN OutputUnit of(int output) {{
+    static constexpr u32 words[] = {words};
+    return from_words<OutputUnit>(words + output % {count} * 2);
+  }}
+}};
+"""
+
 _MATHS = """\
   static TINYENC_FN math::{math} maths() {{
     constexpr u32 words[] = {words};
@@ -109,7 +118,12 @@ def header_source(name: str, model: AnyModel) -> str:
     leaves = _Leaves(first_param=model.n_params - encoding.n_params)
     composition = leaves.part(_core.plan(encoding))
     layers = ",".join(f"\n    {_layer(layer)}" for layer in model._native.layers)
-    no_network = f"NoNetwork<{encoding.n_output_dims}>"
+    networks = [f"ThreadNetwork<{layers}>", f"WarpNetwork<Warp,{layers}>"]
+    if not layers:
+        networks = [f"NoNetwork<{encoding.n_output_dims}>"] * 2
+    if units := model._native.output_units:
+        leaves.declarations.append(_output_units(units))
+        networks = [f"InUnits<OutputUnits, n_output_dims, {each}>" for each in networks]
     library = _joined_headers(leaves.maths)
     macros = {line.split()[1].partition("(")[0] for line in library if line.startswith("#define ")}
     return _HEADER.format(
@@ -120,8 +134,8 @@ def header_source(name: str, model: AnyModel) -> str:
         leaves="\n".join(leaves.declarations),
         encoding=composition,
         n_features=encoding.n_output_dims,
-        thread_network=f"ThreadNetwork<{layers}>" if layers else no_network,
-        warp_network=f"WarpNetwork<Warp,{layers}>" if layers else no_network,
+        thread_network=networks[0],
+        warp_network=networks[1],
         functions=(_DEVICE / "functions.cuh").read_text(encoding="utf-8"),
         undefinitions="".join(f"#undef {macro}\n" for macro in sorted(macros)),
     )
@@ -190,6 +204,12 @@ def _layer(layer: _core.Layer) -> str:
         f"{layer.matrix_offset}u, {alignment}, {bias}, "
         f"math::KnownActivation<Activation::{layer.activation}, 0x{constant}ull>>"
     )
+
+
+def _output_units(units: Sequence[_core.OutputUnit]) -> str:
+    pairs = (struct.pack("<2f", each.scale, each.offset) for each in units)
+    words = [word for pair in pairs for word in struct.unpack("<2I", pair)]
+    return _OUTPUT_UNITS.format(words=_array(words), count=len(units))
 
 
 def _alignment(*indices: int) -> int:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tinyenc._atomic import replacing_together
-from tinyenc._model import AnyModel
+from tinyenc._model import AnyModel, with_network
 
 if TYPE_CHECKING:
     from tinyenc._arrays import Array
@@ -39,8 +39,8 @@ def check_name(name: str, language: str, reserved: str) -> None:
         raise ValueError(f"name: expected an identifier, got {name!r}, which {language} reserves")
 
 
-def as_float32(model: AnyModel, params: Any) -> Array:
-    """The parameters as a file holds them, from an array or a tensor."""
+def as_exported(model: AnyModel, params: Any) -> tuple[AnyModel, Array]:
+    """The model and its float32 parameters as a file holds them, from an array or a tensor."""
     # NumPy and pydantic are slow to import.
     from tinyenc.checkpoint._tensor import Tensor
 
@@ -48,7 +48,27 @@ def as_float32(model: AnyModel, params: Any) -> Array:
     if values.shape != (model.n_params,):
         found = None if params is None else values.shape
         raise ValueError(f"params: expected the shape ({model.n_params},), got {found}")
-    return values.astype("<f4", copy=False)
+    if any(layer.gain_offset is not None for layer in model._native.layers):
+        model, values = _without_gains(model, values)
+    return model, values.astype("<f4", copy=False)
+
+
+def _without_gains(model: AnyModel, params: Array) -> tuple[AnyModel, Array]:
+    """The same function as a network with no `weight_norm`, which has the finished matrices."""
+    import numpy as np
+
+    network = model.hyperparams()["network"] | {"weight_norm": False}
+    plain = with_network(model.encoding, network, model.n_output_dims)
+    n_weights = plain.n_params - model.encoding.n_params
+    values = np.delete(
+        params.astype("<f4"), np.s_[n_weights : model.n_params - model.encoding.n_params]
+    )
+    for given, finished in zip(model.layers(params), plain.layers(values), strict=True):
+        lengths = np.linalg.norm(given.matrix.astype(np.float64), axis=1)
+        finished.matrix[:] = (
+            given.matrix * (given.gain / np.where(lengths == 0, 1, lengths))[:, None]
+        )
+    return plain, values
 
 
 def write_together(files: Sequence[File]) -> list[Path]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tinyenc import _core
 from tinyenc._checks import level_ratio
 from tinyenc._model import AnyModel, check_model
-from tinyenc.export._files import File, as_float32, write_together
+from tinyenc.export._files import File, as_exported, write_together
 
 # NumPy, pydantic and onnx are slow to import, so each function imports what it needs of them.
 if TYPE_CHECKING:
@@ -91,7 +91,8 @@ def files_of(
 ) -> list[File]:
     """With the record of `tinyenc fit`, the graph takes and gives values in the data's units."""
     check(model)
-    output = _record_graph(model, params, max_level, record)
+    model, values = as_exported(model, params)
+    output = _record_graph(model, values, max_level, record)
     graph_path, *others = paths_of(path, model)
     data_file = _DataFile(others[0]) if others else None
     graph = File(graph_path, [_model_proto(model, output, data_file).SerializeToString()])
@@ -130,7 +131,7 @@ def _record_graph(
         x = x - xp.reals(origin) - xp.reals(origin - origin.astype(np.float32))
         x = x / xp.reals(record.inputs.extent)
     level = None if max_level is None else xp.reals(level_ratio(max_level))
-    y: Value = evaluate(xp, model, x, xp.reals(as_float32(model, params)), level)
+    y: Value = evaluate(xp, model, x, xp.reals(params), level)
     if record:
         y = y * xp.reals(record.outputs.extent) + xp.reals(record.outputs.origin)
     return y

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tinyenc._model import AnyModel, check_model
-from tinyenc.export._files import SOURCE_MARK, File, as_float32, check_name, write_together
+from tinyenc.export._files import SOURCE_MARK, File, as_exported, check_name, write_together
 from tinyenc.export._slang_source import module_source
 
 # A shader's buffer has 32-bit byte addresses.
@@ -75,7 +75,7 @@ def files_of(
     from tinyenc.checkpoint._contents import Contents
 
     check(model, name)
-    whole = Contents(model, as_float32(model, params))
+    whole = Contents(*as_exported(model, params))
     parts = [whole.without_network(), (whole.model, whole.params)]
     contents: list[bytes | memoryview] = []
     # An encoding has only one name, and so gets only the first module.
@@ -141,7 +141,15 @@ def _binding_facts(name: str, model: AnyModel) -> dict[str, Any]:
     if model.max_level is not None:
         facts["max_level"] = model.max_level
     if model._native.layers:
-        keys = "n_outputs", "n_inputs", "matrix_offset", "bias_offset", "activation"
+        keys = (
+            "n_outputs",
+            "n_inputs",
+            "matrix_offset",
+            "bias_offset",
+            "activation",
+            "activation_constant",
+            "n_from_encoding",
+        )
         facts |= {
             "network": model.hyperparams()["network"],
             "layers": [

@@ -47,7 +47,7 @@ _NETWORK = """\
 float[n_output_dims] network<T : ITable>(T table, float x[n_input_dims])
 {{
     let features = part_0(table, x);
-{statements}    return output_{last};
+{statements}    return {output};
 }}
 """
 
@@ -82,7 +82,15 @@ def _network(model: AnyModel) -> str:
             f"    let output_{number} = apply_layer<{layer.width}>(\n"
             f"        table, {_literal(known)}, {read});\n"
         )
-    return _NETWORK.format(statements="".join(statements), last=len(statements) - 1)
+    output = f"output_{len(statements) - 1}"
+    if units := model._native.output_units:
+        units *= model.n_output_dims // len(units)
+        statements += [
+            f"    float scales[n_output_dims] = {_literal([each.scale for each in units])};\n",
+            f"    float offsets[n_output_dims] = {_literal([each.offset for each in units])};\n",
+        ]
+        output = f"add(multiply({output}, scales), offsets)"
+    return _NETWORK.format(statements="".join(statements), output=output)
 
 
 class _Composition:

@@ -39,8 +39,8 @@ ACTIVATIONS: dict[str, Callable[[Namespace, Array, float], Array]] = {
 
 def starts_of(model: _core.Model) -> list[int]:
     """Where each array of the layers starts in the flat parameters."""
-    offsets = (at for layer in model.layers for at in (layer.matrix_offset, layer.bias_offset))
-    return [offset for offset in offsets if offset is not None]
+    offsets = ((each.matrix_offset, each.bias_offset, each.gain_offset) for each in model.layers)
+    return [offset for own in offsets for offset in own if offset is not None]
 
 
 def apply(xp: Namespace, model: _core.Model, features: Array, arrays: Mapping[int, Array]) -> Array:
@@ -50,8 +50,21 @@ def apply(xp: Namespace, model: _core.Model, features: Array, arrays: Mapping[in
         if layer.n_from_previous and layer.n_from_encoding:
             y = xp.concatenate([y, features], 1)
         matrix = xp.reshape(arrays[layer.matrix_offset], (layer.n_outputs, layer.n_inputs))
+        if layer.gain_offset is not None:
+            matrix = _normalised(xp, matrix, arrays[layer.gain_offset])
         y = xp.linear(y, matrix[: layer.width])
         if layer.bias_offset is not None:
             y = y + arrays[layer.bias_offset][: layer.width]
         y = ACTIVATIONS[layer.activation](xp, y, layer.activation_constant)
+    if units := model.output_units:
+        y = y * xp.reals([each.scale for each in units]) + xp.reals([each.offset for each in units])
     return y
+
+
+def _normalised(xp: Namespace, matrix: Array, gains: Array) -> Array:
+    """A row of zeros stays zeros, and so do all its derivatives."""
+    squares = xp.sum(matrix * matrix, 1)
+    is_zero = squares == 0.0
+    return (
+        matrix * xp.where(is_zero, 0.0, gains / xp.sqrt(xp.where(is_zero, 1.0, squares)))[:, None]
+    )

@@ -41,6 +41,12 @@ def _or_as_given(value: Any, validate: Callable[[Any], Any]) -> Any:
         return value
 
 
+def _with_otype(value: Any) -> Any:
+    if isinstance(value, Mapping) and "otype" not in value:
+        raise ValueError("otype: this key is required")
+    return value
+
+
 Integer = Annotated[int, Strict(), BeforeValidator(_whole)]
 Real = Annotated[float, Strict(), AllowInfNan(False)]
 Boolean = Annotated[bool, Strict()]
@@ -48,6 +54,8 @@ Boolean = Annotated[bool, Strict()]
 # For a value that is read in some places and not in others. The factory knows which.
 LEFT_TO_FACTORY = WrapValidator(_or_as_given)
 DUMPED_AS_IT_IS = PlainSerializer(lambda value: value)
+# An inner object's class has a default otype, but its config has none.
+NAMES_ITS_OTYPE = BeforeValidator(_with_otype)
 
 
 def tagged_by_otype(default: str, family: str = "encoding") -> Discriminator:
@@ -99,3 +107,13 @@ class Model(BaseModel):
             for key, value in dump(self).items()
             if key in self.model_fields_set or key == "otype"
         }
+
+
+class InnerModel(Model):
+    """An object that is the value of a config's key. The factory judges it with that config."""
+
+    _family: ClassVar[str] = "network"
+
+    @model_validator(mode="after")
+    def _ask_the_factory(self) -> Any:
+        return self

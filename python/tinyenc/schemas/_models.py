@@ -9,7 +9,9 @@ from pydantic import Field, Tag
 from tinyenc.schemas._base import (
     DUMPED_AS_IT_IS,
     LEFT_TO_FACTORY,
+    NAMES_ITS_OTYPE,
     Boolean,
+    InnerModel,
     Integer,
     Model,
     Real,
@@ -40,6 +42,7 @@ __all__ = [
     "Identity",
     "L1",
     "L2",
+    "LeakyReLU",
     "LogL1",
     "Lookahead",
     "Loss",
@@ -55,11 +58,81 @@ __all__ = [
     "RelativeL2",
     "RelativeL2Luminance",
     "SGD",
+    "Sine",
     "Smape",
+    "Softplus",
+    "Sphere",
     "SphericalHarmonics",
     "TriangleWave",
     "Variance",
 ]
+
+
+class LeakyReLU(InnerModel):
+    """An activation with a constant of your choice.
+
+    Its fields are the keys of this object's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.LeakyReLU(slope=0.01)
+    """
+
+    otype: Literal["LeakyReLU"] = "LeakyReLU"
+    slope: Real = Field(
+        default=0.01, ge=0, description="The activation's constant."
+    )
+
+
+class Sine(InnerModel):
+    """An activation with a constant of your choice.
+
+    Its fields are the keys of this object's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.Sine(frequency=1.0)
+    """
+
+    otype: Literal["Sine"] = "Sine"
+    frequency: Real = Field(
+        default=1.0, gt=0, description="The activation's constant."
+    )
+
+
+class Softplus(InnerModel):
+    """An activation with a constant of your choice.
+
+    Its fields are the keys of this object's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.Softplus(beta=10.0)
+    """
+
+    otype: Literal["Softplus"] = "Softplus"
+    beta: Real = Field(
+        default=10.0, gt=0, description="The activation's constant."
+    )
+
+
+class Sphere(InnerModel):
+    """The start of a network whose output 0 is a signed distance.
+
+    Its fields are the keys of this object's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.Sphere(radius=0.5)
+    """
+
+    otype: Literal["Sphere"] = "Sphere"
+    radius: Real = Field(
+        default=0.5, gt=0, description="The radius, in the units of the encoding's Identity parts."
+    )
+    inside_out: Boolean = Field(
+        default=False, description="Makes the distance positive inside the sphere, as for a room."
+    )
 
 
 class _Encoding(Model):
@@ -341,14 +414,29 @@ class _Network(Model):
     n_hidden_layers: Integer = Field(
         default=5, ge=0, le=64, description="The number of hidden layers. A list of widths sets it."
     )
-    activation: Literal["None", "ReLU", "LeakyReLU", "Exponential", "Sine", "Sigmoid", "Tanh", "SiLU", "Softplus", "Squareplus"] = Field(
-        default="ReLU", description="The activation of the hidden layers."
+    activation: Annotated[Literal["None", "ReLU", "LeakyReLU", "Exponential", "Sine", "Sigmoid", "Tanh", "SiLU", "Softplus", "Squareplus"] | LeakyReLU | Sine | Softplus | dict[str, Any], NAMES_ITS_OTYPE] = Field(
+        default="ReLU", union_mode="left_to_right", description="The activation of the hidden layers."
     )
-    output_activation: Literal["None", "ReLU", "LeakyReLU", "Exponential", "Sine", "Sigmoid", "Tanh", "SiLU", "Softplus", "Squareplus"] = Field(
-        default="None", description="The activation of the output."
+    output_activation: Annotated[Literal["None", "ReLU", "LeakyReLU", "Exponential", "Sine", "Sigmoid", "Tanh", "SiLU", "Softplus", "Squareplus"] | LeakyReLU | Sine | Softplus | dict[str, Any], NAMES_ITS_OTYPE] = Field(
+        default="None", union_mode="left_to_right", description="The activation of the output."
     )
     use_bias: Boolean = Field(
-        default=False, description="Gives every layer a bias, which starts at 0. tiny-cuda-nn has none."
+        default=False, description="Gives every layer a bias."
+    )
+    skips: tuple[Integer, ...] | None = Field(
+        default=None, description="The layers that read the encoding again, after the previous layer's outputs. The first layer is 0, and the output layer is n_hidden_layers."
+    )
+    weight_norm: Boolean = Field(
+        default=False, description="Trains the length of each row of a matrix apart from its direction."
+    )
+    initialization: Annotated[Sphere, NAMES_ITS_OTYPE] | None = Field(
+        default=None, description="Makes the network start as the signed distance to a sphere."
+    )
+    output_scale: Real | tuple[Real, ...] = Field(
+        default=1.0, description="Multiplies the output, after its activation."
+    )
+    output_offset: Real | tuple[Real, ...] = Field(
+        default=0.0, description="Is added to the output, after its scale."
     )
 
 

@@ -182,8 +182,18 @@ void pull_back(const Layer& layer, const WithTangent<View>& kept_views,
   });
 }
 
+void rescale(const View& from, const View& scales, const View& offsets, const View& to) {
+  for_each_vector(to, [&](std::int64_t row, std::int64_t column) TINYENC_LAMBDA {
+    const auto at = [&](const View& view, std::int64_t own_row) TINYENC_LAMBDA {
+      return load<Real>(element<Scalar>(view, own_row, column));
+    };
+    store(element<Scalar>(to, row, column),
+          multiply_add(at(from, row), at(scales, 0), offsets.data ? at(offsets, 0) : Real(0)));
+  });
+}
+
 }  // namespace
 
-const NetworkLoops network_loops = {copy, multiply, activate, pull_back};
+const NetworkLoops network_loops = {copy, multiply, activate, pull_back, rescale};
 
 }  // namespace tinyenc::cpu::TINYENC_CPU_PATH

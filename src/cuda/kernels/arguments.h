@@ -61,6 +61,7 @@ struct NetworkArguments {
   Matrix input[2], kept[2], output_gradient[2], input_gradient[2];
   Matrix features[2], dfeatures[2];
   Array y, dy[2];
+  Matrix output_units;  ///< a row of scales and a row of offsets
   GradientTarget gradient;
   const unsigned* largest_tangent;  ///< null if tangents are not scaled
   long long n_points;
@@ -96,6 +97,28 @@ struct ConvertArguments {
   Matrix to;
   unsigned* largest_tangent;
   long long n_rows, n_columns;
+};
+
+/// Values that the host holds reach a GPU's memory as arguments, since a launch never copies.
+struct StoreArguments {
+  static constexpr int capacity = 128;
+
+  double values[capacity];
+  void* to;
+  int count;
+};
+
+/// As in a `WeightNormJob`.
+struct WeightNormArguments {
+  static constexpr int max_layers = 65;
+  struct Offsets {
+    unsigned n_rows, n_columns, matrix, bias, gain;
+  };
+
+  const void* params[2];
+  void* weights[2];
+  void* gradient;
+  Offsets layers[max_layers];
 };
 
 struct ReduceArguments {

@@ -147,19 +147,24 @@ struct FusedBackward : FusedLayers<C> {
   TINYENC_FN Block<float> loss_gradient(const Place& place, const Block<float>& z) const {
     const auto targets = place.read<float, float>(fused.dy[0], n_outputs);
     const auto densities = C::has_pdf ? place.read<float, float>(fused.dy[1], n_outputs) : targets;
+    const auto activated = each([](float x) { return ActivationOf<last>::at(x); }, z);
+    const auto y =
+        this->in_units(place, n_outputs, each([](auto x) { return x.value; }, activated));
+    const auto slopes =
+        this->before_units(place, n_outputs, each([](auto x) { return x.slope; }, activated));
     Block<float> gradient = {};
     TINYENC_UNROLL
     for (int i = 0; i < 8; ++i) {
       const int half = i / 4, j = i % 4;
       if (place.first_feature + j >= n_outputs) continue;  // No lane has such an output.
-      const auto y = ActivationOf<last>::at(z.at[half][j]);
       const float density = C::has_pdf ? densities.at[half][j] : 1.f;
-      const auto term =
-          math::loss_term(math::LossKind(C::loss), y.value, targets.at[half][j], density, 0.f);
+      const auto term = math::loss_term(math::LossKind(C::loss), y.at[half][j], targets.at[half][j],
+                                        density, 0.f);
       const float weight = C::has_pdf ? fused.loss_weight / density : fused.loss_weight;
       const bool exists = place.has_point(half) && place.feature() + j < n_outputs;
       own_loss += exists ? term.value * weight : 0.f;
-      gradient.at[half][j] = exists ? term.slope * weight * fused.loss_scale * y.slope : 0.f;
+      gradient.at[half][j] =
+          exists ? term.slope * weight * fused.loss_scale * slopes.at[half][j] : 0.f;
     }
     return gradient;
   }
@@ -324,7 +329,6 @@ struct FusedBackward : FusedLayers<C> {
   static TINYENC_FN void accumulate(LayerSums<C, l>& sums) {
     using Sums = LayerSums<C, l>;
     constexpr int n_points = n_warps * warp_points / Sums::point_warps;
-    constexpr u32 two_ones = is_half<T> ? 0x3c003c00 : 0x3f803f80;
     // The tangent of a product has a term for the tangent of each factor.
     TINYENC_UNROLL
     for (int order = 0; order < (with_matrix ? n_orders : 1); ++order) {
@@ -345,9 +349,7 @@ struct FusedBackward : FusedLayers<C> {
           for (int j = 0; with_matrix && j < Sums::n_columns; ++j)
             multiply_add<T>(sums.at[i][j], gradient, inputs[j]);
           if constexpr (C::has_biases) {
-            if (order == 0)
-              multiply_add<T>(sums.at[i][Sums::n_columns], gradient,
-                              {{{two_ones, two_ones}, {two_ones, two_ones}}});
+            if (order == 0) multiply_add<T>(sums.at[i][Sums::n_columns], gradient, all_ones<T>());
           }
         }
       }

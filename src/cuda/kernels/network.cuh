@@ -55,8 +55,38 @@ struct NetworkEnds {
     return each([](Real a, Real b) { return Along::make(a, b); }, value, tangent);
   }
 
-  TINYENC_FN void write_output(const Place& place, int n_outputs, const Block<Number>& y) const {
+  /// The last activation's values, scaled and offset.
+  TINYENC_FN Block<Number> in_units(const Place& place, int n_outputs,
+                                    const Block<Number>& y) const {
+    if constexpr (!C::has_output_units) return y;
+    return each(
+        [](Number x, Real scale, Real offset) {
+          using math::fma;
+          return fma(x, scale, offset);
+        },
+        y, units(place, n_outputs, 0), units(place, n_outputs, 1));
+  }
+
+  /// Turns a gradient of the outputs into that of the last activation's values.
+  TINYENC_FN Block<Number> before_units(const Place& place, int n_outputs,
+                                        const Block<Number>& dy) const {
+    if constexpr (!C::has_output_units) return dy;
+    return each([](Number d, Real scale) { return d * scale; }, dy, units(place, n_outputs, 0));
+  }
+
+  TINYENC_FN Block<Real> units(const Place& place, int n_outputs, int row) const {
+    Block<Real> block;
+    TINYENC_UNROLL
+    for (auto& values : block.at) {
+      read_four<Real>({arguments.output_units, false}, row, place.feature(), n_outputs, values);
+    }
+    return block;
+  }
+
+  TINYENC_FN void write_output(const Place& place, int n_outputs,
+                               const Block<Number>& values) const {
     if constexpr (C::y_type >= 0) {
+      const Block<Number> y = in_units(place, n_outputs, values);
       const Real unit = C::directed ? math::reciprocal(direction_scale) : 1;
       place.write<TypeOf<C::y_type>>(
           arguments.y, n_outputs, each([&](Number x) { return math::highest_order(x) * unit; }, y));
@@ -70,8 +100,10 @@ struct NetworkEnds {
       moved = place.read<TypeOf<C::dy_direction_type>, Real>(arguments.dy[1], n_outputs);
     }
     const Real scale = arguments.loss_scale;
-    return each([&](Real a, Real b) { return Along::make(a * scale, b * direction_scale * scale); },
-                dy, moved);
+    const auto scaled = [&](Real a, Real b) {
+      return Along::make(a * scale, b * direction_scale * scale);
+    };
+    return before_units(place, n_outputs, each(scaled, dy, moved));
   }
 
   /// The gradient before the last activation, whose input is z. It also writes the output if that

@@ -17,16 +17,15 @@ TINYENC_FN void for_each_four(i64 n_rows, int n_columns, Visit visit) {
   }
 }
 
-/// Copies to one of our own arrays, whose rows it pads with zeros. A null source is all ones.
+/// Copies to one of our own arrays, whose rows it pads with zeros.
 template <class C>
 TINYENC_FN void convert(const ConvertArguments& arguments) {
   using To = TypeOf<C::to_type>;
   using Real = TypeOf<sizeof(To) == 8 ? 3 : 2>;
   const Real scale = tangent_scale(arguments.largest_tangent);
   for_each_four<C>(arguments.n_rows, padded(arguments.n_columns), [&](i64 row, int column) {
-    Real values[4] = {1, 1, 1, 1};
-    if (arguments.from.data)
-      read_four<TypeOf<C::from_type>>(arguments.from, row, column, arguments.n_columns, values);
+    Real values[4];
+    read_four<TypeOf<C::from_type>>(arguments.from, row, column, arguments.n_columns, values);
     TINYENC_UNROLL
     for (Real& value : values) value *= scale;
     write_four<To>({arguments.to, true}, row, column, column + 4, values);
@@ -51,6 +50,13 @@ TINYENC_FN void find_largest(const ConvertArguments& arguments) {
   const u32 bits = __float_as_uint(largest) >> 23 << 23;
   if (lane_index() == 0 && bits > __ldcg(arguments.largest_tangent))
     atomicMax(arguments.largest_tangent, bits);
+}
+
+template <class C>
+TINYENC_FN void store_values(const StoreArguments& arguments) {
+  using Real = TypeOf<C::to_type>;
+  const int i = threadIdx.x;
+  if (i < arguments.count) static_cast<Real*>(arguments.to)[i] = Real(arguments.values[i]);
 }
 
 /// Adds the rows of `from` to the one row of `to`, in their order.

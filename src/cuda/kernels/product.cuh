@@ -71,6 +71,9 @@ struct Product : NetworkEnds<C> {
   const int own_row = threadIdx.x / warp_size / C::column_warps * C::row_blocks * block_side;
   const int own_column = threadIdx.x / warp_size % C::column_warps * C::column_blocks * block_side;
   Block<Real> sums[n_orders][C::row_blocks][C::column_blocks] = {};
+  /// The warps that have a matrix's first columns also sum `a` alone, which is the bias's gradient.
+  const bool sums_bias = over_points && C::has_biases && first_column + own_column == 0;
+  Block<Real> bias_sums[C::row_blocks] = {};
 
   /// Sums the terms from `begin` to `end`.
   TINYENC_FN Product(const ProductArguments& arguments, i64 begin, i64 end)
@@ -89,6 +92,7 @@ struct Product : NetworkEnds<C> {
       // Hopper's products run while the next copies are issued.
       if (!uses_warpgroups) start_step(step + C::n_stages - 1);
       // A sum over points needs only its highest order.
+      if (sums_bias) add_to_bias_sums(a_slab(stage, C::directed));
       if (!over_points || !C::directed) add(sums[0], a_slab(stage, 0), b_slab(stage, 0));
       if (C::directed) add(sums[n_orders - 1], a_slab(stage, 1), b_slab(stage, 0));
       if (C::b_moves) add(sums[n_orders - 1], a_slab(stage, 0), b_slab(stage, 1));
@@ -175,7 +179,40 @@ struct Product : NetworkEnds<C> {
     return each([](Number a, Number b) { return a + b; }, z, Ends::joined(parts[0], scaled));
   }
 
+  TINYENC_FN void add_bias_gradient(Real* bias) const {
+    TINYENC_UNROLL
+    for (int m = 0; m < C::row_blocks; ++m) {
+      Block<Real> block = bias_sums[m];
+      TINYENC_UNROLL
+      for (int i = 0; sizeof(T) > 2 && i < 4; ++i) {
+        block.at[i / 2][0] += __shfl_xor_sync(whole_warp, block.at[i / 2][0], 1 + i % 2);
+      }
+      this->add_gradient(bias, product.n_rows, 1, first_row + own_row + m * block_side, {0, 1},
+                         block);
+    }
+  }
+
  private:
+  /// Without tensor cores, the four lanes that share a row each sum a quarter of its terms.
+  TINYENC_FN void add_to_bias_sums(LeftSlab a) {
+    TINYENC_UNROLL
+    for (int m = 0; m < C::row_blocks; ++m) {
+      if constexpr (sizeof(T) == 2) {
+        TINYENC_UNROLL
+        for (int k = 0; k < depth; k += block_side) {
+          multiply_add<T>(bias_sums[m], left_factor(a, m, k), all_ones<T>());
+        }
+      } else {
+        TINYENC_UNROLL
+        for (int i = 0; i < depth / 2; ++i) {
+          const int half = i % 2, term = i / 4 * 8 + lane_index() % 4 * 2 + i / 2 % 2;
+          bias_sums[m].at[half][0] +=
+              *a.at(term, own_row + m * block_side + lane_index() / 4 + half * 8);
+        }
+      }
+    }
+  }
+
   static TINYENC_FN T* stage_start(int stage) {
     extern __shared__ __align__(1024) uint4 shared_memory[];
     return reinterpret_cast<T*>(shared_memory) + stage * (n_orders * a_size + b_orders * b_size);
@@ -363,8 +400,10 @@ TINYENC_FN void matrix_gradient(const ProductArguments& arguments) {
   const i64 begin = blockIdx.y * arguments.n_terms;
   const Product<C, true> product(arguments, begin,
                                  min(begin + arguments.n_terms, arguments.n_points));
-  Real* matrix =
-      static_cast<Real*>(arguments.gradient.matrices) + blockIdx.y * arguments.gradient.part_stride;
+  const i64 part = blockIdx.y * arguments.gradient.part_stride;
+  if (product.sums_bias)
+    product.add_bias_gradient(static_cast<Real*>(arguments.gradient.biases) + part);
+  Real* matrix = static_cast<Real*>(arguments.gradient.matrices) + part;
   product.for_each_block([&](const Place& place, const auto& sums) {
     const int n_columns = C::joins_features ? arguments.n_inputs : arguments.n_columns;
     const int n_from_previous = C::joins_features ? arguments.n_from_previous : 0;

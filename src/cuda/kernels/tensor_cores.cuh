@@ -10,6 +10,12 @@ struct Factor {
   u32 at[2][2];
 };
 
+template <class T>
+TINYENC_FN Factor all_ones() {
+  constexpr u32 two = is_half<T> ? 0x3c003c00 : 0x3f803f80;
+  return {{{two, two}, {two, two}}};
+}
+
 /// sums += a b, in float32.
 template <class T>
 TINYENC_FN void multiply_add(Block<float>& sums, const Fragment& a, const Factor& b) {

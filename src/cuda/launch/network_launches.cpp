@@ -1,5 +1,6 @@
 // The order of a network's stages, and the small kernels around them.
 #include <algorithm>
+#include <cmath>
 
 #include "core/integers.h"
 #include "cuda/launch/cuda_training.h"
@@ -15,7 +16,7 @@ constexpr std::size_t max_fused_leaves = 6;
 /// time. That costs nothing if they stay in L2 together, or if few points read them.
 bool gains_by_fusing(const TableLeaf& table, const NetworkJob& job, const DeviceLimits& limits) {
   if (table.n_levels() > max_levels_per_launch || table.n_inputs > 4) return false;
-  const std::uint64_t table_bytes = table.n_params() * size_of(job.params_dtype);
+  const std::uint64_t table_bytes = table.n_params() * size_of(job.fused.operands.params_dtype);
   return table_bytes <= std::uint64_t(limits.l2_bytes / 4) || job.n_points <= 1 << 14;
 }
 
@@ -33,9 +34,22 @@ bool needs_other_outputs(math::LossKind kind) {
   return kind == math::LossKind::RelativeL2Luminance;
 }
 
-DType network_dtype(DType real, DType asked, const DeviceLimits& limits) {
-  const bool has_tensor_cores = (asked == DType::Float16 && limits.architecture >= 75) ||
-                                (asked == DType::BFloat16 && limits.architecture >= 80);
+/// A loss's gradient grows with the square of an output's scale, and float16 has only one range for
+/// all the outputs.
+bool suits_float16(const Network& network) {
+  constexpr double largest_ratio = 8;
+  double smallest = INFINITY, largest = 0;
+  for (const OutputUnit& unit : network.output_units) {
+    if (unit.scale != 0) smallest = std::min(smallest, std::abs(unit.scale));
+    largest = std::max(largest, std::abs(unit.scale));
+  }
+  return largest <= largest_ratio * smallest;
+}
+
+DType network_dtype(const Network& network, DType real, DType asked, const DeviceLimits& limits) {
+  const bool has_tensor_cores =
+      (asked == DType::Float16 && limits.architecture >= 75 && suits_float16(network)) ||
+      (asked == DType::BFloat16 && limits.architecture >= 80);
   return real == DType::Float32 && has_tensor_cores ? asked : real;
 }
 
@@ -43,7 +57,7 @@ DType network_dtype(DType real, DType asked, const DeviceLimits& limits) {
 
 TapeLayout CudaBackend::kept_layout(const Network& network, DType real, DType asked) const {
   const DeviceLimits limits = launcher_.limits();
-  const DType dtype = network_dtype(real, asked, limits);
+  const DType dtype = network_dtype(network, real, asked, limits);
   return {dtype, NetworkStages(network, size_of(dtype) == 2, false, true, limits).kept_width};
 }
 
@@ -113,6 +127,7 @@ bool NetworkPass::can_take_loss() const {
 
 void NetworkPass::run() {
   if (job_.is_directed() && job_.dtype == DType::Float16) scale_tangents();
+  if (!network_.output_units.empty()) store_output_units();
   // A fused kernel rounds the features' tangents itself.
   const auto needs_rounded = [&](const Stage& stage) {
     return !stage.is_fused && network_.layers[stage.begin].n_from_encoding > 0;
@@ -151,9 +166,27 @@ void NetworkPass::scale_tangents() {
   largest_tangent_ = static_cast<unsigned*>(scratch_.take(sizeof(unsigned)));
   clear(largest_tangent_, sizeof(unsigned));
   const ConstView params_direction{job_.params_direction, job_.params_dtype, 1,
-                                   static_cast<std::int64_t>(network_.n_params)};
+                                   static_cast<std::int64_t>(network_.n_weights())};
   for (const ConstView& tangent : {job_.features.tangent, job_.dy.tangent, params_direction}) {
     if (tangent.data) launch_helper("find_largest", tangent, {}, largest_tangent_);
+  }
+}
+
+void NetworkPass::store_output_units() {
+  constexpr std::size_t units_per_launch = StoreArguments::capacity / 2;
+  const std::vector<OutputUnit>& units = network_.output_units;
+  const View stored = scratch_.take(job_.real, units.size(), 2);
+  output_units_ = {stored.data, 1, units.size() > 1 ? 2 : 0};
+  if (scratch_.is_measuring()) return;
+  const Kernel kernel{
+      "network_helpers.cuh", "store_values", StoreArguments::capacity, {{"to_type", job_.real}}};
+  for (std::size_t first = 0; first < units.size(); first += units_per_launch) {
+    StoreArguments arguments{{}, rows(stored, first, 1).data, 0};
+    for (std::size_t i = first; i < std::min(units.size(), first + units_per_launch); ++i) {
+      arguments.values[arguments.count++] = units[i].scale;
+      arguments.values[arguments.count++] = units[i].offset;
+    }
+    launcher_.launch(kernel, {{1, 1, 1}}, &arguments);
   }
 }
 
@@ -175,6 +208,7 @@ NetworkArguments NetworkPass::common_arguments() const {
   arguments.y = array_of(job_.y);
   arguments.dy[0] = array_of(job_.dy.value);
   arguments.dy[1] = array_of(job_.dy.tangent);
+  arguments.output_units = output_units_;
   arguments.largest_tangent = largest_tangent_;
   arguments.n_points = job_.n_points;
   arguments.loss_scale = job_.loss_scale;
@@ -189,6 +223,7 @@ std::vector<Kernel::Constant> NetworkPass::common_constants(bool ends_network) c
                {"params_type", job_.params_dtype},
                {"has_biases", network_.layers[0].bias_offset.has_value()},
                {"ends_network", ends_network},
+               {"has_output_units", ends_network && !network_.output_units.empty()},
                {"y_type", type_of(job_.y)},
                {"dy_type", std::max(0, type_of(job_.dy.value))},
                {"dy_direction_type", type_of(job_.dy.tangent)}};

@@ -35,6 +35,7 @@ class NetworkPass {
   };
 
   void scale_tangents();
+  void store_output_units();
   void forward(Stage stage);
   void backward(Stage stage, const Pair& output_gradient, const Pair& input_gradient);
 
@@ -50,8 +51,8 @@ class NetworkPass {
   void layer_forward(int l);
   void layer_backward(int l, Pair output_gradient, const Pair& input_gradient);
   Pair last_layer_gradient();
-  void matrix_gradient(const Pair& output_gradient, ProductArguments arguments, const Pair& input,
-                       View gradient);
+  /// Adds to the gradient of layer l's matrix and of its bias.
+  void matrix_gradient(int l, const Pair& output_gradient);
   /// Launches `entry` of product.cuh for each tile of the product of `input` and `factor`, with the
   /// activation of `activated`.
   void launch_product(const char* entry, const Layer& activated, ProductArguments arguments,
@@ -92,6 +93,7 @@ class NetworkPass {
   const NetworkStages stages_;
   Pair features_ = {}, kept_ = {};
   unsigned* largest_tangent_ = nullptr;
+  Matrix output_units_ = {};
 };
 
 inline void set_pair(Matrix (&matrices)[2], const NetworkPass::Pair& pair) {

@@ -163,16 +163,8 @@ NetworkPass::Pair NetworkPass::last_layer_gradient() {
 void NetworkPass::layer_backward(int l, Pair output_gradient, const Pair& input_gradient) {
   const Layer& layer = network_.layers[l];
   if (l + 1 == network_.n_layers()) output_gradient = last_layer_gradient();
+  if (job_.gradient) matrix_gradient(l, output_gradient);
   ProductArguments arguments{common_arguments()};
-  if (job_.gradient) {
-    matrix_gradient(output_gradient, product_arguments(l), input_of(l),
-                    job_.matrix(l, job_.gradient, job_.real));
-    if (const View bias = job_.bias(l, job_.gradient, job_.real); bias.data) {
-      const View ones = converted({nullptr, job_.dtype, 1, 1}, false);
-      matrix_gradient(output_gradient, arguments, {repeated(ones, job_.n_points)},
-                      transposed(bias));
-    }
-  }
   if (layer.n_from_encoding > 0 && job_.dfeatures.value.data) {
     launch_product("features_backward", {}, arguments, output_gradient,
                    packed_transpose(l, layer.n_from_previous, layer.n_from_encoding), false,
@@ -186,9 +178,11 @@ void NetworkPass::layer_backward(int l, Pair output_gradient, const Pair& input_
                  packed_transpose(l, 0, layer.n_from_previous), false);
 }
 
-void NetworkPass::matrix_gradient(const Pair& output_gradient, ProductArguments arguments,
-                                  const Pair& input, View gradient) {
+void NetworkPass::matrix_gradient(int l, const Pair& output_gradient) {
   const Scratch::Scope scope(scratch_);
+  const View gradient = job_.matrix(l, job_.gradient, job_.real);
+  const Pair input = input_of(l);
+  ProductArguments arguments = product_arguments(l);
   set_pair(arguments.input, output_gradient);
   set_pair(arguments.factor, input);
   arguments.n_rows = gradient.n_points;
@@ -202,7 +196,7 @@ void NetworkPass::matrix_gradient(const Pair& output_gradient, ProductArguments 
   const auto n_shares = static_cast<unsigned>(divide_up(job_.n_points, arguments.n_terms));
 
   const View flat{gradient.data, gradient.dtype, 1, gradient.n_points * gradient.n_features};
-  const GradientParts parts(*this, flat, {}, n_shares);
+  const GradientParts parts(*this, flat, job_.bias(l, job_.gradient, job_.real), n_shares);
   if (scratch_.is_measuring()) return;
   arguments.gradient = parts.target();
   const bool b_moves = input.tangent.data;

@@ -74,6 +74,43 @@ struct NoNetwork {
   }
 };
 
+struct OutputUnit {
+  float scale, offset;
+};
+
+/// A network whose outputs are then scaled and offset, each by its `Units::of(output)`.
+template <class Units, int n_outputs, class Network>
+struct InUnits {
+  static constexpr int at_once = unrolling<n_outputs, n_outputs, 256>;
+
+  template <class Param>
+  static TINYENC_FN void forward(const Param* params, const float* features, float* y) {
+    float plain[n_outputs];
+    Network::forward(params, features, +plain);
+    convert(plain, y);
+  }
+
+  template <class Param, class Loss>
+  static TINYENC_FN void forward_backward(const Param* params, const float* features, Loss& loss,
+                                          float* dfeatures, float* dparams) {
+    const auto own_loss = [&](const float* plain, float* gradient) TINYENC_LAMBDA {
+      float y[n_outputs];
+      convert(plain, y);
+      loss(static_cast<const float*>(y), gradient);
+      TINYENC_UNROLL_BY(at_once)
+      for (int i = 0; i < n_outputs; ++i) gradient[i] *= Units::of(i).scale;
+    };
+    Network::forward_backward(params, features, own_loss, dfeatures, dparams);
+  }
+
+ private:
+  static TINYENC_FN void convert(const float* plain, float* y) {
+    TINYENC_UNROLL_BY(at_once)
+    for (int i = 0; i < n_outputs; ++i)
+      y[i] = math::fma(plain[i], Units::of(i).scale, Units::of(i).offset);
+  }
+};
+
 template <int n_inputs, int n_features, int n_outputs, class Encoding, class Network>
 struct Model {
   template <class Param>

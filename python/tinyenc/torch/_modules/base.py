@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -13,10 +13,11 @@ from torch.types import Device
 
 from tinyenc import _stored
 from tinyenc._model import AnyModel
-from tinyenc._results import Level
+from tinyenc._results import Layer, Level
 from tinyenc.checkpoint._contents import Contents
 from tinyenc.checkpoint._saving import checked_metadata, save_contents
 from tinyenc.torch._modules import attributes
+from tinyenc.torch._modules.linears import packed
 from tinyenc.torch._modules.routing import RoutedModule
 from tinyenc.torch._native.model_text import text_of
 from tinyenc.torch._other_state import refuse_other_state
@@ -34,8 +35,9 @@ class Module(RoutedModule):
     to a value that makes no sense raises an error at once.
 
     Attributes:
-        params: The flat `torch.nn.Parameter` that is the module's whole state: a network's matrices
-            and biases, then the encoding's tables. It starts as float32, and may be empty.
+        params: The flat `torch.nn.Parameter` that is the module's whole state: a network's
+            matrices, biases and gains, then the encoding's tables. It starts as float32, and may be
+            empty.
         n_input_dims: The number of coordinates of a point.
         n_output_dims: The number of outputs for a point.
         seed: The seed of the initial parameters.
@@ -104,6 +106,46 @@ class Module(RoutedModule):
         level = levels[index]
         values = self.params.narrow(0, level.offset, level.rows * level.n_features)
         return values.view(level.rows, level.n_features)
+
+    @property
+    def layers(self) -> list[Layer]:
+        """A `Layer` for each layer of the network, with views of its parameters in `params`.
+
+        Gradients reach `params` through the views. Write to them under `torch.no_grad()`. An
+        `Encoding` has no layers.
+
+        Example:
+            >>> module = tcnn.Network(3, 1, {"n_neurons": [32], "use_bias": True}, device="cpu")
+            >>> [tuple(layer.matrix.shape) for layer in module.layers]
+            [(32, 16), (16, 32)]
+        """
+        return self._model.layers(cast(Any, self.params))
+
+    def load_layers(self, linears: Iterable[torch.nn.Linear]) -> None:
+        """Copies PyTorch's layers into the network, which then computes what they computed.
+
+        The layers read the encoding's outputs without any padding, or else as an `Encoding` module
+        gives them. A layer in `skips` reads the previous layer's outputs first. The weights of all
+        other padding become 0, and the encoding's own parameters stay as they are.
+
+        Args:
+            linears: A `torch.nn.Linear` for each layer, from the first to the last. It may have
+                either of PyTorch's weight norms, whether or not this network has `weight_norm`.
+
+        Raises:
+            TypeError: Something in `linears` is not a `torch.nn.Linear`.
+            ValueError: The number of layers or a shape is wrong, or a layer has a bias and the
+                network has none. The module is then unchanged.
+
+        Example:
+            >>> module = tcnn.Network(3, 1, {"n_neurons": [32], "use_bias": True}, device="cpu")
+            >>> module.load_layers([torch.nn.Linear(3, 32), torch.nn.Linear(32, 1)])
+        """
+        values = packed(self._model, linears)
+        with torch.no_grad():
+            shard, first = local(self.params), first_local_index(self.params)
+            own = values[first : first + len(shard)]
+            shard[: len(own)].copy_(own)
 
     def hyperparams(self) -> dict[str, Any]:
         """Gives the canonical config, which has every default filled in and no aliases.

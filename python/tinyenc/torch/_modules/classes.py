@@ -61,7 +61,7 @@ class NetworkWithInputEncoding(Module):
         network_config: The network's config, such as `{"n_neurons": 64, "n_hidden_layers": 2}`.
         seed: Picks the initial parameters, which are those of tiny-cuda-nn with the same seed.
         dtype: The type of the output, and on a GPU that of the network's arithmetic. By default it
-            is float16 on a GPU and float32 on the CPU.
+            is float16 on a GPU, but float32 on the CPU or with `output_scale` or `output_offset`.
         device: Where the parameters go, as for an `Encoding`.
         strict: Whether a warning about a config counts as an error.
 
@@ -112,7 +112,7 @@ class Network(Module):
         network_config: The network's config, such as `{"n_neurons": 64, "n_hidden_layers": 2}`.
         seed: Picks the initial parameters, which are those of tiny-cuda-nn with the same seed.
         dtype: The type of the output, and on a GPU that of the network's arithmetic. By default it
-            is float16 on a GPU and float32 on the CPU.
+            is float16 on a GPU, but float32 on the CPU or with `output_scale` or `output_offset`.
         device: Where the parameters go, as for an `Encoding`.
         strict: Whether a warning about a config counts as an error.
 

@@ -31,6 +31,7 @@ class RoutedModule(torch.nn.Module):
 
     params: torch.nn.Parameter
     _is_portable = False
+    _has_output_units = False
 
     def __init__(self, model: AnyModel, dtype: torch.dtype | None) -> None:
         super().__init__()
@@ -41,6 +42,7 @@ class RoutedModule(torch.nn.Module):
         self._level_tensor: Tensor | None = None
         self._loss_scale: float | None = None
         self._model = model
+        self._has_output_units = bool(model._native.output_units)
         # An operator takes the model as text, which the compiler can only read from an attribute.
         self._model_text = text_of(model)
         # These are the kernels of the latest eager call. Changing any setting drops them.
@@ -151,7 +153,7 @@ class RoutedModule(torch.nn.Module):
             return kernels, x if len(shape) == 2 else x.reshape(-1, shape[-1]), params
 
         x = self._checked_input(x, params)
-        dtype = self._dtype or _default_dtype(params)
+        dtype = self._dtype or self._default_dtype(params)
         real = real_type(params, dtype)
         points = x if x.dim() == 2 else x.reshape(-1, self.n_input_dims)
         points = points if points.dtype == real else points.to(real)
@@ -164,6 +166,11 @@ class RoutedModule(torch.nn.Module):
         if kernels is not self._kernels:  # Setting an attribute of a module is slow.
             self._kernels = kernels
         return kernels, points, params
+
+    def _default_dtype(self, params: Tensor) -> torch.dtype:
+        """Outputs in the data's own units may not fit float16."""
+        prefers_half = params.is_cuda and not self._has_output_units
+        return torch.float16 if prefers_half and params.dtype == torch.float32 else params.dtype
 
     def _is_off_the_core(self, params: Tensor) -> bool:
         return self._is_portable or _portable.is_needed(params)
@@ -192,14 +199,15 @@ class RoutedModule(torch.nn.Module):
         """The type of the output: float16, bfloat16, float32 or float64.
 
         It can be set, and any other type raises `ValueError`. Setting it to None restores the
-        default, which is float16 on a GPU and float32 on the CPU. With a 16-bit type, a GPU runs
-        the network on its tensor cores. The parameters keep their own type.
+        default. That is float16 on a GPU, but float32 on the CPU and for a network with an
+        `output_scale` or an `output_offset`. With a 16-bit type, a GPU runs the network on its
+        tensor cores. The parameters keep their own type.
         """
-        return self._dtype or _default_dtype(self.params)
+        return self._dtype or self._default_dtype(self.params)
 
     @dtype.setter
     def dtype(self, dtype: torch.dtype | None) -> None:
-        if (attributes.dtype(dtype) or _default_dtype(self.params)) != self.dtype:
+        if (attributes.dtype(dtype) or self._default_dtype(self.params)) != self.dtype:
             captures.refuse_change("dtype", self)
         self._dtype, self._kernels = dtype, None
 
@@ -261,7 +269,3 @@ class RoutedModule(torch.nn.Module):
 
 def _default_loss_scale(dtype: torch.dtype) -> float:
     return 128.0 if dtype == torch.float16 else 1.0
-
-
-def _default_dtype(params: Tensor) -> torch.dtype:
-    return torch.float16 if params.is_cuda and params.dtype == torch.float32 else params.dtype
