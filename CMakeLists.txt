@@ -79,6 +79,10 @@ function(add_cpu_path path)
   target_include_directories(tinyenc_${path} PRIVATE include src ${generated})
   target_compile_definitions(tinyenc_${path} PRIVATE TINYENC_CPU_PATH=${path})
   target_compile_options(tinyenc_${path} PRIVATE ${gnu}-fno-math-errno -Wno-psabi ${ARGN})
+  # GCC 12 may rewrite a loop's stores as offsets from null, take them for stores that cannot
+  # happen, and then drop the calls of their function.
+  target_compile_options(tinyenc_${path} PRIVATE
+                         $<$<CXX_COMPILER_ID:GNU>:-fno-delete-null-pointer-checks>)
   target_sources(tinyenc PRIVATE $<TARGET_OBJECTS:tinyenc_${path}>)
 endfunction()
 

@@ -18,6 +18,15 @@ def lod(base, lod_type):
     return {"otype": "MultiLevelEncodingLoD", "lod_type": lod_type, "base": base}
 
 
+def domain(base, outside="Extend", low=-0.25, high=1.5):
+    return {"otype": "Domain", "min": low, "max": high, "outside": outside, "base": base}
+
+
+def planes(**keys):
+    sizes = {"n_levels": 2, "base_resolution": 3, "n_features_per_level": 4}
+    return {"otype": "Planes", **sizes, **keys}
+
+
 def composite(*parts, reduction="Concatenation"):
     """A part is (n_inputs, config), or (n_inputs, config, first_input)."""
     nested = [
@@ -28,6 +37,7 @@ def composite(*parts, reduction="Concatenation"):
 
 
 _SMOOTH = grid(interpolation="Smoothstep")
+_FACTOR = _SMOOTH | {"initial_range": [0.1, 0.5]}
 _FREQUENCY = {"otype": "Frequency", "n_frequencies": 4}
 _HARMONICS = {"otype": "SphericalHarmonics", "degree": 3}
 _IDENTITY = {"otype": "Identity", "scale": 2.5, "offset": -0.75}
@@ -49,7 +59,40 @@ SAMPLES = {
     "concatenation": (6, composite((3, _HARMONICS), (3, grid()))),
     "overlap": (4, composite((3, grid(), 0), (2, _SMOOTH, 1), (3, _IDENTITY, 1))),
     "sum": (4, composite((3, grid()), (1, _FREQUENCY), reduction="Sum")),
-    "product": (3, composite((2, _SMOOTH, 0), (2, _SMOOTH, 1), reduction="Product")),
+    "product": (3, composite((2, _FACTOR, 0), (2, _FACTOR, 1), reduction="Product")),
+    "domain": (3, domain(grid(base_resolution=[4, 3, 5]), "Contract", [0.1, 0.2, 0.3], 0.9)),
+    "planes": (3, planes(base_resolution=[3, 4, 2], time=True)),
+    "fourier-features": (4, {"otype": "FourierFeatures", "n_frequencies": 5, "sigma": 2}),
+}
+
+_FOURIER = SAMPLES["fourier-features"][1]
+_PICKING = [
+    _FREQUENCY | {"dims_to_encode": [3, 0]},
+    _FOURIER | {"dims_to_encode": [2, 1, 3]},
+    _HARMONICS | {"n_dims_to_encode": 3, "dims_to_encode_begin": 1},
+    lod(_SMOOTH, "Hard") | {"dims_to_encode": [2, 0, 1]},
+]
+
+# The ways in which boxes and lists of inputs nest. Fewer tests loop over these.
+NESTED = {
+    "lod-in-domain": (3, domain(lod(_SMOOTH, "Hard"), "Clamp", [-0.3, 0.1, 0], [1.2, 1.4, 2])),
+    "domain-in-lod": (4, lod(domain(permuto(), "Contract", 0.2, 0.8), "Soft")),
+    "domains-in-a-domain": (
+        3,
+        domain(domain(domain(_SMOOTH, "ContractCube", 0.4, 0.6), "Contract", 0.3, [0.5, 0.6, 1])),
+    ),
+    "composite-in-domain": (
+        4,
+        domain({"otype": "Composite", "nested": _PICKING}, "Contract", 0, 1),
+    ),
+    "domains-in-composite": (
+        5,
+        composite(
+            (2, domain(_FREQUENCY, "ContractCube", 0.3, 0.7)), (3, domain(_FOURIER, "Clamp"))
+        ),
+    ),
+    "planes-in-domain": (3, domain(planes(n_features_per_level=16), "ContractCube", 0.2, 0.7)),
+    "planes-in-composite": (6, composite((3, _IDENTITY), (3, planes(reduction="Sum")))),
 }
 
 # A new encoding joins with its defaults, until it has a sample above.

@@ -36,10 +36,14 @@ from tinyenc.config._files import _json, _toml, _yaml  # noqa: F401
 
 TESTS = Path(__file__).parent.parent / "tests"
 GRID = {"otype": "HashGrid", "n_levels": 2, "log2_hashmap_size": 4, "base_resolution": 2}
+FOURIER = {"otype": "FourierFeatures", "n_frequencies": 2, "dims_to_encode": [2, 0]}
+PLANES = {"otype": "Planes", "n_levels": 1, "base_resolution": [2, 3, 2], "n_dims_to_encode": 3}
+PARTS = {"otype": "Composite", "nested": [PLANES, FOURIER]}
+ENCODINGS = [GRID, GRID, {"otype": "Domain", "min": [-1, 0, 0], "outside": "Clamp", "base": PARTS}]
 NETWORK = {"otype": "FullyFusedMLP", "n_neurons": 16, "n_hidden_layers": 0}
 TOML = '[[nested]]\notype = "Grid"\nlevel_scales = [1e-3, 2]\nbase = { a.b = 1979-05-27 }\n'
 ODD_VALUES = [None, True, "", "None", [], {}, [1, 2, 3], [{}], -1, 0, 1, 2, 3, 17, 0.5, 1e-46, 1e39]
-ODD_VALUES += [2**32, 2**64, float("nan"), float("inf")]
+ODD_VALUES += [[2, 0], [[1, 2, 3]], "Contract", 2**32, 2**64, float("nan"), float("inf")]
 # A config may rightly ask for more memory than a fuzzer has.
 MAX_VALUES = 1 << 18
 
@@ -95,7 +99,8 @@ def config_reader() -> tuple[Reader, dict[int, list[bytes]]]:
             assert tinyenc.canonicalize(3, config) == tinyenc.canonicalize(3, model)
 
     headers = [json.loads(b"{" + description(raw)) for raw in own_files()]
-    configs = [header.get("encoding") or header["config"] for header in headers] + [NETWORK]
+    configs = [header.get("encoding") or header["config"] for header in headers]
+    configs += [NETWORK, ENCODINGS[-1]]
     return read, {
         0: [f"/* a */ {json.dumps(config)} // b".encode() for config in configs],
         1: [yaml.dump(config).encode() for config in configs] + [b"a: &a {b: 1}\n<<: *a"],
@@ -122,7 +127,7 @@ def whole_configs() -> list[dict]:
     losses, layers = _registry.registry("loss"), _registry.registry("convolution")
     return [
         {
-            "encoding": None if i % 4 == 3 else GRID,
+            "encoding": None if i % 4 == 3 else ENCODINGS[i % len(ENCODINGS)],
             "network": networks[i % 4],
             "loss": {"otype": losses[i % len(losses)]["otype"]},
             "optimizer": stacks[i % len(stacks)],

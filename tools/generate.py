@@ -51,6 +51,7 @@ MODEL_DOCSTRING = '''\
 # What an example gives for each type of field that has no default.
 REQUIRED_EXAMPLES = {
     "base": "schemas.Grid()",
+    "encoding": "schemas.Grid()",
     "parts": "[schemas.OneBlob(n_dims_to_encode=2), schemas.Identity()]",
     "optimizers": "[schemas.Adam(n_params_to_optimize=1000)]",
 }
@@ -83,7 +84,7 @@ def models_source() -> str:
     for family in FAMILIES:
         lines = [f"class _{family.title()}(Model):", f'    _family: ClassVar[str] = "{family}"']
         for field in _registry.part_fields(family):
-            hint = "Annotated[Integer | None, LEFT_TO_FACTORY, DUMPED_AS_IT_IS]"
+            hint = f"Annotated[{annotation(field)[0]} | None, LEFT_TO_FACTORY, DUMPED_AS_IT_IS]"
             lines += attribute(field, hint, [])
         if shared := shared_fields(family):
             lines += ["    otype: str", *declarations(shared)]  # A dump starts with the otype.
@@ -130,6 +131,7 @@ def example_arguments(entry: Data) -> str:
 
 def attribute(field: Data, hint: str, limits: list[str]) -> list[str]:
     default = field["default"]
+    default = tuple(default) if isinstance(default, list) else default
     source = json.dumps(default) if isinstance(default, str) else repr(default)
     arguments = [] if _registry.is_required(field) else [f"default={source}"]
     arguments += [*limits, f"description={json.dumps(field['description'])}"]
@@ -162,6 +164,18 @@ def annotation(field: Data) -> tuple[str, list[str]]:
             return f"Annotated[{' | '.join(forms)}, NAMES_ITS_OTYPE]", [
                 'union_mode="left_to_right"'
             ]
+        case "integer_per_input" | "real_per_input":
+            one, limits = annotation(_registry.one_value_of(field))
+            one = f"Annotated[{one}, Field({', '.join(limits)})]" if limits else one
+            return f"{one} | tuple[{one}, ...]", []
+        case "indices":
+            return "tuple[Integer, ...]", []
+        case "range":
+            return "tuple[Real, Real]", []
+        case "matrix":
+            return "tuple[tuple[Real, ...], ...]", []
+        case "encoding":
+            return "Encoding", []
         case "boolean":
             return "Boolean", []
         case "choice":
@@ -228,6 +242,8 @@ def values(field: Data) -> str:
             return ", ".join(limits) or "any number"
         case "object" if field["choices"]:
             return f"{values(field | {'type': 'choice'})}, or an object"
+        case "integer_per_input" | "real_per_input":
+            return f"{values(_registry.one_value_of(field))}, or one for each input"
         case "choice":
             return ", ".join(
                 f"`{name}`" + "".join(f" (or `{alias}`)" for alias in aliases)
@@ -238,6 +254,10 @@ def values(field: Data) -> str:
         "real_per_output": "any number, or one for each output",
         "layers": "a list of layers from 1 on, each once",
         "object": "an object",
+        "indices": "a list of inputs, each once",
+        "range": "a list of the lowest and the highest",
+        "matrix": "a list of lists of numbers",
+        "encoding": "an encoding",
         "boolean": "`true`, `false`",
         "base": " or ".join(entry["otype"] for entry in registry() if entry["has_levels"]),
         "parts": "a list of encodings",

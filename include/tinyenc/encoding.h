@@ -19,9 +19,10 @@ struct EncodingDescription;
 
 /// One level of a Grid or a Permuto: a table with `rows` rows of `n_features` parameters.
 struct Level {
-  /// What the inputs are multiplied by at this level.
+  /// What the inputs are multiplied by at this level. Where the axes differ, it is the largest.
   float scale = 0;
-  /// The number of vertices along an axis. It is 0 for a Permuto, whose lattice has no bounds.
+  /// The number of vertices along the longest axis. It is 0 for a Permuto, whose lattice has no
+  /// bounds.
   std::uint32_t resolution = 0;
   /// The number of rows in the table.
   std::uint64_t rows = 0;
@@ -33,6 +34,8 @@ struct Level {
   int n_features = 0;
   /// The number of coordinates that this level reads.
   int n_input_dims = 0;
+  /// The number of vertices along each axis. It is empty for a Permuto.
+  std::vector<std::uint32_t> resolutions = {};
 };
 
 /// A direction to differentiate along. A part that is left out is zero.

@@ -18,7 +18,8 @@ struct TrainerOptions {
   bool strict = false;
 };
 
-/// The data of one step, all in float32.
+/// The data of one step, in float32. The inputs may also be float64, and a Domain's corner is then
+/// subtracted from them before they are rounded.
 struct Batch {
   /// The inputs, as [points, n_input_dims]. There must be at least one point.
   ConstView x;
@@ -89,7 +90,8 @@ class Trainer {
   /// and predictions call it, so only a loop that replays a CUDA graph needs to.
   void check_progress();
 
-  /// Writes the outputs at `x` into `y`, using the inference parameters. Both are float32.
+  /// Writes the outputs at `x` into `y`, using the inference parameters. `y` is float32, and `x`
+  /// is as in a `Batch`.
   void predict(ConstView x, View y, const Call& call = {});
 
   /// The loss of the latest step. This waits for the call's stream.

@@ -33,6 +33,7 @@ class CudaError(RuntimeError): ...
 class Level:
     scale: Final[float]
     resolution: Final[int]
+    resolutions: Final[list[int]]
     rows: Final[int]
     offset: Final[int]
     hashed: Final[bool]
@@ -95,6 +96,12 @@ class Model:
     @property
     def max_level(self) -> float | None: ...
     def with_max_level(self, ratio: float | None, /) -> Model: ...
+    @property
+    def origin(self) -> list[float]:
+        """See `api/origin.h`. It is empty if there is nothing to subtract."""
+    @property
+    def is_from_origin(self) -> bool: ...
+    def from_origin(self) -> Model: ...
     def tape_layout(self, input_dtype: int, call: Call, /) -> TapeLayout: ...
 
 class PlannedCall:

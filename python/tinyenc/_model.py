@@ -54,7 +54,7 @@ class AnyModel(NumpyCalls):
         """A `Level` for each level of every Grid and Permuto inside, in the parameters' order."""
         return tuple(
             Level(**{name: getattr(level, name) for name in Level._fields})._replace(
-                resolution=level.resolution or None
+                resolution=_resolution_of(level)
             )
             for level in self._native.levels
         )
@@ -189,7 +189,11 @@ class AnyModel(NumpyCalls):
         raise NotImplementedError
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, AnyModel) and self.__getstate__() == other.__getstate__()
+        return (
+            isinstance(other, AnyModel)
+            and self.__getstate__() == other.__getstate__()
+            and self._native.is_from_origin == other._native.is_from_origin
+        )
 
     def __hash__(self) -> int:
         return hash(self.__getstate__())
@@ -343,6 +347,10 @@ def check_model(argument: str, model: object) -> None:
 def create_silently(n_input_dims: int, config: Any, alignment: int = 1) -> Encoding:
     """For a config that has had its warnings, or that a file holds and its user cannot change."""
     return Encoding(_factory.build_silently(n_input_dims, config, alignment=alignment))
+
+
+def _resolution_of(level: _core.Level) -> int | tuple[int, ...] | None:
+    return tuple(level.resolutions) if len({*level.resolutions}) > 1 else level.resolution or None
 
 
 def wrap(native: _core.Model) -> AnyModel:

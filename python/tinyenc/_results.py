@@ -14,9 +14,10 @@ class Level(NamedTuple):
     A level is a table, whose values are `params[offset : offset + rows * n_features]`.
 
     Attributes:
-        scale: What the inputs are multiplied by at this level.
-        resolution: The number of vertices along an axis. It is None for a Permuto, whose lattice
-            has no bounds.
+        scale: What the inputs are multiplied by at this level. Where the axes differ, it is the
+            largest.
+        resolution: The number of vertices along an axis, or a tuple of them where the axes differ.
+            It is None for a Permuto, whose lattice has no bounds.
         rows: The number of rows in the table.
         offset: The index of the table's first value in the flat parameters.
         hashed: Whether a hash picks the row of a vertex, so that several vertices may share one.
@@ -30,7 +31,7 @@ class Level(NamedTuple):
     """
 
     scale: float
-    resolution: int | None
+    resolution: int | tuple[int, ...] | None
     rows: int
     offset: int
     hashed: bool

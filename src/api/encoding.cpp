@@ -13,10 +13,9 @@ namespace {
 
 template <class Visit>
 void for_each_table(const Plan& plan, Visit visit) {
-  for (const TableLeaf& leaf : plan.tables) visit(leaf);
-  for (const Reduction& reduction : plan.reductions) {
-    for (const Plan& part : reduction.parts) for_each_table(part, visit);
-  }
+  for_each_leaf(plan, [&]<class Leaf>(const Leaf& leaf) {
+    if constexpr (std::is_same_v<Leaf, TableLeaf>) visit(leaf);
+  });
 }
 
 }  // namespace
@@ -57,7 +56,8 @@ void Encoding::init_params(std::span<float> params, std::uint64_t seed,
   check_params_count(n_params(), params.size());
   for_each_table(description_->plan, [&](const TableLeaf& leaf) {
     const std::uint64_t offset = leaf.levels.front().offset;
-    initialise_table(params.subspan(offset, leaf.n_params()), seed, first_draw + offset);
+    initialise_table(params.subspan(offset, leaf.n_params()), leaf.initial_range, seed,
+                     first_draw + offset);
   });
 }
 

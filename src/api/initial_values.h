@@ -13,6 +13,7 @@ std::uint64_t initialise_network(const Network& network, const Plan& plan, std::
                                  std::uint64_t seed);
 
 /// The values that tiny-cuda-nn gives a table.
-void initialise_table(std::span<float> table, std::uint64_t seed, std::uint64_t first_draw);
+void initialise_table(std::span<float> table, InitialRange range, std::uint64_t seed,
+                      std::uint64_t first_draw);
 
 }  // namespace tinyenc

@@ -7,6 +7,7 @@
 
 #include "api/calls.h"
 #include "api/checks.h"
+#include "api/origin.h"
 #include "api/skip_notice.h"
 #include "api/trainer_config.h"
 #include "api/uploader.h"
@@ -64,6 +65,10 @@ struct Trainer::Run : std::enable_shared_from_this<Run> {
   SkipNotice skip_notice{device};
   cuda::Captures captured_steps;
   bool was_ever_captured = false;
+  /// For float64 points.
+  std::optional<FromOrigin> from_origin = {};
+  Buffer rounded_on_host{cpu_device};
+  std::shared_ptr<Buffer> rounded = std::make_shared<Buffer>(device);
 
   void allocate_state() {
     const Call call{.device = device};
@@ -120,16 +125,38 @@ struct Trainer::Run : std::enable_shared_from_this<Run> {
     return buffer.with_room_for(n_bytes);
   }
 
-  void evaluate(const Request& request, const Call& call) {
-    run(config.model, request, call, [&](std::size_t n_bytes) {
-      if (device == cpu_device) return workspace->with_room_for(n_bytes);
-      if (n_bytes > workspace->size() && !is_being_captured(call)) {
-        cuda::release_after_graphs();
-        if (workspace.use_count() > 1) workspace = std::make_shared<Buffer>(device);
-      }
-      cuda::hold_while_captured(device, call.stream, workspace);
-      return with_room_for(*workspace, n_bytes, call);
-    });
+  /// Memory that may grow while an earlier CUDA graph still uses what it was.
+  float* scratch_in(std::shared_ptr<Buffer>& buffer, std::size_t n_bytes, const Call& call) {
+    if (device == cpu_device) return buffer->with_room_for(n_bytes);
+    if (n_bytes > buffer->size() && !is_being_captured(call)) {
+      cuda::release_after_graphs();
+      if (buffer.use_count() > 1) buffer = std::make_shared<Buffer>(device);
+    }
+    cuda::hold_while_captured(device, call.stream, buffer);
+    return with_room_for(*buffer, n_bytes, call);
+  }
+
+  /// Checks the points and makes them float32, where they are. Gives the model that takes them.
+  const Model& prepare(ConstView& x, const Call& given) {
+    const std::int64_t n_points = std::max<std::int64_t>(x.n_points, 0);
+    if (x.dtype != DType::Float64) {
+      check_float32("x", x, n_points, config.model.n_input_dims());
+      return config.model;
+    }
+    check_view("x", x, n_points, config.model.n_input_dims());
+    if (!from_origin) from_origin.emplace(config.model);
+    const std::size_t n_bytes = bytes_of(n_points * x.n_features);
+    const View points{given.device == device ? scratch_in(rounded, n_bytes, given)
+                                             : rounded_on_host.with_room_for(n_bytes),
+                      DType::Float32, n_points, x.n_features};
+    const Call call{.device = given.device, .stream = given.stream, .n_threads = given.n_threads};
+    from_origin->subtraction.forward(std::exchange(x, points), {}, points, call);
+    return from_origin->model;
+  }
+
+  void evaluate(const Model& model, const Request& request, const Call& call) {
+    run(model, request, call,
+        [&](std::size_t n_bytes) { return scratch_in(workspace, n_bytes, call); });
   }
 
   void round_params(const Call& call) {
@@ -150,21 +177,21 @@ struct Trainer::Run : std::enable_shared_from_this<Run> {
 
   /// Also adds to the `max_partial_sums` terms of the loss.
   void add_gradient(const Batch& batch, float* into, float* terms, const Call& given) {
-    const Model& model = config.model;
-    const std::int64_t n_points = batch.x.n_points, n_outputs = model.n_output_dims();
+    const std::int64_t n_points = batch.x.n_points, n_outputs = config.model.n_output_dims();
     if (n_points <= 0) refuse("x", "at least one point", "none");
-    check_float32("x", batch.x, n_points, model.n_input_dims());
-    check_float32("target", batch.target, n_points, n_outputs);
-    if (batch.pdf) check_float32("pdf", *batch.pdf, n_points, n_outputs);
     const Call call = own(given);
     std::array<ConstView, 3> views = {batch.x, batch.target, batch.pdf.value_or(ConstView{})};
+    const Model& model = prepare(views[0], given);
+    check_float32("target", batch.target, n_points, n_outputs);
+    if (batch.pdf) check_float32("pdf", *batch.pdf, n_points, n_outputs);
     if (given.device != device) uploader.upload(views, call.stream);
     const auto& [x, target, pdf] = views;
 
     Params values = params_for(n_points, call);
     values.gradient = into;
     values.mode = GradientMode::Accumulate;
-    evaluate({.operation = Operation::Backward,
+    evaluate(model,
+             {.operation = Operation::Backward,
               .x = x,
               .params = values,
               .dy = target,
@@ -323,19 +350,19 @@ void Trainer::check_progress() {
 }
 
 void Trainer::predict(ConstView x, View y, const Call& call) {
-  check_float32("x", x, std::max<std::int64_t>(x.n_points, 0), model().n_input_dims());
-  check_float32("y", y, x.n_points, model().n_output_dims());
   check_progress();
   const Call own = run_->join_graph(call);
+  const Model& model = run_->prepare(x, call);
+  check_float32("y", y, x.n_points, model.n_output_dims());
   const Params params{run_->inference_params(own), DType::Float32, run_->n_params};
-  if (call.device == own.device) return run_->evaluate(forward_request(x, params, y), own);
+  if (call.device == own.device) return run_->evaluate(model, forward_request(x, params, y), own);
 
   for (std::int64_t first = 0; first < x.n_points; first += points_per_prediction) {
     const std::int64_t count = std::min(points_per_prediction, x.n_points - first);
     ConstView inputs = rows(x, first, count);
     run_->uploader.upload({&inputs, 1}, own.stream);
     const View outputs = dense(run_->outputs, DType::Float32, count, y.n_features);
-    run_->evaluate(forward_request(inputs, params, outputs), own);
+    run_->evaluate(model, forward_request(inputs, params, outputs), own);
     const auto values = run_->download<float>(outputs.data, count * y.n_features, own);
     copy_on_host({values.data(), DType::Float32, count, y.n_features}, rows(y, first, count));
   }

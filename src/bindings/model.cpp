@@ -1,6 +1,7 @@
 // The one handle that every front end holds. An encoding is a model with no layers.
 #include "tinyenc/model.h"
 
+#include "api/origin.h"
 #include "api/planned_call.h"
 #include "bindings/arguments.h"
 #include "bindings/bindings.h"
@@ -78,6 +79,7 @@ void bind_records(py::module_& module) {
   py::class_<Level>(module, "Level")
       .def_readonly("scale", &Level::scale)
       .def_readonly("resolution", &Level::resolution)
+      .def_readonly("resolutions", &Level::resolutions)
       .def_readonly("rows", &Level::rows)
       .def_readonly("offset", &Level::offset)
       .def_readonly("hashed", &Level::hashed)
@@ -139,6 +141,11 @@ void bind_model(py::module_& module) {
                              [](const Model& model) { return network_of(model).n_added_features; })
       .def("init_params", init_params, Interruptible())
       .def("with_max_level", &Model::with_max_level)
+      .def_property_readonly("origin",
+                             [](const Model& self) { return Callee(self).encoding.origin; })
+      .def_property_readonly("is_from_origin",
+                             [](const Model& self) { return Callee(self).encoding.is_from_origin; })
+      .def("from_origin", from_origin)
       .def("tape_layout", [](const Model& self, int input_dtype, Call call) {
         return self.tape_layout(DType(input_dtype), call);
       });

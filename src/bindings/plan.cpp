@@ -38,14 +38,37 @@ py::dict describe(const FixedLeaf& leaf) {
   return py::dict("settings"_a = by_name(facts.settings),
                   "constants"_a = by_name(facts.constants.at(0)), "n_groups"_a = leaf.n_groups,
                   "group_inputs"_a = leaf.group_inputs, "n_steps"_a = leaf.n_steps,
-                  "step_width"_a = leaf.group_width / leaf.n_steps);
+                  "step_width"_a = leaf.group_width / leaf.n_steps,
+                  "coefficients"_a = leaf.coefficients);
+}
+
+/// None for a leaf without a map. Each box lists the inputs that it acts on, with their axes.
+py::object describe(const LeafInputs& inputs) {
+  if (!inputs.is_mapped()) return py::none();
+  constexpr const char* outsides[] = {"Extend", "Clamp", "Contract", "ContractCube"};
+  const math::StoredInputMap map = inputs.map();
+  py::list columns, boxes;
+  for (int k = 0; k < map.n_inputs(); ++k) columns.append(map.column(k));
+  for (int box = 0; box < map.n_boxes(); ++box) {
+    py::list acts_on, mins, extents;
+    for (int k = 0; k < map.n_inputs(); ++k) {
+      if (!map.acts_on(box, k)) continue;
+      acts_on.append(k);
+      mins.append(map.axis(box, k).min);
+      extents.append(map.axis(box, k).extent);
+    }
+    boxes.append(py::dict("outside"_a = outsides[static_cast<int>(map.outside(box))],
+                          "inputs"_a = acts_on, "min"_a = mins, "extent"_a = extents));
+  }
+  return py::dict("columns"_a = columns, "boxes"_a = boxes, "words"_a = inputs.map_words);
 }
 
 py::dict placed(const auto& leaf) {
   py::dict description = describe(leaf);
   description["math"] = name_of(leaf.math);
   description["words"] = leaf.settings;
-  description["first_input"] = leaf.first_input;
+  description["first_input"] = leaf.inputs.first;
+  description["input_map"] = describe(leaf.inputs);
   description["first_output"] = leaf.first_output;
   return description;
 }

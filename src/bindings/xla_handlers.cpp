@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "api/calls.h"
+#include "api/origin.h"
 #include "bindings/xla_abi.h"
 #include "platform/process.h"
 
@@ -76,18 +77,19 @@ class CallOperands {
 /// A call spells its model out, so that a compiled program can be cached and used by another
 /// process. An alignment of 0 marks a model with a network.
 const Model& model_of(const CallOperands& operands) {
-  using Key = std::tuple<std::int64_t, std::int64_t, std::int64_t, std::string>;
+  using Key = std::tuple<std::int64_t, std::int64_t, std::int64_t, std::string, bool>;
   static std::mutex mutex;
   static auto& models = *new std::map<Key, Model>;  // XLA's threads outlive `main`.
 
   const Key key{operands.integer("n_inputs"), operands.integer("n_outputs"),
-                operands.integer("alignment"), operands.text("config")};
+                operands.integer("alignment"), operands.text("config"),
+                operands.number<std::int64_t>("from_origin").has_value()};
   const std::lock_guard lock(mutex);
   if (const auto found = models.find(key); found != models.end()) return found->second;
-  const auto& [n_inputs, n_outputs, alignment, config] = key;
+  const auto& [n_inputs, n_outputs, alignment, config, is_from_origin] = key;
   const Model model = alignment ? Model(Encoding(n_inputs, config, {.alignment = alignment}))
                                 : Model(n_inputs, n_outputs, config);
-  return models.emplace(key, model).first->second;
+  return models.emplace(key, is_from_origin ? from_origin(model) : model).first->second;
 }
 
 void run_model(const CallOperands& operands, int device, void* stream) {

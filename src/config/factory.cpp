@@ -35,10 +35,11 @@ Value describe(const Field& field) {
   entry.add("key", field.key).add("type", field.type).add("description", field.about);
   entry.add("default", field.fallback).add("takes_null", field.takes_null);
   const std::string_view type = field.type;
-  if (type == "integer" || type == "sizes" || type == "widths" || type == "layers") {
+  if (type == "integer" || type == "sizes" || type == "widths" || type == "layers" ||
+      type == "integer_per_input" || type == "indices") {
     entry.add("minimum", field.low).add("maximum", field.high);
     entry.add("power_of_two", field.is_power_of_two);
-  } else if (type == "real") {
+  } else if (type == "real" || type == "real_per_input") {
     const Bounds bounds = field.bounds;
     const bool excludes_zero = bounds == Bounds::Positive || bounds == Bounds::UpToOne;
     Value limits = Type::Object;
@@ -89,6 +90,16 @@ EncodingDescription describe_encoding(const Value& n_input_dims, const Value& co
   EncodingDescription description = describe(part, reader, n_inputs, multiple);
   description.warnings = std::move(warnings);
   return description;
+}
+
+EncodingDescription describe_subtraction(std::span<const double> origin) {
+  const Value identity = Value(Type::Object).add("otype", "Identity");
+  Report report;
+  Reader reader(identity, "", report);
+  Part part = read_whole_encoding(reader, int(origin.size()));
+  Box& box = part.boxes.emplace_back(Box{math::Outside::Extend, {}});
+  for (const double start : origin) box.axes.push_back({start, 1});
+  return describe(part, reader, part.n_inputs, 1);
 }
 
 int implied_input_dims(const Value& config, int guess) {

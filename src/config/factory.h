@@ -17,6 +17,9 @@ EncodingDescription describe_encoding(std::int64_t n_input_dims, std::string_vie
 EncodingDescription describe_encoding(const Value& n_input_dims, const Value& config,
                                       const Value& alignment, bool strict, const std::string& path);
 
+/// The encoding whose outputs are its inputs less `origin`.
+EncodingDescription describe_subtraction(std::span<const double> origin);
+
 /// The number of inputs nearest to `guess` that a config could take. It refuses nothing.
 int implied_input_dims(const Value& config, int guess);
 

@@ -42,7 +42,7 @@ ModelDescription describe_model(const Value& n_input_dims, const Value& n_output
   Network network = shape.lay_out(part.width + part.padding, n_outputs);
   network.n_added_features = part.padding;
   if (encoding.ok() && layers.ok()) {
-    shape.check_encoding(layers, part);
+    if (n_inputs > 0) shape.check_encoding(layers, part);
     double n_params = double(part.n_params);
     for (const Layer& layer : network.layers) {
       n_params +=

@@ -1,7 +1,6 @@
 #include "config/part.h"
 
 #include <algorithm>
-#include <utility>
 
 namespace tinyenc::config {
 namespace {
@@ -12,67 +11,6 @@ const std::vector<Kind>& kinds() {
       TINYENC_ENCODINGS(TINYENC_KIND, TINYENC_KIND, TINYENC_KIND)};
 #undef TINYENC_KIND
   return all;
-}
-
-/// Where a part's inputs, outputs and parameters start.
-struct Origin {
-  std::int64_t input = 0, output = 0;
-  std::uint64_t param = 0;
-};
-
-template <class Leaf>
-Leaf& put(std::vector<Leaf>& leaves, Leaf leaf, std::int64_t input, std::int64_t output) {
-  leaf.first_input = input;
-  leaf.first_output = output;
-  return leaves.emplace_back(std::move(leaf));
-}
-
-void place(const Part& part, Origin at, std::int64_t inherited_padding, Plan& plan);
-
-LeafFacts padding_facts(const FixedLeaf& leaf) {
-  const auto constant = leaf.settings_as<math::Constant>();
-  return {.settings = {{"width", constant.width}}, .constants = {{{"value", constant.value}}}};
-}
-
-void place_leaf(const Part& part, Origin at, std::int64_t padding, Plan& plan) {
-  const auto pad = [&](std::int64_t output) {
-    const math::Constant constant{part.table ? 0.f : 1.f, static_cast<int>(padding)};
-    if (padding > 0) put(plan.fixed, FixedLeaf(constant, 1, padding_facts), at.input, output);
-  };
-  if (part.pads_in_front) pad(std::exchange(at.output, at.output + padding));
-  if (part.fixed) put(plan.fixed, *part.fixed, at.input, at.output);
-  if (part.table) {
-    TableLeaf& table = put(plan.tables, *part.table, at.input, at.output);
-    for (Level& level : table.levels) level.offset += at.param;
-  }
-  if (!part.pads_in_front) pad(at.output + part.width);
-}
-
-void place_in_a_row(const Part& whole, Origin at, std::int64_t padding, Plan& plan) {
-  for (const Part& part : whole.parts) {
-    place(part, at, &part == &whole.parts.back() ? padding : 0, plan);
-    at.output += part.width + part.padding;
-    at.param += part.n_params;
-  }
-}
-
-void place_reduced(const Part& whole, Origin at, std::int64_t padding, Plan& plan) {
-  Reduction reduction{
-      whole.join == Part::Join::Product, std::exchange(at.output, 0), whole.width + padding, {}};
-  for (const Part& part : whole.parts) {
-    place(part, at, padding, reduction.parts.emplace_back());
-    at.param += part.n_params;
-  }
-  if (reduction.width > 0) plan.reductions.push_back(std::move(reduction));
-}
-
-void place(const Part& part, Origin at, std::int64_t inherited_padding, Plan& plan) {
-  at.input += part.first_input;
-  const bool is_reduced = part.join != Part::Join::Concatenation && part.parts.size() > 1;
-  const auto place_it = is_reduced           ? place_reduced
-                        : part.parts.empty() ? place_leaf
-                                             : place_in_a_row;
-  place_it(part, at, part.padding + inherited_padding, plan);
 }
 
 }  // namespace
@@ -96,12 +34,6 @@ void Part::pad_to(std::int64_t multiple, std::int64_t start) {
   padding = (multiple - (start + width) % multiple) % multiple;
 }
 
-Plan Part::flatten() const {
-  Plan plan;
-  place(*this, {}, 0, plan);
-  return plan;
-}
-
 const Family& encoding_family() {
   static const Family family = [] {
     // The fewest inputs are the mildest case: an error with them is an error with any number.
@@ -113,7 +45,7 @@ const Family& encoding_family() {
   return family;
 }
 
-Part read_encoding(Reader& reader, Inputs inputs, bool needs_levels) {
+Part read_encoding(Reader& reader, Inputs inputs) {
   if (!reader.is_object()) return Part(inputs.count);
   if (reader.nesting() >= max_nesting) {
     reader.error(nullptr, "encodings are nested more than " + str(max_nesting) +
@@ -125,7 +57,7 @@ Part read_encoding(Reader& reader, Inputs inputs, bool needs_levels) {
   if (reader.n_errors() > n_earlier_errors) return Part(inputs.count);
 
   const Kind& kind = kinds()[otype.value.index];
-  if (needs_levels && !kind.otype.has_levels) {
+  if (inputs.needs_levels && !kind.otype.has_levels) {
     std::string names;
     for (const Kind& other : kinds()) {
       if (other.otype.has_levels) (names += names.empty() ? "" : " or ") += other.otype.choice.name;
@@ -156,13 +88,19 @@ Part read_whole_encoding(Reader& reader, int n_inputs) {
 
 EncodingDescription describe(Part& part, Reader& reader, int n_inputs, std::int64_t alignment) {
   part.pad_to(alignment);
+  const std::vector<double> zeros(n_inputs);
+  Plan plan = part.flatten(zeros);
+  const std::vector<double> origin = origin_of(plan, n_inputs);
+  const bool has_origin = origin != zeros;
   return {.n_input_dims = n_inputs,
           .n_output_dims = part.width + part.padding,
           .alignment = alignment,
           .n_params = part.n_params,
           .canonical = reader.canonical().json(),
           .warnings = {},
-          .plan = part.flatten()};
+          .plan = std::move(plan),
+          .origin = has_origin ? origin : std::vector<double>(),
+          .plan_from_origin = has_origin ? part.flatten(origin) : Plan()};
 }
 
 int take_inputs(Reader& reader, Inputs inputs, int low, int high) {

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "config/family.h"
+#include "config/input_path.h"
 #include "config/limits.h"
 #include "core/leaf_facts.h"
 #include "core/plan.h"
@@ -14,6 +15,7 @@ namespace tinyenc::config {
 struct Inputs {
   int count;
   bool is_guess = false;
+  bool needs_levels = false;  ///< whether only a Grid or a Permuto may take them in the end
 };
 
 /// An encoding before it has a place: one leaf, several parts, or nothing.
@@ -31,7 +33,8 @@ struct Part {
   Join join = Join::Concatenation;
 
   // Set by whatever holds this part.
-  int first_input = 0;
+  std::vector<Box> boxes;   ///< of the Domains around it, from the outermost
+  std::vector<int> picked;  ///< which inputs of a Composite it takes
   std::int64_t padding = 0;
 
   /// No outputs; also what a reader gives after an error.
@@ -43,7 +46,8 @@ struct Part {
 
   /// Pads so that, starting at output `start`, the part ends at a multiple of `multiple`.
   void pad_to(std::int64_t multiple, std::int64_t start = 0);
-  Plan flatten() const;
+  /// For points from which `origin`, with a value for each input, has been subtracted.
+  Plan flatten(std::span<const double> origin) const;
 };
 
 struct Kind {
@@ -51,8 +55,8 @@ struct Kind {
   Part (*read)(Reader& reader, Inputs inputs);
 };
 
-/// Reads any encoding, or with `needs_levels` only one that has levels.
-Part read_encoding(Reader& reader, Inputs inputs, bool needs_levels = false);
+/// Reads any encoding that `inputs` allows.
+Part read_encoding(Reader& reader, Inputs inputs);
 
 /// Reads an encoding that lies inside no other. `n_inputs` is 0 if that count was refused.
 Part read_whole_encoding(Reader& reader, int n_inputs);

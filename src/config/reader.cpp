@@ -288,6 +288,12 @@ void Reader::expected(const char* key, const std::string& wanted, const std::str
   error(key, "expected " + wanted + ", got " + found);
 }
 
+void Reader::note_as_our_own(const char* key) {
+  const bool is_otype = key == std::string_view("otype");
+  const std::string value = is_otype ? " = " + Value(otype_.name).json() : "";
+  report_.survey.keys_of_our_own.push_back(path_of(key) + value);
+}
+
 void Reader::exclude(const char* key, const char* other_key) {
   if (object_.find(key) && object_.find(other_key)) {
     expected(key, std::string("either ") + key + " or " + other_key, "both");

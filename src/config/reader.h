@@ -111,7 +111,7 @@ class Reader {
   bool check_integer(const Value& value, const Field& field, const std::string& path);
   bool check_real(const Value& value, Bounds bounds, const std::string& path);
   /// Says that this model needs a key which tiny-cuda-nn lacks, and so cannot go into its files.
-  void note_as_our_own(const char* key) { report_.survey.keys_of_our_own.push_back(path_of(key)); }
+  void note_as_our_own(const char* key);
   /// Refuses two keys that say the same thing, if both are given.
   void exclude(const char* key, const char* other_key);
   /// Warns about each key that no field has asked for. The subject is by default the otype.

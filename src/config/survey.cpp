@@ -11,7 +11,9 @@ Survey survey(int n_inputs, const Value& encoding, const Value& network) {
   if (!network.is(Value::Type::Null)) {
     Reader network_reader(network, "network", report);
     const NetworkShape shape = read_network(network_reader, 0);
-    if (encoding_reader.ok() && network_reader.ok()) shape.check_encoding(network_reader, part);
+    if (n_inputs > 0 && encoding_reader.ok() && network_reader.ok()) {
+      shape.check_encoding(network_reader, part);
+    }
   }
   report.conclude(/*strict=*/false);
   return std::move(report.survey);

@@ -34,6 +34,13 @@ class Backend {
 
   virtual void reduce(const Parts& parts, View y) = 0;
 
+  /// Only a GPU is asked for these two, which take a reduction that `has_like_tables` with no array
+  /// for each part. They get all the inputs, and either direction may be left out.
+  virtual void gather_joined(const Reduction&, int /*n_active*/, const Operands&, View /*y*/) {}
+  /// Adds to each gradient that is not null, in any order.
+  virtual void product_gradients(const Reduction&, int /*n_active*/, const Operands&,
+                                 ConstView /*dy*/, void* /*gradient*/, View /*dx*/) {}
+
   /// The type that a network's activations have here when `asked` is asked for, and how many of
   /// them a point keeps on a tape.
   virtual TapeLayout kept_layout(const Network& network, DType real, DType asked) const = 0;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/integers.h"
+
 namespace tinyenc {
 namespace {
 
@@ -16,6 +18,10 @@ void for_each_adjacent_run(std::span<const FixedLeaf> leaves, Visit visit) {
     visit(leaves.subspan(begin, end - begin), first, width);
   }
 }
+
+/// The CPU takes a reduction in slices of the batch, so that its parts' arrays stay small.
+/// Their size does not depend on the threads, and so neither does the order of any sum.
+constexpr std::int64_t cpu_values_per_part = 1 << 20;
 
 /// A Product's derivatives lay its parts out in groups, with one slot between each two for a link.
 constexpr int parts_per_group = 8;
@@ -53,9 +59,7 @@ void EncodingEvaluator::outputs(const Plan& plan, Order order, View y) {
     }
   });
   for (const Reduction& reduction : plan.reductions) {
-    const Scratch::Scope scope(scratch_);
-    backend_.reduce(parts_of(reduction, order, false),
-                    columns(y, reduction.first_output, reduction.width));
+    reduction_outputs(reduction, order, columns(y, reduction.first_output, reduction.width));
   }
 }
 
@@ -106,8 +110,8 @@ void EncodingEvaluator::table_input_gradient(const TableLeaf& leaf, Order order,
   const int n_active = n_active_levels(leaf);
   if (n_active == 0 || !request_.dx || leaf.n_corners == 1) return;
   Operands own = operands_of(leaf, moves_x(order));
-  const View dx = columns(*request_.dx, leaf.first_input, leaf.n_inputs);
-  if (order == Order::Value || (moves_x(order) && leaf.is_curved)) {
+  const View dx = leaf.inputs.part_of(*request_.dx);
+  if (order == Order::Value || (moves_x(order) && (leaf.is_curved || leaf.inputs.is_curved()))) {
     backend_.input_gradient(leaf, n_active, own, dy, dx);
   }
   if (order == Order::Tangent && request_.direction.params) {
@@ -124,13 +128,72 @@ void EncodingEvaluator::fixed_input_gradient(std::span<const FixedLeaf> leaves, 
   backend_.input_gradient(leaves, operands(moves_x(order)), dy, *request_.dx);
 }
 
+bool EncodingEvaluator::joins(const Reduction& reduction) const {
+  return reduction.has_like_tables && call_.device != cpu_device;
+}
+
+Operands EncodingEvaluator::joined_operands(Order order) const {
+  Operands all = operands(moves_x(order));
+  if (order == Order::Tangent) all.params_direction = request_.direction.params;
+  return all;
+}
+
+/// Calls visit(evaluator, first point, count), where the evaluator has those points alone.
+template <class Visit>
+void EncodingEvaluator::for_each_slice(const Reduction& reduction, Visit visit) {
+  const std::int64_t n_points = request_.x.n_points;
+  const std::int64_t size = call_.device == cpu_device
+                                ? round_up(divide_up(cpu_values_per_part, reduction.width), 256)
+                                : n_points;
+  for (std::int64_t first = 0; first < n_points; first += size) {
+    const std::int64_t count = std::min(size, n_points - first);
+    const Scratch::Scope scope(scratch_);
+    const Request request = rows(request_, first, count);
+    EncodingEvaluator slice(request, call_, backend_, scratch_);
+    visit(slice, first, count);
+    if (scratch_.is_measuring()) break;  // No slice takes more than the first.
+  }
+}
+
+void EncodingEvaluator::reduction_outputs(const Reduction& reduction, Order order, View y) {
+  if (!joins(reduction)) {
+    return for_each_slice(reduction, [&](auto& slice, std::int64_t first, std::int64_t count) {
+      backend_.reduce(slice.parts_of(reduction, order, false), rows(y, first, count));
+    });
+  }
+  const TableLeaf& shape = reduction.parts.front().tables.front();
+  const bool is_zero =
+      order == Order::Tangent && !request_.direction.x && !request_.direction.params;
+  const int n_active = is_zero ? 0 : n_active_levels(shape);
+  const std::int64_t width = n_active * shape.n_features;
+  if (n_active > 0) {
+    backend_.gather_joined(reduction, n_active, joined_operands(order), columns(y, 0, width));
+  }
+  if (width < y.n_features) clear(columns(y, width, y.n_features - width));
+}
+
+void EncodingEvaluator::product_gradients(const Reduction& product, Order order, ConstView dy) {
+  if (order == Order::Tangent && !request_.direction.x && !request_.direction.params) return;
+  if (!joins(product) || call_.deterministic) {
+    return for_each_slice(product, [&](auto& slice, std::int64_t first, std::int64_t count) {
+      slice.gradients_part_by_part(product, order, rows(dy, first, count));
+    });
+  }
+  const int n_active = n_active_levels(product.parts.front().tables.front());
+  if (n_active == 0) return;
+  const Params& params = request_.params;
+  backend_.product_gradients(product, n_active, joined_operands(order), dy,
+                             params.mode == GradientMode::Ignore ? nullptr : params.gradient,
+                             request_.dx.value_or(View{}));
+}
+
 /// A part's upstream gradient is dy times the other parts, which move along the direction too.
 ///
 /// To keep that linear in the number of parts, a link between each two groups stands for all the
 /// parts beyond it. It holds the product of the later ones until the group before it is done, and
 /// then that of the earlier ones. A group with the links at its ends thus makes the whole product.
-void EncodingEvaluator::product_gradients(const Reduction& product, Order order, ConstView dy) {
-  const Scratch::Scope scope(scratch_);
+void EncodingEvaluator::gradients_part_by_part(const Reduction& product, Order order,
+                                               ConstView dy) {
   const Parts all = parts_of(product, order, true);
   const View part_dy = take(product, 1);
   const auto slot_in = [&](const void* slots, int slot) {
@@ -198,8 +261,8 @@ Operands EncodingEvaluator::operands(bool moves_x) const {
 
 Operands EncodingEvaluator::operands_of(const TableLeaf& leaf, bool moves_x) const {
   Operands own = operands(moves_x);
-  own.x = columns(own.x, leaf.first_input, leaf.n_inputs + (leaf.lod != math::Lod::None));
-  own.x_direction = columns(own.x_direction, leaf.first_input, leaf.n_inputs);
+  own.x = leaf.inputs.part_of(own.x);
+  own.x_direction = leaf.inputs.part_of(own.x_direction);
   return own;
 }
 

@@ -28,7 +28,13 @@ class EncodingEvaluator {
   void scatter(const TableLeaf& leaf, Order order, ConstView dy, ConstView dy_direction);
   void table_input_gradient(const TableLeaf& leaf, Order order, ConstView dy);
   void fixed_input_gradient(std::span<const FixedLeaf> leaves, Order order, ConstView dy);
+  void reduction_outputs(const Reduction& reduction, Order order, View y);
   void product_gradients(const Reduction& product, Order order, ConstView dy);
+  void gradients_part_by_part(const Reduction& product, Order order, ConstView dy);
+  template <class Visit>
+  void for_each_slice(const Reduction& reduction, Visit visit);
+  bool joins(const Reduction& reduction) const;
+  Operands joined_operands(Order order) const;
   Parts parts_of(const Reduction& reduction, Order order, bool leaves_links);
   View take(const Reduction& reduction, int count);
   Operands operands_of(const TableLeaf& leaf, bool moves_x) const;

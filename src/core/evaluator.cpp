@@ -52,19 +52,6 @@ std::int64_t chunk_size(const Network& network, const Request& request, DType dt
   return std::clamp<std::int64_t>((std::int64_t{1} << 31) / point_bytes, 256, 1 << 21) / 256 * 256;
 }
 
-Request rows(Request request, std::int64_t first, std::int64_t count) {
-  request.x = rows(request.x, first, count);
-  request.dy = rows(request.dy, first, count);
-  if (request.loss) request.loss->pdf = rows(request.loss->pdf, first, count);
-  for (auto* view : {&request.y, &request.dx}) {
-    if (*view) **view = rows(**view, first, count);
-  }
-  for (auto* view : {&request.direction.x, &request.direction.dy}) {
-    if (*view) **view = rows(**view, first, count);
-  }
-  return request;
-}
-
 /// The power of two by which the outputs' units enlarge the gradient that enters the network. A
 /// float16 network divides it out, and so works as it would on data of about the size 1.
 float gradient_size(const Network& network, const std::optional<OwnLoss>& loss) {

@@ -15,7 +15,7 @@ struct Operands {
   ConstView x;
   ConstView x_direction;
   const void* params = nullptr;
-  const void* params_direction = nullptr;  ///< for `gather` alone, and only with `x_direction`
+  const void* params_direction = nullptr;  ///< `gather` takes it only with `x_direction`
   DType params_dtype = DType::Float32;
   ConstView dy_direction = {};  ///< for `scatter` alone, and only with `x_direction`
 };

@@ -8,7 +8,9 @@
 #include <vector>
 
 #include "core/math_id.h"
+#include "core/operands.h"
 #include "tinyenc/encoding.h"
+#include "tinyenc/math/input_map.h"
 #include "tinyenc/math/lod.h"
 
 namespace tinyenc {
@@ -32,6 +34,29 @@ Plain unpack_struct(const std::uint32_t* words) {
 
 struct LeafFacts;
 
+/// Where a leaf finds its `count` inputs: in the columns from `first` on, or else through a map.
+struct LeafInputs {
+  std::int64_t first = 0, count = 0;
+  PackedStructs map_words = {};
+
+  bool is_mapped() const { return !map_words.empty(); }
+  math::StoredInputMap map() const { return {{map_words.data()}}; }
+  bool is_curved() const { return is_mapped() && map().is_curved(); }
+
+  /// What the leaf's loops get of the points, or of an array like them. A map gets all of it.
+  template <class Void>
+  BasicView<Void> part_of(BasicView<Void> x) const {
+    return is_mapped() ? x : columns(x, first, count);
+  }
+};
+
+/// The range that a table's initial parameters are spread over.
+struct InitialRange {
+  float low = -1e-4f, high = 1e-4f;
+
+  bool operator==(const InitialRange&) const = default;
+};
+
 /// A trainable encoding. It writes levels.size() * n_features outputs from `first_output` on.
 struct TableLeaf {
   MathId math;
@@ -44,9 +69,10 @@ struct TableLeaf {
   int n_features;
   std::vector<Level> levels;  ///< their offsets count from the start of all the parameters
   LeafFacts (*describe)(const TableLeaf&);
-  std::int64_t first_input = 0;
+  LeafInputs inputs = {};  ///< its own, and then the ratio of a level of detail
   std::int64_t first_output = 0;
-  math::Lod lod = math::Lod::None;  ///< its ratio is the input after the leaf's own
+  math::Lod lod = math::Lod::None;
+  InitialRange initial_range = {};
 
   template <class Math>
   TableLeaf(const Math& maths, const std::vector<typename Math::Level>& constants,
@@ -87,14 +113,15 @@ struct FixedLeaf {
   int group_width;
   int n_groups;
   LeafFacts (*describe)(const FixedLeaf&);
-  std::int64_t first_input = 0;
+  std::vector<float> coefficients = {};
+  LeafInputs inputs = {};
   std::int64_t first_output = 0;
 
   template <class Math>
   FixedLeaf(const Math& maths, int groups, LeafFacts (*describe)(const FixedLeaf&))
       : math(id_of(maths)),
         settings(pack_structs(std::span(&maths, 1))),
-        group_inputs(Math::n_inputs),
+        group_inputs(maths.n_inputs),
         n_steps(maths.n_steps()),
         group_width(maths.n_steps() * maths.step_width()),
         n_groups(groups),
@@ -116,6 +143,8 @@ struct Reduction {
   std::int64_t first_output = 0;
   std::int64_t width = 0;
   std::vector<Plan> parts;
+  /// Whether each part is one table, all of one shape, so that a single loop can join them.
+  bool has_like_tables = false;
 };
 
 /// Between them, the members write every output exactly once. None is 0 wide.
@@ -124,6 +153,16 @@ struct Plan {
   std::vector<FixedLeaf> fixed;  ///< in the order of their outputs
   std::vector<Reduction> reductions;
 };
+
+/// Visits the tables and the fixed leaves of a plan, and those of its reductions.
+template <class Visit>
+void for_each_leaf(const Plan& plan, Visit&& visit) {
+  for (const TableLeaf& leaf : plan.tables) visit(leaf);
+  for (const FixedLeaf& leaf : plan.fixed) visit(leaf);
+  for (const Reduction& reduction : plan.reductions) {
+    for (const Plan& part : reduction.parts) for_each_leaf(part, visit);
+  }
+}
 
 /// What an `Encoding` holds.
 struct EncodingDescription {
@@ -135,6 +174,11 @@ struct EncodingDescription {
   std::vector<Diagnostic> warnings;
   Plan plan;
   std::optional<double> max_level = {};
+  /// A front end that rounds float64 points to float32 first subtracts `origin`, and then runs
+  /// `plan_from_origin`. Both are empty if no Domain has a corner other than 0.
+  std::vector<double> origin = {};
+  Plan plan_from_origin = {};
+  bool is_from_origin = false;  ///< whether that has taken the place of `plan`
 
   static const EncodingDescription& of(const Encoding& encoding) { return *encoding.description_; }
   static Encoding wrap(EncodingDescription description) {

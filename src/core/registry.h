@@ -6,9 +6,12 @@
   TABLE(Grid)                                  \
   TABLE(Permuto)                               \
   OTHER(MultiLevelEncodingLoD)                 \
+  OTHER(Planes)                                \
+  OTHER(Domain)                                \
   FIXED(Identity)                              \
   OTHER(Empty)                                 \
   FIXED(Frequency)                             \
+  FIXED(FourierFeatures)                       \
   FIXED(TriangleWave)                          \
   FIXED(OneBlob)                               \
   FIXED(SphericalHarmonics)                    \

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/operands.h"
 #include "core/training_backend.h"
 #include "tinyenc/encoding.h"
 
@@ -21,5 +22,19 @@ struct Request {
   }
   bool wants_gradients() const { return dx || params.mode != GradientMode::Ignore; }
 };
+
+/// The request for some of its points.
+inline Request rows(Request request, std::int64_t first, std::int64_t count) {
+  request.x = rows(request.x, first, count);
+  request.dy = rows(request.dy, first, count);
+  if (request.loss) request.loss->pdf = rows(request.loss->pdf, first, count);
+  for (auto* view : {&request.y, &request.dx}) {
+    if (*view) **view = rows(**view, first, count);
+  }
+  for (auto* view : {&request.direction.x, &request.direction.dy}) {
+    if (*view) **view = rows(**view, first, count);
+  }
+  return request;
+}
 
 }  // namespace tinyenc

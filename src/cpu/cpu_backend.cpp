@@ -52,8 +52,13 @@ void for_each_stretch(Range points, std::int64_t work_per_point, Visit visit) {
   }
 }
 
+/// A wide row takes a read for each eight features.
 std::int64_t reads_per_point(const TableLeaf& leaf, Range levels) {
-  return (levels.end - levels.begin) * leaf.n_corners;
+  return (levels.end - levels.begin) * leaf.n_corners * divide_up(leaf.n_features, 8);
+}
+
+const std::uint32_t* map_of(const LeafInputs& inputs) {
+  return inputs.is_mapped() ? inputs.map_words.data() : nullptr;
 }
 
 TableJob job_of(const TableLeaf& leaf, const Operands& operands) {
@@ -66,16 +71,17 @@ TableJob job_of(const TableLeaf& leaf, const Operands& operands) {
           leaf.n_corners,
           leaf.n_features,
           leaf.lod,
+          map_of(leaf.inputs),
           operands};
 }
 
 }  // namespace
 
 FixedJob job_of(const FixedLeaf& leaf, Operands operands) {
-  const std::int64_t n_inputs = leaf.n_groups * leaf.group_inputs;
-  operands.x = columns(operands.x, leaf.first_input, n_inputs);
-  operands.x_direction = columns(operands.x_direction, leaf.first_input, n_inputs);
-  return {leaf.math, leaf.settings.data(), leaf.n_groups, operands};
+  operands.x = leaf.inputs.part_of(operands.x);
+  operands.x_direction = leaf.inputs.part_of(operands.x_direction);
+  return {leaf.math,     leaf.settings.data(), leaf.coefficients.data(),
+          leaf.n_groups, map_of(leaf.inputs),  operands};
 }
 
 CpuBackend::CpuBackend(int n_threads) : n_threads_(thread_count(n_threads)) {}
@@ -95,7 +101,8 @@ void CpuBackend::gather(const TableLeaf& leaf, int n_active, const Operands& ope
   job.has_many_groups = groups.size() > 1;
 
   // Small tasks keep all the threads in one group, and let fast cores take more than slow ones.
-  const int n_threads = useful_threads(n_threads_, y.n_points * n_active * leaf.n_corners);
+  const int n_threads =
+      useful_threads(n_threads_, y.n_points * reads_per_point(leaf, {0, n_active}));
   const std::int64_t chunks_per_thread = divide_up(y.n_points, std::int64_t{n_threads} << 12);
   const std::int64_t n_chunks = n_threads * chunks_per_thread;
   const std::int64_t size = chunk_size(y.n_points, n_chunks);
@@ -120,7 +127,8 @@ void CpuBackend::scatter(const TableLeaf& leaf, int n_active, const Operands& op
   }
   const TableJob job = job_of(leaf, operands);
   const auto loop = path_for(operands.x.dtype).tables.scatter;
-  const int n_threads = useful_threads(n_threads_, dy.n_points * n_active * leaf.n_corners);
+  const int n_threads =
+      useful_threads(n_threads_, dy.n_points * reads_per_point(leaf, {0, n_active}));
   // Each task alone writes to its rows of the gradient. With more threads than levels, a level is
   // cut into parts, and the task of a part looks at every point but adds only to its own rows.
   const LevelGroups groups(leaf, n_active, gradient, operands.x.dtype, dy.n_points);
@@ -131,7 +139,7 @@ void CpuBackend::scatter(const TableLeaf& leaf, int n_active, const Operands& op
     const std::int64_t part = task % n_parts;
     groups.prefetch_levels({level, level + 1}, part, n_parts);
     const Range own_rows{n_rows * part / n_parts, n_rows * (part + 1) / n_parts};
-    for_each_stretch({0, dy.n_points}, leaf.n_corners, [&](Range points) {
+    for_each_stretch({0, dy.n_points}, reads_per_point(leaf, {0, 1}), [&](Range points) {
       const auto of_points = [&](ConstView all) {
         return rows(all, points.begin, points.end - points.begin);
       };
@@ -148,7 +156,7 @@ void CpuBackend::input_gradient(const TableLeaf& leaf, int n_active, const Opera
   const TableJob job = job_of(leaf, operands);
   const auto loop = path_for(operands.x.dtype).tables.input_gradient;
 
-  for_each_chunk(dy.n_points, n_active * leaf.n_corners, n_threads_, [&](Range points) {
+  for_each_chunk(dy.n_points, reads_per_point(leaf, {0, n_active}), n_threads_, [&](Range points) {
     // One thread takes its points through all the groups, so that dx is summed in one order.
     const LevelGroups groups(leaf, n_active, operands.params, operands.params_dtype,
                              points.end - points.begin);
@@ -179,7 +187,7 @@ void CpuBackend::input_gradient(std::span<const FixedLeaf> leaves, const Operand
       for_each_stretch(points, leaf.width(), [&](Range stretch) {
         loop(job_of(leaf, operands), stretch,
              columns(dy, leaf.first_output - leaves.front().first_output, leaf.width()),
-             columns(dx, leaf.first_input, leaf.n_groups * leaf.group_inputs));
+             leaf.inputs.part_of(dx));
       });
     }
   });

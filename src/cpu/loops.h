@@ -36,6 +36,7 @@ struct TableJob {
   int n_corners;
   int n_features;
   math::Lod lod;
+  const std::uint32_t* input_map;  ///< its words, or null
   Operands operands;
   bool has_many_groups = false;  ///< whether `gather` passes over the points more than once
 };
@@ -43,7 +44,9 @@ struct TableJob {
 struct FixedJob {
   MathId math;
   const void* settings;
+  const float* coefficients;
   int n_groups;
+  const std::uint32_t* input_map;
   Operands operands;
 };
 

@@ -47,7 +47,7 @@ Block features_in(const Block& input, const Layer& layer) {
 
 /// Whether a leaf's outputs are its inputs, as in a bare network.
 bool copies_inputs(const FixedLeaf& leaf) {
-  if (leaf.math != MathId::Identity) return false;
+  if (leaf.math != MathId::Identity || leaf.inputs.is_mapped()) return false;
   const auto identity = leaf.settings_as<math::Identity>();
   return identity.scale == 1 && identity.offset == 0;
 }
@@ -272,7 +272,7 @@ class NetworkPass {
     for (const FixedLeaf& leaf : job_.fused.plan->fixed) {
       const View own = columns(features.value, leaf.first_output, leaf.width());
       if (copies_inputs(leaf)) {
-        loops_.copy(columns(x, leaf.first_input, leaf.width()), own, false);
+        loops_.copy(leaf.inputs.part_of(x), own, false);
       } else {
         path_.fixed.evaluate(job_of(leaf, {x, {}}), {0, count}, own);
       }
@@ -369,7 +369,7 @@ class NetworkPass {
     if (!first_covers_all) loops_.copy({&zero, dx.dtype, count, dx.n_features, 0, 0}, dx, false);
     for (const FixedLeaf& leaf : leaves) {
       const ConstView dy = columns(dfeatures, leaf.first_output, leaf.width());
-      const View own = columns(dx, leaf.first_input, leaf.n_groups * leaf.group_inputs);
+      const View own = leaf.inputs.part_of(dx);
       if (copies_inputs(leaf)) {
         loops_.copy(dy, own, !first_covers_all || &leaf != leaves.data());
       } else {

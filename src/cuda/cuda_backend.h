@@ -21,6 +21,9 @@ class CudaBackend final : public Backend {
   void evaluate(std::span<const FixedLeaf>, const Operands&, View y) override;
   void input_gradient(std::span<const FixedLeaf>, const Operands&, ConstView dy, View dx) override;
   void reduce(const Parts&, View y) override;
+  void gather_joined(const Reduction&, int n_active, const Operands&, View y) override;
+  void product_gradients(const Reduction&, int n_active, const Operands&, ConstView dy,
+                         void* gradient, View dx) override;
   TapeLayout kept_layout(const Network&, DType real, DType asked) const override;
   bool fuses(const NetworkJob&) const override;
   void run_network(const NetworkJob&, Scratch&) override;

@@ -24,29 +24,89 @@ Field begin_field() {
           .type = "integer"};
 }
 
+Field list_field() {
+  return {.key = "dims_to_encode",
+          .about =
+              "The inputs of this part of a Composite, in any order, in place of the other two "
+              "keys. Not in tiny-cuda-nn.",
+          .high = max_inputs - 1,
+          .type = "indices"};
+}
+
+/// The inputs that a part lists. Those that are refused are left out.
+Setting<std::vector<int>> read_list(Reader& reader) {
+  const Field field = list_field();
+  const auto [key, given, is_given] = reader.optional(field.type, field);
+  Setting<std::vector<int>> list{key, {}, is_given};
+  if (!is_given) return list;
+  reader.note_as_our_own(key);
+  reader.exclude(key, count_field().key);
+  reader.exclude(key, begin_field().key);
+  if (!given->is(Value::Type::Array) || given->items().empty()) {
+    reader.expected(key, "a list of one input or more", given->summary());
+    return list;
+  }
+  for (std::size_t i = 0; const Value& item : given->items()) {
+    const std::string path = path_to(reader.path_of(key), i++);
+    if (!reader.check_integer(item, field, path)) break;
+    if (std::ranges::count(list.value, int(item.number())) > 0) {
+      reader.error_at(path, "expected each input once, got " + item.summary() + " again");
+      break;
+    }
+    list.value.push_back(int(item.number()));
+  }
+  return list;
+}
+
 /// A part's place among the inputs.
 struct Claim {
   Reader reader;
   Setting<std::int64_t> count, begin;
+  Setting<std::vector<int>> list;
 
   Claim(Reader& parent, const Value& config, std::string path)
       : reader(config, std::move(path), parent.report(), &parent),
         count(reader.integer(count_field())),
-        begin(reader.integer(begin_field())) {}
+        begin(reader.integer(begin_field())),
+        list(read_list(reader)) {
+    if (list.is_given) count = {count.key, std::ssize(list.value), true};
+  }
+
+  std::vector<int> inputs() const {
+    if (list.is_given) return list.value;
+    std::vector<int> range(count.value);
+    std::iota(range.begin(), range.end(), int(begin.value));
+    return range;
+  }
+
+  /// One past the highest of its inputs.
+  std::int64_t end() const {
+    return list.value.empty() ? begin.value + count.value : std::ranges::max(list.value) + 1;
+  }
+
+  void keep() {
+    if (!list.is_given) return reader.keep(count, begin);
+    Value items = Value::Type::Array;
+    for (const int input : list.value) items.push(input);
+    reader.canonical().add(list.key, std::move(items));
+  }
 };
 
 /// Settles each part's inputs, and gives the number that the Composite takes.
 int assign_inputs(Reader& reader, std::deque<Claim>& claims, Inputs inputs) {
-  const bool has_begins =
-      std::any_of(claims.begin(), claims.end(), [](auto& claim) { return claim.begin.is_given; });
+  const char* explicit_start = nullptr;
+  for (const Claim& claim : claims) {
+    if (claim.begin.is_given) explicit_start = claim.begin.key;
+    if (claim.list.is_given) explicit_start = claim.list.key;
+  }
   Claim* rest = nullptr;
   std::int64_t n_claimed = 0;
   for (Claim& claim : claims) {
     n_claimed += claim.count.value;
     if (claim.count.is_given || !claim.reader.is_object()) continue;
-    if (has_begins) {
+    if (explicit_start) {
       claim.reader.error(claim.count.key,
-                         std::string("this key is required when any part has ") + claim.begin.key);
+                         std::string("this key is required when any part has ") + explicit_start);
     } else if (rest) {
       claim.reader.error(claim.count.key, "this key is required: only one part may leave it out");
     } else {
@@ -58,7 +118,7 @@ int assign_inputs(Reader& reader, std::deque<Claim>& claims, Inputs inputs) {
   std::int64_t next = 0, end = 0;
   for (Claim& claim : claims) {
     if (!claim.begin.is_given) claim.begin.value = next;
-    next = claim.begin.value + claim.count.value;
+    next = claim.end();
     if (claim.count.value > 0) end = std::max(end, next);
   }
   const int n_inputs =
@@ -69,8 +129,11 @@ int assign_inputs(Reader& reader, std::deque<Claim>& claims, Inputs inputs) {
   for (Claim& claim : claims) {
     const std::int64_t first = claim.begin.value, count = claim.count.value;
     if (count == 0) continue;
-    if (first + count <= n_inputs) {
-      std::fill_n(is_taken.begin() + first, count, true);
+    if (claim.end() <= n_inputs) {
+      for (const int input : claim.inputs()) is_taken[input] = true;
+    } else if (claim.list.is_given) {
+      claim.reader.expected(claim.list.key, "inputs from 0 to " + str(n_inputs - 1),
+                            str(claim.end() - 1));
     } else {
       claim.reader.expected(
           claim.begin.is_given && count <= n_inputs ? claim.begin.key : claim.count.key,
@@ -117,14 +180,29 @@ void reduce(Reader& reader, Part& whole, const Setting<Picked>& reduction) {
   }
 }
 
+/// The largest size that a parameter of a part starts with.
+float initial_size(const Part& part) {
+  const InitialRange range = part.table ? part.table->initial_range : InitialRange{0, 0};
+  float size = std::max(-range.low, range.high);
+  for (const Part& inner : part.parts) size = std::max(size, initial_size(inner));
+  return size;
+}
+
+/// The gradient of each table of a Product is as small as the others' values.
+bool never_learns(const Part& product) {
+  const auto has_tables = [](const Part& part) { return part.n_params > 0; };
+  return std::ranges::count_if(product.parts, has_tables) > 1 && initial_size(product) <= 1e-3f;
+}
+
 Part read(Reader& reader, Inputs inputs) {
   const auto reduction = reader.choice({.key = "reduction",
                                         .about = "How the outputs of the parts are joined.",
                                         .fallback = "Concatenation",
                                         .choices = {{"Concatenation"}, {"Sum"}, {"Product"}}});
-  const auto nested = reader.required("parts", {.key = "nested",
-                                                .about = "The parts, in order.",
-                                                .item_fields = {count_field(), begin_field()}});
+  const auto nested =
+      reader.required("parts", {.key = "nested",
+                                .about = "The parts, in order.",
+                                .item_fields = {count_field(), begin_field(), list_field()}});
   if (!nested.is_given) return Part(inputs.count);
   const std::vector<Value>& configs = nested.value->items();
   if (!nested.value->is(Value::Type::Array) || configs.empty()) {
@@ -143,7 +221,9 @@ Part read(Reader& reader, Inputs inputs) {
   Part whole(assign_inputs(reader, claims, inputs));
   const bool is_rest_a_guess = inputs.is_guess || !reader.ok();
   Value canonical = Value::Type::Array;
-  for (auto& [part_reader, count, begin] : claims) {
+  for (Claim& claim : claims) {
+    Reader& part_reader = claim.reader;
+    const Setting<std::int64_t>& count = claim.count;
     const bool is_guess = !part_reader.ok() || (!count.is_given && is_rest_a_guess);
     if (count.value == 0) {
       ++reader.report().survey.n_dropped_parts;
@@ -155,8 +235,8 @@ Part read(Reader& reader, Inputs inputs) {
     if (inputs.is_guess) {
       whole.n_inputs = std::min(whole.n_inputs + part.n_inputs - int(count.value), max_inputs);
     }
-    part.first_input = int(begin.value);
-    part_reader.keep(count, begin);
+    part.picked = claim.inputs();
+    claim.keep();
     canonical.push(std::move(part_reader.canonical()));
     whole.alignment = std::lcm(whole.alignment, part.alignment);
     whole.n_params += part.n_params;
@@ -172,6 +252,11 @@ Part read(Reader& reader, Inputs inputs) {
   } else {
     reduce(reader, whole, reduction);
   }
+  if (whole.join == Part::Join::Product && never_learns(whole)) {
+    reader.warn("initial_range",
+                "the tables of this Product all start near zero, and so do its gradients, so it "
+                "will not learn; give the tables an initial_range such as [0.1, 0.5]");
+  }
   return whole;
 }
 
@@ -179,7 +264,7 @@ Part read(Reader& reader, Inputs inputs) {
 
 Kind Composite() {
   return {
-      {{"Composite"}, "Encodes ranges of the inputs with other encodings, and joins the results."},
+      {{"Composite"}, "Encodes subsets of the inputs with other encodings, and joins the results."},
       read};
 }
 

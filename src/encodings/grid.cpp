@@ -1,86 +1,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "encodings/grid_layout.h"
 #include "encodings/levels.h"
+#include "encodings/per_input.h"
 
 namespace tinyenc::encodings {
 namespace {
 
-using math::u32;
-using Indexing = math::Grid::Indexing;
-
-// In the order of their fields' choices.
-enum class Storage { Hash, Dense, Tiled };
-enum class Hash { CoherentPrime, Prime, ReversedPrime, Rng, BaseConvert };
-
-struct Layout {
-  int n_dims;
-  Storage storage;
-  Hash hash;
-  bool is_legacy;
-  double max_rows;
-};
-
-/// Exact up to 2^53, which is far past any size that is accepted.
-double power(double base, int exponent) {
-  double result = 1;
-  while (exponent-- > 0) result *= base;
-  return result;
-}
-
-double resolution_of(float scale) { return std::ceil(double{scale}) + 1; }
-
-double rows_of(const Layout& layout, float scale) {
-  return std::min(std::ceil(power(resolution_of(scale), layout.n_dims) / 8) * 8, layout.max_rows);
-}
-
-/// Sets the factors of a level that is not hashed, and gives the span of its indices.
-u32 index_densely(const Layout& layout, u32 resolution, math::Grid::Level& level) {
-  if (!layout.is_legacy && power(resolution, layout.n_dims) > max_u32) return max_u32;
-  u32 span = 1;
-  for (int k = 0; k < layout.n_dims && (!layout.is_legacy || span <= level.rows); ++k) {
-    level.factors[k] = span;
-    span *= resolution;
-  }
-  return span;
-}
-
-void index_by_hash(const Layout& layout, math::Grid::Level& level) {
-  constexpr u32 primes[math::Grid::max_dims] = {1958374283, 2654435761, 805459861, 3674653429,
-                                                2097192037, 1434869437, 2165219737};
-  level.indexing = Indexing::Xor;
-  std::copy_n(primes, layout.n_dims, level.factors);
-  switch (layout.hash) {
-    case Hash::Prime:
-      break;
-    case Hash::CoherentPrime:
-      level.factors[0] = 1;
-      break;
-    case Hash::ReversedPrime:
-      std::copy_n(std::rbegin(primes), layout.n_dims, level.factors);
-      break;
-    case Hash::Rng:
-      level.indexing = Indexing::Rng;
-      std::fill_n(level.factors, layout.n_dims, 1);
-      break;
-    case Hash::BaseConvert:
-      level.indexing = Indexing::Sum;
-      u32 factor = 1;
-      for (int k = layout.n_dims; k-- > 0;) level.factors[k] = factor *= math::base_convert_radix;
-  }
-}
-
-/// Whether tiny-cuda-nn picks other rows for a level since 2.0 than it did before.
-bool has_other_indexing(Layout layout, u32 resolution, u32 rows) {
-  math::Grid::Level now{0, rows, 0, Indexing::Sum, {}}, before = now;
-  layout.is_legacy = false;
-  const u32 span = index_densely(layout, resolution, now);
-  layout.is_legacy = true;
-  const u32 old_span = index_densely(layout, resolution, before);
-  if (layout.storage == Storage::Hash) return (span > rows) != (old_span > rows);
-  return !std::ranges::equal(now.factors, before.factors,
-                             [&](u32 a, u32 b) { return a % rows == b % rows; });
-}
+using namespace grid_layout;
 
 /// How far another machine's scale may lie. An error of one step in per_level_scale is `level`
 /// steps.
@@ -96,28 +24,30 @@ std::optional<float> other_rounding(float scale, int level) {
 struct GridFields {
   Setting<Picked> type;
   LevelFields levels;
-  Setting<std::int64_t> base_resolution, finest_resolution;
-  Setting<float> per_level_scale;
+  PerInput base_resolution, per_level_scale, finest_resolution;
   Setting<Picked> interpolation, hash;
   Setting<std::vector<float>> level_scales;
-  Setting<bool> legacy_indexing;
+  Setting<bool> legacy_indexing, align_corners;
 
-  explicit GridFields(Reader& reader) : type(read_type(reader)), levels(reader, 128) {
-    base_resolution = reader.integer({.key = "base_resolution",
-                                      .about = "The vertices along an axis of the first level.",
-                                      .fallback = 16,
-                                      .low = 1});
-    per_level_scale = reader.real(
-        {.key = "per_level_scale",
-         .about = "The growth of the resolution from one level to the next. A `Dense` grid grows "
-                  "to 256 by default.",
-         .fallback = 2.f,
-         .bounds = config::Bounds::Positive});
-    finest_resolution = reader.integer(
-        {.key = "finest_resolution",
-         .about = "The resolution of the last level, in place of `per_level_scale`. Not in "
-                  "tiny-cuda-nn.",
-         .low = 1});
+  explicit GridFields(Reader& reader)
+      : type(read_type(reader)),
+        levels(reader, max_grid_levels, max_grid_features),
+        base_resolution(reader, PerInput::Number::Integer,
+                        {.key = "base_resolution",
+                         .about = "The vertices along an axis of the first level.",
+                         .fallback = 16,
+                         .low = 1}),
+        per_level_scale(reader, PerInput::Number::Real,
+                        {.key = "per_level_scale",
+                         .about = "The growth of the resolution from one level to the next. A "
+                                  "`Dense` grid grows to 256 by default.",
+                         .fallback = 2.f,
+                         .bounds = config::Bounds::Positive}),
+        finest_resolution(reader, PerInput::Number::Integer,
+                          {.key = "finest_resolution",
+                           .about = "The resolution of the last level, in place of "
+                                    "`per_level_scale`. Not in tiny-cuda-nn.",
+                           .low = 1}) {
     reader.exclude(finest_resolution.key, per_level_scale.key);
     interpolation = reader.choice({.key = "interpolation",
                                    .about = "How the corners of a cell are blended.",
@@ -134,12 +64,35 @@ struct GridFields {
     legacy_indexing = reader.boolean({.key = "legacy_indexing",
                                       .about = "Index as tiny-cuda-nn did before version 2.0.",
                                       .fallback = false});
+    align_corners = reader.boolean(
+        {.key = "align_corners",
+         .about = "Put the first and last vertices at 0 and 1, and clamp the inputs to that range, "
+                  "as `grid_sample` does. Not in tiny-cuda-nn.",
+         .fallback = false});
     for (const char* key : {"stochastic_interpolation", "fixed_point_pos"}) {
       const char* about = "A speed hint for tiny-cuda-nn. The exact result is always computed.";
       if (reader.boolean({.key = key, .about = about, .fallback = false}).value) {
         reader.warn(key, "this speed hint has no effect: the exact result is computed");
       }
     }
+  }
+
+  /// Gives the number of inputs, and checks the lists against it.
+  int take(Reader& reader, Inputs inputs) const {
+    const auto lists = {&base_resolution, &per_level_scale, &finest_resolution};
+    for (const PerInput* list : lists) inputs = list->settle(inputs);
+    const int n_dims = take_inputs(reader, inputs, 1, math::Grid::max_dims);
+    for (const PerInput* list : lists) {
+      if (n_dims == inputs.count || inputs.is_guess) list->check_length(reader, n_dims);
+      if (list->is_uniform()) continue;
+      reader.note_as_our_own(list->key);
+      if (level_scales.is_given) {
+        reader.expected(level_scales.key,
+                        std::string("either level_scales or a ") + list->key + " for each input",
+                        "both");
+      }
+    }
+    return n_dims;
   }
 
   static Setting<Picked> read_type(Reader& reader) {
@@ -153,28 +106,40 @@ struct GridFields {
 
   Storage storage() const { return Storage(type.value.index); }
 
-  void derive_per_level_scale(Reader& reader) {
+  float derived_growth(int k) const {
     const std::int64_t n_steps = levels.n_levels.value - 1;
-    if (finest_resolution.is_given && n_steps == 0) {
+    if (finest_resolution.is_given) {
+      return float(std::pow(finest_resolution[k] / base_resolution[k], 1 / double(n_steps)));
+    }
+    const float log_ratio = float(std::log(double{256 / float(base_resolution[k])}));
+    return n_steps ? float(std::exp(double{log_ratio / float(n_steps)})) : 1;
+  }
+
+  void derive_per_level_scale(Reader& reader, int n_dims) {
+    if (finest_resolution.is_given && levels.n_levels.value == 1) {
       reader.expected(finest_resolution.key, "two levels or more to reach it", "one");
-    } else if (finest_resolution.is_given) {
-      const double ratio = double(finest_resolution.value) / double(base_resolution.value);
-      per_level_scale.value = float(std::pow(ratio, 1 / double(n_steps)));
-    } else if (!per_level_scale.is_given && storage() == Storage::Dense) {
-      const float log_ratio = float(std::log(double{256 / float(base_resolution.value)}));
-      per_level_scale.value = n_steps ? float(std::exp(double{log_ratio / float(n_steps)})) : 1;
+    } else if (finest_resolution.is_given ||
+               (!per_level_scale.is_given && storage() == Storage::Dense)) {
+      std::vector<double> growths;
+      for (int k = 0; k < n_dims; ++k) growths.push_back(derived_growth(k));
+      per_level_scale.set(std::move(growths));
     }
   }
 
-  float derived_scale(int level) const {
-    return growth(per_level_scale.value, level) * float(base_resolution.value) - 1;
+  float derived_scale(int level, int k = 0) const {
+    return growth(float(per_level_scale[k]), level) * float(base_resolution[k]) - 1;
+  }
+
+  /// Only then can `level_scales` stand for the derived scales.
+  bool has_equal_axes() const {
+    return base_resolution.is_uniform() && per_level_scale.is_uniform();
   }
 
   void revise(const Revision& revision) {
     const int n_levels = int(levels.n_levels.value);
     for (int l = 0; l < n_levels; ++l) {
       legacy_indexing.value |= revision.legacy_indexing.contains(levels.first_level + l);
-      if (!revision.scales.contains(levels.first_level + l)) continue;
+      if (!revision.scales.contains(levels.first_level + l) || !has_equal_axes()) continue;
       while (std::ssize(level_scales.value) < n_levels) {
         level_scales.value.push_back(derived_scale(int(level_scales.value.size())));
       }
@@ -183,18 +148,21 @@ struct GridFields {
     }
   }
 
-  void fill_in_survey(Reader& reader, const Layout& layout, std::span<const float> scales) const {
+  void fill_in_survey(Reader& reader, const Layout& layout, std::span<const Scales> all) const {
+    if (!has_equal_axes()) return;  // No other program has such a table.
     bool needs_scales = false, needs_indexing = false;
-    for (int l = 0; const float scale : scales) {
+    for (int l = 0; const Scales& scales : all) {
       LevelNote& note = reader.report().survey.levels[levels.first_level + l];
-      const double rows = rows_of(layout, scale);
+      const float scale = scales.front();
+      const double rows = rows_of(layout, scales);
       note.has_given_scale = level_scales.is_given;
       if (const auto other = other_rounding(scale, l); other && !level_scales.is_given) {
-        const double extra = std::min(rows_of(layout, *other), 0x1p32) - rows;
+        const double extra =
+            std::min(rows_of(layout, Scales(scales.size(), *other)), 0x1p32) - rows;
         note.other_extra_params = std::int64_t(extra) * levels.n_features.value;
         if (extra != 0) note.other_scale = other;
       }
-      note.has_other_indexing = has_other_indexing(layout, u32(resolution_of(scale)), u32(rows));
+      note.has_other_indexing = has_other_indexing(layout, scales, u32(rows));
       if (legacy_indexing.is_given) note.given_legacy_indexing = legacy_indexing.value;
       needs_indexing |= note.has_other_indexing && legacy_indexing.value;
       needs_scales |= std::abs(scale - derived_scale(l)) > rounding_of(scale, l);
@@ -204,30 +172,33 @@ struct GridFields {
     if (needs_indexing) reader.note_as_our_own(legacy_indexing.key);
   }
 
-  std::vector<float> scales(Reader& reader) const {
-    check_length(reader, level_scales, levels.n_levels.value, "one for each level");
-    std::vector<float> scales = level_scales.value;
-    for (int l = 0; !level_scales.is_given && l < levels.n_levels.value; ++l) {
-      scales.push_back(derived_scale(l));
+  /// The scales of each level.
+  std::vector<Scales> scales(Reader& reader, int n_dims) const {
+    if (!check_length(reader, level_scales, levels.n_levels.value, "one for each level")) return {};
+    std::vector<Scales> all(levels.n_levels.value);
+    for (int l = 0; l < std::ssize(all); ++l) {
+      for (int k = 0; k < n_dims; ++k) {
+        all[l].push_back(level_scales.is_given ? level_scales.value[l] : derived_scale(l, k));
+        const double resolution = resolution_of(all[l].back());
+        if (resolution >= 1 && resolution <= 0x1p31) continue;
+        const char* culprit = level_scales.is_given        ? level_scales.key
+                              : l == 0                     ? base_resolution.key
+                              : finest_resolution.is_given ? finest_resolution.key
+                                                           : per_level_scale.key;
+        reader.expected(culprit, "every level's resolution to be from 1 to 2^31",
+                        str(resolution) + " at level " + str(l) + " of " + levels.n_levels.key +
+                            " = " + str(levels.n_levels.value));
+        return {};
+      }
     }
-    for (int l = 0; l < std::ssize(scales); ++l) {
-      const double resolution = resolution_of(scales[l]);
-      if (resolution >= 1 && resolution <= 0x1p31) continue;
-      const char* culprit = level_scales.is_given        ? level_scales.key
-                            : l == 0                     ? base_resolution.key
-                            : finest_resolution.is_given ? finest_resolution.key
-                                                         : per_level_scale.key;
-      reader.expected(culprit, "every level's resolution to be from 1 to 2^31",
-                      str(resolution) + " at level " + str(l) + " of " + levels.n_levels.key +
-                          " = " + str(levels.n_levels.value));
-      break;
-    }
-    return scales;
+    return all;
   }
 
   Layout layout(int n_dims) const {
-    const double max_rows[] = {power(2, int(levels.log2_hashmap_size.value)), INFINITY,
-                               power(double(base_resolution.value), n_dims)};
+    double tile_rows = 1;
+    for (int k = 0; k < n_dims; ++k) tile_rows *= base_resolution[k];
+    const double max_rows[] = {std::ldexp(1.0, int(levels.log2_hashmap_size.value)), INFINITY,
+                               tile_rows};
     return {n_dims, storage(), Hash(hash.value.index), legacy_indexing.value,
             max_rows[type.value.index]};
   }
@@ -235,9 +206,13 @@ struct GridFields {
   void keep(Reader& reader) const {
     reader.keep(type, levels.n_levels, levels.n_features);
     if (storage() == Storage::Hash) reader.keep(levels.log2_hashmap_size);
-    reader.keep(base_resolution, per_level_scale, interpolation, hash);
+    reader.keep(base_resolution.setting(), per_level_scale.setting(), interpolation, hash);
     if (level_scales.is_given) reader.keep(level_scales);
     if (legacy_indexing.value) reader.keep(legacy_indexing);
+    if (align_corners.value) reader.keep(align_corners);
+    if (align_corners.value) reader.note_as_our_own(align_corners.key);
+    if (levels.n_features.value > max_narrow_features)
+      reader.note_as_our_own(levels.n_features.key);
   }
 };
 
@@ -248,12 +223,13 @@ LeafFacts facts(const TableLeaf& leaf) {
   LeafFacts facts{.settings = {{"n_dims", grid.n_dims},
                                {"n_corners", grid.n_corners()},
                                {"interpolation", interpolations[int(grid.interpolation)]},
-                               {"has_rng_levels", grid.has_rng_levels != 0}},
+                               {"has_rng_levels", grid.has_rng_levels != 0},
+                               {"aligns_corners", grid.aligns_corners != 0}},
                   .constants = {}};
   for (int l = 0; l < leaf.n_levels(); ++l) {
     const auto level = constants_of_level<math::Grid>(leaf, l);
     facts.constants.push_back(
-        {{"scale", level.scale},
+        {{"scales", Fact::Reals(level.scales, level.scales + grid.n_dims)},
          {"rows", level.rows},
          {"indexing", indexings[int(level.indexing)]},
          {"factors", Fact::Integers(level.factors, level.factors + grid.n_dims)}});
@@ -262,42 +238,54 @@ LeafFacts facts(const TableLeaf& leaf) {
 }
 
 Part read(Reader& reader, Inputs inputs) {
-  const int n_dims = take_inputs(reader, inputs, 1, math::Grid::max_dims);
   GridFields fields(reader);
-  if (reader.ok()) fields.derive_per_level_scale(reader);
+  const InitialRangeField initial_range(reader);
+  const int n_dims = fields.take(reader, inputs);
+  if (reader.ok()) fields.derive_per_level_scale(reader, n_dims);
   if (!reader.ok()) return Part(n_dims);
   fields.revise(reader.report().revision);
-  const std::vector<float> scales = fields.scales(reader);
+  const std::vector<Scales> level_scales = fields.scales(reader, n_dims);
   if (!reader.ok()) return Part(n_dims);
   fields.keep(reader);
 
   const Layout layout = fields.layout(n_dims);
   const int n_features = int(fields.levels.n_features.value);
   double n_params = 0;
-  for (const float scale : scales) n_params += rows_of(layout, scale) * n_features;
+  for (const Scales& scales : level_scales) n_params += rows_of(layout, scales) * n_features;
   const char* remedy = layout.storage == Storage::Hash
                            ? "lower log2_hashmap_size or n_levels"
                            : "lower base_resolution, per_level_scale or n_levels";
   if (!check_n_params(reader, n_params, remedy)) return Part(n_dims);
-  fields.fill_in_survey(reader, layout, scales);
+  fields.fill_in_survey(reader, layout, level_scales);
 
-  math::Grid grid{n_dims, math::Grid::Interpolation(fields.interpolation.value.index), false};
+  math::Grid grid = {};
+  grid.n_dims = n_dims;
+  grid.interpolation = math::Grid::Interpolation(fields.interpolation.value.index);
+  grid.aligns_corners = fields.align_corners.value;
   std::vector<math::Grid::Level> constants;
   std::vector<Level> levels;
   std::string constant_levels;
-  for (std::uint64_t offset = 0; const float scale : scales) {
-    const u32 resolution = u32(resolution_of(scale)), rows = u32(rows_of(layout, scale));
+  for (std::uint64_t offset = 0; const Scales& scales : level_scales) {
+    const u32 rows = u32(rows_of(layout, scales));
     const u32 reciprocal = u32(std::min<std::int64_t>((max_u32 + 1) / rows, max_u32));
-    math::Grid::Level level{scale, rows, reciprocal, Indexing::Sum, {}};
-    const u32 span = index_densely(layout, resolution, level);
+    math::Grid::Level level{{}, rows, reciprocal, Indexing::Sum, {}};
+    std::vector<u32> resolutions;
+    for (int k = 0; k < n_dims; ++k) {
+      level.scales[k] = grid.aligns_corners ? std::ceil(scales[k]) : scales[k];
+      grid.has_axis_scales |= level.scales[k] != level.scales[0];
+      resolutions.push_back(u32(resolution_of(scales[k])));
+    }
+    const u32 span = index_densely(layout, scales, level);
     const bool hashed = layout.storage == Storage::Hash && span > rows;
     if (hashed) index_by_hash(layout, level);
     if (level.factors[0] == 0) {
       constant_levels += (constant_levels.empty() ? "" : ", ") + str(std::ssize(levels));
     }
+    grid.has_xor_levels |= level.indexing == Indexing::Xor;
     grid.has_rng_levels |= level.indexing == Indexing::Rng;
     constants.push_back(level);
-    levels.push_back({scale, resolution, rows, offset, hashed, n_features, n_dims});
+    levels.push_back({std::ranges::max(scales), std::ranges::max(resolutions), rows, offset, hashed,
+                      n_features, n_dims, resolutions});
     offset += std::uint64_t{rows} * n_features;
   }
   if (!constant_levels.empty()) {
@@ -306,7 +294,9 @@ Part read(Reader& reader, Inputs inputs) {
                 "that is so for level " +
                     constant_levels);
   }
-  return Part(TableLeaf(grid, constants, std::move(levels), facts));
+  TableLeaf leaf(grid, constants, std::move(levels), facts);
+  leaf.initial_range = initial_range.keep(reader);
+  return Part(std::move(leaf));
 }
 
 }  // namespace

@@ -4,20 +4,63 @@
 
 namespace tinyenc::encodings {
 
-LevelFields::LevelFields(Reader& reader, int max_levels) {
-  constexpr int max_features = 8;
-  n_levels = reader.integer({.key = "n_levels",
-                             .about = "The number of levels, L.",
-                             .fallback = 16,
-                             .low = 1,
-                             .high = max_levels});
+Setting<std::int64_t> read_n_levels(Reader& reader, int fallback, int most) {
+  return reader.integer({.key = "n_levels",
+                         .about = "The number of levels, L.",
+                         .fallback = fallback,
+                         .low = 1,
+                         .high = most});
+}
+
+Setting<std::int64_t> read_n_features(Reader& reader, int fallback, int most) {
+  return reader.integer({.key = "n_features_per_level",
+                         .about = "The values in a row of a level's table, F.",
+                         .fallback = fallback,
+                         .low = 1,
+                         .high = most,
+                         .is_power_of_two = true});
+}
+
+Setting<std::vector<float>> read_initial_range(Reader& reader, const char* about, Value fallback) {
+  const auto [key, given, is_given] =
+      reader.optional("range", {.key = "initial_range", .about = about, .fallback = fallback});
+  Setting<std::vector<float>> range{key, {}, is_given};
+  const std::vector<Value>& ends = (is_given ? *given : fallback).items();
+  if (is_given && (!given->is(Value::Type::Array) || ends.size() != 2)) {
+    reader.expected(
+        key, "a list of 2 numbers",
+        given->is(Value::Type::Array) ? "a list of " + str(ends.size()) : given->summary());
+    return range;
+  }
+  for (std::size_t i = 0; i < ends.size(); ++i) {
+    if (reader.check_real(ends[i], Bounds::None, path_to(reader.path_of(key), i))) {
+      range.value.push_back(float(ends[i].number()));
+    }
+  }
+  if (range.value.size() == 2 && range.value[0] > range.value[1]) {
+    reader.expected(key, "the lower end first", Value(range.value).json());
+  }
+  return range;
+}
+
+InitialRangeField::InitialRangeField(Reader& reader)
+    : setting_(read_initial_range(reader,
+                                  "The range of the initial parameters. Not in tiny-cuda-nn.",
+                                  std::vector{InitialRange().low, InitialRange().high})) {}
+
+InitialRange InitialRangeField::keep(Reader& reader) const {
+  const InitialRange range{setting_.value[0], setting_.value[1]};
+  if (range != InitialRange()) {
+    reader.keep(setting_);
+    reader.note_as_our_own(setting_.key);
+  }
+  return range;
+}
+
+LevelFields::LevelFields(Reader& reader, int max_levels, int max_features) {
+  n_levels = read_n_levels(reader, 16, max_levels);
   const std::size_t n_earlier_errors = reader.n_errors();
-  n_features = reader.integer({.key = "n_features_per_level",
-                               .about = "The values in a row of a level's table, F.",
-                               .fallback = 2,
-                               .low = 1,
-                               .high = max_features,
-                               .is_power_of_two = true});
+  n_features = read_n_features(reader, 2, max_features);
   const bool are_features_known = reader.n_errors() == n_earlier_errors;
 
   const auto read_width = [&](const char* key, const char* about) {

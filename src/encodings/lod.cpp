@@ -16,9 +16,9 @@ Part read(Reader& reader, Inputs inputs) {
   if (!base.is_given) return Part(n_inputs);
 
   Reader base_reader(*base.value, reader.path_of(base.key), reader.report(), &reader);
-  Part part =
-      read_encoding(base_reader, {n_inputs - 1, inputs.is_guess || n_inputs != inputs.count},
-                    /*needs_levels=*/true);
+  Part part = read_encoding(base_reader, {.count = n_inputs - 1,
+                                          .is_guess = inputs.is_guess || n_inputs != inputs.count,
+                                          .needs_levels = true});
   reader.keep(lod_type);
   reader.canonical().add(base.key, std::move(base_reader.canonical()));
   if (part.table) part.table->lod = lod_type.value.index == 0 ? math::Lod::Hard : math::Lod::Soft;

@@ -61,7 +61,7 @@ LeafFacts facts(const TableLeaf& leaf) {
 }
 
 Part read(Reader& reader, Inputs inputs) {
-  const LevelFields fields(reader, 32);
+  const LevelFields fields(reader, 32, max_narrow_features);
   const auto base_scale = reader.real(
       {.key = "base_scale", .about = "The scale of the first level.", .fallback = 16.f});
   const auto per_level_scale =
@@ -85,6 +85,7 @@ Part read(Reader& reader, Inputs inputs) {
   Table shifts_table = reader.reals(
       {.key = "shifts_table",
        .about = "The shift of each level and input. It is derived; if given, it must agree."});
+  const InitialRangeField initial_range(reader);
 
   if (inputs.is_guess) {
     const auto n_listed = std::max(std::ssize(scales_table.value), std::ssize(shifts_table.value));
@@ -123,7 +124,9 @@ Part read(Reader& reader, Inputs inputs) {
   reader.keep(fields.n_levels, fields.n_features, fields.log2_hashmap_size, base_scale,
               per_level_scale, interpolation, gradient_dims, seed, scales_table, shifts_table);
   const math::Permuto permuto{n_dims, int(gradient_dims.value)};
-  return Part(TableLeaf(permuto, constants, std::move(levels), facts));
+  TableLeaf leaf(permuto, constants, std::move(levels), facts);
+  leaf.initial_range = initial_range.keep(reader);
+  return Part(std::move(leaf));
 }
 
 }  // namespace

@@ -255,7 +255,8 @@ NetworkShape read_network(Reader& reader, std::int64_t n_outputs) {
 
 void NetworkShape::check_encoding(Reader& reader, const Part& encoding) const {
   if (start.kind != Start::Kind::Sphere) return;
-  const auto roles = roles_of_features(encoding.flatten(), encoding.width + encoding.padding);
+  const Plan plan = encoding.flatten(std::vector<double>(encoding.n_inputs));
+  const auto roles = roles_of_features(plan, encoding.width + encoding.padding);
   if (std::ranges::count(roles, FeatureRole::Coordinate) > 0) return;
   reader.error("initialization",
                "a Sphere needs coordinates, and the encoding has no Identity part; "

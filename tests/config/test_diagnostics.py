@@ -32,11 +32,13 @@ FIELDS = [
 def is_right(value, field):
     if value is None and field.get("takes_null"):
         return True
-    if field["type"] == "real":
+    if field["key"] in ("min", "max"):  # The other corner is 0 or 1.
+        return value in ([-1] if field["key"] == "min" else [2.5, 2**64 - 1])
+    if field["type"] in ("real", "real_per_input"):
         limits = field["bounds"].items()
         is_number = value in (-1, 2.5, 2**64 - 1)
         return is_number and all(getattr(operator, name)(value, limit) for name, limit in limits)
-    if field["type"] == "optimizer":
+    if field["type"] in ("optimizer", "encoding"):
         return value == {}
     if field["type"] == "real_per_output":
         return is_right(value, field | {"type": "real", "bounds": {}})
@@ -63,8 +65,9 @@ def test_every_key_refuses_odd_values_by_name(family, entry, field):
         "optimizer": lambda config: tinyenc.create_optimizer(config, np.zeros(0, np.float32)),
     }[family]
     required = {"MultiLevelEncodingLoD": {"base": grid()}, "Composite": {"nested": [grid()]}}
+    required["Domain"] = {"base": grid()}
     wrong = [value for value in ODD_VALUES if not is_right(value, field)]
-    if field["type"] in ("integer", "sizes"):
+    if field["type"] in ("integer", "sizes", "integer_per_input"):
         wrong += [field["minimum"] - 1, field["maximum"] + 1]
     for value in wrong:
         config = {"otype": otype, **required.get(otype, {}), field["key"]: value}
@@ -77,7 +80,8 @@ def test_every_key_refuses_odd_values_by_name(family, entry, field):
 @pytest.mark.parametrize("value", ODD_VALUES)
 def test_a_parts_place_and_a_lists_items_refuse_odd_values(value):
     for key in (field["key"] for field in _registry.part_fields()):
-        part = {"otype": "SphericalHarmonics", "n_dims_to_encode": 3, key: value}
+        count = {} if key == "dims_to_encode" else {"n_dims_to_encode": 3}
+        part = {"otype": "SphericalHarmonics", **count, key: value}
         config = {"otype": "Composite", "nested": [part]}
         assert faulty_paths(schemas.parse, config) == [f"encoding.nested[0].{key}"]
     if value != 2.5:

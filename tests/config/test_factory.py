@@ -143,7 +143,11 @@ def test_reals_survive_the_canonical_form(real):
         (3, permuto(shifts_table=[0.0]), "shifts_table: expected 12 values"),
         (4, {"otype": "MultiLevelEncodingLoD"}, "^encoding.base: this key is required$"),
         (1, lod(grid(), "Hard"), "^encoding: expected 2 to 1024 inputs for [A-Za-z]+, got 1$"),
-        (5, lod(lod(grid(), "Hard"), "Hard"), r"base.otype: .*\(Grid or Permuto\), got \"Multi"),
+        (
+            5,
+            lod(lod(grid(), "Hard"), "Hard"),
+            r"base.otype: .*\(Grid or Permuto or Domain\), got \"Multi",
+        ),
         (4, lod({}, "Hard"), "base.otype: .* got no otype$"),
         (4, lod(permuto(n_levels=48), "Hard"), "^encoding.base.n_levels: .* from 1 to 32, got 48$"),
         (3, parts(), "nested: expected a list of one encoding or more, got an empty list"),

@@ -85,6 +85,16 @@ def random_value(rng, field, depth):
             return rng.choice([name, name, {"otype": name}])
         case "object":
             return random_config(rng, [each | {"aliases": []} for each in field["objects"]])
+        case "integer_per_input" | "real_per_input":
+            count = rng.choice([0, 0, 0, 2, 3])
+            values = [random_value(rng, _registry.one_value_of(field), depth) for _ in range(3)]
+            return values[:count] or values[0]
+        case "range":
+            return [rng.uniform(-1, 0.5), rng.uniform(0, 1)]
+        case "matrix":
+            return [[rng.uniform(-9, 9)] * rng.choice([2, 2, 3]) for _ in range(2)]
+        case "encoding":
+            return random_config(rng, registry(), depth + 1)
         case "boolean":
             return rng.random() < 0.5
         case "choice":
@@ -94,10 +104,12 @@ def random_value(rng, field, depth):
     parts = [random_config(rng, registry(), depth + 1) for _ in range(rng.randint(1, 3))]
     for part in parts:
         part["n_dims_to_encode"] = rng.choice([0, 1, 2, 3, 3, 3, 3.0])
+        if rng.random() < 0.15:
+            part["dims_to_encode"] = rng.sample(range(4), int(part.pop("n_dims_to_encode")))
         if rng.random() < 0.1:
             part[rng.choice(field["item_fields"])["key"]] = rng.choice(ODD)
     if len(parts) == 1 and rng.random() < 0.5:
-        del parts[0]["n_dims_to_encode"]
+        parts[0].pop("n_dims_to_encode", None)
     return parts
 
 

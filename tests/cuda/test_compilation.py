@@ -3,7 +3,7 @@
 import pytest
 
 import tinyenc
-from samples import SAMPLES, composite
+from samples import NESTED, SAMPLES, composite, grid, planes
 from tinyenc import _core
 from tinyenc.config._registry import registry
 
@@ -121,6 +121,26 @@ def test_the_gather_of_large_levels_compiles(maths, n_features, types, architect
     names = compiled((3, {"otype": maths, **sizes}), architecture, types)
     assert names >= {f"gather_by_level_{maths}", f"order_by_point_{maths}"}
     assert f"gather_{maths}" not in names
+
+
+@pytest.mark.parametrize(
+    ("architecture", "types", "n_features"), [(75, "bfloat16", 1), (90, "float64", 64)]
+)
+def test_planes_are_one_kernel_each_way(architecture, types, n_features):
+    assert compiled((3, planes(n_features_per_level=n_features)), architecture, types) == {
+        "gather_joined_Grid",
+        "product_gradients_Grid",
+    }
+
+
+def test_the_widest_rows_compile():
+    assert compiled((1, grid(n_features_per_level=64)), 75, "float64") >= table_kernels("Grid")
+
+
+def test_a_domain_has_no_kernel_of_its_own():
+    assert compiled(NESTED["domain-in-lod"], 90, "float16") <= table_kernels(
+        "Permuto", "scatter", "scatter_crowded"
+    )
 
 
 @pytest.mark.parametrize("otype", [entry["otype"] for entry in registry()])

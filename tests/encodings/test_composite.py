@@ -8,6 +8,9 @@ from backends import Backend
 from cases import Case, inputs_for, without
 from samples import SAMPLES, composite, grid, lod, permuto
 
+# These tests draw their own parameters, so it does not matter how a Product starts.
+pytestmark = pytest.mark.filterwarnings("ignore:.*initial_range")
+
 # Each is 8 wide on 2 inputs.
 SMOOTH = grid(interpolation="Smoothstep")
 LATTICE = permuto()

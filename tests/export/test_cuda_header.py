@@ -14,7 +14,7 @@ from cases import uniform
 from export.header import HERE, Header, nvcc, nvrtc
 from export.pages import blocks
 from export.whole_models import MODELS, case_of, chosen
-from samples import SAMPLES, grid, lod
+from samples import SAMPLES, domain, grid, lod
 from vectors import assert_close
 
 pytestmark = pytest.mark.filterwarnings("ignore::tinyenc.ConfigWarning")
@@ -23,6 +23,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::tinyenc.ConfigWarning")
 FORMS = {"per_thread": torch.float32, "warp_wide": torch.float16}
 ON_GPU = [pytest.param(each, marks=pytest.mark.cuda) for each in (nvrtc, nvcc)]
 ON_CPU = chosen(
+    "planes",
+    "composite-in-domain",
     "lod-soft",
     "product",
     "empty",
@@ -105,6 +107,7 @@ def test_every_maths_compiles_with_no_warning(compiler, architecture, param, tmp
     parts = [(2, grid(n_levels=1, hash="Rng")), (3, lod(SAMPLES["lod-soft"][1]["base"], "Soft"))]
     parts += [(3, {"otype": "SphericalHarmonics", "degree": 2}), (1, {"otype": "Identity"})]
     parts += [(1, {"otype": otype}) for otype in ("Frequency", "TriangleWave", "OneBlob")]
+    parts += [(2, domain({"otype": "FourierFeatures", "n_frequencies": 2}, "Contract"))]
     nested = [{**part, "n_dims_to_encode": n, "dims_to_encode_begin": 0} for n, part in parts]
     network = {"n_neurons": 16, "n_hidden_layers": 1, "activation": "Softplus", "use_bias": True}
     network |= {"skips": [1], "output_scale": 2}

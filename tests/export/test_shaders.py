@@ -8,7 +8,7 @@ import pytest
 import tinyenc
 import vectors
 from export.shader import Shader, buffer, kernel, read, session
-from samples import SAMPLES, composite, grid, lod, permuto
+from samples import NESTED, SAMPLES, composite, grid, lod, permuto
 from vectors import assert_close
 
 pytestmark = pytest.mark.filterwarnings("ignore::tinyenc.ConfigWarning")
@@ -86,6 +86,10 @@ WAVES = {"otype": "Frequency", "n_frequencies": 1}
 UNRECORDED = {
     "empty": SAMPLES["empty"],
     "overlap": SAMPLES["overlap"],
+    "planes": SAMPLES["planes"],
+    **{name: NESTED[name] for name in ("composite-in-domain", "domains-in-a-domain")},
+    "lod-in-domain": NESTED["lod-in-domain"],
+    "aligned-nearest": (2, grid(align_corners=True, interpolation="Nearest")),
     "only-padding": (2, composite((1, {"otype": "Empty"}), (1, IDENTITY)), 16),
     "nested-reductions": (
         3,

@@ -9,13 +9,14 @@ import pytest
 import tinyenc
 from export.shader import HERE
 from export.slangc import slangc
-from samples import SAMPLES, composite, grid, lod, permuto
+from samples import SAMPLES, composite, domain, grid, lod, permuto
 
 FIXED = ["identity", "frequency", "triangle-wave", "one-blob", "spherical-harmonics"]
 EVERYTHING = composite(
     (2, grid(hash="Rng", n_levels=2, log2_hashmap_size=4, interpolation="Smoothstep"), 0),
     (3, lod(permuto(n_levels=2), "Soft"), 0),
     (3, composite((1, {"otype": "Identity"}), (2, {"otype": "Empty"})), 0),
+    (2, domain(SAMPLES["fourier-features"][1], "Contract"), 0),
     *((3 if "sph" in name else 1, SAMPLES[name][1], 0) for name in FIXED),
 )
 

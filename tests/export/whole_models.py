@@ -4,7 +4,7 @@ import itertools
 import os
 
 from models.model_cases import SHAPES, ModelCase, mlp
-from samples import SAMPLES, composite, grid, permuto
+from samples import NESTED, SAMPLES, composite, grid, permuto
 
 _WAVES = {"otype": "Frequency", "n_frequencies": 1}
 _ENCODINGS = SAMPLES | {
@@ -20,6 +20,7 @@ _ENCODINGS = SAMPLES | {
             reduction="Product",
         ),
     ),
+    **NESTED,
 }
 # (outputs, network). Odd widths leave the later matrices and the table unaligned.
 _NETWORKS = [

@@ -8,9 +8,14 @@ from backends import LAYOUTS, RESULTS
 from cases import uniform, without
 from models.model_cases import GRID, SHAPES, ModelCase, mlp
 from reference.network import ACTIVATIONS
-from samples import SAMPLES
+from samples import NESTED, SAMPLES, domain, grid
 
 F16, BF16, F32, F64 = torch.float16, torch.bfloat16, torch.float32, torch.float64
+ENCODINGS = SAMPLES | {
+    **{name: NESTED[name] for name in ("lod-in-domain", "domains-in-composite")},
+    "inputs-in-domain": (3, domain({"otype": "Identity"})),
+    "wide-rows": (2, grid(n_levels=2, n_features_per_level=32)),
+}
 
 
 def types(*dtypes):
@@ -68,9 +73,9 @@ def test_every_activation(backend, activation, dtype):
 
 
 @types(F16, F32)
-@pytest.mark.parametrize("name", [name for name in SAMPLES if name != "empty"])
+@pytest.mark.parametrize("name", [name for name in ENCODINGS if name != "empty"])
 def test_every_encoding(backend, name, dtype):
-    n_inputs, encoding = SAMPLES[name]
+    n_inputs, encoding = ENCODINGS[name]
     ModelCase(n_inputs, 2, encoding, mlp([16], "Tanh")).check(backend, dtype, taped=True)
 
 

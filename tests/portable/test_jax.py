@@ -80,7 +80,9 @@ def test_an_optimising_compiler_keeps_points_in_their_place(name, device):
     recording.check({"y": found(recording.x, recording.params)}, ["y"])
 
 
-@pytest.mark.parametrize("name", ["grid", "lod-soft", "empty", "frequency", "product"])
+@pytest.mark.parametrize(
+    "name", ["grid", "lod-soft", "empty", "frequency", "product", "domain", "planes"]
+)
 def test_an_encoding_has_native_derivatives(name, device):
     case = Case(*samples.SAMPLES[name])
     inputs = case.inputs()
@@ -88,6 +90,14 @@ def test_an_encoding_has_native_derivatives(name, device):
     found = jit(function)(**jax.tree.map(to_jax, inputs))
     expected = case.expected(inputs)
     assert_close(found, {key: expected[key] for key in found}, 5e-5)
+
+
+@pytest.mark.parametrize("portable", [False, True])
+def test_a_box_far_from_zero_keeps_its_precision(portable):
+    enc = tinyenc.create(1, samples.domain({"otype": "Identity"}, low=5e6 + 0.1, high=5e6 + 1.1))
+    function = functools.partial(apply, enc, portable=portable)
+    assert function(np.array([[5e6 + 0.3]])).item() == pytest.approx(0.2)
+    assert jax.jit(function)(np.float32([[5e6 + 0.5]])).item() == pytest.approx(0.4)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64])

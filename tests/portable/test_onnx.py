@@ -32,9 +32,9 @@ def test_it_gives_what_was_recorded(name, path):
     recording.check({"y": run(path, recording.x)[0]}, ["y"])
 
 
-@pytest.mark.parametrize("name", samples.SAMPLES)
+@pytest.mark.parametrize("name", samples.SAMPLES | samples.NESTED)
 def test_every_encoding_takes_any_number_of_points(name, path):
-    enc = tinyenc.create(*samples.SAMPLES[name])
+    enc = tinyenc.create(*(samples.SAMPLES | samples.NESTED)[name])
     params = vectors.params(enc.n_params)
     tinyenc.export.onnx(path, enc, params, max_level=0.6)
     x = np.random.default_rng(0).uniform(-1, 2, (5, enc.n_input_dims)).astype(np.float32)

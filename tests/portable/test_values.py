@@ -17,6 +17,8 @@ from tinyenc.config._registry import registry
 ACTIVATIONS = next(
     field["choices"] for field in registry("network")[0]["fields"] if field["key"] == "activation"
 )
+_NEAREST = samples.grid(align_corners=True, interpolation="Nearest")
+ENCODINGS = samples.SAMPLES | samples.NESTED | {"aligned-nearest": (2, _NEAREST)}
 
 
 def portably(model, dtype=torch.float32):
@@ -47,11 +49,12 @@ def test_it_gives_what_was_recorded(name, device):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
-@pytest.mark.parametrize("name", samples.SAMPLES)
+@pytest.mark.parametrize("name", ENCODINGS)
 def test_every_encoding_has_a_portable_form(name, dtype):
     """The samples cover the registry, so this fails for a new encoding until it has one."""
-    case = Case(*samples.SAMPLES[name], alignment=16)
-    inputs = case.inputs(dtype=dtype, low=-1.5, high=2.5)
+    case = Case(*ENCODINGS[name], alignment=16)
+    reach = 0.5 if name in samples.NESTED else 1.5  # Further out, a Clamp leaves nothing to see.
+    inputs = case.inputs(dtype=dtype, low=-reach, high=1 + reach)
     found = reference.evaluate(portably(case.enc, dtype), **inputs, max_level=0.6)
     assert_all_close(found, case.expected(inputs, 0.6), dtype)
 

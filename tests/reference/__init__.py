@@ -37,11 +37,13 @@ class Reference:
         """The initial parameters, or those at `index`."""
         index = torch.arange(self.n_params) if index is None else index
         draw, start = torch.zeros_like(index), 0
-        for size in self._part.table_sizes:
+        low, high = torch.zeros(2, len(index), dtype=torch.float64)
+        for size, ends in zip(self._part.table_sizes, self._part.initial_ranges, strict=True):
             i, period = index - start, round_up(-(-size // 4), 128)
             draw = torch.where(i >= 0, start + 4 * (i % period) + i // period, draw)
+            low[i >= 0], high[i >= 0] = ends
             start += size
-        return (2 * pcg32.floats(seed, draw) - 1) * 1e-4
+        return low + pcg32.floats(seed, draw) * (high - low)
 
 
 def build(n_input_dims, config, alignment=1):

@@ -5,6 +5,7 @@ import math
 import torch
 from numpy.polynomial import Legendre, Polynomial
 
+from reference import pcg32
 from reference.part import Part, f32
 
 
@@ -35,6 +36,23 @@ class Frequency(Part):
         # Whole turns come off exactly, so that high frequencies keep their digits.
         angle = math.pi * (half_turns - 2 * (half_turns.detach() / 2).round())
         return torch.stack([angle.sin(), angle.cos()], -1).flatten(-3)
+
+
+class FourierFeatures(Part):
+    def __init__(self, n_inputs, config):
+        if "frequencies" in config:
+            self.matrix = torch.tensor(config["frequencies"], dtype=torch.float32).double()
+        else:
+            index = torch.arange(2 * config.get("n_frequencies", 64) * n_inputs)
+            draws = pcg32.draws(config.get("seed", 1337), index).double()
+            u, v = ((draws + 0.5) / 2**32).reshape(-1, n_inputs, 2).unbind(-1)
+            normal = (-2 * u.log()).sqrt() * (2 * math.pi * v).cos()
+            self.matrix = (f32(config.get("sigma", 10)) * normal).float().double()
+        self.width = 2 * len(self.matrix)
+
+    def encode(self, x, params, call):
+        angle = 2 * math.pi * x @ self.matrix.T
+        return torch.cat([angle.sin(), angle.cos()], -1)
 
 
 class TriangleWave(Part):

@@ -10,6 +10,10 @@ def f32(value):
     return float(np.float32(value))
 
 
+def for_each_input(value, n_inputs):
+    return list(value) if isinstance(value, list | tuple) else [value] * n_inputs
+
+
 def round_up(value, multiple):
     return -(-value // multiple) * multiple
 
@@ -18,12 +22,17 @@ class Call(NamedTuple):
     max_level: float | None
     is_float32: bool
 
+    def rounded(self, values):
+        """As the call's type holds them, with their derivatives unchanged."""
+        return values + (values.float() - values).detach() if self.is_float32 else values
+
 
 class Part:
     """A subclass sets `width` and defines `encode(x, params, call)`."""
 
     alignment = 1
     table_sizes = ()
+    initial_ranges = ()
     padding_value = 1.0
     pads_in_front = False
 

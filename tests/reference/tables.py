@@ -1,4 +1,4 @@
-"""The encodings with parameters: Grid, Permuto, and level of detail over either."""
+"""The encodings with parameters: Grid and Permuto."""
 
 import functools
 import itertools
@@ -8,7 +8,7 @@ import operator
 import torch
 
 from reference import pcg32
-from reference.part import Part, f32, round_up
+from reference.part import Part, f32, for_each_input, round_up
 from reference.pcg32 import U32
 
 PRIMES = (1958374283, 2654435761, 805459861, 3674653429, 2097192037, 1434869437, 2165219737)
@@ -49,6 +49,7 @@ class Table(Part):
         self.n_levels = int(width // self.n_features if width else config.get("n_levels", 16))
         self.width = self.n_levels * self.n_features
         self.hashmap_size = 2 ** int(config.get("log2_hashmap_size", 19))
+        self.initial_ranges = (config.get("initial_range", (-1e-4, 1e-4)),)
 
     @property
     def table_sizes(self):
@@ -78,13 +79,22 @@ class Grid(Table):
         self.hash = config.get("hash", "CoherentPrime").lower()
         self.legacy = config.get("legacy_indexing", False)
 
+        self.aligns_corners = config.get("align_corners", False)
+
+        sizes = ("base_resolution", "per_level_scale", "finest_resolution")
+        lists = {key: for_each_input(config[key], n_inputs) for key in sizes if key in config}
+        axes = [config | {key: each[k] for key, each in lists.items()} for k in range(n_inputs)]
+        self.scales = list(zip(*map(self._scales_of_axis, axes), strict=True))  # [level][axis]
+        self.resolutions = [[math.ceil(scale) + 1 for scale in level] for level in self.scales]
+        tile = math.prod(int(axis.get("base_resolution", 16)) for axis in axes)
+        cap = {"hash": self.hashmap_size, "dense": math.inf}.get(self.type, tile)
+        self.rows = [min(round_up(math.prod(level), 8), cap) for level in self.resolutions]
+
+    def _scales_of_axis(self, config):
         base = int(config.get("base_resolution", 16))
         factor = self._per_level_scale(config, base)
         derived = [f32(growth(factor, level) * f32(base)) - 1 for level in range(self.n_levels)]
-        self.scales = [f32(scale) for scale in config.get("level_scales", derived)]
-        self.resolutions = [math.ceil(scale) + 1 for scale in self.scales]
-        cap = {"hash": self.hashmap_size, "dense": math.inf}.get(self.type, base**n_inputs)
-        self.rows = [min(round_up(r**n_inputs, 8), cap) for r in self.resolutions]
+        return [f32(scale) for scale in config.get("level_scales", derived)]
 
     def _per_level_scale(self, config, base):
         steps = self.n_levels - 1
@@ -97,10 +107,17 @@ class Grid(Table):
         return 2.0
 
     def look_up(self, x, level, call):
-        position = (self.scales[level] * x + 0.5)[..., None, :]
-        if call.is_float32:
-            position = position + (position.float() - position).detach()
+        resolutions = x.new_tensor(self.resolutions[level])
+        if self.aligns_corners:
+            position = x.clamp(0, 1) * (resolutions - 1)
+        else:
+            position = x.new_tensor(self.scales[level]) * x + 0.5
+        position = call.rounded(position[..., None, :])
         cell = position.detach().floor()
+        if self.aligns_corners and self.interpolation == "nearest":
+            cell = position.detach().round()
+        elif self.aligns_corners:
+            cell = cell.minimum(resolutions - 2).clamp(min=0)
         t = position - cell
         if self.interpolation == "nearest":
             return self._row(cell.long(), level), torch.ones_like(cell[..., 0])
@@ -112,12 +129,12 @@ class Grid(Table):
 
     def _row(self, vertices, level):
         axes = (vertices & U32).unbind(-1)
-        resolution, rows = self.resolutions[level], self.rows[level]
+        resolutions, rows = self.resolutions[level], self.rows[level]
         index, span = torch.zeros_like(axes[0]), 1
-        if not self.legacy and resolution**self.n_inputs > U32:
+        if not self.legacy and math.prod(resolutions) > U32:
             span = U32
         else:
-            for c in axes:
+            for c, resolution in zip(axes, resolutions, strict=True):
                 if self.legacy and span > rows:
                     break
                 index, span = (index + c * span) & U32, span * resolution & U32
@@ -161,17 +178,3 @@ class Permuto(Table):
         vertices = origin[..., None, :d] + k - m * (rank[..., None, :d] > d - k)
         rows = hash_of("baseconvert", (vertices & U32).unbind(-1)) % self.hashmap_size
         return rows, torch.stack(weights, -1)
-
-
-class LevelOfDetail(Part):
-    padding_value = 0.0
-
-    def __init__(self, n_inputs, config):
-        kind = Permuto if config["base"]["otype"].lower() == "permuto" else Grid
-        self.base = base = kind(n_inputs - 1, config["base"])
-        self.soft = config.get("lod_type", "Hard").lower() in ("soft", "continuous")
-        self.width, self.alignment, self.table_sizes = base.width, base.alignment, base.table_sizes
-
-    def encode(self, x, params, call):
-        detail = level_weights(x[..., -1], self.base.n_levels, self.soft)
-        return self.base.encode(x[..., :-1], params, call, detail)

@@ -5,7 +5,8 @@
 //   n_steps(), step_width()  a group gives n_steps() runs of step_width() values
 //   values(x, step, emit)    calls emit(i, value) for each value of one run
 //
-// Derivatives come from dual numbers.
+// Derivatives come from dual numbers. Maths with a table of coefficients, or with groups of any
+// size, also has its own `with_coefficients` or `group_capacity`.
 #pragma once
 
 #include "tinyenc/math/dual.h"
@@ -13,7 +14,17 @@
 namespace tinyenc::math {
 
 /// The most inputs in a group.
-inline constexpr int max_group_inputs = 3;
+inline constexpr int max_group_inputs = 32;
+
+/// The size of an array that holds a group.
+template <class Math>
+inline constexpr int group_capacity = 3;
+
+/// The maths with the address of its coefficients, which its settings cannot hold.
+template <class Math>
+TINYENC_FN Math with_coefficients(Math math, const float* /*coefficients*/) {
+  return math;
+}
 
 /// Adds to dx the gradient of the sum of dy(i) * value i, over one step.
 template <class Math, class Real, class Upstream>
@@ -21,7 +32,7 @@ TINYENC_FN void pull_back_step(const Math& math, const Real* x, int step, Upstre
   using Scalar = ScalarOf<Real>;
   TINYENC_UNROLL
   for (int k = 0; k < Math::n_inputs; ++k) {
-    Dual<Real> seeded[max_group_inputs];
+    Dual<Real> seeded[group_capacity<Math>];
     TINYENC_UNROLL
     for (int j = 0; j < Math::n_inputs; ++j) seeded[j] = {x[j], Real(Scalar(j == k))};
     math.values(seeded, step, [&](int i, Dual<Real> value) TINYENC_LAMBDA {

@@ -17,16 +17,18 @@ struct Grid {
   enum class Indexing : u32 { Sum, Xor, Rng };
 
   struct Level {
-    float scale;
-    u32 rows;             ///< a power of two, unless the indexing is `Sum`
-    u32 rows_reciprocal;  ///< floor(2^32 / rows), and 2^32 - 1 for one row
+    float scales[max_dims];  ///< with `aligns_corners`, each is its axis's resolution less 1
+    u32 rows;                ///< a power of two, unless the indexing is `Sum`
+    u32 rows_reciprocal;     ///< floor(2^32 / rows), and 2^32 - 1 for one row
     Indexing indexing;
     u32 factors[max_dims];
   };
 
   int n_dims;
   Interpolation interpolation;
-  u32 has_rng_levels;
+  u32 has_xor_levels, has_rng_levels;
+  u32 has_axis_scales;  ///< without it, a level's scales are all equal
+  u32 aligns_corners;
 
   static TINYENC_FN constexpr bool is_tuned_for(int d) { return d >= 2 && d <= 4; }
   TINYENC_FN constexpr bool has_corner_pairs() const {
@@ -55,7 +57,7 @@ struct Grid {
     Axis<Real> axes[D ? D : max_dims];
     locate<D>(level, x, axes);
     for_each_row<D>(level, axes, subset, [&](int corner, IndexOf<Real> row) TINYENC_LAMBDA {
-      const PlainOf<Real> value = value_of(corner, row);
+      const auto value = value_of(corner, row);
       TINYENC_UNROLL
       for (int k = 0; k < n; ++k) {
         Real slope = corner >> k & 1 ? axes[k].odd_slope : -axes[k].odd_slope;
@@ -81,24 +83,59 @@ struct Grid {
     TINYENC_FN Real weight(bool odd) const { return odd ? odd_weight : even_weight; }
   };
 
+  /// A coordinate's cell, its place in that cell from 0 to 1, and the slope of that place.
+  template <class Real>
+  struct Place {
+    IndexOf<Real> cell;
+    Real t;
+    PlainOf<Real> slope;
+  };
+
+  template <class Real>
+  TINYENC_FN Place<Real> staggered_place(Real x, ScalarOf<Real> scale) const {
+    using Plain = PlainOf<Real>;
+    const Real position = fma(x, Plain(scale), Plain(ScalarOf<Real>(0.5)));
+    const Plain below = floor(primal(position));
+    return {wrap_to_index(below), position - below, Plain(scale)};
+  }
+
+  /// As in PyTorch's `grid_sample`, which takes the even vertex where two are equally near.
+  template <class Real>
+  TINYENC_FN Place<Real> aligned_place(Real x, ScalarOf<Real> scale) const {
+    using Scalar = ScalarOf<Real>;
+    using Plain = PlainOf<Real>;
+    const Scalar last_cell = scale > 1 ? scale - 1 : 0;
+    const Real position = clamp(x, Scalar(0), Scalar(1)) * scale;
+    const Plain whole = floor(primal(position));
+    const Plain below = select(whole > last_cell, Plain(last_cell), whole);
+    Place<Real> place = {wrap_to_index(below), position - below,
+                         within_unit_interval(primal(x), Plain(scale))};
+    if (interpolation == Interpolation::Nearest) {
+      const Plain t = primal(place.t);
+      const IndexOf<Real> next = place.cell + 1u;
+      place.cell = select(t < Scalar(0.5), place.cell, select(t > Scalar(0.5), next, next & ~1u));
+    }
+    return place;
+  }
+
   template <int D, class Real>
   TINYENC_FN void locate(const Level& level, const Real* x, Axis<Real>* axes) const {
     using Scalar = ScalarOf<Real>;
-    using Plain = PlainOf<Real>;
-    const Scalar one = 1, scale = level.scale;
+    const Scalar one = 1;
     TINYENC_UNROLL
     for (int k = 0; k < (D ? D : n_dims); ++k) {
-      const Real position = fma(x[k], Plain(scale), Plain(Scalar(0.5)));
-      const Plain below = floor(primal(position));
-      const IndexOf<Real> cell = wrap_to_index(below);
+      const Scalar scale = level.scales[has_axis_scales ? k : 0];
+      const Place<Real> place =
+          aligns_corners ? aligned_place(x[k], scale) : staggered_place(x[k], scale);
+      const IndexOf<Real> cell = place.cell;
       if (interpolation == Interpolation::Nearest) {
         axes[k] = {cell * level.factors[k], cell * level.factors[k], Real(one), Real(one),
                    Real(one)};
         continue;
       }
-      Real t = position - below, slope(scale);
+      Real t = place.t, slope(place.slope);
       if (interpolation == Interpolation::Smoothstep) {
-        slope = t * (one - t) * (6 * scale);
+        slope = t * (one - t) * (place.slope * Scalar(6));
         t = t * t * (Scalar(3) - t * Scalar(2));
       }
       const auto upper_is_odd = (cell & 1u) == 0u;
@@ -112,7 +149,7 @@ struct Grid {
   template <int D, class Real, class CornerSubset, class Visit>
   TINYENC_FN void for_each_row(const Level& level, const Axis<Real>* axes, CornerSubset subset,
                                Visit visit) const {
-    if (level.indexing == Indexing::Xor) {
+    if (has_xor_levels && level.indexing == Indexing::Xor) {
       for_each_row<D, Indexing::Xor>(level, axes, subset, visit);
     } else if (has_rng_levels && level.indexing == Indexing::Rng) {
       for_each_row<D, Indexing::Rng>(level, axes, subset, visit);

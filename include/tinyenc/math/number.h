@@ -147,4 +147,12 @@ TINYENC_FN Real clamp(Real x, ScalarOf<Real> low, ScalarOf<Real> high) {
   return select(primal(x) < low, Real(low), select(primal(x) > high, Real(high), x));
 }
 
+/// `slope` where clamping x to [0, 1] leaves it as it is, and else zero.
+template <class Plain, class Real>
+TINYENC_FN Real within_unit_interval(Plain x, Real slope) {
+  using Scalar = ScalarOf<Real>;
+  const Real zero(Scalar(0));
+  return select(x < Scalar(0), zero, select(x > Scalar(1), zero, slope));
+}
+
 }  // namespace tinyenc::math

@@ -40,7 +40,7 @@ struct Permuto {
     // The remainder of rank i raises the weight of vertex n - i and lowers that of the next.
     Real values[(D ? D : max_dims) + 2];
     walk(level, simplex, [&](int vertex, IndexOf<Real> row, Real) TINYENC_LAMBDA {
-      values[vertex] = value_of(vertex, row);
+      values[vertex] = Real(value_of(vertex, row));
     });
     values[n + 1] = values[0];
     const auto gradient_of_axis = [&](int j) TINYENC_LAMBDA {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -32,7 +33,7 @@ def print_encoding(encoding: Encoding, **more_columns: Sequence[str]) -> None:
             {
                 "level": [str(i) for i in range(len(levels))],
                 "scale": [f"{level.scale:,.2f}" for level in levels],
-                "resolution": [f"{x.resolution:,}" if x.resolution else "-" for x in levels],
+                "resolution": [_resolution(level) for level in levels],
                 "rows": [f"{level.rows:,}" for level in levels],
                 "offset": [f"{level.offset:,}" for level in levels],
                 "storage": [_storage(level) for level in levels],
@@ -69,8 +70,16 @@ def plot_levels(levels: Sequence[Level], path: str) -> None:
         figure.savefig(temporary, format=Path(path).suffix[1:].lower() or "png")
 
 
+def _resolution(level: Level) -> str:
+    if isinstance(level.resolution, tuple):
+        return " x ".join(f"{size:,}" for size in level.resolution)
+    return "-" if level.resolution is None else f"{level.resolution:,}"
+
+
 def _cells(level: Level) -> float | None:
     """The vertices of a level; None for a lattice, which has no bounds."""
+    if isinstance(level.resolution, tuple):
+        return math.prod(map(float, level.resolution))
     return None if level.resolution is None else float(level.resolution) ** level.n_input_dims
 
 

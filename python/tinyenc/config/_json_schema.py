@@ -136,6 +136,18 @@ def _values(field: Schema) -> Schema:
             return {"type": "array", "uniqueItems": True, "items": layer}
         case "object":
             return _name_or_object(field)
+        case "integer_per_input" | "real_per_input":
+            one = _values(_registry.one_value_of(field))
+            return {"anyOf": [one, {"type": "array", "minItems": 1, "items": one}]}
+        case "indices":
+            index = _values(field | {"type": "integer"})
+            return {"type": "array", "minItems": 1, "uniqueItems": True, "items": index}
+        case "range":
+            return {"type": "array", "minItems": 2, "maxItems": 2, "items": _real({})}
+        case "matrix":
+            return {"type": "array", "minItems": 1, "items": _values({"type": "reals"})}
+        case "encoding":
+            return _ref("encoding")
         case "boolean":
             return {"type": "boolean"}
         case "choice":

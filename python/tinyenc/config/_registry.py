@@ -93,7 +93,12 @@ def otype_spellings(entry: dict[str, Any]) -> list[str]:
 
 
 def is_required(field: dict[str, Any]) -> bool:
-    return field["type"] in ("base", "parts", "optimizers")
+    return field["type"] in ("base", "encoding", "parts", "optimizers")
+
+
+def one_value_of(field: dict[str, Any]) -> dict[str, Any]:
+    """For a field that may have a value for each input, the field that one such value fits."""
+    return field | {"type": field["type"].removesuffix("_per_input")}
 
 
 def part_fields(family: str = "encoding") -> list[dict[str, Any]]:

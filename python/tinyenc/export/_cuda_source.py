@@ -112,6 +112,14 @@ _MATHS = """\
   }}
 """
 
+_MATHS_WITH_COEFFICIENTS = """\
+  static TINYENC_FN math::{math} maths() {{
+    constexpr u32 words[] = {words};
+    static constexpr float coefficients[] = {coefficients};
+    return math::with_coefficients(from_words<math::{math}>(words), coefficients);
+  }}
+"""
+
 
 def header_source(name: str, model: AnyModel) -> str:
     encoding = model._native.encoding
@@ -165,8 +173,8 @@ class _Leaves:
     def part(self, plan: dict[str, Any]) -> str:
         """The type that evaluates a plan."""
         members = [
-            *(f"Table<{self._table(leaf)}>" for leaf in plan["tables"]),
-            *(f"Fixed<{self._declare(_FIXED, leaf)}>" for leaf in plan["fixed"]),
+            *(_mapped(leaf, f"Table<{self._table(leaf)}>") for leaf in plan["tables"]),
+            *(_mapped(leaf, f"Fixed<{self._declare(_FIXED, leaf)}>") for leaf in plan["fixed"]),
             *map(self._reduction, plan["reductions"]),
         ]
         return f"Concatenation<{', '.join(members)}>"
@@ -189,10 +197,20 @@ class _Leaves:
 
     def _declare(self, template: str, leaf: dict[str, Any]) -> str:
         name = f"Leaf{len(self.declarations)}"
-        maths = _MATHS.format(math=leaf["math"], words=_array(leaf["words"]))
+        coefficients = [f"{value:.8e}f" for value in leaf.get("coefficients", ())]
+        maths = (_MATHS_WITH_COEFFICIENTS if coefficients else _MATHS).format(
+            math=leaf["math"], words=_array(leaf["words"]), coefficients=_braced(coefficients)
+        )
         self.declarations.append(template.format(name=name, maths=maths, **leaf))
         self.maths.append(leaf["math"])
         return name
+
+
+def _mapped(leaf: dict[str, Any], part: str) -> str:
+    if leaf["input_map"] is None:
+        return part
+    words = _array(leaf["input_map"]["words"])[1:-1]
+    return f"Mapped<math::ConstantInputMap<{words}>, {part}>"
 
 
 def _layer(layer: _core.Layer) -> str:
@@ -218,8 +236,12 @@ def _alignment(*indices: int) -> int:
 
 
 def _array(words: Sequence[int]) -> str:
+    return _braced(map(hex, words))
+
+
+def _braced(items: Iterable[str]) -> str:
     indent = " " * 8
-    text = ", ".join(map(hex, words))
+    text = ", ".join(items)
     return f"{{\n{textwrap.fill(text, 100, initial_indent=indent, subsequent_indent=indent)}}}"
 
 

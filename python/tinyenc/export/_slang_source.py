@@ -7,6 +7,7 @@ numbers and the core's own names, and no text of a config.
 from __future__ import annotations
 
 import re
+from ctypes import c_float
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from tinyenc._model import AnyModel
 
 _SHADERS = Path(__file__).with_name("shaders")
 # The shader that another one calls, besides that of its family.
-_CALLED_BY = {"frequency": "sincos", "activation": "sincos"}
+_CALLED_BY = {"frequency": "sincos", "fourier_features": "sincos", "activation": "sincos"}
 
 _MODULE = """\
 // Exported by tinyenc {version}. {name}.json says how to bind it.
@@ -41,6 +42,12 @@ float[{width}] {name}<T : ITable>(T table, float x[n_input_dims])
 }}
 """
 
+_COEFFICIENTS = """\
+struct {name} : ICoefficients
+{{
+    static float at(int index) {{ return {array}[index]; }}
+}}
+"""
 
 _NETWORK = """\
 [Differentiable]
@@ -128,13 +135,14 @@ class _Composition:
             f"static const {level} levels_{number}[{n_levels}] = {{\n{constants}}};\n"
             f"static const uint offsets_{number}[{n_levels}] = {_literal(offsets)};\n"
         )
-        first, count, detail = leaf["first_input"], leaf["n_inputs"], leaf["detail"]
-        ratio = "" if detail == "full" else f", x[{first + count}]"
+        inputs, first = self._inputs(leaf), leaf["first_input"]
+        count, detail = leaf["n_inputs"], leaf["detail"]
+        ratio = "" if detail == "full" else f", {inputs}[{first + count}]"
         levels_on = f"at_most({detail}_detail({n_levels}{ratio}), {leaf['n_active_levels']})"
         return (
             f"for_each_level<{n_levels}, {leaf['n_features']}, {count}, {leaf['n_corners']}>(\n"
             f"        table, levels_{number}, offsets_{number}, "
-            f"no_diff {levels_on}, slice<{count}>(x, {first}))"
+            f"no_diff {levels_on}, slice<{count}>({inputs}, {first}))"
         )
 
     def _fixed(self, leaf: dict[str, Any]) -> str:
@@ -145,10 +153,36 @@ class _Composition:
         groups, count = leaf["n_groups"], leaf["group_inputs"]
         if count == 0:
             return f"no_diff math_{number}.values()"
+        inputs = self._inputs(leaf)
         return (
             f"for_each_step<{groups}, {leaf['n_steps']}, {count}, {leaf['step_width']}>(\n"
-            f"        math_{number}, slice<{groups * count}>(x, {leaf['first_input']}))"
+            f"        math_{number}, slice<{groups * count}>({inputs}, {leaf['first_input']}))"
         )
+
+    def _inputs(self, leaf: dict[str, Any]) -> str:
+        """The array in which a leaf finds its inputs: the point, or what its map makes of that."""
+        if leaf["input_map"] is None:
+            return "x"
+        self.include("domain")
+        columns = leaf["input_map"]["columns"]
+        name = self._constant("int", columns, f"[{len(columns)}]")
+        inputs = f"picked<{len(columns)}>(x, {name})"
+        for box in leaf["input_map"]["boxes"]:
+            kind = f"Box<{len(columns)}, Outside.{box['outside']}>"
+            inputs = f"{self._constant(kind, _box_members(box, len(columns)))}.map({inputs})"
+        return inputs
+
+    def _constant(self, kind: str, value: object, size: str = "") -> str:
+        name = f"constant_{len(self.declarations)}"
+        self.declarations.append(f"static const {kind} {name}{size} = {_literal(value)};\n")
+        return name
+
+    def _coefficients(self, values: list[float]) -> str:
+        """Declares an `ICoefficients`, and returns its name."""
+        array = self._constant("float", values, f"[{len(values)}]")
+        name = f"Coefficients_{len(self.declarations)}"
+        self.declarations.append(_COEFFICIENTS.format(name=name, array=array))
+        return name
 
     def _reduction(self, reduction: dict[str, Any]) -> str:
         combine = "multiply" if reduction["is_product"] else "add"
@@ -165,8 +199,18 @@ class _Composition:
         if not (_SHADERS / f"{shader}.slang").is_file():
             raise ValueError(f"cannot export {math} to Slang: it has no shader ({shader}.slang)")
         self.include(family, shader)
-        settings = ", ".join(_literals(leaf["settings"]))
-        return f"{math}<{settings}>" if settings else math
+        settings = _literals(leaf["settings"])
+        if leaf.get("coefficients"):
+            settings.append(self._coefficients(leaf["coefficients"]))
+        return f"{math}<{', '.join(settings)}>" if settings else math
+
+
+def _box_members(box: dict[str, Any], n_inputs: int) -> list[Any]:
+    start, rest, extent = [0.0] * n_inputs, [0.0] * n_inputs, [1.0] * n_inputs
+    for k, corner, size in zip(box["inputs"], box["min"], box["extent"], strict=True):
+        start[k], extent[k] = c_float(corner).value, size
+        rest[k] = (corner - start[k]) / size
+    return [sum(1 << k for k in box["inputs"]), start, rest, extent]
 
 
 def _shader(name: str) -> str:

@@ -12,7 +12,7 @@ from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
 from tinyenc._checks import checked_loss_scale, level_ratio
-from tinyenc._model import AnyModel, check_model
+from tinyenc._model import AnyModel, check_model, wrap
 from tinyenc.jax import _native, _portable, _primitive, _sharding
 from tinyenc.jax._settings import Settings
 
@@ -63,6 +63,7 @@ def apply(
         True
     """
     check_model("model", model)
+    model, x = _before_rounding(model, x)
     x, params = _floats("x", x), checked_params(model, params)
     if x.shape[-1:] != (model.n_input_dims,):
         raise ValueError(f"x: expected shape [..., {model.n_input_dims}], got {list(x.shape)}")
@@ -88,6 +89,15 @@ def apply(
     if portable:
         return _portable.evaluate(settings, x, params)
     return _primitive.bind(settings, {("x", 0): x, ("params", 0): params}, ["y"])[0]
+
+
+def _before_rounding(model: AnyModel, x: Any) -> tuple[AnyModel, Any]:
+    """JAX rounds NumPy's float64 unless x64 is on, which would lose a small box far from 0."""
+    is_rounded = isinstance(x, np.ndarray) and x.dtype != jax.dtypes.canonicalize_dtype(x.dtype)
+    origin = model._native.origin
+    if not (is_rounded and origin and x.dtype == np.float64 and x.shape[-1:] == (len(origin),)):
+        return model, x
+    return wrap(model._native.from_origin()), x - np.array(origin)
 
 
 def checked_params(model: AnyModel, params: ArrayLike | None) -> Array:

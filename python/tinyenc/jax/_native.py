@@ -92,6 +92,8 @@ def _attributes(settings: Settings) -> dict[str, Any]:
         "deterministic": np.int64(settings.deterministic),
         "loss_scale": np.float32(settings.loss_scale),
     }
+    if model._native.is_from_origin:
+        attributes["from_origin"] = np.int64(1)
     if settings.max_level is not None:
         attributes["max_level"] = np.float32(settings.max_level)
     return attributes

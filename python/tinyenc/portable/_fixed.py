@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tinyenc.portable._namespace import Array, Leaf, Namespace
-from tinyenc.portable._numbers import absolute, clamp, floor
+from tinyenc.portable._numbers import absolute, clamp, floor, fused_multiply_add
 
 
 def width_of(leaf: Leaf) -> int:
@@ -32,6 +32,15 @@ def frequency(xp: Namespace, leaf: Leaf, x: Array) -> Array:
     turns = x[:, :, None, None] * xp.reals(2.0 ** (np.arange(leaf["n_steps"])[:, None] - 1))
     angle = (turns - xp.round(xp.stop_gradient(turns))) * (2 * math.pi)
     return xp.reshape(xp.concatenate([xp.sin(angle), xp.cos(angle)], 3), (-1, width_of(leaf)))
+
+
+def fourier_features(xp: Namespace, leaf: Leaf, x: Array) -> Array:
+    # Each term sheds its whole turns before it is rounded, so high frequencies lose nothing.
+    matrix = np.reshape(leaf["coefficients"], (-1, leaf["group_inputs"])).T
+    whole_turns = floor(xp, x[:, :, None] * xp.reals(matrix))
+    turns = xp.sum(fused_multiply_add(xp, x[:, :, None], matrix, -whole_turns), 1)
+    angle = (turns - xp.round(xp.stop_gradient(turns))) * (2 * math.pi)
+    return xp.concatenate([xp.sin(angle), xp.cos(angle)], 1)
 
 
 def triangle_wave(xp: Namespace, leaf: Leaf, x: Array) -> Array:
@@ -78,6 +87,7 @@ def spherical_harmonics(xp: Namespace, leaf: Leaf, x: Array) -> Array:
 
 FORMS: dict[str, Callable[[Namespace, Leaf, Array], Array]] = {
     "Constant": constant,
+    "FourierFeatures": fourier_features,
     "Frequency": frequency,
     "Identity": identity,
     "OneBlob": one_blob,

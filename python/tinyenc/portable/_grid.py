@@ -12,7 +12,7 @@ import numpy as np
 
 from tinyenc.portable._integers import Join, unsigned_remainder, with_xor, wrap_to_index, wrapped
 from tinyenc.portable._namespace import Array, Leaf, Namespace
-from tinyenc.portable._numbers import floor, fused_multiply_add
+from tinyenc.portable._numbers import clamp, floor, fused_multiply_add
 from tinyenc.portable._rng_hash import rng_hash
 
 
@@ -20,9 +20,13 @@ def corners(xp: Namespace, leaf: Leaf, x: Array) -> tuple[Array, Array]:
     """Maps [inputs, 1, points] to rows and weights, both [corners, levels, points]."""
     levels, n_dims = leaf["levels"], leaf["n_inputs"]
     interpolation = leaf["settings"]["interpolation"]
-    scales = np.array([[level["scale"]] for level in levels])
-    position = fused_multiply_add(xp, x, scales, xp.reals(0.5))
-    below = floor(xp, position)
+    scales = np.array([level["scales"] for level in levels]).T[:, :, None]
+    if leaf["settings"]["aligns_corners"]:
+        position = clamp(xp, x, 0.0, 1.0) * xp.reals(scales)
+        below = _aligned_cell(xp, position, scales, is_nearest=interpolation == "Nearest")
+    else:
+        position = fused_multiply_add(xp, x, scales, xp.reals(0.5))
+        below = floor(xp, position)
     cell = wrap_to_index(xp, below)
 
     # Both are [sides of a cell, inputs, levels, points].
@@ -42,6 +46,13 @@ def corners(xp: Namespace, leaf: Leaf, x: Array) -> tuple[Array, Array]:
         first += len(run)
     per_axis = [weights[:, k] for k in range(n_dims)]
     return xp.concatenate(rows, 1), _at_corners(xp, operator.mul, per_axis, leaf["n_corners"])
+
+
+def _aligned_cell(xp: Namespace, position: Array, scales: Array, *, is_nearest: bool) -> Array:
+    if is_nearest:
+        return xp.round(xp.stop_gradient(position))
+    below, last_cell = floor(xp, position), xp.reals(np.maximum(scales - 1, 0))
+    return xp.where(below > last_cell, last_cell, below)
 
 
 def _rows(xp: Namespace, levels: list[dict[str, Any]], vertices: Array, n_corners: int) -> Array:

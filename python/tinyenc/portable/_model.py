@@ -12,6 +12,7 @@ import numpy as np
 from tinyenc import _core
 from tinyenc._model import AnyModel
 from tinyenc.portable import _fixed, _grid, _network, _permuto
+from tinyenc.portable._inputs import inputs_of
 from tinyenc.portable._namespace import Array, Leaf, Namespace
 from tinyenc.portable._numbers import clamp
 
@@ -90,8 +91,8 @@ def _encode(
         table = table_at(leaf["offsets"][0])
         outputs[leaf["first_output"]] = _look_up(xp, leaf, x, table, max_level)
     for leaf in plan["fixed"]:
-        first, count = leaf["first_input"], leaf["n_groups"] * leaf["group_inputs"]
-        inputs = x[:, first : first + count] if count else x[:, :1]
+        count = leaf["n_groups"] * leaf["group_inputs"]
+        inputs = inputs_of(xp, leaf, x, count) if count else x[:, :1]
         outputs[leaf["first_output"]] = _fixed.FORMS[leaf["math"]](xp, leaf, inputs)
     for reduction in plan["reductions"]:
         parts = (_encode(xp, part, x, table_at, max_level) for part in reduction["parts"])
@@ -103,14 +104,15 @@ def _encode(
 def _look_up(xp: Namespace, leaf: Leaf, x: Array, table: Array, max_level: Array | None) -> Array:
     """Points are the last axis until the end, so that every operation runs along a long one."""
     n_levels, n_features = len(leaf["levels"]), leaf["n_features"]
-    first, end = leaf["first_input"], leaf["first_input"] + leaf["n_inputs"]
-    inputs = xp.permute(x[:, first:end], (1, 0))[:, None]
+    n_inputs = leaf["n_inputs"]
+    x = inputs_of(xp, leaf, x, n_inputs + (leaf["detail"] != "full"))
+    inputs = xp.permute(x[:, :n_inputs], (1, 0))[:, None]
     rows, weights = TABLES[leaf["math"]](xp, leaf, inputs)
     first_rows = (np.array(leaf["offsets"])[:, None] - leaf["offsets"][0]) // n_features
     values = xp.take(xp.reshape(table, (-1, n_features)), rows + xp.integers(first_rows))
 
     ratios = [] if max_level is None else [(max_level, "hard")]
-    ratios += [] if leaf["detail"] == "full" else [(x[:, end], leaf["detail"])]
+    ratios += [] if leaf["detail"] == "full" else [(x[:, n_inputs], leaf["detail"])]
     for ratio, detail in ratios:
         reach = levels_reached(xp, ratio, n_levels)
         if detail == "soft":

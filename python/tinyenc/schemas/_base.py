@@ -28,6 +28,10 @@ def _whole(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
+def _with_lists(value: Any) -> Any:
+    return [_with_lists(item) for item in value] if isinstance(value, tuple) else value
+
+
 def _names_in(annotation: Any) -> tuple[str, ...]:
     """The values of a `Literal`, which may be optional."""
     options = (annotation, *get_args(annotation))
@@ -96,14 +100,15 @@ class Model(BaseModel):
         canonical = _factory.canonical_form(self._family, self.model_dump(), silently=True)
         for key in (type(self).model_fields.keys() & canonical) - self.model_fields_set - {"otype"}:
             if self.__dict__[key] is not None:
-                self.__dict__[key] = canonical[key]
+                value = canonical[key]
+                self.__dict__[key] = tuple(value) if isinstance(value, list) else value
         return self
 
     @model_serializer(mode="wrap")
     def _dump_what_was_given(self, dump: Callable[[Any], dict[str, Any]]) -> Any:
         """A default can clash with an alias that was given, as `n_levels` with `n_features`."""
         return {
-            key: list(value) if isinstance(value, tuple) else value
+            key: _with_lists(value)
             for key, value in dump(self).items()
             if key in self.model_fields_set or key == "otype"
         }

@@ -31,10 +31,12 @@ __all__ = [
     "Convolution",
     "CrossEntropy",
     "CutlassMLP",
+    "Domain",
     "EMA",
     "Empty",
     "Encoding",
     "ExponentialDecay",
+    "FourierFeatures",
     "Frequency",
     "FullyFusedMLP",
     "Grid",
@@ -54,6 +56,7 @@ __all__ = [
     "OneBlob",
     "Optimizer",
     "Permuto",
+    "Planes",
     "RelativeL1",
     "RelativeL2",
     "RelativeL2Luminance",
@@ -143,6 +146,9 @@ class _Encoding(Model):
     dims_to_encode_begin: Annotated[Integer | None, LEFT_TO_FACTORY, DUMPED_AS_IT_IS] = Field(
         default=None, description="The first input of this part of a Composite. By default it follows the part before."
     )
+    dims_to_encode: Annotated[tuple[Integer, ...] | None, LEFT_TO_FACTORY, DUMPED_AS_IT_IS] = Field(
+        default=None, description="The inputs of this part of a Composite, in any order, in place of the other two keys. Not in tiny-cuda-nn."
+    )
 
 
 class Grid(_Encoding):
@@ -163,25 +169,25 @@ class Grid(_Encoding):
         default=16, ge=1, le=128, description="The number of levels, L."
     )
     n_features_per_level: Integer = Field(
-        default=2, ge=1, le=8, description="The values in a row of a level's table, F."
+        default=2, ge=1, le=64, description="The values in a row of a level's table, F."
     )
     n_features: Integer | None = Field(
-        default=None, ge=1, le=1024, description="The total width L * F, in place of `n_levels`."
+        default=None, ge=1, le=8192, description="The total width L * F, in place of `n_levels`."
     )
     n_grid_features: Integer | None = Field(
-        default=None, ge=1, le=1024, description="Another name for `n_features`."
+        default=None, ge=1, le=8192, description="Another name for `n_features`."
     )
     log2_hashmap_size: Integer = Field(
         default=19, ge=0, le=31, description="A hashed level has 2 to this power rows."
     )
-    base_resolution: Integer = Field(
-        default=16, ge=1, le=4294967295, description="The vertices along an axis of the first level."
+    base_resolution: Annotated[Integer, Field(ge=1, le=4294967295)] | tuple[Annotated[Integer, Field(ge=1, le=4294967295)], ...] = Field(
+        default=16, description="The vertices along an axis of the first level."
     )
-    per_level_scale: Real = Field(
-        default=2.0, gt=0, description="The growth of the resolution from one level to the next. A `Dense` grid grows to 256 by default."
+    per_level_scale: Annotated[Real, Field(gt=0)] | tuple[Annotated[Real, Field(gt=0)], ...] = Field(
+        default=2.0, description="The growth of the resolution from one level to the next. A `Dense` grid grows to 256 by default."
     )
-    finest_resolution: Integer | None = Field(
-        default=None, ge=1, le=4294967295, description="The resolution of the last level, in place of `per_level_scale`. Not in tiny-cuda-nn."
+    finest_resolution: Annotated[Integer, Field(ge=1, le=4294967295)] | tuple[Annotated[Integer, Field(ge=1, le=4294967295)], ...] | None = Field(
+        default=None, description="The resolution of the last level, in place of `per_level_scale`. Not in tiny-cuda-nn."
     )
     interpolation: Literal["Nearest", "Linear", "Smoothstep"] = Field(
         default="Linear", description="How the corners of a cell are blended."
@@ -195,11 +201,17 @@ class Grid(_Encoding):
     legacy_indexing: Boolean = Field(
         default=False, description="Index as tiny-cuda-nn did before version 2.0."
     )
+    align_corners: Boolean = Field(
+        default=False, description="Put the first and last vertices at 0 and 1, and clamp the inputs to that range, as `grid_sample` does. Not in tiny-cuda-nn."
+    )
     stochastic_interpolation: Boolean = Field(
         default=False, description="A speed hint for tiny-cuda-nn. The exact result is always computed."
     )
     fixed_point_pos: Boolean = Field(
         default=False, description="A speed hint for tiny-cuda-nn. The exact result is always computed."
+    )
+    initial_range: tuple[Real, Real] = Field(
+        default=(-0.0001, 0.0001), description="The range of the initial parameters. Not in tiny-cuda-nn."
     )
 
 
@@ -250,6 +262,9 @@ class Permuto(_Encoding):
     shifts_table: tuple[Real, ...] | None = Field(
         default=None, description="The shift of each level and input. It is derived; if given, it must agree."
     )
+    initial_range: tuple[Real, Real] = Field(
+        default=(-0.0001, 0.0001), description="The range of the initial parameters. Not in tiny-cuda-nn."
+    )
 
 
 class MultiLevelEncodingLoD(_Encoding):
@@ -268,6 +283,65 @@ class MultiLevelEncodingLoD(_Encoding):
     )
     base: _WithLevels = Field(
         description="The encoding with levels. It takes all inputs but the last."
+    )
+
+
+class Planes(_Encoding):
+    """The Composite of K-Planes, HexPlane and tri-planes: a dense grid for each pair of 2 to 6 inputs.
+
+    Its fields are the keys of this encoding's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.Planes(base_resolution=64)
+    """
+
+    otype: Literal["Planes"] = "Planes"
+    base_resolution: Annotated[Integer, Field(ge=1, le=4294967295)] | tuple[Annotated[Integer, Field(ge=1, le=4294967295)], ...] = Field(
+        default=64, description="The vertices along an axis of the first level."
+    )
+    n_levels: Integer = Field(
+        default=4, ge=1, le=128, description="The number of levels, L."
+    )
+    per_level_scale: Annotated[Real, Field(gt=0)] | tuple[Annotated[Real, Field(gt=0)], ...] = Field(
+        default=2.0, description="The growth of the resolution from one level to the next."
+    )
+    n_features_per_level: Integer = Field(
+        default=32, ge=1, le=64, description="The values in a row of a level's table, F."
+    )
+    reduction: Literal["Product", "Sum", "Concatenation"] = Field(
+        default="Product", description="How the features of the planes are joined."
+    )
+    initial_range: tuple[Real, Real] | None = Field(
+        default=None, description="The range of the initial parameters. By default it is [0.1, 0.5] under a `Product`, and else that of a Grid."
+    )
+    time: Boolean = Field(
+        default=False, description="Whether the last input is time. Its resolution then does not grow, and under a `Product` its planes start at 1."
+    )
+
+
+class Domain(_Encoding):
+    """Maps a box, or all of space, into the unit cube, and encodes the result with its base.
+
+    Its fields are the keys of this encoding's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.Domain(base=schemas.Grid())
+    """
+
+    otype: Literal["Domain"] = "Domain"
+    min: Real | tuple[Real, ...] = Field(
+        default=0.0, description="The lower corner of the box."
+    )
+    max: Real | tuple[Real, ...] = Field(
+        default=1.0, description="The upper corner of the box."
+    )
+    outside: Literal["Extend", "Clamp", "Contract", "ContractCube"] = Field(
+        default="Extend", description="What happens to points outside the box."
+    )
+    base: Encoding = Field(
+        description="The encoding that gets the mapped inputs."
     )
 
 
@@ -316,6 +390,31 @@ class Frequency(_Encoding):
     otype: Literal["Frequency"] = "Frequency"
     n_frequencies: Integer = Field(
         default=12, ge=1, le=64, description="The number of octaves for each input."
+    )
+
+
+class FourierFeatures(_Encoding):
+    """The sines and then the cosines of 2 pi Bx, for a random or a given matrix B, on 1 to 32 inputs.
+
+    Its fields are the keys of this encoding's config, and each has a description of its own. A
+    value that is not valid raises pydantic's `ValidationError`.
+
+    Example:
+        >>> config = schemas.FourierFeatures(n_frequencies=64)
+    """
+
+    otype: Literal["FourierFeatures"] = "FourierFeatures"
+    n_frequencies: Integer = Field(
+        default=64, ge=1, le=1024, description="The number of rows of B to draw."
+    )
+    sigma: Real = Field(
+        default=10.0, gt=0, description="The standard deviation of the values that are drawn."
+    )
+    seed: Integer = Field(
+        default=1337, ge=0, le=4294967295, description="The seed of those draws."
+    )
+    frequencies: tuple[tuple[Real, ...], ...] | None = Field(
+        default=None, description="The rows of B, each with one number for each input, in place of the other keys. The canonical form always has them."
     )
 
 
@@ -368,7 +467,7 @@ class SphericalHarmonics(_Encoding):
 
 
 class Composite(_Encoding):
-    """Encodes ranges of the inputs with other encodings, and joins the results.
+    """Encodes subsets of the inputs with other encodings, and joins the results.
 
     Its fields are the keys of this encoding's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
@@ -934,9 +1033,12 @@ Encoding: TypeAlias = Annotated[
     Annotated[Grid, Tag("Grid")]
     | Annotated[Permuto, Tag("Permuto")]
     | Annotated[MultiLevelEncodingLoD, Tag("MultiLevelEncodingLoD")]
+    | Annotated[Planes, Tag("Planes")]
+    | Annotated[Domain, Tag("Domain")]
     | Annotated[Identity, Tag("Identity")]
     | Annotated[Empty, Tag("Empty")]
     | Annotated[Frequency, Tag("Frequency")]
+    | Annotated[FourierFeatures, Tag("FourierFeatures")]
     | Annotated[TriangleWave, Tag("TriangleWave")]
     | Annotated[OneBlob, Tag("OneBlob")]
     | Annotated[SphericalHarmonics, Tag("SphericalHarmonics")]
@@ -982,7 +1084,8 @@ Optimizer: TypeAlias = Annotated[
 ]
 _WithLevels: TypeAlias = Annotated[
     Annotated[Grid, Tag("Grid")]
-    | Annotated[Permuto, Tag("Permuto")],
+    | Annotated[Permuto, Tag("Permuto")]
+    | Annotated[Domain, Tag("Domain")],
     tagged_by_otype(""),
 ]
 Config: TypeAlias = Encoding | Network | Convolution | Loss | Optimizer

@@ -64,8 +64,10 @@ def as_points(
     values: Tensor,
     shape: tuple[int, ...] | None = None,
     device: torch.device | None = None,
+    *,
+    keeps_float64: bool = False,
 ) -> Tensor:
-    """Checks a tensor of [..., features], and gives it as a float32 [points, features]."""
+    """Checks a tensor of [..., features], and gives it as [points, features] in float32."""
     if not isinstance(values, Tensor) or not values.is_floating_point():
         raise not_floating(name, values)
     size = values.shape
@@ -78,7 +80,8 @@ def as_points(
         values = values.to_dense()
     if len(size) != 2:
         values = values.reshape(size[:-1].numel(), size[-1])
-    return values if values.dtype is torch.float32 else values.float()
+    is_kept = values.dtype is torch.float32 or (keeps_float64 and values.dtype is torch.float64)
+    return values if is_kept else values.float()
 
 
 def has_readable_memory(tensor: Tensor) -> bool:
@@ -87,11 +90,11 @@ def has_readable_memory(tensor: Tensor) -> bool:
     return is_plain and not tensor.is_neg() and tensor.data_ptr() != 0
 
 
-def readable(tensor: Tensor) -> Tensor:
-    """The same values as float32 in memory that the core can read. A copy has no gradient."""
-    if tensor.dtype is torch.float32 and has_readable_memory(tensor):
+def readable(tensor: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+    """The same values as `dtype` in memory that the core can read. A copy has no gradient."""
+    if tensor.dtype is dtype and has_readable_memory(tensor):
         return tensor
-    copy = torch.empty(tensor.shape, dtype=torch.float32, device=tensor.device)
+    copy = torch.empty(tensor.shape, dtype=dtype, device=tensor.device)
     return copy.copy_(tensor.detach().to_dense())
 
 

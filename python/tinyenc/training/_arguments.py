@@ -30,7 +30,8 @@ def float32(name: str, values: ArrayLike, shape: tuple[int, ...] | None = None) 
     return np.require(array, np.float32, ["C", "A"])
 
 
-def view(array: Floats) -> View:
+def view(array: NDArray[Any]) -> View:
     """A contiguous array as [points, features], where the features are its last axis."""
     width = array.shape[-1]
-    return View(array.ctypes.data, _core.FLOAT32, array.size // max(width, 1), width, width, 1)
+    dtype = _core.FLOAT64 if array.itemsize == 8 else _core.FLOAT32
+    return View(array.ctypes.data, dtype, array.size // max(width, 1), width, width, 1)

@@ -51,6 +51,8 @@ class BaseTrainer(NoOtherSettings):
         )
         self._model = Model(self._native.model)
         self._n_inputs, self._n_outputs = self._model.n_input_dims, self._model.n_output_dims
+        # With a Domain, the core subtracts its corner from float64 points before it rounds them.
+        self._rounds_points = bool(self._native.model.origin)
         # The core works without the GIL, and a save must not see half of another thread's step.
         self._lock = fork_safe_lock()
 

@@ -7,7 +7,7 @@ import re
 from typing import Any, SupportsFloat
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from tinyenc import _core
 from tinyenc._checks import integer
@@ -166,7 +166,8 @@ class Trainer(BaseTrainer):
         it.
 
         Args:
-            x: At least one point, as [..., n_input_dims]. All arrays are converted to float32.
+            x: At least one point, as [..., n_input_dims]. All arrays are converted to float32,
+                float64 points only after the corner of a Domain has been subtracted.
             target: The wanted outputs, as [..., n_output_dims].
             pdf: The probability density with which each target was sampled, which divides its loss.
                 It is shaped like `target`.
@@ -201,7 +202,7 @@ class Trainer(BaseTrainer):
         """Evaluates the model with the inference parameters.
 
         Args:
-            x: The points, as [..., n_input_dims], which are converted to float32.
+            x: The points, as [..., n_input_dims], which are converted as in `step`.
 
         Returns:
             A float32 array of [..., n_output_dims].
@@ -220,8 +221,10 @@ class Trainer(BaseTrainer):
             self._native.predict(view(inputs), view(y), self._call)
         return y
 
-    def _inputs(self, x: ArrayLike) -> Floats:
-        inputs = float32("x", x)
+    def _inputs(self, x: ArrayLike) -> NDArray[Any]:
+        inputs = np.asarray(x)
+        keeps_type = self._rounds_points and inputs.dtype.type is np.float64
+        inputs = np.require(inputs, np.float64, ["C", "A"]) if keeps_type else float32("x", inputs)
         if inputs.shape[-1:] != (self._n_inputs,):
             raise ValueError(f"x: expected shape [..., {self._n_inputs}], got {list(inputs.shape)}")
         return inputs

@@ -12,12 +12,13 @@ class StagedOutput {
  public:
   StagedOutput(const TableJob& job, const View& y)
       : y_(y),
-        is_staged_(job.has_many_groups && y.feature_stride == 1 && y.point_stride == y.n_features &&
+        is_staged_(job.has_many_groups && job.n_features == F && y.feature_stride == 1 &&
+                   y.point_stride == y.n_features &&
                    y.n_features * size_of(y.dtype) <= max_row_bytes) {}
 
-  /// Where the block's results for a level go.
-  View place_of(Block block, int level) const {
-    const std::int64_t column = level * F * (is_staged_ ? block.count : 1);
+  /// Where the block's F results from that column on go.
+  View place_of(Block block, int first_column) const {
+    const std::int64_t column = first_column * (is_staged_ ? block.count : 1);
     void* data = with_type(y_.dtype, [&]<class Stored>(Stored) -> void* {
       return element<Stored>(y_, block.first, column);
     });

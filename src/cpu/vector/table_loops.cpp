@@ -1,3 +1,4 @@
+#include "cpu/vector/mapped_inputs.h"
 #include "cpu/vector/staged_output.h"
 #include "cpu/vector/table_rows.h"
 
@@ -58,17 +59,20 @@ class Locator {
   void start(Block block) {
     block_ = block;
     prefetch_points(job_.operands.x, {block.first + block_size, block_size});
-    corners.inputs.read(job_.operands, block, 0, job_.n_inputs);
-    if (has_lod()) load_columns(job_.operands.x, block, job_.n_inputs, 1, &ratios_);
+    auto& inputs = corners.inputs;
+    const int count = job_.n_inputs + has_lod();
+    if (!job_.input_map) return inputs.read(job_.operands, block, 0, count);
+    read_mapped(job_.input_map, job_.operands, block, count, inputs.x, inputs.direction);
   }
 
   /// False if the level is off for the whole block.
   bool locate(int level) {
     active_points = ~u64{0} >> (block_size - block_.count);
     if (has_lod()) {
+      const Column& ratios = corners.inputs.x[job_.n_inputs];
       active_points = points_where(block_, [&](int i) TINYENC_LAMBDA {
         const Real weight =
-            math::level_weight(job_.lod, load<Real>(ratios_.at + i), level, job_.n_levels);
+            math::level_weight(job_.lod, load<Real>(ratios.at + i), level, job_.n_levels);
         store(level_weights.at + i, weight);
         return weight > Scalar(0);
       });
@@ -103,12 +107,11 @@ class Locator {
   const TableJob& job_;
   Stage find_corners_;
   Block block_;
-  Column ratios_;
 };
 
-template <int F>
-struct Loops : Rows<F> {
-  using Row = typename Rows<F>::Row;
+template <int F, bool is_wide = false>
+struct Loops : Rows<F, is_wide> {
+  using Row = typename Rows<F, is_wide>::Row;
 
   static void gather(const TableJob& job, Range levels, Range points, const View& y) {
     const Operands& operands = job.operands;
@@ -118,19 +121,21 @@ struct Loops : Rows<F> {
     for_each_block(points, [&](Block block) {
       locator.start(block);
       for (int level = levels.begin; level < levels.end; ++level) {
-        const View place = output.place_of(block, level);
-        prefetch_points(place, {0, block.count});
-        Row sums[block_size] = {};
-        if (locator.locate(level)) {
-          Loops::add_weighted_rows(job, operands.params, level, corners, corners.weights,
-                                   block.count, sums);
-          if (operands.params_direction) {
-            Loops::add_weighted_rows(job, operands.params_direction, level, corners,
-                                     corners.plain_weights, block.count, sums);
+        prefetch_points(output.place_of(block, level * Loops::row_width(job)), {0, block.count});
+        const bool is_on = locator.locate(level);
+        Loops::for_each_piece(job, level, [&](Piece piece) TINYENC_LAMBDA {
+          Row sums[block_size] = {};
+          if (is_on) {
+            Loops::add_weighted_rows(job, operands.params, piece, corners, corners.weights,
+                                     block.count, sums);
+            if (operands.params_direction) {
+              Loops::add_weighted_rows(job, operands.params_direction, piece, corners,
+                                       corners.plain_weights, block.count, sums);
+            }
+            locator.apply_lod(sums);
           }
-          locator.apply_lod(sums);
-        }
-        Loops::store_block(place, sums);
+          Loops::store_block(output.place_of(block, piece.column), sums);
+        });
       }
     });
   }
@@ -142,52 +147,66 @@ struct Loops : Rows<F> {
 
   static void scatter(const TableJob& job, int level, Range rows, const ConstView& dy,
                       void* gradient) {
-    Scalar* level_gradient = static_cast<Scalar*>(gradient) + job.levels[level].offset;
     const u32 first_row = rows.begin, n_rows = rows.end - rows.begin;
-    const bool outgrows_l2 = u64{n_rows} * sizeof(Row) > l2_bytes;
+    const u64 width = Loops::row_width(job);
+    const bool outgrows_l2 = n_rows * width * sizeof(Scalar) > l2_bytes;
     Locator locator(job, job.operands.x_direction.data);
 
     for_each_block({0, dy.n_points}, [&](Block block) {
       locator.start(block);
       if (!locator.locate(level)) return;
-      Row upstream[block_size];
-      Loops::load_block(dy, block, level, upstream);
-      locator.apply_lod(upstream);
-      for (int corner = 0; corner < job.n_corners; ++corner) {
-        u64 owned = locator.active_points;
-        if (n_rows < job.levels[level].rows) {
-          owned &= points_where(block, [&](int i) TINYENC_LAMBDA {
-            return load<Index>(locator.corners.rows[corner].at + i) - first_row < n_rows;
-          });
+      Loops::for_each_piece(job, level, [&](Piece piece) TINYENC_LAMBDA {
+        Row upstream[block_size];
+        Loops::load_block(dy, block, piece, upstream);
+        locator.apply_lod(upstream);
+        for (int corner = 0; corner < job.n_corners; ++corner) {
+          u64 owned = locator.active_points;
+          if (n_rows < job.levels[level].rows) {
+            owned &= points_where(block, [&](int i) TINYENC_LAMBDA {
+              return load<Index>(locator.corners.rows[corner].at + i) - first_row < n_rows;
+            });
+          }
+          prefetch_rows(dy, part_of_next_block(block, corner, job.n_corners, dy.n_points),
+                        piece.column);
+          Loops::add_to_gradient(static_cast<Scalar*>(gradient) + piece.offset, width,
+                                 locator.corners, corner, owned, upstream,
+                                 outgrows_l2 && corner + 1 < job.n_corners);
         }
-        prefetch_rows(dy, part_of_next_block(block, corner, job.n_corners, dy.n_points), level * F);
-        Loops::add_to_gradient(level_gradient, locator.corners, corner, owned, upstream,
-                               outgrows_l2 && corner + 1 < job.n_corners);
-      }
+      });
     });
   }
 
   static void input_gradient(const TableJob& job, Range levels, Range points, const ConstView& dy,
                              const View& dx) {
-    const Stage pull_back = pull_back_stage(job, job.operands.x_direction.data);
+    const Stage stages[] = {pull_back_stage(job, job.operands.x_direction.data),
+                            pull_back_stage(job, false)};
+    const int n_stages = needs_plain_gradient(job.input_map, job.operands) ? 2 : 1;
     Locator locator(job, false);
     for_each_block(points, [&](Block block) {
-      prefetch_rows(dy, block, levels.begin * F);
+      prefetch_rows(dy, block, levels.begin * job.n_features);
       locator.start(block);
-      Column sums[max_table_inputs];
-      for (int k = 0; k < job.n_inputs; ++k) sums[k] = {};
+      Column sums[2][max_table_inputs];
+      for (int stage = 0; stage < n_stages; ++stage) {
+        for (int k = 0; k < job.n_inputs; ++k) sums[stage][k] = {};
+      }
       for (int level = levels.begin; level < levels.end; ++level) {
         if (!locator.locate(level)) continue;
-        Row upstream[block_size];
-        Loops::load_block(dy, block, level, upstream);
-        Loops::dot_with_rows(job, level, locator.corners, block.count, upstream);
-        pull_back(job, level, block.count, locator.corners);
-        for (int k = 0; k < job.n_inputs; ++k) {
-          locator.apply_lod(locator.corners.dx[k].at);
-          for (int i = 0; i < block.count; ++i) sums[k].at[i] += locator.corners.dx[k].at[i];
+        Loops::for_each_piece(job, level, [&](Piece piece) TINYENC_LAMBDA {
+          Row upstream[block_size];
+          Loops::load_block(dy, block, piece, upstream);
+          Loops::dot_with_rows(job, piece, locator.corners, block.count, upstream);
+        });
+        for (int stage = 0; stage < n_stages; ++stage) {
+          stages[stage](job, level, block.count, locator.corners);
+          for (int k = 0; k < job.n_inputs; ++k) {
+            Column& terms = locator.corners.dx[k];
+            locator.apply_lod(terms.at);
+            for (int i = 0; i < block.count; ++i) sums[stage][k].at[i] += terms.at[i];
+          }
         }
       }
-      add_columns(dx, block, 0, job.n_inputs, sums);
+      if (!job.input_map) return add_columns(dx, block, 0, job.n_inputs, sums[0]);
+      add_mapped_gradient(job.input_map, job.operands, block, job.n_inputs, sums[0], sums[1], dx);
     });
   }
 };
@@ -197,7 +216,8 @@ void with_features(const TableJob& job, Visit visit) {
   if (job.n_features == 1) return visit(Loops<1>{});
   if (job.n_features == 2) return visit(Loops<2>{});
   if (job.n_features == 4) return visit(Loops<4>{});
-  visit(Loops<8>{});
+  if (job.n_features == 8) return visit(Loops<8>{});
+  visit(Loops<widest_piece, true>{});
 }
 
 }  // namespace

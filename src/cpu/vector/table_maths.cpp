@@ -52,6 +52,8 @@ struct PullBack {
             math.template pull_back<D>(constants, x, math::AllCorners{}, value_of, dx);
             for (int k = 0; k < n; ++k) store(corners.dx[k].at + i, math::highest_order(dx[k]));
           });
+    } else {
+      for (int k = 0; k < job.n_inputs; ++k) corners.dx[k] = {};
     }
   }
 };

@@ -13,7 +13,7 @@ inline constexpr int max_corners = 128;
 
 /// The corners that a block of points reads in one level: a column of rows and weights for each.
 struct BlockCorners {
-  Inputs<max_table_inputs> inputs;
+  Inputs<max_table_inputs + 1> inputs;  ///< the last may be the ratio of a level of detail
   ColumnOf<u32> rows[max_corners];
   Column weights[max_corners];        ///< or their derivatives along the direction
   Column plain_weights[max_corners];  ///< filled when `weights` holds derivatives

@@ -2,8 +2,32 @@
 
 #include <array>
 #include <bit>
+#include <charconv>
 
 namespace tinyenc::cuda {
+namespace {
+
+std::string listed(const PackedStructs& words) {
+  std::string text;
+  for (const std::uint32_t word : words) {
+    text.append(text.empty() ? "" : ", ").append(std::to_string(word)).append("u");
+  }
+  return text;
+}
+
+/// Declares a struct that gives the address of the values, which lie in the kernel's own module.
+std::string coefficients_struct(const std::string& name, std::span<const float> values) {
+  std::string text = "  struct " + name + " {\n    static TINYENC_FN const float* values() {\n";
+  text += "      static const float at[] = {";
+  for (const float value : values) {
+    char digits[32];
+    const auto end = std::to_chars(digits, std::end(digits), value, std::chars_format::scientific);
+    text.append(digits, end.ptr).append("f, ");
+  }
+  return text + "};\n      return at;\n    }\n  };\n";
+}
+
+}  // namespace
 
 std::string Kernel::name() const {
   std::string text = std::string("tinyenc_") + entry;
@@ -32,6 +56,11 @@ std::string Kernel::key() const {
          {static_cast<std::int64_t>(leaf.math), leaf.first_input, leaf.first_output, leaf.n_groups})
       add(value);
     for (const std::uint32_t word : leaf.settings) add(word);
+    add(leaf.input_map.size());
+    for (const auto part :
+         {std::as_bytes(std::span(leaf.input_map)), std::as_bytes(leaf.coefficients)}) {
+      if (!part.empty()) bytes.append(reinterpret_cast<const char*>(part.data()), part.size());
+    }
   }
   return bytes;
 }
@@ -63,17 +92,25 @@ std::string Kernel::source() const {
     }
     text += ">::Type;\n";
   }
-  text += "  using Leaves = List<";
+  std::string list;
   for (const Leaf& leaf : leaves) {
-    text += std::string(&leaf == leaves.data() ? "" : ", ") + "Leaf<math::" + name_of(leaf.math);
-    for (const auto value :
-         {leaf.first_input, leaf.first_output, leaf.n_groups, leaf.n_steps, leaf.step_width}) {
-      text.append(", ").append(to_string(value));
+    std::string coefficients = "NoCoefficients";
+    if (!leaf.coefficients.empty()) {
+      coefficients = "Coefficients" + to_string(&leaf - leaves.data());
+      text += coefficients_struct(coefficients, leaf.coefficients);
     }
-    for (const std::uint32_t word : leaf.settings)
-      text.append(", ").append(to_string(word)).append("u");
-    text += ">";
+    const std::string map = leaf.input_map.empty()
+                                ? "math::NoInputMap"
+                                : "math::ConstantInputMap<" + listed(leaf.input_map) + ">";
+    list.append(list.empty() ? "" : ", ").append("Leaf<math::").append(name_of(leaf.math));
+    list.append(", ").append(map).append(", ").append(coefficients);
+    for (const auto value : {leaf.first_input, leaf.first_output, leaf.n_groups, leaf.group_inputs,
+                             leaf.n_steps, leaf.step_width}) {
+      list.append(", ").append(to_string(value));
+    }
+    list.append(", ").append(listed(leaf.settings)).append(">");
   }
+  text += "  using Leaves = List<" + list;
   text += ">;\n};\nextern \"C\" __global__ void __launch_bounds__(Constants::block_size";
   if (resident_blocks > 0) text.append(", ").append(to_string(resident_blocks));
   text += ") " + name() + "(\n    const __grid_constant__ decltype(argument_of(";

@@ -23,8 +23,11 @@ struct Kernel {
   struct Leaf {
     MathId math;
     const PackedStructs& settings;
-    std::int64_t first_input = 0, first_output = 0, n_groups = 1;
-    std::int64_t n_steps = 0, step_width = 0;  ///< of a leaf without parameters
+    const PackedStructs& input_map;
+    std::int64_t first_input, first_output, n_groups, group_inputs;
+    // Of a leaf without parameters.
+    std::int64_t n_steps = 0, step_width = 0;
+    std::span<const float> coefficients = {};
   };
 
   struct KnownActivation {
@@ -43,8 +46,13 @@ struct Kernel {
       0;  ///< if not 0, the compiler leaves registers for this many blocks at once
 
   void add_leaf(const FixedLeaf& leaf, std::int64_t first_output) {
-    leaves.push_back({leaf.math, leaf.settings, leaf.first_input, first_output, leaf.n_groups,
-                      leaf.n_steps, leaf.group_width / leaf.n_steps});
+    leaves.push_back({leaf.math, leaf.settings, leaf.inputs.map_words, leaf.inputs.first,
+                      first_output, leaf.n_groups, leaf.group_inputs, leaf.n_steps,
+                      leaf.group_width / leaf.n_steps, leaf.coefficients});
+  }
+  void add_leaf(const TableLeaf& leaf) {
+    leaves.push_back({leaf.math, leaf.settings, leaf.inputs.map_words, leaf.inputs.first,
+                      leaf.first_output, 1, leaf.n_inputs});
   }
 
   void add_activation(const Layer& layer) {

@@ -38,6 +38,14 @@ struct LevelArguments {
   typename Math::Level constants;
 };
 
+struct JoinedArguments {
+  Matrix x, direction, y, dx;  ///< y is the output or its gradient
+  const void *table, *table_direction;
+  void* gradient;
+  long long n_points;
+  int first_level, n_levels;  ///< of this launch
+};
+
 struct FixedArguments {
   Matrix x, direction, y, dx;
   long long n_points;

@@ -26,18 +26,67 @@ Argument argument_of(void (*entry)(const Argument&));
 template <class... Items>
 struct List {};
 
+struct NoCoefficients {
+  static TINYENC_FN const float* values() { return nullptr; }
+};
+
 /// An encoding's maths with its settings, as the words of the struct, and its place in a launch.
-template <class Math_, int first_input_, int first_output_, int n_groups_, int n_steps_,
-          int step_width_, u32... words>
+/// A table has one group and no steps.
+template <class Math_, class Map_, class Coefficients, int first_input_, int first_output_,
+          int n_groups_, int group_inputs_, int n_steps_, int step_width_, u32... words>
 struct Leaf {
   using Math = Math_;
+  using Map = Map_;
   static constexpr int first_input = first_input_, first_output = first_output_,
-                       n_groups = n_groups_, n_steps = n_steps_, step_width = step_width_;
+                       n_groups = n_groups_, group_inputs = group_inputs_, n_steps = n_steps_,
+                       step_width = step_width_;
+  static constexpr bool is_mapped = Map::capacity > 0;
+  /// The columns of a point that it reads.
+  static constexpr int n_columns = is_mapped ? Map::capacity : n_groups * group_inputs;
 
   struct alignas(Math) PackedMath {
     u32 at[sizeof...(words)];
   };
-  static TINYENC_FN Math math() { return math::bit_cast<Math>(PackedMath{{words...}}); }
+  static TINYENC_FN Math math() {
+    return math::with_coefficients(math::bit_cast<Math>(PackedMath{{words...}}),
+                                   Coefficients::values());
+  }
+  static TINYENC_FN int column(int k) { return is_mapped ? Map().column(k) : first_input + k; }
+};
+
+/// All the inputs of a leaf at one point.
+template <class Leaf, class Number>
+struct LeafInputs {
+  Number columns[Leaf::n_columns], at[Leaf::n_columns];
+
+  template <class ReadColumn>
+  TINYENC_FN explicit LeafInputs(ReadColumn read) {
+    TINYENC_UNROLL
+    for (int k = 0; k < Leaf::n_columns; ++k) at[k] = columns[k] = read(Leaf::column(k));
+    typename Leaf::Map().apply(at);
+  }
+
+  /// Turns their gradient into that of the leaf's columns.
+  TINYENC_FN void pull_back(Number* gradient) const {
+    typename Leaf::Map().pull_back(columns, gradient);
+  }
+
+  // These two choose among registers, where an index would put the arrays in memory.
+
+  TINYENC_FN void copy_group(int group, Number* x) const {
+    TINYENC_UNROLL
+    for (int i = 0; i < Leaf::n_groups * Leaf::group_inputs; ++i) {
+      if (i < Leaf::group_inputs || i / Leaf::group_inputs == group)
+        x[i % Leaf::group_inputs] = at[i];
+    }
+  }
+
+  static TINYENC_FN void place_group(int group, const Number* own, Number* all) {
+    TINYENC_UNROLL
+    for (int i = 0; i < Leaf::n_groups * Leaf::group_inputs; ++i) {
+      if (i / Leaf::group_inputs == group) all[i] = own[i % Leaf::group_inputs];
+    }
+  }
 };
 
 struct Half {
@@ -99,6 +148,28 @@ template <class T>
 TINYENC_FN T* element(const Matrix& matrix, i64 point, i64 column) {
   return static_cast<T*>(matrix.data) + point * matrix.point_stride +
          column * matrix.feature_stride;
+}
+
+/// Fills the array `at` of a struct, `width` values at a time if 16 bytes hold that many.
+template <class Values, int width, class T>
+TINYENC_FN Values read_values(const T* from, i64 stride) {
+  constexpr int step = smaller(width, 16 / sizeof(T));
+  Values values;
+  TINYENC_UNROLL
+  for (int i = 0; i < sizeof values / sizeof values.at[0]; i += step) {
+    const auto pack = Pack<T, step>::load(from + i * (step > 1 ? 1 : stride));
+    TINYENC_UNROLL
+    for (int j = 0; j < step; ++j) values.at[i + j] = pack.at[j];
+  }
+  return values;
+}
+
+/// Adds to global memory the sum of a value over the `lanes` that share a point.
+template <int lanes, class Real>
+TINYENC_FN void add_for_lanes(Real* to, Real sum, bool has_point) {
+  TINYENC_UNROLL
+  for (int step = 1; step < lanes; step *= 2) sum += __shfl_xor_sync(whole_warp, sum, step);
+  if (has_point && threadIdx.x % lanes == 0 && sum != 0) atomicAdd(to, sum);
 }
 
 /// Adds to global memory, in one request where the GPU can.

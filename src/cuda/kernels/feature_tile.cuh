@@ -52,7 +52,7 @@ struct FeatureTile {
     (fill_leaf<Leaves>(x), ...);
   }
 
-  /// Overwrites dx with `unit` times the gradient. Every input belongs to exactly one leaf.
+  /// Overwrites dx with `unit` times the gradient. Exactly one leaf reads each input.
   template <class... Leaves>
   TINYENC_FN void pull_back(const Matrix& x, const Matrix& dx, float unit, List<Leaves...>) const {
     (pull_back_leaf<Leaves>(x, dx, unit), ...);
@@ -117,6 +117,11 @@ struct FeatureTile {
            (row * C::dense_inputs + column);
   }
 
+  template <class Leaf>
+  TINYENC_FN LeafInputs<Leaf, float> inputs_of(const Matrix& x, int row) const {
+    return LeafInputs<Leaf, float>([&](int column) { return __ldg(input_at(x, row, column)); });
+  }
+
   /// How many adjacent lanes take adjacent groups of one row, so that their reads share sectors:
   /// the most that leave no more than an eighth of them idle.
   static TINYENC_FN constexpr int lanes_for(int n_groups) {
@@ -130,10 +135,12 @@ struct FeatureTile {
   /// Calls visit(row, group, inputs), with several reads in flight before the first is used.
   template <class Leaf, class Visit>
   TINYENC_FN void for_each_group(const Matrix& x, Visit visit) const {
-    constexpr int n_inputs = Leaf::Math::n_inputs, width = Leaf::n_steps * Leaf::step_width;
+    constexpr int n_inputs = Leaf::group_inputs, width = Leaf::n_steps * Leaf::step_width;
     constexpr int lanes = lanes_for(Leaf::n_groups), row_step = warp_size / lanes;
     constexpr int n_turns = (Leaf::n_groups + lanes - 1) / lanes, n_passes = n_rows / row_step;
-    constexpr int most_at_once = width == 1 ? 32 : width <= 16 ? 64 / width : 1;
+    constexpr int most_at_once = Leaf::is_mapped || n_inputs > 3 || width > 16 ? 1
+                                 : width == 1                                  ? 32
+                                                                               : 64 / width;
     constexpr int turns = smaller(n_turns, most_at_once);
     constexpr int passes = common_divisor(n_passes, floor_power_of_two(most_at_once / turns));
     const int last = last_row();
@@ -151,8 +158,12 @@ struct FeatureTile {
               step(i, row, group);
           }
         };
-        float inputs[passes * turns][math::max_group_inputs];
+        float inputs[passes * turns][math::group_capacity<typename Leaf::Math>];
         for_each_item([&](int i, int row, int group) {
+          if constexpr (Leaf::is_mapped) {
+            return inputs_of<Leaf>(x, min(row + int(own_row), last))
+                .copy_group(group + own_group, inputs[i]);
+          }
           const int column = Leaf::first_input + own_group * n_inputs;
           const float* first = input_at(x, min(row + int(own_row), last), column);
           TINYENC_UNROLL
@@ -193,22 +204,45 @@ struct FeatureTile {
     }
   }
 
+  /// Adds to `sums` the gradient of one group's inputs.
+  template <class Leaf>
+  TINYENC_FN void pull_back_group(int row, int group, const float* inputs, float* sums) const {
+    const auto math = Leaf::math();
+    const int first = Leaf::first_output + group * Leaf::n_steps * Leaf::step_width;
+    TINYENC_UNROLL_BY(4)
+    for (int step = 0; step < Leaf::n_steps; ++step) {
+      math::pull_back_step(
+          math, inputs, step,
+          [&](int i) { return float(*tile.at(row, first + step * Leaf::step_width + i)); }, sums);
+    }
+  }
+
   template <class Leaf>
   TINYENC_FN void pull_back_leaf(const Matrix& x, const Matrix& dx, float unit) const {
-    constexpr int n_inputs = Leaf::Math::n_inputs;
-    if constexpr (n_inputs > 0) {
-      const auto math = Leaf::math();
+    constexpr int n_inputs = Leaf::group_inputs;
+    constexpr int capacity = math::group_capacity<typename Leaf::Math>;
+    if constexpr (Leaf::is_mapped) {
+      // A contraction joins the gradients of all the groups, so a lane takes a whole row.
+      for (int row = lane_index(); row <= last_row(); row += warp_size) {
+        const auto inputs = inputs_of<Leaf>(x, row);
+        float all[Leaf::n_columns] = {};
+        TINYENC_UNROLL_BY(1)
+        for (int group = 0; group < Leaf::n_groups; ++group) {
+          float own[capacity], sums[capacity] = {};
+          inputs.copy_group(group, own);
+          pull_back_group<Leaf>(row, group, own, sums);
+          inputs.place_group(group, sums, all);
+        }
+        inputs.pull_back(all);
+        TINYENC_UNROLL
+        for (int k = 0; k < Leaf::n_columns; ++k)
+          *input_at(dx, row, Leaf::column(k)) = all[k] * unit;
+      }
+    } else if constexpr (n_inputs > 0) {
       const int last = last_row();
       for_each_group<Leaf>(x, [&](int row, int group, const float* inputs) {
-        const int first = Leaf::first_output + group * Leaf::n_steps * Leaf::step_width;
-        float sums[math::max_group_inputs] = {};
-        TINYENC_UNROLL_BY(4)
-        for (int step = 0; step < Leaf::n_steps; ++step) {
-          math::pull_back_step(
-              math, inputs, step,
-              [&](int i) { return float(*tile.at(row, first + step * Leaf::step_width + i)); },
-              sums);
-        }
+        float sums[capacity] = {};
+        pull_back_group<Leaf>(row, group, inputs, sums);
         TINYENC_UNROLL
         for (int k = 0; k < n_inputs; ++k) {
           if (row <= last)

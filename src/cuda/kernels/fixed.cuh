@@ -27,6 +27,15 @@ struct Tile {
     return width == C::width || (column >= begin && column < end());
   }
 
+  TINYENC_FN typename Types<C>::Number input(int column) const {
+    return Types<C>::input(arguments.x, arguments.direction, point(), column);
+  }
+
+  template <class Leaf>
+  TINYENC_FN auto inputs_of(Leaf) const {
+    return LeafInputs<Leaf, typename Types<C>::Number>([&](int column) { return input(column); });
+  }
+
   TINYENC_FN Output& at(int row, int column) const {
     __shared__ uint4 words[C::block_size][words_per_row];
     return reinterpret_cast<Output*>(
@@ -55,12 +64,12 @@ struct Tile {
   }
 };
 
-/// Calls visit(math, x, first input, first column, first step, end step) for each group of a leaf
-/// that has outputs in the window.
+/// Calls visit(leaf, x, group, first column, first step, end step) for each group of a leaf that
+/// has outputs in the window.
 template <class Leaf, class C, class Visit>
 TINYENC_FN void for_each_group_of(const Tile<C>& tile, Visit visit) {
   const auto math = Leaf::math();
-  constexpr int n_inputs = Leaf::Math::n_inputs;
+  constexpr int n_inputs = Leaf::group_inputs;
   const int step_width = math.step_width(), group_width = math.n_steps() * step_width;
   const int begin = max(tile.begin - Leaf::first_output, 0);
   const int end = smaller(tile.end() - Leaf::first_output, Leaf::n_groups * group_width);
@@ -68,13 +77,15 @@ TINYENC_FN void for_each_group_of(const Tile<C>& tile, Visit visit) {
   TINYENC_UNROLL_BY(1)
   for (int group = begin / group_width; group * group_width < end; ++group) {
     const int input = Leaf::first_input + group * n_inputs, start = group * group_width;
-    typename Types<C>::Number x[math::max_group_inputs];
-    TINYENC_UNROLL
-    for (int k = 0; k < n_inputs; ++k) {
-      x[k] = Types<C>::input(tile.arguments.x, tile.arguments.direction, tile.point(), input + k);
+    typename Types<C>::Number x[math::group_capacity<typename Leaf::Math>];
+    if constexpr (Leaf::is_mapped) {
+      tile.inputs_of(Leaf{}).copy_group(group, x);
+    } else {
+      TINYENC_UNROLL
+      for (int k = 0; k < n_inputs; ++k) x[k] = tile.input(input + k);
     }
     const bool is_whole = Tile<C>::width == C::width || math.n_steps() == 1;
-    visit(math, x, input, Leaf::first_output + start,
+    visit(Leaf{}, x, group, Leaf::first_output + start,
           is_whole ? 0 : max(begin - start, 0) / step_width,
           is_whole ? math.n_steps()
                    : smaller((end - start + step_width - 1) / step_width, math.n_steps()));
@@ -92,19 +103,40 @@ TINYENC_FN void evaluate(const FixedArguments& arguments) {
   using Output = typename Types<C>::Output;
   TINYENC_UNROLL_BY(1)
   for (Tile<C> tile{arguments}; tile.begin < C::width; tile.begin += tile.width) {
-    for_each_group(tile, typename C::Leaves{},
-                   [&](const auto& math, const Number* x, int, int first_column, int first_step,
-                       int end_step) {
-                     TINYENC_UNROLL_BY(4)
-                     for (int step = first_step; step < end_step; ++step) {
-                       math.values(x, step, [&](int i, Number value) {
-                         const int column = first_column + step * math.step_width() + i;
-                         if (tile.holds(column))
-                           tile.at(lane_index(), column) = Output(math::highest_order(value));
-                       });
-                     }
-                   });
+    for_each_group(
+        tile, typename C::Leaves{},
+        [&](auto leaf, const Number* x, int, int first_column, int first_step, int end_step) {
+          const auto math = leaf.math();
+          TINYENC_UNROLL_BY(4)
+          for (int step = first_step; step < end_step; ++step) {
+            math.values(x, step, [&](int i, Number value) {
+              const int column = first_column + step * math.step_width() + i;
+              if (tile.holds(column))
+                tile.at(lane_index(), column) = Output(math::highest_order(value));
+            });
+          }
+        });
     tile.for_each_piece([](auto* shared, auto* y) { *y = *shared; });
+  }
+}
+
+template <class Leaf, class C, class Number>
+TINYENC_FN void add_group_gradient(const Tile<C>& tile, int group, const Number* dx) {
+  const auto add = [&](int column, Number term) {
+    using Real = typename Types<C>::Real;
+    *element<Real>(tile.arguments.dx, tile.point(), column) += math::highest_order(term);
+  };
+  if constexpr (Leaf::is_mapped) {
+    const auto inputs = tile.inputs_of(Leaf{});
+    Number all[Leaf::n_columns] = {};
+    inputs.place_group(group, dx, all);
+    inputs.pull_back(all);
+    TINYENC_UNROLL
+    for (int k = 0; k < Leaf::n_columns; ++k) add(Leaf::column(k), all[k]);
+  } else {
+    TINYENC_UNROLL
+    for (int k = 0; k < Leaf::group_inputs; ++k)
+      add(Leaf::first_input + group * Leaf::group_inputs + k, dx[k]);
   }
 }
 
@@ -116,9 +148,10 @@ TINYENC_FN void pull_back(const FixedArguments& arguments) {
   for (Tile<C> tile{arguments}; tile.begin < C::width; tile.begin += tile.width) {
     tile.for_each_piece([](auto* shared, auto* dy) { *shared = __ldg(dy); });
     for_each_group(tile, typename C::Leaves{},
-                   [&](const auto& math, const Number* x, int first_input, int first_column,
-                       int first_step, int end_step) {
-                     Number dx[math::max_group_inputs] = {};
+                   [&]<class Leaf>(Leaf, const Number* x, int group, int first_column,
+                                   int first_step, int end_step) {
+                     const auto math = Leaf::math();
+                     Number dx[math::group_capacity<typename Leaf::Math>] = {};
                      TINYENC_UNROLL_BY(2)
                      for (int step = first_step; step < end_step; ++step) {
                        const auto dy = [&](int i) {
@@ -127,11 +160,7 @@ TINYENC_FN void pull_back(const FixedArguments& arguments) {
                        };
                        math::pull_back_step(math, x, step, dy, dx);
                      }
-                     TINYENC_UNROLL
-                     for (int k = 0; k < math.n_inputs; ++k) {
-                       *element<Real>(arguments.dx, tile.point(), first_input + k) +=
-                           math::highest_order(dx[k]);
-                     }
+                     add_group_gradient<Leaf>(tile, group, dx);
                    });
   }
 }

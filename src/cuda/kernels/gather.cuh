@@ -112,7 +112,8 @@ TINYENC_FN void input_gradient(const LevelGroupArguments<C>& arguments) {
   const auto math = LeafOf<C>::math();
   const Thread thread(arguments);
 
-  Number dx[D] = {};
+  using Leaf = LeafOf<C>;
+  Number dx[Leaf::n_columns] = {};
   thread.for_each_level_of_group([&](int level) {
     if (!(thread.level_weight(level) > 0)) return;
     const auto dy = thread.upstream(level);
@@ -127,15 +128,11 @@ TINYENC_FN void input_gradient(const LevelGroupArguments<C>& arguments) {
                                dot_with_dy, dx);
   });
 
+  if constexpr (Leaf::is_mapped) thread.mapped_inputs().pull_back(dx);
   TINYENC_UNROLL
-  for (int k = 0; k < D; ++k) {
-    Real sum = math::highest_order(dx[k]);
-    TINYENC_UNROLL
-    for (int step = 1; step < Thread::lanes; step *= 2)
-      sum += __shfl_xor_sync(whole_warp, sum, step);
-    if (thread.has_point && threadIdx.x % Thread::lanes == 0 && sum != 0) {
-      atomicAdd(element<Real>(arguments.dx, thread.point, k), sum);
-    }
+  for (int k = 0; k < Leaf::n_columns; ++k) {
+    add_for_lanes<Thread::lanes>(element<Real>(arguments.dx, thread.point, Leaf::column(k)),
+                                 math::highest_order(dx[k]), thread.has_point);
   }
 }
 

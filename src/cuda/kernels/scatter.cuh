@@ -9,10 +9,11 @@ namespace tinyenc::cuda {
 /// Returns whether this lane is left with something to add.
 template <int lanes, class Values>
 TINYENC_FN bool merge_runs(bool active, u32 row, Values& values) {
+  if constexpr (lanes == warp_size) return active;
   const u32 previous = __shfl_up_sync(whole_warp, active ? row : ~0u, lanes);
   const bool follows = active && lane_index() >= lanes && previous == row;
   // Bit i is set while the run of lane i goes on for `step` lanes more.
-  u32 goes_on = __ballot_sync(whole_warp, follows) >> lanes;
+  u32 goes_on = __ballot_sync(whole_warp, follows) >> lanes % warp_size;
   TINYENC_UNROLL_BY(1)
   for (int step = lanes; goes_on != 0; goes_on &= goes_on >> step, step *= 2) {
     TINYENC_UNROLL

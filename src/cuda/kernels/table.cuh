@@ -57,9 +57,20 @@ struct TableThread : Types<C> {
       : arguments(arguments_), point(own.index) {
     has_point = point < arguments.n_points;
     if (!has_point) point = arguments.n_points - 1;
-    TINYENC_UNROLL
-    for (int k = 0; k < D; ++k) x[k] = this->input(arguments.x, arguments.direction, point, k);
-    if (C::lod) ratio = __ldg(element<Real>(arguments.x, point, D));
+    if constexpr (LeafOf<C>::is_mapped) {
+      const auto inputs = mapped_inputs();
+      inputs.copy_group(0, x);
+      if constexpr (C::lod != 0) ratio = math::primal(inputs.at[D]);
+    } else {
+      TINYENC_UNROLL
+      for (int k = 0; k < D; ++k) x[k] = this->input(arguments.x, arguments.direction, point, k);
+      if (C::lod) ratio = __ldg(element<Real>(arguments.x, point, D));
+    }
+  }
+
+  TINYENC_FN LeafInputs<LeafOf<C>, Number> mapped_inputs() const {
+    return LeafInputs<LeafOf<C>, Number>(
+        [&](int column) { return this->input(arguments.x, arguments.direction, point, column); });
   }
 
   /// For a grid of (tiles, groups of levels).
@@ -91,7 +102,7 @@ struct TableThread : Types<C> {
   }
 
   TINYENC_FN Values read_row(const void* table, int level, u32 row) const {
-    return read<C::rows_are_aligned ? n_values : 1>(
+    return read_values<Values, C::rows_are_aligned ? n_values : 1>(
         static_cast<const Stored*>(table) + index_of(level, row), 1);
   }
 
@@ -107,23 +118,10 @@ struct TableThread : Types<C> {
     constexpr int widest = smaller(n_values, 16 / sizeof(T));
     const T* dy = element<T>(matrix, point, column_of(level));
     Values values = arguments.y_vector_width >= widest && widest > 1
-                        ? read<widest>(dy, 1)
-                        : read<1>(dy, matrix.feature_stride);
+                        ? read_values<Values, widest>(dy, 1)
+                        : read_values<Values, 1>(dy, matrix.feature_stride);
     TINYENC_UNROLL
     for (Real& value : values.at) value *= level_weight(level);
-    return values;
-  }
-
- private:
-  template <int width, class T>
-  static TINYENC_FN Values read(const T* from, i64 stride) {
-    Values values;
-    TINYENC_UNROLL
-    for (int i = 0; i < n_values; i += width) {
-      const auto pack = Pack<T, width>::load(from + i * stride);
-      TINYENC_UNROLL
-      for (int j = 0; j < width; ++j) values.at[i + j] = Real(pack.at[j]);
-    }
     return values;
   }
 };

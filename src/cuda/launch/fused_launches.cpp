@@ -106,7 +106,7 @@ void NetworkPass::fused_forward(Stage stage, const FusedShape& shape) {
   if (fused.plan && !fused.plan->tables.empty()) {
     const TableLeaf& table = fused.plan->tables[0];
     Operands operands = fused.operands;
-    operands.x = columns(operands.x, table.first_input, table.n_inputs);
+    operands.x = table.inputs.part_of(operands.x);
     const View features{nullptr, job_.dtype, job_.n_points, table.width()};
     kernel.entry = "fused_forward_from_table";
     arguments.table =

@@ -20,14 +20,16 @@ bool gains_by_fusing(const TableLeaf& table, const NetworkJob& job, const Device
   return table_bytes <= std::uint64_t(limits.l2_bytes / 4) || job.n_points <= 1 << 14;
 }
 
-/// Whether each input belongs to exactly one leaf, which can then overwrite its gradient.
+/// Whether exactly one leaf reads each input, and can therefore overwrite its gradient.
 bool divides_inputs(std::span<const FixedLeaf> leaves, std::int64_t n_inputs) {
-  std::int64_t next = 0;
+  std::vector<int> n_readers(n_inputs);
   for (const FixedLeaf& leaf : leaves) {
-    if (leaf.group_inputs > 0 && leaf.first_input != next) return false;
-    next += leaf.n_groups * leaf.group_inputs;
+    const LeafInputs& inputs = leaf.inputs;
+    for (int k = 0; k < (inputs.is_mapped() ? inputs.map().n_inputs() : inputs.count); ++k) {
+      ++n_readers[inputs.is_mapped() ? inputs.map().column(k) : inputs.first + k];
+    }
   }
-  return next == n_inputs;
+  return std::ranges::count(n_readers, 1) == n_inputs;
 }
 
 bool needs_other_outputs(math::LossKind kind) {

@@ -18,6 +18,14 @@ struct TablePacket {
   std::uint32_t levels[max_argument_bytes / sizeof(std::uint32_t)];
 };
 
+/// Writes a level as `LevelArguments`, and gives the end of that.
+inline std::uint32_t* pack_level(const TableLeaf& leaf, int level, std::uint32_t* word) {
+  const std::size_t n_words = leaf.words_per_level();
+  *word++ = static_cast<std::uint32_t>(leaf.levels[level].offset);
+  *word++ = static_cast<std::uint32_t>(leaf.levels[level].rows);
+  return std::copy_n(&leaf.level_constants[level * n_words], n_words, word);
+}
+
 /// One table's part of a call.
 class TableLaunch {
  public:
@@ -48,7 +56,9 @@ class TableLaunch {
     const auto addresses = reinterpret_cast<std::uintptr_t>(table) |
                            reinterpret_cast<std::uintptr_t>(operands.params_direction) |
                            leaf.levels.front().offset * size_of(table_dtype);
-    kernel_.leaves.push_back({leaf.math, leaf.settings});
+    // The kernel gets the leaf's own columns, so leaves in any place can share it.
+    kernel_.leaves.push_back(
+        {leaf.math, leaf.settings, leaf.inputs.map_words, 0, 0, 1, leaf.n_inputs});
     kernel_.constants = {
         {"input_type", operands.x.dtype},
         {"output_type", y.dtype},
@@ -109,7 +119,7 @@ class TableLaunch {
   const TablePacket& join(Kernel& other, int n_active) {
     other.constants.insert(other.constants.end(), kernel_.constants.begin(),
                            kernel_.constants.end());
-    other.leaves.push_back({leaf_.math, leaf_.settings, leaf_.first_input, leaf_.first_output});
+    other.add_leaf(leaf_);
     pack_levels(0, n_active);
     return packet_;
   }
@@ -118,13 +128,8 @@ class TableLaunch {
   void pack_levels(int first, int count) {
     arguments.first_level = first;
     arguments.n_levels = count;
-    const std::size_t n_words = leaf_.words_per_level();
     std::uint32_t* word = packet_.levels;
-    for (int level = first; level < first + count; ++level) {
-      *word++ = static_cast<std::uint32_t>(leaf_.levels[level].offset);
-      *word++ = static_cast<std::uint32_t>(leaf_.levels[level].rows);
-      word = std::copy_n(&leaf_.level_constants[level * n_words], n_words, word);
-    }
+    for (int level = first; level < first + count; ++level) word = pack_level(leaf_, level, word);
   }
 
   Launcher& launcher_;
@@ -135,9 +140,12 @@ class TableLaunch {
   TablePacket packet_;
 };
 
-/// A lane moves 16 bytes at most, so wider rows are shared.
+/// Half a warp, since the other half takes the other corner of a pair.
+inline constexpr int max_feature_lanes = 16;
+
+/// A lane moves 16 bytes at a time, so wider rows are shared.
 inline int lanes_to_read(const TableLeaf& leaf, DType dtype) {
-  return std::max<int>(1, leaf.n_features * size_of(dtype) / 16);
+  return std::clamp<int>(leaf.n_features * size_of(dtype) / 16, 1, max_feature_lanes);
 }
 
 inline TableLaunch reading_launch(Launcher& launcher, const TableLeaf& leaf,

@@ -104,9 +104,10 @@ void CudaBackend::scatter(const TableLeaf& leaf, int n_active, const Operands& o
   const DType dtype = operands.x.dtype;
   // Without vector atomics, only lanes side by side can add to a sector in one request.
   const bool has_vector_atomics = limits.architecture >= 90 && dtype == DType::Float32 && !scratch;
-  const int feature_lanes = has_vector_atomics
-                                ? lanes_to_read(leaf, dtype)
-                                : std::min(leaf.n_features, leaf.n_inputs > 8 ? 2 : 4);
+  const int most_lanes =
+      leaf.n_inputs > 8 ? 2 : std::clamp(leaf.n_features / 2, 4, max_feature_lanes);
+  const int feature_lanes =
+      has_vector_atomics ? lanes_to_read(leaf, dtype) : std::min(leaf.n_features, most_lanes);
   TableLaunch launch(launcher_, leaf, operands, dy, gradient, dtype, feature_lanes);
   const int group_size = scatter_group.size(launch);
   const Levels active{0, n_active};

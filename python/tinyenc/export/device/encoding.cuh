@@ -8,6 +8,7 @@
 
 #include "memory.cuh"
 #include "tinyenc/math/fixed.h"
+#include "tinyenc/math/input_map.h"
 #include "tinyenc/math/lod.h"
 #include "tinyenc/math/reduction.h"
 #include "tinyenc/math/table.h"
@@ -119,6 +120,39 @@ struct Fixed {
     return Leaf::first_input + run / Leaf::n_steps * Leaf::group_inputs;
   }
   static TINYENC_FN int output_of(int run) { return Leaf::first_output + run * Leaf::step_width; }
+};
+
+/// A table or a fixed encoding that gets its inputs through a map.
+template <class Map, class Part>
+struct Mapped {
+  static constexpr int n_columns = Map::capacity;
+
+  template <class Param>
+  static TINYENC_FN void forward(const Param* params, const float* x, float* y) {
+    Part::forward(params, Inputs(x).mapped, y);
+  }
+
+  template <class Param>
+  static TINYENC_FN void backward(const Param* params, const float* x, const float* dy, float* dx,
+                                  float* dparams) {
+    const Inputs inputs(x);
+    float gradient[n_columns] = {};
+    Part::backward(params, inputs.mapped, dy, gradient, dparams);
+    Map().pull_back(inputs.picked, gradient);
+    TINYENC_UNROLL
+    for (int k = 0; k < n_columns; ++k) dx[Map().column(k)] += gradient[k];
+  }
+
+ private:
+  struct Inputs {
+    float picked[n_columns], mapped[n_columns];
+
+    TINYENC_FN explicit Inputs(const float* x) {
+      TINYENC_UNROLL
+      for (int k = 0; k < n_columns; ++k) mapped[k] = picked[k] = x[Map().column(k)];
+      Map().apply(mapped);
+    }
+  };
 };
 
 /// Parts that write every output once between them.

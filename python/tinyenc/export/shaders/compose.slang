@@ -72,6 +72,13 @@ float[N] scaled<let N : int>(float a[N], float factor)
     return a;
 }
 
+/// Unlike `saturate`, it keeps its slope at both ends, and NaN stays NaN.
+[Differentiable]
+float clamp_to_unit(float x)
+{
+    return select(x < 0, 0, select(x > 1, 1, x));
+}
+
 /// Unlike `isnan`, this survives a compiler that assumes finite numbers.
 bool is_nan(float x)
 {

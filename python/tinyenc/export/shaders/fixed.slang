@@ -5,6 +5,12 @@ interface IFixed<let D : int, let W : int>
     float[W] values(float x[D], int step);
 }
 
+/// A long list of constants. As a member of the maths, it would be copied in every step.
+interface ICoefficients
+{
+    static float at(int index);
+}
+
 /// Applies it to G groups in turn, for S steps each.
 [ForwardDerivative(for_each_step_forward)]
 [BackwardDerivative(for_each_step_backward)]

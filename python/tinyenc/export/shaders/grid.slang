@@ -4,10 +4,11 @@ enum Interpolation { Nearest, Linear, Smoothstep }
 enum Indexing { Sum, Xor, Rng }
 
 /// A level of the multiresolution grid of Müller, Evans, Schied and Keller (2022).
-struct Grid<let D : int, let C : int, let interpolation : Interpolation, let has_rng_levels : bool>
-    : ILevel<D, C>
+struct Grid<
+    let D : int, let C : int, let interpolation : Interpolation, let has_rng_levels : bool,
+    let aligns_corners : bool> : ILevel<D, C>
 {
-    float scale;
+    float scales[D]; ///< with `aligns_corners`, each is its axis's resolution less 1
     uint n_rows; ///< a power of two, unless the indexing is `Sum`
     Indexing indexing;
     uint factors[D];
@@ -20,8 +21,9 @@ struct Grid<let D : int, let C : int, let interpolation : Interpolation, let has
         [ForceUnroll]
         for (int k = 0; k < D; ++k)
         {
-            let position = grid_position(scale, x[k]);
-            let below = no_diff floor(position);
+            let position =
+                aligns_corners ? clamp_to_unit(x[k]) * scales[k] : grid_position(scales[k], x[k]);
+            let below = no_diff cell_of(detach(position), scales[k]);
             cell[k] = no_diff wrap_to_index(below);
             t[k] = position - below;
             if (interpolation == Interpolation.Smoothstep)
@@ -34,6 +36,18 @@ struct Grid<let D : int, let C : int, let interpolation : Interpolation, let has
         for (int corner = 0; corner < C; ++corner)
             products[corner] = interpolation == Interpolation.Nearest ? 1 : weight_of(corner, t);
         return products;
+    }
+
+    static float cell_of(float position, float scale)
+    {
+        let below = floor(position);
+        if (!aligns_corners)
+            return below;
+        if (interpolation != Interpolation.Nearest)
+            return min(below, max(scale - 1, 0));
+        // A tie goes to the even vertex, which `round` does not promise.
+        let t = position - below;
+        return below + float(t > 0.5 || (t == 0.5 && frac(below / 2) != 0));
     }
 
     [Differentiable]

@@ -18,6 +18,7 @@ from tinyenc.checkpoint._contents import Contents
 from tinyenc.checkpoint._saving import checked_metadata, save_contents
 from tinyenc.torch._modules import attributes
 from tinyenc.torch._modules.linears import packed
+from tinyenc.torch._modules.origin import origin_of
 from tinyenc.torch._modules.routing import RoutedModule
 from tinyenc.torch._native.model_text import text_of
 from tinyenc.torch._other_state import refuse_other_state
@@ -264,12 +265,12 @@ class Module(RoutedModule):
 
     def __getstate__(self) -> dict[str, Any]:
         # These follow from the rest, or cannot be pickled.
-        derived = ("_model_text", "_kernels", "_level_tensor", "_compiled_call_impl")
+        derived = ("_model_text", "_origin", "_kernels", "_level_tensor", "_compiled_call_impl")
         return {name: value for name, value in vars(self).items() if name not in derived}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(_stored.module_state(state))  # type: ignore[no-untyped-call]
-        self._model_text = text_of(self._model)
+        self._model_text, self._origin = text_of(self._model), origin_of(self._model)
         self._level_tensor, self._kernels = level_tensor(self._max_level), None
 
 

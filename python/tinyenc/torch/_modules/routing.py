@@ -18,6 +18,7 @@ from tinyenc._model import AnyModel
 from tinyenc.torch import _portable
 from tinyenc.torch._internals import is_compiling
 from tinyenc.torch._modules import attributes
+from tinyenc.torch._modules.origin import origin_of, subtracted
 from tinyenc.torch._native import captures, derivative_rules
 from tinyenc.torch._native.core_calls import Kernels, Settings, bind
 from tinyenc.torch._native.derivative_rules import EagerForward, forward_operator
@@ -44,7 +45,7 @@ class RoutedModule(torch.nn.Module):
         self._model = model
         self._has_output_units = bool(model._native.output_units)
         # An operator takes the model as text, which the compiler can only read from an attribute.
-        self._model_text = text_of(model)
+        self._model_text, self._origin = text_of(model), origin_of(model)
         # These are the kernels of the latest eager call. Changing any setting drops them.
         self._kernels: Kernels | None = None
 
@@ -156,14 +157,16 @@ class RoutedModule(torch.nn.Module):
         dtype = self._dtype or self._default_dtype(params)
         real = real_type(params, dtype)
         points = x if x.dim() == 2 else x.reshape(-1, self.n_input_dims)
+        text, origin = self._model_text, self._origin
+        if origin is not None and points.dtype == torch.float64 != real:
+            text, points = origin.model_text, subtracted(points, origin, is_traced=not is_direct)
         points = points if points.dtype == real else points.to(real)
         scale = self._loss_scale or _default_loss_scale(dtype)
         if self._is_off_the_core(params) or params.is_meta or not is_direct:
-            return Settings(self._model_text, dtype, self._level_tensor, scale), points, params
-        kernels = bind(
-            self._model_text, dtype, self._max_level, scale, params.device, real, params.dtype
-        )
-        if kernels is not self._kernels:  # Setting an attribute of a module is slow.
+            return Settings(text, dtype, self._level_tensor, scale), points, params
+        kernels = bind(text, dtype, self._max_level, scale, params.device, real, params.dtype)
+        # Setting an attribute is slow, and the next call's points may have had nothing subtracted.
+        if kernels is not self._kernels and text is self._model_text:
             self._kernels = kernels
         return kernels, points, params
 

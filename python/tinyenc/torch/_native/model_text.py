@@ -7,7 +7,7 @@ text, which also lets a saved graph be loaded without the module that it was tra
 import functools
 import json
 
-from tinyenc._model import AnyModel, Encoding, Model
+from tinyenc._model import AnyModel, Encoding, Model, wrap
 from tinyenc.config import _factory
 
 
@@ -17,12 +17,15 @@ def text_of(model: AnyModel) -> str:
         sizes["n_output_dims"] = model.n_output_dims
     else:
         sizes["alignment"] = model._native.alignment
-    return json.dumps({**sizes, "config": model.hyperparams()})
+    variant = {"from_origin": True} if model._native.is_from_origin else {}
+    return json.dumps({**sizes, **variant, "config": model.hyperparams()})
 
 
 @functools.lru_cache(maxsize=1024)
 def model_of(model_text: str) -> AnyModel:
     match json.loads(model_text):
+        case {"from_origin": True, **others}:
+            return wrap(model_of(json.dumps(others))._native.from_origin())
         case {"n_input_dims": int(n_inputs), "n_output_dims": int(n_outputs), "config": config}:
             return Model(_factory.parse_model(n_inputs, n_outputs, json.dumps(config)))
         case {"n_input_dims": int(n_inputs), "alignment": int(alignment), "config": config}:

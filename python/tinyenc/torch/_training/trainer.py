@@ -180,7 +180,8 @@ class Trainer(BaseTrainer):
         it.
 
         Args:
-            x: The points, as [..., n_input_dims]. All tensors are converted to float32.
+            x: The points, as [..., n_input_dims]. All tensors are converted to float32, float64
+                points only after the corner of a Domain has been subtracted.
             target: The wanted outputs, as [..., n_output_dims].
             pdf: The probability density with which each target was sampled, which divides its loss.
                 It is shaped like `target`.
@@ -215,7 +216,7 @@ class Trainer(BaseTrainer):
         """Evaluates the model with the inference parameters. The result has no gradient.
 
         Args:
-            x: The points, as [..., n_input_dims], which are converted to float32.
+            x: The points, as [..., n_input_dims], which are converted as in `step`.
 
         Returns:
             A float32 tensor of [..., n_output_dims].
@@ -241,10 +242,10 @@ class Trainer(BaseTrainer):
             self._shared_step.note_change()
 
     def _points(self, x: Tensor) -> Tensor:
-        points = as_points("x", x, None, self._device)
+        points = as_points("x", x, None, self._device, keeps_float64=self._rounds_points)
         if points.shape[1] != self._n_inputs:
             raise ValueError(f"x: expected the shape [..., {self._n_inputs}], got {list(x.shape)}")
-        return readable(points)
+        return readable(points, points.dtype)
 
     def _copy_of(self, name: str) -> Tensor:
         values = self._like.new_empty(self.model.n_params)

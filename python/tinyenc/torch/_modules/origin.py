@@ -1,0 +1,34 @@
+"""Float64 points for a float32 module whose Domain lies far from 0. See `src/api/origin.h`."""
+
+from __future__ import annotations
+
+import functools
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from tinyenc._model import AnyModel, wrap
+from tinyenc.torch._native.model_text import text_of
+
+
+class Origin(NamedTuple):
+    point: tuple[float, ...]
+    model_text: str
+    """The model that takes points from which `point` has been subtracted."""
+
+
+def origin_of(model: AnyModel) -> Origin | None:
+    point = tuple(model._native.origin)
+    return Origin(point, text_of(wrap(model._native.from_origin()))) if point else None
+
+
+def subtracted(x: Tensor, origin: Origin, *, is_traced: bool) -> Tensor:
+    return x - (x.new_tensor(origin.point) if is_traced else _kept_on(x.device, origin.point))
+
+
+@functools.cache
+def _kept_on(device: torch.device, point: tuple[float, ...]) -> Tensor:
+    """A CUDA graph cannot capture a copy from the host, and reads this for as long as it lives."""
+    with torch.inference_mode(False):
+        return torch.tensor(point, dtype=torch.float64, device=device)
