@@ -229,7 +229,7 @@ class Encoding(AnyModel):
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         n_input_dims, config, alignment, *max_level = state  # Older pickles have no max_level.
-        native = _factory.build_silently(n_input_dims, config, alignment=alignment)
+        native = _core.parse_encoding(n_input_dims, config, alignment)
         self._native = native.with_max_level(max_level[0] if max_level else None)
 
     def __repr__(self) -> str:
@@ -258,7 +258,7 @@ class Model(AnyModel):
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         n_input_dims, n_output_dims, config, *max_level = state  # As in an `Encoding`.
-        native = _factory.parse_model(n_input_dims, n_output_dims, config)
+        native = _core.parse_model(n_input_dims, n_output_dims, config)
         self._native = native.with_max_level(max_level[0] if max_level else None)
 
     def __repr__(self) -> str:
@@ -346,7 +346,11 @@ def check_model(argument: str, model: object) -> None:
 
 def create_silently(n_input_dims: int, config: Any, alignment: int = 1) -> Encoding:
     """For a config that has had its warnings, or that a file holds and its user cannot change."""
-    return Encoding(_factory.build_silently(n_input_dims, config, alignment=alignment))
+    return Encoding(_factory.build(n_input_dims, config, alignment=alignment, silently=True))
+
+
+def parse_encoding(n_input_dims: int, canonical: str, alignment: int) -> Encoding:
+    return Encoding(_core.parse_encoding(n_input_dims, canonical, alignment))
 
 
 def _resolution_of(level: _core.Level) -> int | tuple[int, ...] | None:
@@ -361,5 +365,5 @@ def wrap(native: _core.Model) -> AnyModel:
 def with_network(encoding: Encoding, network: Mapping[str, Any], n_output_dims: int) -> Model:
     """Joins an encoding and a canonical network config, both of which have had their warnings."""
     config = json.dumps({"encoding": encoding.hyperparams(), "network": network})
-    native = _factory.parse_model(encoding.n_input_dims, n_output_dims, config)
+    native = _core.parse_model(encoding.n_input_dims, n_output_dims, config)
     return Model(native.with_max_level(encoding.max_level))

@@ -13,7 +13,7 @@ from tinyenc._model import with_network
 
 _MOVED = {
     "tinyenc._convolution": {"Layout": "tinyenc.config._convolution:Layout"},
-    "tinyenc._encoding": {"_from_canonical": "tinyenc._model:create_silently"},
+    "tinyenc._encoding": {"_from_canonical": "tinyenc._model:parse_encoding"},
     "tinyenc._function": {
         "Gradients": "tinyenc._results:Gradients",
         "Level": "tinyenc._results:Level",

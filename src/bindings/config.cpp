@@ -38,49 +38,44 @@ Value to_value(py::handle data) {
   return {number, std::isnan(number) ? "NaN" : (number > 0 ? "infinity" : "-infinity")};
 }
 
-py::tuple build_encoding(py::handle n_input_dims, py::handle data, py::handle alignment,
-                         bool strict, py::handle path) {
-  return judged([&] {
-    const Encoding encoding = EncodingDescription::wrap(config::describe_encoding(
-        to_value(n_input_dims), to_value(data), to_value(alignment), strict, from_python(path)));
-    return verdict(py::cast(Model(encoding)), encoding.warnings());
-  });
+void translate(std::exception_ptr thrown) try {
+  std::rethrow_exception(thrown);
+} catch (const ConfigError& error) {
+  const py::object type = py::module_::import("tinyenc.config._diagnostics").attr("ConfigError");
+  PyErr_SetObject(type.ptr(), type(to_python(error.what()), error.diagnostics()).ptr());
 }
 
-py::tuple parse_encoding(std::int64_t n_input_dims, std::string_view json, std::int64_t alignment) {
-  return judged([&] {
-    const Encoding encoding(n_input_dims, json, {.alignment = alignment});
-    return verdict(py::cast(Model(encoding)), encoding.warnings());
-  });
+Verdict<Model> build_encoding(py::handle n_input_dims, py::handle data, py::handle alignment,
+                              bool strict, py::handle path) {
+  const Model model(EncodingDescription::wrap(config::describe_encoding(
+      to_value(n_input_dims), to_value(data), to_value(alignment), strict, from_python(path))));
+  return {model, model.warnings()};
 }
 
-py::tuple build_model(py::handle n_input_dims, py::handle n_output_dims, py::handle data,
-                      bool strict) {
-  return judged([&] {
-    const Model model = ModelDescription::wrap(config::describe_model(
-        to_value(n_input_dims), to_value(n_output_dims), to_value(data), strict));
-    return verdict(py::cast(model), model.warnings());
-  });
+Verdict<Model> build_model(py::handle n_input_dims, py::handle n_output_dims, py::handle data,
+                           bool strict) {
+  const Model model = ModelDescription::wrap(config::describe_model(
+      to_value(n_input_dims), to_value(n_output_dims), to_value(data), strict));
+  return {model, model.warnings()};
 }
 
-py::tuple parse_model(std::int64_t n_input_dims, std::int64_t n_output_dims,
-                      std::string_view json) {
-  return judged([&] {
-    const Model model(n_input_dims, n_output_dims, json);
-    return verdict(py::cast(model), model.warnings());
-  });
+Model parse_encoding(std::int64_t n_input_dims, std::string_view json, std::int64_t alignment) {
+  return Model(Encoding(n_input_dims, json, {.alignment = alignment}));
 }
 
-py::tuple canonicalize(std::string_view family, py::handle data, bool strict, py::handle path) {
-  return judged([&] {
-    const auto canonical = config::canonicalize(family, to_value(data), strict, from_python(path));
-    return verdict(py::str(canonical.json), canonical.warnings);
-  });
+Model parse_model(std::int64_t n_input_dims, std::int64_t n_output_dims, std::string_view json) {
+  return {n_input_dims, n_output_dims, json};
+}
+
+Verdict<std::string> canonicalize(std::string_view family, py::handle data, bool strict,
+                                  py::handle path) {
+  const auto canonical = config::canonicalize(family, to_value(data), strict, from_python(path));
+  return {canonical.json, canonical.warnings};
 }
 
 /// Gives the text as Python's `json` reads it.
-py::tuple plain_json(std::string_view json) {
-  return judged([&] { return verdict(to_python(config::parse_json(json, "").json()), {}); });
+py::object plain_json(std::string_view json) {
+  return to_python(config::parse_json(json, "").json());
 }
 
 void bind_survey(py::module_& module) {
@@ -97,14 +92,10 @@ void bind_survey(py::module_& module) {
       .def_readonly("n_dropped_parts", &Survey::n_dropped_parts)
       .def_readonly("keys_of_our_own", &Survey::keys_of_our_own);
   module.def("survey", [](int n_inputs, py::handle encoding, py::handle network) {
-    return judged([&] {
-      return verdict(py::cast(config::survey(n_inputs, to_value(encoding), to_value(network))), {});
-    });
+    return config::survey(n_inputs, to_value(encoding), to_value(network));
   });
   module.def("revised", [](const Model& model, std::map<int, float> scales, std::set<int> legacy) {
-    return judged([&] {
-      return verdict(py::cast(Model(config::revised(model.encoding(), {scales, legacy}))), {});
-    });
+    return Model(config::revised(model.encoding(), {scales, legacy}));
   });
 }
 
@@ -115,6 +106,7 @@ void bind_config(py::module_& module) {
   module.attr("MAX_CONFIG_VALUES") = config::max_values;
   module.attr("MAX_CONFIG_DEPTH") = config::max_depth;
   module.attr("MAX_INPUTS") = config::max_inputs;
+  py::register_local_exception_translator(translate);
   bind_survey(module);
   module.def("plain_json", plain_json);
   module.def("build_encoding", build_encoding);

@@ -49,16 +49,13 @@ using OptionalView = std::optional<View>;
 
 /// Makes something from a config with a `Report`, and gives the verdict on it.
 template <class Make>
-py::tuple built(std::string_view json, const char* path, bool strict, Make make) {
-  return judged([&] {
-    config::Report report;
-    auto made = make(config::parse_json(json, path), report);
-    const std::vector<Diagnostic> warnings = report.conclude(strict);
-    return verdict(py::cast(std::move(made)), warnings);
-  });
+auto built(std::string_view json, const char* path, bool strict, Make make) {
+  config::Report report;
+  auto made = make(config::parse_json(json, path), report);
+  return std::pair(std::move(made), report.conclude(strict));
 }
 
-py::tuple build_loss(std::string_view json, bool strict) {
+Verdict<Loss> build_loss(std::string_view json, bool strict) {
   return built(json, "loss", strict,
                [](auto config, auto& report) { return Loss(config, report); });
 }
@@ -71,12 +68,12 @@ void evaluate_loss(const Loss& loss, View prediction, View target, const Optiona
   });
 }
 
-py::tuple build_optimizer(std::string_view json, const ParamsLayout& layout, bool strict) {
+Verdict<Optimizer> build_optimizer(std::string_view json, const ParamsLayout& layout, bool strict) {
   return built(json, "optimizer", strict,
                [&](auto config, auto& report) { return Optimizer(config, layout, report); });
 }
 
-py::tuple with_changes(const Optimizer& optimizer, std::string_view json) {
+Verdict<Optimizer> with_changes(const Optimizer& optimizer, std::string_view json) {
   return built(json, "optimizer", /*strict=*/true,
                [&](auto changes, auto&) { return optimizer.with_changes(changes); });
 }
@@ -98,17 +95,13 @@ void step_optimizer(const Optimizer& optimizer, Address params, Address gradient
   });
 }
 
-py::tuple build_trainer(std::int64_t n_input_dims, std::int64_t n_output_dims,
-                        std::string_view json, std::uint32_t seed, int device, int network_dtype,
-                        bool strict) {
-  return judged([&] {
-    const SignalWatch signals;
-    Trainer trainer =
-        (ReleasedGil(), Trainer(n_input_dims, n_output_dims, json,
-                                {seed, device, static_cast<DType>(network_dtype), strict}));
-    const std::vector<Diagnostic> warnings = trainer.warnings();
-    return verdict(py::cast(std::move(trainer)), warnings);
-  });
+Verdict<Trainer> build_trainer(std::int64_t n_input_dims, std::int64_t n_output_dims,
+                               std::string_view json, std::uint32_t seed, int device,
+                               int network_dtype, bool strict) {
+  Trainer trainer(n_input_dims, n_output_dims, json,
+                  {seed, device, static_cast<DType>(network_dtype), strict});
+  const std::vector<Diagnostic> warnings = trainer.warnings();
+  return {std::move(trainer), warnings};
 }
 
 void step(Trainer& trainer, View x, View target, const OptionalView& pdf, Address loss,
@@ -196,7 +189,7 @@ void bind_training(py::module_& module) {
   module.def("matrices_of", [](const Model& model) { return layout_of(model).matrices; });
   module.def("build_loss", build_loss);
   module.def("build_optimizer", build_optimizer);
-  module.def("build_trainer", build_trainer);
+  module.def("build_trainer", build_trainer, Interruptible());
   module.def("compile_training_kernels", compile_training_kernels);
 
   py::class_<Loss>(module, "Loss")
@@ -252,8 +245,7 @@ void bind_training(py::module_& module) {
       .def("update_hyperparams",
            [](Trainer& self, std::string_view json, const Call& call) {
              const TrainerInUse use(self);
-             return judged(
-                 [&] { return verdict(py::bool_(true), self.update_hyperparams(json, call)); });
+             return Verdict<bool>(true, self.update_hyperparams(json, call));
            })
       .def("check_progress", &Trainer::check_progress)
       .def("step", step, Interruptible())

@@ -1,29 +1,26 @@
-// A config's problems cross as data, and Python raises or warns.
+// A config's errors are raised. Its warnings cross beside the result, for the caller to show.
 #pragma once
+
+#include <pybind11/stl.h>
 
 #include "bindings/text.h"
 #include "tinyenc/config.h"
 
 namespace tinyenc::bindings {
 
-namespace py = pybind11;
-
-inline py::tuple verdict(py::object result, const std::vector<Diagnostic>& diagnostics) {
-  py::list rows;
-  for (const auto& [severity, path, message] : diagnostics) {
-    rows.append(py::make_tuple(severity == Severity::Error ? "error" : "warning", to_python(path),
-                               to_python(message)));
-  }
-  return py::make_tuple(result, rows);
-}
-
-template <class Judge>
-py::tuple judged(Judge judge) {
-  try {
-    return judge();
-  } catch (const ConfigError& error) {
-    return verdict(py::none(), error.diagnostics());
-  }
-}
+template <class Result>
+using Verdict = std::pair<Result, std::vector<Diagnostic>>;
 
 }  // namespace tinyenc::bindings
+
+template <>
+struct pybind11::detail::type_caster<tinyenc::Diagnostic> {
+  static constexpr auto name = const_name("Diagnostic");
+
+  static handle cast(const tinyenc::Diagnostic& found, return_value_policy, handle) {
+    using tinyenc::bindings::to_python;
+    const char* severity = found.severity == tinyenc::Severity::Error ? "error" : "warning";
+    const object type = module_::import("tinyenc.config._diagnostics").attr("Diagnostic");
+    return type(severity, to_python(found.path), to_python(found.message)).release();
+  }
+};

@@ -212,7 +212,7 @@ def test_a_config_implies_its_inputs(config, n_inputs):
 def test_json_text_gives_what_the_dict_gives(name):
     n_inputs, config = SAMPLES[name]
     text = "\ufeff// a comment\r\n" + json.dumps(config, indent=1)
-    assert json.loads(_factory.build_silently(n_inputs, text).hyperparams) == tinyenc.canonicalize(
+    assert json.loads(_core.parse_encoding(n_inputs, text, 1).hyperparams) == tinyenc.canonicalize(
         n_inputs, config
     )
 
@@ -236,4 +236,4 @@ def test_json_text_gives_what_the_dict_gives(name):
 )
 def test_faults_in_json_text(text, message):
     with pytest.raises(tinyenc.ConfigError, match=message):
-        _factory.build_silently(3, text)
+        _core.parse_encoding(3, text, 1)

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 import tinyenc
-from tinyenc.config._factory import build_silently
+from tinyenc import _core
 
 CONFIG = {
     "otype": "Composite",
@@ -67,13 +67,13 @@ def test_python_and_the_core_take_trailing_commas_and_comments(read, text):
         3, {"otype": "Composite", "nested": [{"otype": "Identity", "scale": 2}]}
     )
     assert tinyenc.canonicalize(3, read("c.json", text)) == expected
-    assert json.loads(build_silently(3, text).hyperparams) == expected
+    assert json.loads(_core.parse_encoding(3, text, 1).hyperparams) == expected
 
 
 def test_a_string_keeps_what_looks_like_a_comma_or_a_comment(read):
     assert read("c.json", r'{"a": ["\",]#", ",}", null,],}') == {"a": ['",]#', ",}", None]}
     with pytest.raises(tinyenc.ConfigError, match=r'got "\\",]#"'):
-        build_silently(3, r'{"otype": "\",]#",}')
+        _core.parse_encoding(3, r'{"otype": "\",]#",}', 1)
 
 
 @pytest.mark.parametrize("text", ["{,}", '{"a": [,]}', '{"a": [1,,]}', '{"a":,}', '{"a",}', "{},"])
@@ -81,7 +81,7 @@ def test_a_comma_that_follows_no_item_is_an_error(read, text):
     with pytest.raises(tinyenc.ConfigError, match=r"line 1, column \d+: invalid JSON"):
         read("c.json", text)
     with pytest.raises(tinyenc.ConfigError, match=r"line 1, column \d+: invalid JSON"):
-        build_silently(3, text)
+        _core.parse_encoding(3, text, 1)
 
 
 def test_the_suffix_picks_the_syntax(read):

@@ -6,7 +6,6 @@ import pytest
 import tinyenc
 from samples import composite
 from tinyenc import _core
-from tinyenc.config import _factory
 
 IDENTITY = {"otype": "Identity"}
 N_VALUES = _core.MAX_CONFIG_VALUES
@@ -71,7 +70,7 @@ def test_a_file_past_a_limit(tmp_path, limit, suffix):
 @pytest.mark.parametrize("limit", TEXTS)
 def test_json_text_past_a_limit(limit):
     with pytest.raises(tinyenc.ConfigError, match=f"{limit}, which is the limit"):
-        _factory.build_silently(3, TEXTS[limit]())
+        _core.parse_encoding(3, TEXTS[limit](), 1)
 
 
 @pytest.mark.parametrize(

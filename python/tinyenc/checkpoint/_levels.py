@@ -13,7 +13,7 @@ from tinyenc import _core
 from tinyenc._model import Encoding, create_silently
 from tinyenc.checkpoint._errors import CheckpointError
 from tinyenc.config._diagnostics import warn
-from tinyenc.config._factory import accept, survey
+from tinyenc.config._factory import survey
 
 MAX_BORDERLINE_LEVELS = 16
 """Every subset of them is tried. Real configs have a handful."""
@@ -28,7 +28,7 @@ def revised(
     encoding: Encoding, scales: Mapping[int, float], legacy_indexing: Collection[int] = ()
 ) -> Encoding:
     """Changes levels, which are given by their place in `Encoding.levels`."""
-    return Encoding(accept(_core.revised(encoding._native, dict(scales), set(legacy_indexing))))
+    return Encoding(_core.revised(encoding._native, dict(scales), set(legacy_indexing)))
 
 
 def _notes(encoding: Encoding, config: Any = None) -> list[_core.LevelNote]:

@@ -85,32 +85,34 @@ def _check_section(
             reason = "" if n_inputs == USUAL_INPUTS else ", as the config implies"
             remedy = "" if name == "dir_encoding" else "; --n-input-dims sets the count"
             checked.note(path, f"assuming {n_inputs} input dimensions{reason}{remedy}")
-        native, rows = _core.build_encoding(n_inputs, config, 1, arguments.strict, path)
-        encoding = None if native is None else Encoding(native)
-        text = None if native is None else native.hyperparams
-    else:
-        if name == "network" and "rgb_network" in checked.config and isinstance(config, dict):
-            # instant-ngp itself reads the width of a NeRF's density network.
-            config = dict(config)
-            kept = {key: config.pop(key) for key in config.keys() & {"n_output_dims"}}
-        text, rows = _core.canonicalize(family, config, arguments.strict, path)
-    checked.diagnostics.extend(Diagnostic(*row) for row in rows)
-    if text is not None:
-        section = Section(name, path, json.loads(text) | kept, encoding)
-        checked.sections.append(section)
-        _note_surprises(checked, section, config)
+    elif name == "network" and "rgb_network" in checked.config and isinstance(config, dict):
+        # instant-ngp itself reads the width of a NeRF's density network.
+        config = dict(config)
+        kept = {key: config.pop(key) for key in config.keys() & {"n_output_dims"}}
+    try:
+        if family == "encoding":
+            native, warnings = _core.build_encoding(n_inputs, config, 1, arguments.strict, path)
+            encoding, text = Encoding(native), native.hyperparams
+        else:
+            text, warnings = _core.canonicalize(family, config, arguments.strict, path)
+    except ConfigError as error:
+        checked.diagnostics.extend(error.diagnostics)
+        return
+    checked.diagnostics.extend(warnings)
+    section = Section(name, path, json.loads(text) | kept, encoding)
+    checked.sections.append(section)
+    _note_surprises(checked, section, config)
 
 
 def _check_that_the_network_suits_the_encoding(checked: CheckedFile, key: str) -> None:
     valid = {section.name: section for section in checked.sections}
     if "network" in valid and "encoding" in valid and (encoding := valid["encoding"].encoding):
-        _, rows = _core.survey(
-            encoding.n_input_dims, encoding.hyperparams(), valid["network"].canonical
-        )
-        for severity, path, message in rows:
-            checked.diagnostics.append(
-                Diagnostic(severity, f"{key}.{path}" if key else path, message)
-            )
+        try:
+            survey(encoding.n_input_dims, encoding.hyperparams(), valid["network"].canonical)
+        except ConfigError as error:
+            for found in error.diagnostics:
+                path = f"{key}.{found.path}" if key else found.path
+                checked.diagnostics.append(found._replace(path=path))
 
 
 def _is_bare_network(config: dict[str, Any]) -> bool:

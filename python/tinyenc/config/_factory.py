@@ -1,4 +1,4 @@
-"""Hands configs to the C++ factory, and turns its verdicts into exceptions and warnings."""
+"""Hands configs to the C++ factory, and gives the warnings that it returns."""
 
 from __future__ import annotations
 
@@ -6,22 +6,16 @@ import json
 from typing import Any, TypeVar
 
 from tinyenc import _core
-from tinyenc.config._diagnostics import ConfigError, Diagnostic, warn
+from tinyenc.config._diagnostics import Diagnostic, warn
 from tinyenc.config._plain import to_plain
 from tinyenc.config._unread_keys import is_about_unread_key, warn_of_unread_key
 
 _Result = TypeVar("_Result")
 
 
-def accept(
-    verdict: tuple[_Result | None, list[tuple[str, str, str]]], *, silently: bool = False
-) -> _Result:
-    """The factory's result, after its warnings; or its errors as a `ConfigError`."""
-    result, rows = verdict
-    diagnostics = [Diagnostic(*row) for row in rows]
-    if result is None:
-        errors = (str(found) for found in diagnostics if found.severity == "error")
-        raise ConfigError("\n".join(errors), diagnostics)
+def accept(verdict: tuple[_Result, list[Diagnostic]], *, silently: bool = False) -> _Result:
+    """The factory's result, after its warnings."""
+    result, diagnostics = verdict
     for diagnostic in () if silently else diagnostics:
         if is_about_unread_key(diagnostic):
             warn_of_unread_key(diagnostic)
@@ -36,30 +30,16 @@ def build(
     *,
     strict: bool = False,
     alignment: int = 1,
-    path: str = "encoding",
+    silently: bool = False,
 ) -> _core.Model:
     count, multiple = to_plain(n_input_dims, "n_input_dims"), to_plain(alignment, "alignment")
-    return accept(_core.build_encoding(count, to_plain(config, path), multiple, strict, path))
-
-
-def build_silently(n_input_dims: int, config: Any, *, alignment: int = 1) -> _core.Model:
-    """Builds from a config or from its JSON text, with no warnings."""
-    if isinstance(config, str):
-        verdict = _core.parse_encoding(n_input_dims, config, alignment)
-    else:
-        count, multiple = to_plain(n_input_dims, "n_input_dims"), to_plain(alignment, "alignment")
-        verdict = _core.build_encoding(count, to_plain(config), multiple, False, "encoding")
-    return accept(verdict, silently=True)
+    verdict = _core.build_encoding(count, to_plain(config), multiple, strict, "encoding")
+    return accept(verdict, silently=silently)
 
 
 def build_model(n_input_dims: int, n_output_dims: int, config: Any, *, strict: bool) -> _core.Model:
     sizes = to_plain(n_input_dims, "n_input_dims"), to_plain(n_output_dims, "n_output_dims")
     return accept(_core.build_model(*sizes, to_plain(config, ""), strict))
-
-
-def parse_model(n_input_dims: int, n_output_dims: int, text: str) -> _core.Model:
-    """Builds from the JSON text of a whole config, with no warnings."""
-    return accept(_core.parse_model(n_input_dims, n_output_dims, text), silently=True)
 
 
 def canonical_form(
@@ -74,7 +54,7 @@ def canonical_form(
 
 def survey(n_input_dims: int, encoding: Any, network: Any = None) -> _core.Survey:
     """What the parts of a model say of themselves. Its configs have had their warnings."""
-    return accept(_core.survey(n_input_dims, to_plain(encoding), to_plain(network, "network")))
+    return _core.survey(n_input_dims, to_plain(encoding), to_plain(network, "network"))
 
 
 def canonicalize_network(

@@ -8,10 +8,10 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Any
 
-from tinyenc._model import AnyModel
+from tinyenc import _core
+from tinyenc._model import AnyModel, create_silently
 from tinyenc.checkpoint import _levels
 from tinyenc.checkpoint.foreign._other_paddings import OLD_PADDING, PADDING, old_table_start
-from tinyenc.config import _factory
 from tinyenc.config._diagnostics import ConfigError
 
 MAX_OUTPUTS_TRIED = 1024
@@ -73,9 +73,9 @@ def _variants(model: AnyModel) -> Iterator[tuple[str, int]]:
     for change, n_in, n_out, edited in itertools.islice(itertools.chain(changes, edits), n_tries):
         with suppress(ConfigError):
             if edited["network"] is None:
-                yield change, _factory.build_silently(n_in, edited["encoding"]).n_params
+                yield change, create_silently(n_in, edited["encoding"]).n_params
             else:
-                yield change, _factory.parse_model(n_in, n_out, json.dumps(edited)).n_params
+                yield change, _core.parse_model(n_in, n_out, json.dumps(edited)).n_params
 
 
 def _edits(config: Any, path: str) -> Iterator[tuple[str, Any]]:

@@ -4,8 +4,7 @@ import json
 from typing import Any
 
 from tinyenc import _core
-from tinyenc.config._factory import accept
 
 
 def parse(text: str) -> Any:
-    return json.loads(accept(_core.plain_json(text)))
+    return json.loads(_core.plain_json(text))

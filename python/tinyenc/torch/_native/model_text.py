@@ -7,8 +7,8 @@ text, which also lets a saved graph be loaded without the module that it was tra
 import functools
 import json
 
+from tinyenc import _core
 from tinyenc._model import AnyModel, Encoding, Model, wrap
-from tinyenc.config import _factory
 
 
 def text_of(model: AnyModel) -> str:
@@ -27,7 +27,7 @@ def model_of(model_text: str) -> AnyModel:
         case {"from_origin": True, **others}:
             return wrap(model_of(json.dumps(others))._native.from_origin())
         case {"n_input_dims": int(n_inputs), "n_output_dims": int(n_outputs), "config": config}:
-            return Model(_factory.parse_model(n_inputs, n_outputs, json.dumps(config)))
+            return Model(_core.parse_model(n_inputs, n_outputs, json.dumps(config)))
         case {"n_input_dims": int(n_inputs), "alignment": int(alignment), "config": config}:
-            return Encoding(_factory.build_silently(n_inputs, config, alignment=alignment))
+            return Encoding(_core.parse_encoding(n_inputs, json.dumps(config), alignment))
     raise ValueError(f"model: expected the JSON text of a model, got {model_text!r:.200}")

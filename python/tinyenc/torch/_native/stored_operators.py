@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tinyenc._model import create_silently
+from tinyenc._model import parse_encoding
 from tinyenc.torch._native import derivative_rules
 from tinyenc.torch._native.model_text import text_of
 from tinyenc.torch._native.registration import define, library
@@ -16,7 +16,7 @@ _OPTIONS = "str config, int alignment, ScalarType dtype, Tensor? max_level"
 
 @functools.lru_cache(maxsize=1024)
 def _model_text(n_input_dims: int, config: str, alignment: int) -> str:
-    return text_of(create_silently(n_input_dims, config, alignment))
+    return text_of(parse_encoding(n_input_dims, config, alignment))
 
 
 def _settings(
