@@ -54,6 +54,7 @@ nav:
   - Guides:
       - Training a model:
           - pytorch.md
+          - fields.md
           - derivatives.md
           - training.md
           - own-loop.md

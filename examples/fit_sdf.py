@@ -1,11 +1,12 @@
-"""Fits a signed distance field to a point cloud with normals, and draws its surface.
+"""Fits a signed distance field to a mesh, and draws its surface.
 
     python examples/fit_sdf.py                  # a plate with a hole, whose true distance is known
-    python examples/fit_sdf.py scan.ply --output scan.png
+    python examples/fit_sdf.py bunny.obj --output bunny.png
     torchrun --nproc-per-node 2 examples/fit_sdf.py
 
-The field is a small network over a permutohedral lattice. A soft level of detail fades the fine
-levels in as training goes on, and an eikonal loss keeps the gradient at unit length.
+The field is the usual recipe in one config: coordinates beside a hash grid, and a network with
+weight norm that starts as a sphere. The fine levels are switched on as training goes on, and an
+eikonal loss keeps the gradient at unit length.
 """
 
 import argparse
@@ -13,7 +14,6 @@ import os
 import sys
 from pathlib import Path
 
-import numpy as np
 import torch
 import torch.distributed as dist
 from PIL import Image
@@ -25,45 +25,53 @@ import tinyenc.torch as tcnn
 
 SIZE = 1.0  # Shapes are centred on the origin, with this as their longest side.
 BOUND = 0.65  # The field is fitted in the cube from -BOUND to BOUND.
-UNIT = 0.1 * SIZE  # The distance that an output of 1 stands for.
 N_ANYWHERE = 1024  # Points a step that are spread over that cube.
 
-LATTICE = {
-    "otype": "MultiLevelEncodingLoD",
-    "lod_type": "Soft",
-    "base": {
-        "otype": "Permuto",
-        "n_levels": 12,
-        "log2_hashmap_size": 16,
-        "base_scale": 6,
-        "per_level_scale": 1.4,
+GRID = {
+    "otype": "HashGrid",
+    "n_levels": 8,
+    "log2_hashmap_size": 16,
+    "base_resolution": 8,
+    "finest_resolution": 256,
+}
+CONFIG = {
+    "encoding": {
+        "otype": "Domain",
+        "min": -BOUND,
+        "max": BOUND,
+        "base": {
+            "otype": "Composite",
+            "nested": [
+                {"otype": "Identity", "scale": 2, "offset": -1, "dims_to_encode": [0, 1, 2]},
+                {**GRID, "dims_to_encode": [0, 1, 2]},
+            ],
+        },
+    },
+    "network": {
+        "n_neurons": 64,
+        "n_hidden_layers": 1,
+        "use_bias": True,
+        "activation": {"otype": "Softplus", "beta": 100},
+        "weight_norm": True,
+        "initialization": {"otype": "Sphere", "radius": 0.5},
+        "output_scale": BOUND,  # The coordinates reach 1 where the points reach BOUND.
     },
 }
-ENCODING = {
-    "otype": "Composite",
-    "nested": [
-        {**LATTICE, "dims_to_encode_begin": 0, "n_dims_to_encode": 4},
-        {"otype": "Identity", "dims_to_encode_begin": 0, "n_dims_to_encode": 3},
-    ],
-}
-NETWORK = {"otype": "MLP", "activation": "Softplus", "n_neurons": 64, "n_hidden_layers": 1}
 
 
 class DistanceField(torch.nn.Module):
+    """DistributedDataParallel sees only `forward`, so the gradient is taken in there."""
+
     def __init__(self, device: torch.device) -> None:
         super().__init__()
-        self.network = tcnn.NetworkWithInputEncoding(
-            4, 1, ENCODING, NETWORK, dtype=torch.float32, device=device
-        )
+        encoding, network = CONFIG["encoding"], CONFIG["network"]
+        self.sdf = tcnn.NetworkWithInputEncoding(3, 1, encoding, network, device=device)
 
-    def forward(self, points: Tensor, detail: float = 1.0) -> tuple[Tensor, Tensor]:
+    def forward(self, points: Tensor, max_level: float = 1.0) -> tuple[Tensor, Tensor]:
         """The distance and its gradient, both of which can be trained on."""
-        inputs = torch.nn.functional.pad(points, (0, 1), value=detail)
-        value, gradient = self.network.value_and_gradient(inputs)
-        return UNIT * value[..., 0], UNIT * gradient[..., :3]
-
-    def distance(self, points: Tensor) -> Tensor:
-        return UNIT * self.network(torch.nn.functional.pad(points, (0, 1), value=1.0))[..., 0]
+        self.sdf.max_level = max_level
+        distance, gradient = self.sdf.value_and_gradient(points)
+        return distance[..., 0], gradient
 
 
 def plate(points: Tensor) -> Tensor:
@@ -93,30 +101,18 @@ def sample_plate(device: torch.device) -> tuple[Tensor, Tensor]:
     return (points - distance[:, None] * normals).detach(), normals
 
 
-def read_cloud(path: Path, device: torch.device) -> tuple[Tensor, Tensor]:
-    """Points, centred and scaled to SIZE, and their unit normals."""
-    if path.suffix.lower() == ".ply":
-        from trimesh.exchange.ply import load_ply
+def sample_mesh(path: Path, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Points on the surface, centred and scaled to SIZE, and their unit normals."""
+    import trimesh
 
-        with path.open("rb") as file:
-            ply = load_ply(file, skip_materials=True)
-        if "vertex_normals" not in ply:
-            raise ValueError("expected vertices with the normals nx, ny and nz, got none")
-        table = np.hstack([ply["vertices"], ply["vertex_normals"]])
-    elif path.suffix.lower() == ".npy":
-        table = np.load(path)
-    else:
-        lines = path.read_text(encoding="utf-8-sig").replace(",", " ").splitlines()
-        table = np.loadtxt(lines, ndmin=2)
-    if table.ndim != 2 or table.shape[1] != 6 or not len(table):
-        raise ValueError(f"expected rows of x, y, z, nx, ny, nz, got the shape {list(table.shape)}")
+    mesh = trimesh.load(path, force="mesh")
+    if not mesh.area > 0:
+        raise ValueError("expected a mesh with triangles, got none")
+    points, faces = trimesh.sample.sample_surface(mesh, 500_000, seed=0)
     # Surveyed coordinates are large, so they stay float64 until they are centred.
-    points, normals = torch.from_numpy(table.astype(np.float64)).split(3, dim=1)
-    low, high = points.aminmax(dim=0)
-    points = (points - (low + high) / 2) * (SIZE / (high - low).max())
-    if not (points.isfinite().all() and normals.isfinite().all() and normals.any()):
-        raise ValueError("expected finite numbers, two different points and normals that are not 0")
-    return points.float().to(device), normalize(normals, dim=1).float().to(device)
+    points = (points - mesh.bounds.mean(0)) * (SIZE / mesh.extents.max())
+    normals = mesh.face_normals[faces]
+    return torch.tensor(points).float().to(device), torch.tensor(normals).float().to(device)
 
 
 def rough_distance(points: Tensor, surface: Tensor, normals: Tensor) -> Tensor:
@@ -132,14 +128,14 @@ def train(
     optimizer = torch.optim.Adam(model.parameters(), 5e-3, (0.9, 0.99), eps=1e-15, fused=fused)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
     for step in trange(steps, disable=quiet or None):
-        detail = min(1.0, 0.2 + 1.2 * step / steps)
+        max_level = min(1.0, 0.2 + 1.2 * step / steps)
         chosen = torch.randint(len(cloud), (batch,), device=cloud.device)
         surface = cloud[chosen]
         near = surface + 0.03 * SIZE * torch.randn_like(surface)
         anywhere = uniform(N_ANYWHERE, cloud.device)
         points = torch.cat([surface, near, anywhere])
 
-        distance, gradient = model(points, detail)
+        distance, gradient = model(points, max_level)
         on_surface = distance[:batch].abs().mean()
         along_normals = (gradient[:batch] - normals[chosen]).norm(dim=1).mean()
         eikonal = (gradient.norm(dim=1) - 1).square().mean()
@@ -169,7 +165,7 @@ def draw(field: DistanceField, side: int, device: torch.device) -> Image.Image:
     hit = torch.zeros_like(depth, dtype=torch.bool)
     for _ in range(128):
         (rays,) = torch.where(~hit & (depth < last))
-        distance = field.distance(points[rays] + depth[rays, None] * forward)
+        distance = field.sdf(points[rays] + depth[rays, None] * forward)[:, 0]
         hit[rays] = distance < 1e-3 * SIZE
         depth[rays] += distance.clamp(max=0.05 * SIZE)
 
@@ -189,12 +185,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument(
-        "cloud",
-        nargs="?",
-        type=Path,
-        help="a PLY file with normals, or rows of x, y, z, nx, ny, nz as text or .npy",
-    )
+    parser.add_argument("mesh", nargs="?", type=Path, help="an OBJ, PLY, STL or glTF file")
     parser.add_argument("--output", type=Path, default=Path("sdf.png"), help="the PNG to write")
     parser.add_argument("--steps", type=positive, default=1000)
     parser.add_argument("--batch", type=positive, default=4096, help="surface points a process")
@@ -212,9 +203,9 @@ def main() -> None:
 
     torch.manual_seed(0)
     try:
-        cloud, normals = read_cloud(args.cloud, device) if args.cloud else sample_plate(device)
-    except (OSError, ValueError) as error:
-        sys.exit(f"{args.cloud}: {error}")
+        cloud, normals = sample_mesh(args.mesh, device) if args.mesh else sample_plate(device)
+    except (OSError, ValueError, NotImplementedError) as error:
+        sys.exit(f"{args.mesh}: {error}")
     torch.manual_seed(1 + rank)
 
     field = DistanceField(device)
@@ -232,12 +223,12 @@ def main() -> None:
     draw(field, args.resolution, device).save(args.output, format="PNG")
     print(f"wrote {args.output}")
     with torch.no_grad():
-        if args.cloud:
-            where, errors = "of the cloud's points", field.distance(cloud)
+        if args.mesh:
+            where, errors = "on the mesh", field.sdf(cloud)
         else:
             unseen = near_plate(500_000, 0.05 * SIZE, device)
             where = "on unseen points near the surface"
-            errors = field.distance(unseen) - plate(unseen)
+            errors = field.sdf(unseen)[:, 0] - plate(unseen)
     print(f"mean distance error {where}: {errors.abs().mean() / SIZE:.3%} of the shape's size")
 
 

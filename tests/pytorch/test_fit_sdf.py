@@ -31,30 +31,23 @@ def test_a_short_run_learns_the_plate_and_draws_its_hole(example, tmp_path, monk
     assert is_empty[0, 0] and is_empty[16, 16] and not is_empty[24, 16]
 
 
-ROWS = ["1e6 0 0 0 0 2", "1000004 2 0 0 3 0"]
-PLY = ["ply", "format ascii 1.0", "element vertex 2"]
-PLY += [f"property float {name}" for name in ("x", "y", "z", "nx", "ny", "nz")] + ["end_header"]
+@pytest.mark.parametrize("name", ["box.obj", "box.PLY", "box.stl", "box.glb"])
+def test_a_mesh_is_sampled_centred_and_scaled(example, name, tmp_path):
+    box = pytest.importorskip("trimesh").creation.box([4, 2, 1])
+    box.apply_translation([1e6, 0, 0]).export(tmp_path / name)
+    points, normals = example.sample_mesh(tmp_path / name, torch.device("cpu"))
+    half = torch.tensor([0.5, 0.25, 0.125])
+    assert_close(points.aminmax(dim=0)[:], (-half, half))
+    assert_close((points * normals).sum(1), normals.abs() @ half)
 
 
 @pytest.mark.parametrize(
     ("name", "text"),
-    [
-        ("cloud.xyz", "\n".join(ROWS)),
-        ("cloud.csv", "\ufeff" + "\r\n".join(ROWS).replace(" ", ", ") + "\r\n"),
-        ("cloud.PLY", "\n".join([*PLY, *ROWS, ""])),
-    ],
+    [("a.obj", "v 1 2 3\nv 4 5 6"), ("a.obj", ""), ("a.ply", "no"), ("a.txt", "1")],
 )
-def test_clouds_are_read_centred_and_scaled(example, name, text, tmp_path):
-    if name.endswith("PLY"):
-        pytest.importorskip("trimesh")
-    (tmp_path / name).write_bytes(text.encode())
-    expected = torch.tensor([[[-0.5, -0.25, 0], [0.5, 0.25, 0]], [[0, 0, 1], [0, 1, 0]]])
-    assert_close(example.read_cloud(tmp_path / name, torch.device("cpu")), expected.unbind())
-
-
-@pytest.mark.parametrize("text", ["1 2 3\n4 5 6", "1 2 3 0 0 1", "1 2 3 0 0 1\nnan 2 3 0 0 1"])
-def test_a_bad_cloud_is_explained(example, text, tmp_path, monkeypatch):
-    (tmp_path / "cloud.xyz").write_text(text)
-    monkeypatch.setattr(sys, "argv", ["fit_sdf.py", str(tmp_path / "cloud.xyz")])
-    with pytest.raises(SystemExit, match=r"cloud\.xyz: expected"):
+def test_a_file_with_no_mesh_is_explained(example, name, text, tmp_path, monkeypatch):
+    pytest.importorskip("trimesh")
+    (tmp_path / name).write_text(text)
+    monkeypatch.setattr(sys, "argv", ["fit_sdf.py", str(tmp_path / name)])
+    with pytest.raises(SystemExit, match=f"{name}: "):
         example.main()
