@@ -21,8 +21,8 @@ KINDS = "infer", "train"
 class Written(Field):
     dtype: str
 
-    def ours(self) -> torch.nn.Module:
-        return self.build(tinyenc.torch, dtype=DTYPES[self.dtype])
+    def ours(self, seed: int = 1337) -> torch.nn.Module:
+        return self.build(tinyenc.torch, seed=seed, dtype=DTYPES[self.dtype])
 
     def baseline(self) -> torch.nn.Module:
         sizes = self.n_input_dims, self.n_output_dims
