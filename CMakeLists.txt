@@ -37,7 +37,10 @@ list(TRANSFORM math_headers REPLACE "(.+)" "#include \"\\1\"" OUTPUT_VARIABLE ma
 list(JOIN math_includes "\n" math_includes)
 file(CONFIGURE OUTPUT ${generated}/all_maths.h CONTENT "#pragma once\n${math_includes}\n")
 
-list(APPEND math_headers tinyenc/activation.h)
+# Only the kernels of rays include these, so no other kernel pays for parsing them.
+file(GLOB ray_headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/include
+     include/tinyenc/math/rays/*.h)
+list(APPEND math_headers tinyenc/activation.h ${ray_headers})
 file(GLOB kernels CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src src/cuda/kernels/*)
 list(TRANSFORM math_headers PREPEND ${PROJECT_SOURCE_DIR}/include/ OUTPUT_VARIABLE math_files)
 list(TRANSFORM kernels PREPEND ${PROJECT_SOURCE_DIR}/src/ OUTPUT_VARIABLE kernel_files)

@@ -44,7 +44,7 @@ oldest_torch := 2.1.2
 newest_torch := 2.14.1
 # Training an example and starting processes take long, and depend little on the version.
 version_tests := tests/pytorch tests/test_released.py tests/convolution/test_derivatives.py \
-  tests/convolution/test_files.py tests/shim/test_modules.py \
+  tests/convolution/test_files.py tests/rays tests/shim/test_modules.py \
   $(addprefix --ignore=tests/pytorch/,test_distributed.py test_fit_sdf.py)
 version_packages := hypothesis msgpack numpy pydantic pytest pytest-xdist pyyaml safetensors tqdm
 native_sources := $(shell find CMakeLists.txt cmake include src)

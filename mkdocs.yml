@@ -55,6 +55,7 @@ nav:
       - Training a model:
           - pytorch.md
           - fields.md
+          - rays.md
           - derivatives.md
           - training.md
           - own-loop.md
@@ -82,6 +83,7 @@ nav:
       - glossary.md
   - Reference:
       - api/torch.md
+      - api/rays.md
       - api/python.md
       - api/jax.md
       - api/export.md

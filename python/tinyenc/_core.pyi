@@ -25,6 +25,8 @@ MAX_CONFIG_BYTES: int
 MAX_CONFIG_VALUES: int
 MAX_CONFIG_DEPTH: int
 MAX_INPUTS: int
+MAX_INTERVALS: int
+SUMMARY_WORDS: int
 
 class CudaError(RuntimeError): ...
 
@@ -165,6 +167,8 @@ def workspace_size(
     /,
 ) -> int: ...
 def embedded_files() -> dict[str, str]: ...
+def run_ray_pass(name: str, dtype: int, fields: dict[str, Any], call: Call, /) -> None: ...
+def compile_ray_kernel(name: str, dtype: int, architecture: int, /) -> bytes: ...
 def fill_patches(
     sampling: object,
     job: object,

@@ -10,5 +10,6 @@ void bind_model(pybind11::module_& module);
 void bind_devices(pybind11::module_& module);
 void bind_training(pybind11::module_& module);
 void bind_plan(pybind11::module_& module);
+void bind_rays(pybind11::module_& module);
 
 }  // namespace tinyenc::bindings

@@ -13,6 +13,7 @@ PYBIND11_MODULE(_core, module) {
   tinyenc::bindings::bind_devices(module);
   tinyenc::bindings::bind_log();
   tinyenc::bindings::bind_plan(module);
+  tinyenc::bindings::bind_rays(module);
   tinyenc::bindings::bind_training(module);
   tinyenc::bindings::bind_xla(module);
 }

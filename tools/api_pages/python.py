@@ -44,6 +44,15 @@ PAGES = {
         Optimizer ContinuousConv ContinuousConvTranspose continuous_conv continuous_conv_transpose
         continuous_conv_workspace_size free_temporary_memory supports_jit_fusion""",
     ),
+    "rays.md": Page(
+        "Rays API",
+        "tinyenc.torch.rays",
+        "rays.md",
+        """OccGridEstimator sample_points rendering accumulate_along_rays distortion truncated_exp
+        render_weight_from_density render_weight_from_alpha render_transmittance_from_density
+        render_transmittance_from_alpha render_visibility_from_density render_visibility_from_alpha
+        pack_info ray_aabb_intersect""",
+    ),
     "jax.md": Page("JAX API", "tinyenc.jax", "jax.md", "apply flax.Module"),
     "export.md": Page("Export API", "tinyenc.export", "export.md", "cuda slang onnx"),
     "schemas.md": Page("Typed configs", "tinyenc.schemas", "configs.md", "parse"),
@@ -61,6 +70,7 @@ IMPORTS = {
     "tinyenc.": "import tinyenc",
     "tinyenc.jax.": "import tinyenc.jax",
     "tcnn.": "import tinyenc.torch as tcnn",
+    "rays.": "import tinyenc.torch.rays as rays",
     "schemas.": "from tinyenc import schemas",
 }
 

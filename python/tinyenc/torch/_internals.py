@@ -65,6 +65,14 @@ def is_autocast_on(device_type: str) -> bool:
     return torch.amp.is_autocast_available(device_type) and torch.is_autocast_enabled(device_type)
 
 
+def version_of(tensor: Tensor) -> object:
+    """A value that changes when the tensor is changed in place, except in inference mode.
+
+    Nothing public gives it. The fallback never equals itself, so each use checks the tensor again.
+    """
+    return None if tensor.is_inference() else getattr(tensor, "_version", object())
+
+
 def is_compilers_capture() -> bool:
     """Whether `torch.compile` is recording a CUDA graph of its own.
 
@@ -75,7 +83,7 @@ def is_compilers_capture() -> bool:
 
 
 def hidden_from_old_compilers(method: _Method) -> _Method:
-    """Before PyTorch 2.6, the compiler cannot follow a search for neighbours.
+    """Before PyTorch 2.6, the compiler cannot follow a search for neighbours or samples.
 
     There, a method that may search runs eagerly, between two compiled graphs.
     """
