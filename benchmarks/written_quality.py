@@ -1,9 +1,11 @@
 """The PSNR that a sine network and planes with time reach, beside their forms in PyTorch."""
 
 import argparse
+import itertools
 import math
 import statistics
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -62,26 +64,36 @@ def start_as_a_sine_network(linears: torch.nn.ModuleList) -> None:
         linear.weight.uniform_(-reach, reach)
 
 
+@torch.no_grad()
+def with_start_of(baseline: Any, ours: Any) -> Any:
+    ours.load_layers(baseline.linears)
+    levels = getattr(baseline.encoding, "levels", ())
+    for index, plane in enumerate(itertools.chain(*zip(*levels, strict=True))):
+        ours.level(index)[: plane[0, 0].numel()] = plane[0].flatten(1).T
+    return ours
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("image", help="a .npy file of [height, width, 3] bytes")
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=6)
     arguments = parser.parse_args()
     fields = read("written.json", Written)
     tasks = {"siren": (photograph(arguments.image), 5e-4), "hexplane": (moving_shape, 1e-2)}
     for name, task in tasks.items():
-        results: dict[str, list[float]] = {"tinyenc": [], "PyTorch": []}
+        results: dict[str, list[float]] = {"PyTorch": [], "same start": [], "own start": []}
         for seed in range(arguments.runs):
             torch.manual_seed(seed)
             ours, baseline = fields[name].ours(seed), fields[name].baseline()
             if name == "siren":
                 start_as_a_sine_network(baseline.linears)
-            for scores, module in zip(results.values(), (ours, baseline), strict=True):
+            modules = baseline, with_start_of(baseline, fields[name].ours()), ours
+            for scores, module in zip(results.values(), modules, strict=True):
                 torch.manual_seed(seed)
                 scores.append(psnr(module, *task))
         for form, scores in results.items():
             each = ", ".join(f"{score:.2f}" for score in scores)
-            print(f"{name:9} {form:8} {statistics.mean(scores):.2f} dB ({each})", flush=True)
+            print(f"{name:9} {form:10} {statistics.mean(scores):.2f} dB ({each})", flush=True)
 
 
 if __name__ == "__main__":

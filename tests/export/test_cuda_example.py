@@ -9,7 +9,7 @@ import torch
 
 import tinyenc
 import tinyenc.torch as tcnn
-from export.header import nvcc
+from export.header import nvcc, run
 from export.pages import ROOT
 from samples import grid
 
@@ -26,6 +26,14 @@ def test_the_kernel_compiles(tmp_path):
     model = tinyenc.create_model(3, 1, {"encoding": grid(n_levels=1), "network": network})
     tinyenc.export.cuda(tmp_path, model, model.init_params(), name="sdf")
     assert nvcc(SOURCE, tmp_path, 80).startswith(b"\x7fELF")
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+def test_a_header_compiles_for_the_host_too(tmp_path):
+    model = tinyenc.create_model(3, 1, {"encoding": grid(n_levels=1), "network": {"n_neurons": 16}})
+    tinyenc.export.cuda(tmp_path, model, model.init_params())
+    (source := tmp_path / "user.cu").write_text('#include "model.cuh"\n')
+    run("nvcc", "--Werror=all-warnings", "-c", source, "-o", tmp_path / "user.o")
 
 
 class ExactRings:

@@ -27,7 +27,9 @@ struct TensorCores {
       return __ballot_sync(~0u, __shfl_sync(~0u, address, 0) == address) == ~0u;
     };
     if (is_shared(params) && is_shared(dparams)) return;
+#ifdef __CUDA_ARCH__  // nvcc's pass for the host knows no printf without an include.
     ::printf("tinyenc: a warp-wide call needs all 32 threads, with the same params and dparams\n");
+#endif
     __trap();
   }
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from tinyenc import _core
-from tinyenc.torch._internals import is_compilers_capture
+from tinyenc.torch._internals import current_stream, is_compilers_capture
 from tinyenc.torch._tensors import current_call
 
 # The key is the module, or its `params` in a compiled program, whose operators know of no module.
@@ -21,6 +21,8 @@ def note(key: object, on_gpu: Tensor, is_guarded: bool = False) -> None:
     `is_guarded` says that `torch.compile` would notice a change of any setting, and so replace a
     graph of its own. It does not notice another value in the tensor that holds `max_level`.
     """
+    if not current_stream(on_gpu.get_device()):  # The default stream cannot be captured.
+        return
     if torch.cuda.is_current_stream_capturing() and not (is_guarded and is_compilers_capture()):
         _graphs.setdefault(key, _core.Captures()).note(current_call(on_gpu))
 
