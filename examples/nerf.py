@@ -97,7 +97,7 @@ def train(nerf: Nerf, views: nerf_views.Views, config: dict) -> None:
         # More rays are drawn than fit, so that every step fills its capacity.
         origins, directions, rgba = views.draw(sizes["rays"])
         # In front of a random colour, empty space cannot pass for black fog.
-        background = torch.rand_like(origins)
+        background = views.backdrop if views.is_opaque else torch.rand_like(origins)
         colours, kept = nerf(origins, directions, background, stratified=True, **room)
         errors = (colours - background.lerp(rgba[:, :3], rgba[:, 3:])) * kept[:, None]
         optimizer.zero_grad()
@@ -131,13 +131,13 @@ def train(nerf: Nerf, views: nerf_views.Views, config: dict) -> None:
 
 @torch.no_grad()
 def render(nerf: Nerf, views: nerf_views.Views, view: int) -> Tensor:
-    """One view on black, as [height, width, 3]."""
+    """One view as [height, width, 3], on black unless the pictures have another backdrop."""
     origins, directions = views.rays(view)
     # A few of the rays tell how many parts keep the memory in bounds.
     n_samples = 61 * len(nerf.grid.sampling(origins[::61], directions[::61], **nerf.steps)[0])
     n_parts = 1 + n_samples // SAMPLES_AT_ONCE[origins.device.type]
     parts = zip(origins.chunk(n_parts), directions.chunk(n_parts), strict=True)
-    colours = torch.cat([nerf(*part)[0] for part in parts])
+    colours = torch.cat([nerf(*part, views.backdrop)[0] for part in parts])
     return colours.view(*views.pictures.shape[1:3], 3)
 
 

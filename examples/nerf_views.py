@@ -28,6 +28,10 @@ class Views:
         self.origins = ((origins - 0.5) / self.box_scale + 0.5).roll(-1, 1)
         self.rotations = normalize(poses[:, :, :3], dim=1).roll(-1, 1)
 
+        # Pictures without transparency may still have been made in front of one plain colour.
+        self.is_opaque, corners = bool(pictures[..., 3].min() == 255), pictures[:, 0, 0, :3]
+        self.backdrop = corners[0] / 255 * (self.is_opaque and bool((corners == corners[0]).all()))
+
         height, width = pictures.shape[1:3]
         focal = layout.get("fl_x") or width / 2 / math.tan(layout["camera_angle_x"] / 2)
         y, x = torch.cartesian_prod(torch.arange(height), torch.arange(width)).T + 0.5

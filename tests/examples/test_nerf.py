@@ -12,9 +12,11 @@ from PIL import Image
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-@pytest.mark.parametrize(("has_test_views", "box_scale"), [(True, 1), (False, 2)])
+@pytest.mark.parametrize(
+    ("has_test_views", "box_scale", "is_on_white"), [(True, 1, False), (False, 2, True)]
+)
 def test_it_learns_a_folder_and_renders_its_checkpoint(
-    device, has_test_views, box_scale, tmp_path, monkeypatch, capsys
+    device, has_test_views, box_scale, is_on_white, tmp_path, monkeypatch, capsys
 ):
     monkeypatch.syspath_prepend(EXAMPLES)
     monkeypatch.chdir(tmp_path)
@@ -26,6 +28,8 @@ def test_it_learns_a_folder_and_renders_its_checkpoint(
         poses = torch.cat([views.rotations.roll(1, 1), positions[..., None]], 2).tolist()
         frames = [{"file_path": f"{name}{i}", "transform_matrix": m} for i, m in enumerate(poses)]
         for frame, picture in zip(frames, views.pictures, strict=True):
+            if is_on_white:
+                picture = picture[..., :3] + (255 - picture[..., 3:])
             Image.fromarray(picture.numpy()).save(f"{frame['file_path']}.png")
         layout = {"camera_angle_x": 0.7, "aabb_scale": box_scale, "frames": frames}
         Path(f"transforms_{name}.json").write_text(json.dumps(layout))
@@ -39,5 +43,6 @@ def test_it_learns_a_folder_and_renders_its_checkpoint(
     example["main"]([".", "--config", "tiny.json", "--steps", "300"])
     example["main"]([".", "--load", "nerf.safetensors", "--output", "again"])
     trained, loaded = map(float, re.findall(r"test PSNR: (\S+)", capsys.readouterr().out))
-    assert trained == loaded > 20  # A black picture has 16.
+    of_an_empty_scene = 10 if is_on_white else 16
+    assert trained == loaded > of_an_empty_scene + 5
     assert Image.open("again.png").size == (80, 20)
