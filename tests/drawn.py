@@ -6,9 +6,10 @@ import torch
 
 import tinyenc
 import tinyenc.torch as tcnn
-from samples import composite, grid, lod, permuto
+from samples import composite, domain, grid, lod, permuto, planes
 
 ACTIVATIONS = ["ReLU", "LeakyReLU", "Softplus", "Sine", "Tanh", "SiLU", "None"]
+ACTIVATIONS += [{"otype": "Softplus", "beta": 50}, {"otype": "Sine", "frequency": 3}]
 
 
 def table(draw, **keys):
@@ -26,7 +27,14 @@ def with_a_table(draw, n_inputs, **keys):
 
 
 def encoding(draw, n_inputs):
-    shape = draw.choice(["alone", "Concatenation", "Sum", "Product"])
+    shape = draw.choice(["alone", "Concatenation", "Sum", "Product", "Domain", "Planes"])
+    if shape == "Domain":
+        outside = draw.choice(["Extend", "Clamp", "Contract", "ContractCube"])
+        low = [draw.uniform(-1, 0.3) for _ in range(n_inputs)]
+        return domain(encoding(draw, n_inputs), outside, low, draw.uniform(0.6, 2))
+    if shape == "Planes":
+        reduction = draw.choice(["Product", "Sum", "Concatenation"])
+        return planes(reduction=reduction, time=draw.random() < 0.5)
     if shape == "alone":
         return with_a_table(draw, n_inputs)
     if shape == "Concatenation":
@@ -43,6 +51,9 @@ def network(draw):
         "activation": draw.choice(ACTIVATIONS),
         "output_activation": draw.choice(["None", "Sigmoid"]),
         "use_bias": draw.random() < 0.5,
+        "skips": draw.choice([[], [1]]),
+        "weight_norm": draw.random() < 0.3,
+        **draw.choice([{}, {"output_scale": 40, "output_offset": -7}]),
     }
 
 
@@ -59,7 +70,7 @@ def module(seed):
     with torch.no_grad():
         drawn.params.uniform_(-0.6, 0.6, generator=torch.Generator().manual_seed(seed))
     drawn.to(draw.choice([torch.float32, torch.float16, torch.bfloat16])).dtype = torch.float32
-    drawn.max_level = draw.uniform(0, 0.45) if seed % 3 else draw.choice([None, 1.0])
+    drawn.max_level = draw.uniform(0, 0.3) if seed % 3 else draw.choice([None, 1.0])
     return drawn
 
 

@@ -119,9 +119,8 @@ def test_exports_hold_the_finished_matrices(case, inputs, tmp_path):
     header, raw = tinyenc.export.cuda(tmp_path, case.model, params)
     values = np.fromfile(raw, "<f4")
     vectors.assert_close(plain.forward(x, values), case.expected(inputs)["y"], 2e-4)
-    assert (
-        header.read_text() == tinyenc.export.cuda(tmp_path / "plain", plain, values)[0].read_text()
-    )
+    other, _ = tinyenc.export.cuda(tmp_path / "plain", plain, values)
+    assert header.read_bytes() == other.read_bytes()
 
     folders = ("a", case.model, params), ("b", plain, values)
     files = (tinyenc.export.slang(tmp_path / name, *rest) for name, *rest in folders)

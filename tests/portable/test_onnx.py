@@ -74,7 +74,9 @@ def test_large_parameters_go_into_a_second_file_that_moves_with_the_first(tmp_pa
     monkeypatch.setattr("tinyenc.export._onnx.MAX_INLINE_BYTES", 1000)
     (folder := tmp_path / "a").mkdir()
     graph, data = tinyenc.export.onnx(folder / "größe 1.onnx", MODEL, PARAMS.astype(np.float16))
-    assert data == folder / "größe 1.onnx.data" and graph.stat().st_size < PARAMS.nbytes
+    assert data == folder / "größe 1.onnx.data"
+    inline = onnx.load(graph, load_external_data=False).graph.initializer
+    assert max(len(each.raw_data) for each in inline) < 1024 < PARAMS.nbytes / 4
     moved = folder.rename(tmp_path / "b") / graph.name
     vectors.assert_close(run(moved, X)[0], MODEL.forward(X, PARAMS), 1e-5)
 
