@@ -1,5 +1,9 @@
 """Every kernel template compiles, which takes NVRTC but no GPU."""
 
+import os
+import subprocess
+import sys
+
 import pytest
 
 import tinyenc
@@ -147,3 +151,16 @@ def test_a_domain_has_no_kernel_of_its_own():
 def test_every_encoding_compiles(otype):
     shape = next(shape for shape in SAMPLES.values() if shape[1].get("otype") == otype)
     assert bool(compiled(shape, 90, "float16")) == (otype != "Empty")
+
+
+def test_compiling_leaves_the_encoding_of_text_files_as_it_was(nvrtc_12, tmp_path):
+    program = """if True:
+        import locale, tinyenc
+        from tinyenc import _core
+        before = locale.getpreferredencoding(False)
+        native = tinyenc.create(1, {"otype": "Identity"})._native
+        assert _core.compile_kernels(native, 75, *[_core.FLOAT32] * 3, False)
+        assert locale.getpreferredencoding(False) == before
+    """
+    environment = os.environ | {"TINYENC_CACHE_DIR": str(tmp_path)}
+    assert subprocess.run([sys.executable, "-c", program], env=environment).returncode == 0

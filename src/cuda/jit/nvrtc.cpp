@@ -1,5 +1,6 @@
 #include "cuda/jit/nvrtc.h"
 
+#include <future>
 #include <memory>
 
 #include "cuda/jit/embedded.h"
@@ -64,7 +65,11 @@ std::string Nvrtc::compile(const std::string& source, const Target& target) cons
   }
   const auto destroy = [this](void** handle) { call("nvrtcDestroyProgram", handle); };
   const std::unique_ptr<void*, decltype(destroy)> owner(&program, destroy);
-  if (call("nvrtcCompileProgram", program, static_cast<int>(options.size()), options.data())) {
+  const auto run = [&] {
+    return call("nvrtcCompileProgram", program, static_cast<int>(options.size()), options.data());
+  };
+  // NVRTC 12.1 leaves its thread in the "C" locale, where Python would open text files as ASCII.
+  if (std::async(std::launch::async, run).get()) {
     throw CudaError("NVRTC " + version_.text() + " could not compile a kernel for " +
                     target.name() + ":\n" + read_output(program, "ProgramLog").c_str() + "\n" +
                     source);
