@@ -54,7 +54,7 @@ native_sources := $(shell find CMakeLists.txt cmake include src)
 
 demo: $(VENV)/has-demo
 	@$(python) -m tinyenc fit "$${IMAGE:-$$($(python) -c '$(print_photograph)')}" \
-	  --out out/fit.safetensors --picture out/fit.png
+	  --out out/fit.safetensors --picture out/fit.png --force
 
 test: $(VENV)/has-examples $(VENV)/has-test $(VENV)/has-nvrtc
 	$(python) -m pytest --numprocesses=auto --maxprocesses=8 --ignore=$(library_tests)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import tinyenc
-from tinyenc.fitting._data import read_data
+from tinyenc.fitting._reading import read_data
 
 N_STEPS = 300
 FIELD = json.loads(Path(__file__).with_name("fields.json").read_text())["image"]

@@ -17,30 +17,34 @@ namespace {
 constexpr std::int64_t max_side = 1 << 15;
 constexpr std::int64_t pixels_at_once = 1 << 20;
 
-struct Size {
+struct Image {
   std::int64_t width, height;
+  float black, white;
 };
 
 /// `tinyenc fit` notes in the metadata what it has fitted.
-Size size_of_image(const tinyenc::Module& module) {
+Image image_of(const tinyenc::Module& module) {
   const nlohmann::json fit =
       nlohmann::json::parse(module.metadata).value("tinyenc.fit", nlohmann::json::object());
   if (fit.value("kind", "") != "image" || module.model.n_input_dims() != 2) {
     throw std::runtime_error("expected the checkpoint of an image, from `tinyenc fit`");
   }
-  const Size size{fit.at("shape").at(1), fit.at("shape").at(0)};
-  if (std::min(size.width, size.height) < 1 || std::max(size.width, size.height) > max_side) {
+  if (!fit.value("in_data_units", false)) {
+    throw std::runtime_error("this fit is of version 0.2.0; pass it through `tinyenc convert`");
+  }
+  const Image image{fit.at("shape").at(1), fit.at("shape").at(0), fit.at("black"), fit.at("white")};
+  if (std::min(image.width, image.height) < 1 || std::max(image.width, image.height) > max_side) {
     throw std::runtime_error("expected an image with sides from 1 to " + std::to_string(max_side));
   }
-  return size;
+  return image;
 }
 
-/// The centres of some pixels, counted row by row, in the unit square.
-std::vector<float> pixel_centres(Size size, std::int64_t first, std::int64_t count) {
+/// The columns and the rows of some pixels, which are counted row by row.
+std::vector<float> pixels(Image image, std::int64_t first, std::int64_t count) {
   std::vector<float> x;
   for (std::int64_t i = first; i < first + count; ++i) {
-    x.push_back((i % size.width + 0.5) / size.width);
-    x.push_back((i / size.width + 0.5) / size.height);
+    x.push_back(i % image.width);
+    x.push_back(i / image.width);
   }
   return x;
 }
@@ -59,16 +63,17 @@ Evaluate on_cpu(const tinyenc::Module& module) {
   };
 }
 
-/// Three outputs are colours. Of any other number, the first is drawn in grey.
-void write_ppm(std::ostream& file, Size size, std::int64_t n_outputs, const Evaluate& evaluate) {
-  file << "P6\n" << size.width << ' ' << size.height << "\n255\n";
-  const std::int64_t n_pixels = size.width * size.height;
+/// The first three outputs are colours. Of fewer, the first is drawn in grey.
+void write_ppm(std::ostream& file, Image image, std::int64_t n_outputs, const Evaluate& evaluate) {
+  file << "P6\n" << image.width << ' ' << image.height << "\n255\n";
+  const std::int64_t n_pixels = image.width * image.height;
   for (std::int64_t first = 0; first < n_pixels; first += pixels_at_once) {
     const std::int64_t count = std::min(pixels_at_once, n_pixels - first);
-    const std::vector<float> y = evaluate(pixel_centres(size, first, count));
+    const std::vector<float> y = evaluate(pixels(image, first, count));
     for (std::int64_t i = 0; i < 3 * count; ++i) {
-      const float value = y[n_outputs == 3 ? i : i / 3 * n_outputs];
-      file.put(static_cast<char>(std::lrint(255 * std::fmin(std::fmax(value, 0.f), 1.f))));
+      const float value = y[i / 3 * n_outputs + (n_outputs < 3 ? 0 : i % 3)];
+      const float shown = (value - image.black) * (255 / (image.white - image.black));
+      file.put(static_cast<char>(std::lrint(std::fmin(std::fmax(shown, 0.f), 255.f))));
     }
   }
 }
@@ -77,7 +82,7 @@ void render(const std::filesystem::path& checkpoint, const std::filesystem::path
             bool wants_gpu) {
   if (output.extension() != ".ppm") throw std::runtime_error("expected a name that ends in .ppm");
   const tinyenc::Module module = tinyenc::load_model(checkpoint);
-  const Size size = size_of_image(module);
+  const Image image = image_of(module);
 #ifdef WITH_CUDA
   const Evaluate evaluate = wants_gpu ? on_gpu(module) : on_cpu(module);
 #else
@@ -86,11 +91,11 @@ void render(const std::filesystem::path& checkpoint, const std::filesystem::path
 #endif
   // An older picture stays until all of this one is drawn.
   std::stringstream picture;
-  write_ppm(picture, size, module.model.n_output_dims(), evaluate);
+  write_ppm(picture, image, module.model.n_output_dims(), evaluate);
   std::ofstream file(output, std::ios::binary);
   if (!(file << picture.view()).flush())
     throw std::runtime_error("cannot write " + output.string());
-  std::cout << "Drew " << size.width << " x " << size.height << " pixels in " << output.string()
+  std::cout << "Drew " << image.width << " x " << image.height << " pixels in " << output.string()
             << ".\n";
 }
 

@@ -30,6 +30,12 @@ class Field:
             or model.n_output_dims != 3
         ):
             raise ValueError(f"{checkpoint}: expected a network from 2 inputs to 3 colours")
+        fit = tinyenc.read_metadata(checkpoint).get("tinyenc.fit", {})
+        if not fit.get("in_data_units"):
+            raise ValueError(
+                f"{checkpoint}: expected a fit of this version; `make demo` writes one"
+            )
+        self.black, self.white = fit["black"], fit["white"]
         tinyenc.export.slang(folder, model, params, name="fit")
 
         defines = {name: "1" for name, feature in SPEED_UPS.items() if device.has_feature(feature)}
@@ -66,18 +72,19 @@ class Field:
 
     def step(self, positions: np.ndarray, targets: np.ndarray) -> None:
         self.run("differentiate", positions, self.upload(targets))
+        peak = self.white - self.black  # The gradient grows with its square.
         self.kernels["descend"].dispatch(
             [self.n_params, 1, 1],
             vars=self.resources,
             values=self.table,
             n_weights=self.n_weights,
-            rates=slangpy.float2(NETWORK_RATE, GRID_RATE),
+            rates=slangpy.float2(NETWORK_RATE / peak**2, GRID_RATE / peak**2),
         )
 
 
-def pixel_centres(height: int, width: int) -> np.ndarray:
-    rows, columns = np.indices((height, width), np.float32).reshape(2, -1) + 0.5
-    return np.stack([columns / width, rows / height], -1)
+def columns_and_rows(height: int, width: int) -> np.ndarray:
+    rows, columns = np.indices((height, width), np.float32).reshape(2, -1)
+    return np.stack([columns, rows], -1)
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -93,7 +100,7 @@ def main(argv: list[str] | None = None) -> None:
     except (OSError, ValueError, RuntimeError) as error:
         parser.exit(1, f"error: {error}\n")
 
-    positions = pixel_centres(*fit.shape[:2])
+    positions = columns_and_rows(*fit.shape[:2])
     before = field.render(positions)
     grey = (before @ LUMA)[:, None].repeat(3, 1)
     random = np.random.default_rng(0)
@@ -102,7 +109,8 @@ def main(argv: list[str] | None = None) -> None:
         field.step(positions[batch], grey[batch])
     after = field.render(positions)
 
-    pictures = (255 * np.clip([before, after], 0, 1)).round().reshape(2, *fit.shape)
+    shown = np.interp([before, after], [field.black, field.white], [0, 255])
+    pictures = shown.round().reshape(2, *fit.shape)
     Image.fromarray(np.hstack(pictures).astype(np.uint8)).save(args.out / "slang.png")
     print(f"Saved the picture before and after training as {args.out / 'slang.png'}.")
     print(f"Largest difference from the demo's: {np.abs(pictures[0] - fit).max():.0f} of 255")

@@ -32,6 +32,7 @@ __all__ = [
     "create_optimizer",
     "devices",
     "export",
+    "fit",
     "load",
     "load_field",
     "load_model",
@@ -44,16 +45,22 @@ _stored.register()
 
 if TYPE_CHECKING:
     from tinyenc import schemas as schemas
+    from tinyenc.fitting._fit import fit
     from tinyenc.training._loss import create_loss
     from tinyenc.training._optimizer import create_optimizer
     from tinyenc.training._trainer import Trainer
 else:
     # These are imported late, since they bring NumPy or pydantic, which are slow to import.
-    _HOMES = {"Trainer": "_trainer", "create_loss": "_loss", "create_optimizer": "_optimizer"}
+    _HOMES = {
+        "Trainer": "training._trainer",
+        "create_loss": "training._loss",
+        "create_optimizer": "training._optimizer",
+        "fit": "fitting._fit",
+    }
 
     def __getattr__(name: str) -> object:
         if name in _HOMES:
-            return getattr(importlib.import_module(f"tinyenc.training.{_HOMES[name]}"), name)
+            return getattr(importlib.import_module(f"tinyenc.{_HOMES[name]}"), name)
         if name != "schemas":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return importlib.import_module("tinyenc.schemas")

@@ -144,7 +144,7 @@ def test_a_stopped_encode_leaves_the_old_output(run, path, monkeypatch, error, s
     save_small(path)
     np.save("points.npy", np.zeros((5, 2)))
     path.with_name("out.npy").write_text("old")
-    assert message in run("encode", path, "points.npy", "out.npy", status=status).err
+    assert message in run("encode", path, "points.npy", "out.npy", "--force", status=status).err
     assert path.with_name("out.npy").read_text() == "old"
     assert len(list(path.parent.iterdir())) == 3
 

@@ -52,7 +52,7 @@ def test_ctrl_c_in_a_long_command_leaves_the_old_output(tmp_path):
     save_small(model)
     np.lib.format.open_memmap(points, "w+", np.float32, (2**28, 2))  # It takes no disk.
     output.write_text("old")
-    process = start("encode", *files)
+    process = start("encode", "--force", *files)
     while process.poll() is None and not any(f.stat().st_size for f in tmp_path.glob(".*")):
         time.sleep(0.01)
     press_ctrl_c(process)

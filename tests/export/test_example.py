@@ -46,11 +46,13 @@ def test_the_picture_is_the_demos_and_the_steps_are_pythons(example, vulkan, tmp
     rates[: field.n_weights] = example["NETWORK_RATE"]
     start, random = table.numpy().copy(), np.random.default_rng(0)
     for _ in range(3):
-        positions, targets = (random.random((300, width), np.float32) for width in (2, 3))
+        positions, targets = (
+            random.random((300, n), np.float32) * k for n, k in [(2, 31), (3, 255)]
+        )
         field.step(positions, targets)
         loss = (model(torch.tensor(positions)) - torch.tensor(targets)).square().mean()
         (gradient,) = torch.autograd.grad(loss, model.params)
-        table -= rates * gradient
+        table -= rates / 255**2 * gradient
     steps = field.table.to_numpy().view(np.float32) - start, table.numpy() - start
     for found, expected in zip(*(np.split(each, [field.n_weights]) for each in steps), strict=True):
         assert_close(found, expected, 1e-4)

@@ -170,14 +170,19 @@ def test_command_exports_the_network_of_a_config_once_it_has_outputs(capsys):
     assert contents() == contents("plain") != contents("bare")
 
 
-def test_command_says_how_a_fit_scaled_its_data(capsys):
-    inputs, outputs = {"origin": [1, 2], "extent": [3, 4]}, {"origin": [5], "extent": [6]}
+def test_command_gives_a_fit_of_an_earlier_release_its_units(capsys):
+    inputs, outputs = {"origin": [1, 2], "extent": [3, 4]}, {"origin": [5e6], "extent": [6]}
     record = {"kind": "points", "shape": [9], "steps": 1, "batch_size": 9, "seed": 0}
     metadata = {"tinyenc.fit": record | {"inputs": inputs, "outputs": outputs}}
     model = tinyenc.create_model(2, 1, {"encoding": grid(), "network": {"n_neurons": 16}})
     tinyenc.save("fit.safetensors", model, model.init_params(), metadata=metadata)
     assert main(["export", "fit.safetensors", "--cuda", "out"]) == 0
-    assert "(x - [1.0, 2.0]) / [3.0, 4.0], and y * [6.0] + [5.0]" in capsys.readouterr().err
+    assert "float32, which is too coarse" in capsys.readouterr().err
+    box = {"otype": "Domain", "min": [1, 2], "max": [4, 6], "base": grid()}
+    network = {"n_neurons": 16, "output_scale": 6, "output_offset": 5e6}
+    whole = tinyenc.create_model(2, 1, {"encoding": box, "network": network})
+    tinyenc.export.cuda("plain", whole, model.init_params())
+    assert contents() == contents("plain")
 
 
 @pytest.mark.parametrize(
@@ -214,7 +219,8 @@ def test_command_replaces_no_file_if_its_last_target_fails(capsys, graph, messag
     older = contents()
     Path("taken").mkdir()
     Path("config.json").write_text(json.dumps({"otype": "Frequency"}))
-    assert main(["export", "config.json", "--slang", "out", "--cuda", "out", "--onnx", graph]) == 1
+    targets = ["--slang", "out", "--cuda", "out", "--onnx", graph]
+    assert main(["export", "config.json", "--force", *targets]) == 1
     printed = capsys.readouterr()
     assert message in printed.err and not printed.out
     assert contents() == older

@@ -115,7 +115,8 @@ def test_the_command_exports_a_fit_in_the_units_of_its_data(tmp_path, monkeypatc
         assert main(command.split()) == 0
     capsys.readouterr()
     assert main(["export", "run", "--onnx", "new/model.onnx"]) == 0
-    assert capsys.readouterr() == ("new/model.onnx\n", "")
+    printed = capsys.readouterr()
+    assert printed.out == "new/model.onnx\n" and "float32, which is too coarse" in printed.err
     np.testing.assert_allclose(run("new/model.onnx", points)[0], np.load("y.npy"), 1e-6)
 
     with pytest.raises(SystemExit):

@@ -30,7 +30,7 @@ PAGES = {
         "NumPy API",
         "tinyenc",
         "python.md",
-        """create Encoding create_model Model Trainer create_loss training._loss:Loss
+        """create Encoding create_model Model fit Trainer create_loss training._loss:Loss
         create_optimizer training._optimizer:Optimizer save load load_model load_field read_metadata
         read_config canonicalize devices _results:Level _results:Layer _results:Gradients
         _results:SecondGradients ConfigError ConfigWarning config._diagnostics:Diagnostic

@@ -12,6 +12,9 @@ from tinyenc.checkpoint import _levels
 from tinyenc.checkpoint._errors import CheckpointError
 from tinyenc.checkpoint._tensor import Tensor
 
+FIT_KEY = "tinyenc.fit"
+"""The entry of the metadata in which a fit describes its data."""
+
 
 class Training(NamedTuple):
     """What a trainer's file holds besides the model and its inference parameters."""

@@ -16,6 +16,7 @@ from typing import Any
 
 from tinyenc import _core
 from tinyenc._logging import showing
+from tinyenc._outputs import SameFileError
 from tinyenc.cli._common import UsageError, describe_error, report
 from tinyenc.cli._terminal import is_closed_pipe, prepare_streams
 
@@ -88,7 +89,7 @@ def _run(argv: list[str]) -> int:
         warnings.showwarning = _show_warning
         try:
             status: int = command.run(arguments)
-        except UsageError as error:
+        except (UsageError, SameFileError) as error:
             parsers[chosen].error(str(error))
     return status
 

@@ -7,8 +7,6 @@ import errno
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
 
 from tinyenc import _core
 from tinyenc.config._diagnostics import printable, printable_lines
@@ -41,25 +39,8 @@ def input_count(text: str) -> int:
     return int(text)
 
 
-def refuse_to_overwrite(output: str | Path, *inputs: str | Path | None) -> None:
-    """Compares the files themselves, under whatever names and links. "-" is standard input."""
-    # A folder on the way may not exist yet, and the command would create it.
-    target = Path(os.path.realpath(output))
-    for path in filter(None, inputs) if target.exists() else ():
-        with suppress(OSError):  # What is not a file cannot be overwritten.
-            source = os.fstat(0) if path == "-" and not Path(path).exists() else Path(path).stat()
-            if os.path.samestat(source, target.stat()):
-                raise UsageError(f"the output {output} would overwrite the input {path}")
-
-
-def make_room_for(output: str) -> None:
-    """Creates an output's folder, and fails now if the output could not be written later."""
-    path = Path(output)
-    if path.is_dir() or output.endswith(("/", os.sep)):
-        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), output)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if not all(os.access(each, os.W_OK) for each in (path.parent, path) if each.exists()):
-        raise OSError(errno.EACCES, os.strerror(errno.EACCES), output)
+def add_force_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--force", action="store_true", help="replace a file of another kind")
 
 
 def format_bytes(n_bytes: float) -> str:

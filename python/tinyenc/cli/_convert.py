@@ -7,16 +7,23 @@ from dataclasses import replace
 from pathlib import Path
 
 from tinyenc import _core
+from tinyenc._outputs import FileKind, make_room_for, refuse_another_kind, refuse_to_overwrite
 from tinyenc.checkpoint._contents import Contents, require_all_levels
 from tinyenc.checkpoint._saving import save_contents
 from tinyenc.checkpoint._tensor import Tensor
 from tinyenc.checkpoint.foreign import _state_dict, _trainer_file
 from tinyenc.cli._any_file import add_config_options
 from tinyenc.cli._checkpoint_file import check_checkpoint
-from tinyenc.cli._common import UsageError, make_room_for, refuse_to_overwrite, report
+from tinyenc.cli._common import UsageError, add_force_option, report
 from tinyenc.config._factory import survey
+from tinyenc.fitting._record import read_fit
 
 _SUFFIXES = {"tinyenc": (".safetensors",), "tcnn": (".msgpack", ".json"), "torch": (".pt",)}
+_KINDS: dict[str, FileKind] = {
+    "tinyenc": "a checkpoint",
+    "tcnn": "a trainer file",
+    "torch": "a state dict",
+}
 # Many formats go by these, but whoever asks for one here most likely expects PyTorch's.
 _VAGUE_SUFFIXES = (".ckpt", ".bin")
 
@@ -30,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="tcnn is a trainer file, in JSON if OUT ends in .json and else in MessagePack; torch "
         "is a state dict (default: tinyenc)",
     )
+    add_force_option(parser)
     add_config_options(parser)
 
 
@@ -43,8 +51,11 @@ def run(arguments: argparse.Namespace) -> int:
         raise ValueError(f"{arguments.input}: {contents.left_out.replace('key=', '--key')}")
     if target != "tinyenc":
         _check_for_tiny_cuda_nn(arguments.input, contents)
+    if not arguments.force:
+        refuse_another_kind(arguments.output, _KINDS[target])
     make_room_for(arguments.output)
     if target == "tinyenc":
+        contents, _ = read_fit(arguments.input, contents)
         params = Tensor.from_widened(contents.params, contents.stored_dtype)
         save_contents(arguments.output, replace(contents, params=params))
     else:

@@ -6,17 +6,16 @@ import argparse
 
 from tinyenc.cli import _points
 from tinyenc.cli._common import report
-from tinyenc.fitting._record import record_in
 
 add_arguments = _points.add_arguments
 
 
 def run(arguments: argparse.Namespace) -> int:
-    contents = _points.load_checkpoint(arguments)
-    if contents is None:
+    loaded = _points.load_checkpoint(arguments)
+    if loaded is None:
         return 1
+    contents, record = loaded
     if contents.network is not None:
         report(f"{arguments.checkpoint}: note: the network is left out; `tinyenc predict` runs it")
-    record = record_in(arguments.checkpoint, contents.metadata, contents.model)
-    _points.evaluate(*contents.without_network(), arguments, record.inputs if record else None)
+    _points.evaluate(*contents.without_network(), arguments, is_fit=record is not None)
     return 0

@@ -5,14 +5,18 @@ from __future__ import annotations
 import argparse
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tinyenc._model import AnyModel, with_network
+from tinyenc._outputs import refuse_another_kind, refuse_to_overwrite
 from tinyenc.cli._any_file import FILE_HELP, add_config_options, check_file
 from tinyenc.cli._checked import CheckedFile
-from tinyenc.cli._common import UsageError, refuse_to_overwrite, report
+from tinyenc.cli._common import UsageError, add_force_option, report
 from tinyenc.export import _cuda, _onnx, _slang
 from tinyenc.export._files import File, write_together
+
+if TYPE_CHECKING:
+    from tinyenc.checkpoint._contents import Contents
 
 
 class _Target(NamedTuple):
@@ -24,8 +28,6 @@ class _Target(NamedTuple):
     paths_of: Callable[[str, AnyModel, str], list[Path]]
     check: Callable[[AnyModel, str], None]
     files_of: Callable[..., list[File]]
-    scales_data: bool = False
-    """Whether `files_of` takes the record of `tinyenc fit`, where the others take a name."""
 
 
 _TARGETS = {
@@ -51,8 +53,7 @@ _TARGETS = {
         "",
         lambda path, model, _: _onnx.paths_of(path, model),
         lambda model, _: _onnx.check(model),
-        _onnx.files_of,
-        scales_data=True,
+        lambda path, model, params, name: _onnx.files_of(path, model, params),
     ),
 }
 
@@ -64,6 +65,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--name", help="the files' and the namespace's (default: encoding for Slang, else model)"
     )
+    add_force_option(parser)
     add_config_options(parser)
 
 
@@ -79,32 +81,37 @@ def run(arguments: argparse.Namespace) -> int:
     if not checked.report():
         return 1
     contents = checked.contents
+    if contents:
+        contents = _with_units(checked.name, contents)
     model = contents.model if contents else _model_of_config(checked, arguments.n_output_dims)
     # All is checked before a table that is too large is filled, or any file is written.
     for target, place, name in jobs:
         target.check(model, name)
         for path in target.paths_of(place, model, name):
             refuse_to_overwrite(path, *checked.sources)
+    if arguments.onnx is not None and not arguments.force:
+        refuse_another_kind(arguments.onnx, "an ONNX graph")
     params: Any = contents.params if contents else model.init_params()
     if not contents and model.n_params:
         report(f"{checked.name}: note: a config has no trained values; writing initial ones")
-    record = None
-    if contents:
-        from tinyenc.fitting._record import record_in
-
-        record = record_in(checked.name, contents.metadata, contents.model)
-    if record and not all(target.scales_data for target, *_ in jobs):
-        x, y = record.inputs, record.outputs
-        report(
-            f"{checked.name}: note: a shader or a header takes (x - {x.origin}) / {x.extent}, and "
-            f"y * {y.extent} + {y.origin} is in the units of the fitted data"
-        )
     files: list[File] = []
     for target, place, name in jobs:
-        options = {"record": record} if target.scales_data else {"name": name}
-        files += target.files_of(place, model, params, **options)
+        files += target.files_of(place, model, params, name=name)
     print(*write_together(files), sep="\n")
     return 0
+
+
+def _with_units(file: str, contents: Contents) -> Contents:
+    from tinyenc.fitting._record import read_fit
+    from tinyenc.fitting._units import needs_float64
+
+    contents, _ = read_fit(file, contents)
+    if needs_float64(contents.model):
+        report(
+            f"{file}: warning: an export works in float32, which is too coarse for points or "
+            "values so far from 0; subtract an origin from the data, and fit again"
+        )
+    return contents
 
 
 def _model_of_config(checked: CheckedFile, n_output_dims: int | None) -> AnyModel:

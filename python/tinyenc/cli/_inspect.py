@@ -7,8 +7,9 @@ import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from tinyenc._outputs import refuse_another_kind, refuse_to_overwrite
 from tinyenc.cli._any_file import FILE_HELP, add_config_options, check_whole_file
-from tinyenc.cli._common import print_facts, refuse_to_overwrite
+from tinyenc.cli._common import add_force_option, print_facts
 from tinyenc.cli._levels import plot_levels, print_encoding
 
 if TYPE_CHECKING:
@@ -22,12 +23,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help=FILE_HELP)
     add_config_options(parser)
     parser.add_argument("--plot", metavar="OUT.png", help="draw the levels, as PNG, SVG or PDF")
+    add_force_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     checked = check_whole_file(arguments.file, arguments)
     if arguments.plot:
         refuse_to_overwrite(arguments.plot, *checked.sources)
+        if not arguments.force:
+            refuse_another_kind(arguments.plot, None)
     if not checked.report():
         return 1
     if checked.contents:

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from tinyenc._atomic import replacing
 from tinyenc._model import Encoding
+from tinyenc._outputs import make_room_for
 from tinyenc._results import Level
-from tinyenc.cli._common import format_bytes, make_room_for, print_facts, print_table
+from tinyenc.cli._common import format_bytes, print_facts, print_table
 
 _COLOURS = {"dense": "#0072b2", "hashed": "#e69f00", "tiled": "#009e73"}
 

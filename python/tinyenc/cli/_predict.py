@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from tinyenc._outputs import make_room_for, refuse_another_kind
 from tinyenc.checkpoint._contents import Contents
 from tinyenc.cli import _points
-from tinyenc.cli._common import make_room_for, report
-from tinyenc.fitting import _pictures
-from tinyenc.fitting._record import Record, record_in
+from tinyenc.cli._common import report
+from tinyenc.fitting import _images, _pictures, _units
+from tinyenc.fitting._record import Record
 
 GRID = "grid"
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".exr")
@@ -23,14 +24,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    contents = _points.load_checkpoint(arguments)
-    if contents is None:
+    loaded = _points.load_checkpoint(arguments)
+    if loaded is None:
         return 1
+    contents, record = loaded
     if contents.network is None:
         report(
             f"{arguments.checkpoint}: note: no network was read, so the output is the encoding's"
         )
-    record = record_in(arguments.checkpoint, contents.metadata, contents.model)
     if arguments.points == GRID and not Path(GRID).is_file():
         _write_grid(contents, record, arguments)
     elif Path(arguments.output).suffix.lower() in _PICTURE_SUFFIXES:
@@ -39,8 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
             f"place of {arguments.points}"
         )
     else:
-        scalings = (record.inputs, record.outputs) if record else (None, None)
-        _points.evaluate(contents.model, contents.params, arguments, *scalings)
+        _points.evaluate(contents.model, contents.params, arguments, is_fit=record is not None)
     return 0
 
 
@@ -50,14 +50,20 @@ def _write_grid(contents: Contents, record: Record | None, arguments: argparse.N
             f"{arguments.checkpoint}: only an image or a volume from `tinyenc fit` has a grid; "
             "give a .npy file of points"
         )
-    shape = (*record.shape, contents.model.n_output_dims)
-    chunks = _pictures.on_grid(lambda x: contents.model.forward(x, contents.params), record)
+    model, params = contents.model, contents.params
+    shape = (*record.shape, model.n_output_dims)
+    is_wide = _units.needs_float64(model) or max(record.shape) > 2**24
+    point_type = np.float64 if is_wide else np.float32
+    chunks = _pictures.on_grid(lambda x: model.forward(x.astype(point_type), params), record)
     if Path(arguments.output).suffix.lower() == ".npy":
-        dtype = np.dtype(arguments.dtype or np.float32)
-        _points.write_chunks(arguments.output, shape, dtype, map(record.outputs.from_unit, chunks))
+        dtype = np.dtype(_points.output_type(model, arguments) or np.float32)
+        _points.write_chunks(arguments, shape, dtype, chunks)
     elif record.kind == "image":
-        pixels = np.concatenate([_pictures.to_bytes(chunk) for chunk in chunks])
+        _images.image_format(arguments.output)
+        if not arguments.force:
+            refuse_another_kind(arguments.output, None)
         make_room_for(arguments.output)
-        _pictures.write_image(arguments.output, pixels.reshape(shape))
+        pixels = np.concatenate([_pictures.to_bytes(chunk, record) for chunk in chunks])
+        _images.write_image(arguments.output, pixels.reshape(shape))
     else:
         raise ValueError(f"{arguments.output}: expected a name that ends in .npy, for a volume")

@@ -6,15 +6,8 @@ import errno
 import glob
 import io
 import os
-import signal
 import stat
 import sys
-
-#: What asks a program to end: Ctrl-C, `kill`, and on Windows Ctrl-Break.
-if sys.platform == "win32":
-    STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGBREAK)
-else:
-    STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 _IS_WINDOWS = sys.platform == "win32"
 

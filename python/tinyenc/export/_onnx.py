@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from onnx import ModelProto, TensorProto
 
     from tinyenc.export._onnx_graph import Value
-    from tinyenc.fitting._record import Record
 
 # An ONNX file cannot reach 2 GiB. This leaves room for the operators.
 MAX_INLINE_BYTES = 2**31 - 2**24
@@ -87,12 +86,10 @@ def files_of(
     params: Any,
     *,
     max_level: float | None = None,
-    record: Record | None = None,
 ) -> list[File]:
-    """With the record of `tinyenc fit`, the graph takes and gives values in the data's units."""
     check(model)
     model, values = as_exported(model, params)
-    output = _record_graph(model, values, max_level, record)
+    output = _record_graph(model, values, max_level)
     graph_path, *others = paths_of(path, model)
     data_file = _DataFile(others[0]) if others else None
     graph = File(graph_path, [_model_proto(model, output, data_file).SerializeToString()])
@@ -116,9 +113,7 @@ class _DataFile:
         return offset
 
 
-def _record_graph(
-    model: AnyModel, params: Any, max_level: float | None, record: Record | None
-) -> Value:
+def _record_graph(model: AnyModel, params: Any, max_level: float | None) -> Value:
     import numpy as np
 
     from tinyenc.export._onnx_graph import Recorder, Value
@@ -126,14 +121,8 @@ def _record_graph(
 
     xp: Any = Recorder()
     x = Value(np.float32)
-    if record:  # A large origin, such as a map position, needs more digits than one float32 has.
-        origin = np.array(record.inputs.origin)
-        x = x - xp.reals(origin) - xp.reals(origin - origin.astype(np.float32))
-        x = x / xp.reals(record.inputs.extent)
     level = None if max_level is None else xp.reals(level_ratio(max_level))
     y: Value = evaluate(xp, model, x, xp.reals(params), level)
-    if record:
-        y = y * xp.reals(record.outputs.extent) + xp.reals(record.outputs.origin)
     return y
 
 

@@ -1,3 +1,3 @@
-"""What `tinyenc fit` is made of: its data, its default configs, its record and its pictures."""
+"""What `tinyenc.fit` is made of: its data, its default configs, its run and its pictures."""
 
-__all__: list[str] = []  # The command is the public interface.
+__all__: list[str] = []  # `tinyenc` has the public name.

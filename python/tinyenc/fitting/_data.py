@@ -1,28 +1,33 @@
-"""Reads an image, a volume, or points with targets."""
+"""The data of a fit: an image, a volume, or points with targets."""
 
 from __future__ import annotations
 
+import hashlib
 import math
-import warnings
-from pathlib import Path
-from types import ModuleType
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Kind = Literal["image", "volume", "points"]
 
-# Windows calls this error a lack of memory.
-_MAPPING_PAST_THE_END = 8
+MAX_VALUES = 1 << 32
+POINTS_PER_CHUNK = 1 << 18
 
 
-class Data(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Data:
+    """Its arrays have been through `checked`."""
+
     kind: Kind
     values: NDArray[Any]
     """[height, width, channels], [i, j, k, channels] or [points, outputs], in the file's type."""
     points: NDArray[Any] | None = None
     """[points, inputs]. An image and a volume have their indices as coordinates instead."""
+    name: str = "data"
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -40,114 +45,92 @@ class Data(NamedTuple):
     def n_outputs(self) -> int:
         return int(self.values.shape[-1])
 
+    @property
+    def sample_type(self) -> Any:
+        return self.values.dtype.name
+
+    @property
+    def description(self) -> str:
+        """Says how the axes were taken."""
+        channels = f"{self.n_outputs} channel{'s' * (self.n_outputs > 1)} of {self.sample_type}"
+        if self.kind == "image":
+            return f"an image of {self.shape[0]} rows and {self.shape[1]} columns, with {channels}"
+        if self.kind == "volume":
+            return f"a volume of {' x '.join(map(str, self.shape))} voxels, with {channels}"
+        return f"{self.n_points:,} points in {self.n_inputs}-D, with {channels}"
+
+    @cached_property
+    def range(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The least and the greatest value of each channel."""
+        return _extremes(self.values)
+
+    @cached_property
+    def box(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The same for each coordinate of the points."""
+        assert self.points is not None
+        return _extremes(self.points)
+
+    @property
+    def black_and_white(self) -> tuple[float, float]:
+        """The ends of the range that a picture shows."""
+        low, high = float(self.range[0].min()), float(self.range[1].max())
+        if self.kind == "image" and self.sample_type in ("uint8", "uint16"):
+            return 0.0, float(np.iinfo(self.values.dtype).max)
+        if self.kind == "image" and low >= 0 and high <= 1 and not 0 < high < 1 / 255:
+            return 0.0, 1.0
+        if low == high:
+            return min(low, 0.0), max(high, 0.0) if high else 1.0
+        return low, high
+
+    @cached_property
+    def digest(self) -> str:
+        hashed = hashlib.sha256()
+        for array in (self.values, self.points):
+            if array is not None:
+                hashed.update(array.dtype.name.encode())
+                hashed.update(array.data)
+        return hashed.hexdigest()
+
     def take(self, indices: NDArray[np.intp]) -> tuple[NDArray[Any], NDArray[Any]]:
         """The coordinates and the values of some points, which are counted in row-major order."""
-        if self.values.flags.c_contiguous:
-            values = self.values.reshape(-1, self.n_outputs).take(indices, 0)
-        else:
-            values = self.values[np.unravel_index(indices, self.shape)]
+        values = self.values.reshape(-1, self.n_outputs).take(indices, 0)
         if self.points is not None:
             return self.points.take(indices, 0), values
         return grid_coordinates(self.kind, self.shape, indices), values
 
 
-def grid_coordinates(kind: Kind, shape: tuple[int, ...], indices: NDArray[np.intp]) -> NDArray[Any]:
+def grid_coordinates(kind: Kind, shape: Sequence[int], indices: NDArray[np.intp]) -> NDArray[Any]:
     """A pixel is at (column, row), and a voxel at its three indices."""
     axes = np.unravel_index(indices, shape)
     return np.stack(axes[::-1] if kind == "image" else axes, -1)
 
 
-def read_data(path: str) -> Data:
-    """Raises a `ValueError` that names the file and the cause, or an `OSError`."""
-    read = {".npy": _read_volume, ".npz": _read_points}.get(Path(path).suffix.lower(), _read_image)
-    try:
-        data = read(path)
-    except (ImportError, MemoryError):
-        raise
-    except Exception as error:  # NumPy and Pillow raise a dozen types for a damaged file.
-        if isinstance(error, OSError) and error.filename:
-            raise
-        raise ValueError(f"{path}: {error}") from error
-    return data
+def chunks(n_points: int) -> Iterator[NDArray[np.intp]]:
+    for first in range(0, n_points, POINTS_PER_CHUNK):
+        yield np.arange(first, min(n_points, first + POINTS_PER_CHUNK))
 
 
-def pillow() -> ModuleType:
-    try:
-        from PIL import Image
-    except ImportError as error:
-        raise ImportError("images need Pillow: pip install pillow") from error
-    return Image
-
-
-def _read_image(path: str) -> Data:
-    """The picture as a viewer shows it: upright, and on white where it is transparent."""
-    images = pillow()
-    from PIL import ImageOps
-
-    try:
-        with images.open(path) as file:
-            image = ImageOps.exif_transpose(file)
-            # A camera's JPEG often has a preview as its second picture.
-            if getattr(file, "is_animated", False) and file.format != "MPO":
-                warnings.warn(
-                    f"{path}: only the first of its pages or frames is fitted; to fit them all, "
-                    "save them as a .npy volume",
-                    stacklevel=1,
-                )
-    except images.UnidentifiedImageError:
-        raise ValueError("expected an image, a .npy volume or a .npz file of points") from None
-    if not image.mode.startswith(("I", "F")):  # Converting would clip the deep greys.
-        paper = images.new("RGBA", image.size, "white")
-        mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
-        image = images.alpha_composite(paper, image.convert("RGBA")).convert(mode)
-    return Data("image", _checked("the image", np.atleast_3d(np.asarray(image))))
-
-
-def map_npy(path: str) -> NDArray[Any]:
-    """The array of a .npy file, which is read as it is used. The error does not name the file."""
-    try:
-        with np.errstate(over="raise"):
-            return np.asarray(np.lib.format.open_memmap(path, mode="r"))
-    except OSError as error:
-        if getattr(error, "winerror", None) != _MAPPING_PAST_THE_END:
-            raise
-        raise ValueError("not a whole .npy file of numbers: it is cut short") from error
-    except Exception as error:  # NumPy raises half a dozen types for a bad header.
-        raise ValueError(f"not a whole .npy file of numbers: {error}") from error
-
-
-def _read_volume(path: str) -> Data:
-    volume = map_npy(path)
-    if volume.ndim not in (3, 4):
+def check_size(name: str, shape: Sequence[int]) -> None:
+    """A reader calls this with what a file's header says, before it decodes the rest."""
+    if math.prod(map(int, shape)) > MAX_VALUES:
         raise ValueError(
-            f"expected a volume of [i, j, k] or [i, j, k, channels], got {list(volume.shape)}"
+            f"{name}: expected at most {MAX_VALUES:,} values, got the shape {list(shape)}; fit a "
+            "part of it at a time"
         )
-    volume = _checked("the volume", volume)
-    return Data("volume", volume if volume.ndim == 4 else volume[..., np.newaxis])
 
 
-def _read_points(path: str) -> Data:
-    with Path(path).open("rb") as stream:
-        if stream.read(2) != b"PK":
-            raise ValueError("not a .npz file, which `numpy.savez` writes")
-    with np.load(path, allow_pickle=False) as file:
-        if not {"points", "targets"} <= set(file.files):
-            found = ", ".join(map(repr, file.files))[:200] or "none"
-            raise ValueError(f"expected the arrays 'points' and 'targets', got {found}")
-        points, targets = (_checked(name, file[name]) for name in ("points", "targets"))
-    if not (points.ndim in (1, 2) and targets.ndim in (1, 2) and len(points) == len(targets)):
-        raise ValueError(
-            "expected points of [n, inputs] and targets of [n, outputs] or [n], got "
-            f"{list(points.shape)} and {list(targets.shape)}"
-        )
-    return Data("points", targets.reshape(len(targets), -1), points.reshape(len(points), -1))
-
-
-def _checked(name: str, array: NDArray[Any]) -> NDArray[Any]:
+def checked(name: str, source: ArrayLike) -> NDArray[Any]:
+    """Finite real numbers, in row-major order, so that a step costs the same for any source."""
+    if np.ma.is_masked(source):
+        raise ValueError(f"{name}: some values are masked, so leave their points out or fill them")
+    array = np.asarray(source)
     if array.dtype.kind not in "biuf":
         raise ValueError(f"{name}: expected real numbers, got {array.dtype}")
     if array.size == 0:
         raise ValueError(f"{name}: expected at least one value, got the shape {list(array.shape)}")
+    check_size(name, array.shape)
+    dtype = np.uint8 if array.dtype.kind == "b" else array.dtype.newbyteorder("=")
+    array = np.asarray(array, np.float64 if array.itemsize > 8 else dtype, order="C")
     # The extremes show any NaN or infinity with no second array of the volume's size.
     if not math.isfinite(float(array.max()) - float(array.min())):
         places = np.argwhere(~np.isfinite(array))
@@ -158,3 +141,9 @@ def _checked(name: str, array: NDArray[Any]) -> NDArray[Any]:
             f"{places[0].tolist()}, and {len(places):,} such values in all"
         )
     return array
+
+
+def _extremes(array: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    channels = np.moveaxis(array, -1, 0)
+    low, high = (np.array([float(f(each)) for each in channels]) for f in (np.min, np.max))
+    return low, high

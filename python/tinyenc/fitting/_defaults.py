@@ -1,18 +1,30 @@
-"""The config, the steps and the batch size that suit some data."""
+"""The config, the units, the steps and the batch size that suit some data."""
 
 from __future__ import annotations
 
 import math
 from typing import Any
 
+import numpy as np
+
+from tinyenc._model import create_model
+from tinyenc.config._factory import canonical_form
 from tinyenc.fitting._data import Data
+from tinyenc.fitting._units import Config, Scaling
 
 BASE_RESOLUTION = 8
 # A grid's cost doubles with each input.
 MAX_GRID_INPUTS = 4
+# The default model may have this many parameters, however little data there is.
+PARAMS_FLOOR = 1 << 15
 MIN_STEPS, MAX_STEPS = 256, 30_000
 # How often each point is seen, on average. Scattered points have no grid that matches them.
-PASSES = {"image": 16, "volume": 16, "points": 64}
+PASSES = {"image": 32, "volume": 32, "points": 64}
+# Past this ratio of the largest value to the median, an L2 loss sees only the highlights.
+MAX_LINEAR_RANGE = 256
+# Adding a constant to the targets changes what any other loss means.
+_LOSSES_OF_DIFFERENCES = ("L2", "L1", "Huber", "LogL1")
+_KEYS_OF_GROWTH = ("per_level_scale", "finest_resolution", "level_scales")
 
 
 def default_batch_size(data: Data) -> int:
@@ -23,7 +35,8 @@ def default_steps(data: Data, batch_size: int) -> int:
     return min(MAX_STEPS, max(MIN_STEPS, PASSES[data.kind] * data.n_points // batch_size))
 
 
-def default_config(data: Data, n_steps: int) -> dict[str, Any]:
+def config_for(data: Data, n_steps: int, given: Config) -> Config:
+    """The default config, with each section that was given in place of the default one."""
     # A rate that suits the tables would switch off many of the network's few neurons.
     rates = {"learning_rate": 0.005, "non_matrix_learning_rate_factor": 10}
     adam = {"otype": "Adam", **rates, "beta1": 0.8, "beta2": 0.99, "epsilon": 1e-15}
@@ -35,30 +48,84 @@ def default_config(data: Data, n_steps: int) -> dict[str, Any]:
         "decay_end": n_steps,
     }
     n_layers = 1 if data.n_inputs <= MAX_GRID_INPUTS else 3
-    return {
-        "loss": {"otype": "L2"},
-        "optimizer": decay | {"nested": adam},
-        "encoding": _encoding(data),
-        "network": {"otype": "FullyFusedMLP", "n_neurons": 64, "n_hidden_layers": n_layers},
-    }
+    network = {"otype": "FullyFusedMLP", "n_neurons": 64, "n_hidden_layers": n_layers}
+    encoding = _encoding(data, network)
+    config = {"loss": {"otype": "L2"}, "optimizer": decay | {"nested": adam}}
+    config |= {"encoding": encoding, "network": network} | given
+    if isinstance(given.get("encoding"), dict):
+        config["encoding"] = _completed(given["encoding"], encoding, data)
+    return config
 
 
-def _encoding(data: Data) -> dict[str, Any]:
-    if data.n_inputs > MAX_GRID_INPUTS:
-        return {"otype": "Frequency", "n_frequencies": 2}
+def input_scaling(data: Data) -> Scaling:
+    if data.points is not None:
+        return Scaling.between(*data.box)
+    sides = np.array(data.shape[::-1] if data.kind == "image" else data.shape)
+    return Scaling.between(np.full(len(sides), -0.5), sides - 0.5)
+
+
+def output_scaling(data: Data, loss: str, may_be_logarithmic: bool) -> Scaling:
+    """What takes the values to a range of about 1."""
+    low, high = data.range
+    if may_be_logarithmic and (scaling := _logarithmic(data)):
+        return scaling
+    if loss in _LOSSES_OF_DIFFERENCES:
+        return Scaling.between(low, high)
+    return Scaling.between(np.zeros_like(low), np.maximum(-low, high))
+
+
+def _logarithmic(data: Data) -> Scaling | None:
+    """The scaling for a wide dynamic range, such as that of a sky with the sun in it."""
+    low, high = data.range
+    if data.values.dtype.kind != "f" or (high <= 0).any() or (high > 2**20 * (high - low)).all():
+        return None
+    indices = np.random.default_rng(0).integers(data.n_points, size=1 << 14)
+    dark, median = np.percentile(data.take(indices)[1].astype(float), [1, 50], axis=0)
+    # The shift keeps zeros, and the slightly negative values that filters leave, above 0.
+    shift = np.max([dark, median / 64, -2 * low, high * 1e-12], axis=0)
+    if not ((median > 0) & (high > MAX_LINEAR_RANGE * (median + shift))).any():
+        return None
+    return Scaling(-shift, np.maximum(median, 0) + shift, is_logarithmic=True)
+
+
+def _finest_resolution(data: Data) -> int:
     if data.kind == "points":
         # Cells much smaller than the gaps between the points would only memorise them.
-        finest = round(data.n_points ** (1 / data.n_inputs) / 2)
+        finest: int = round(data.n_points ** (1 / data.n_inputs) / 2)
     else:
         # Pixels lie between the vertices, so a level as fine as the data would still blur it.
         finest = 2 * max(data.shape)
-    finest = min(max(finest, BASE_RESOLUTION), 1 << 20)
-    n_levels = 4 if finest <= 64 else 8
-    return {
+    return min(max(finest, BASE_RESOLUTION), 1 << 20)
+
+
+def _encoding(data: Data, network: Config) -> Config:
+    if data.n_inputs > MAX_GRID_INPUTS:
+        return {"otype": "Frequency", "n_frequencies": 2}
+    finest = _finest_resolution(data)
+    grid = {
         "otype": "HashGrid",
-        "n_levels": n_levels,
+        "n_levels": 4 if finest <= 64 else 8,
         "n_features_per_level": 4,
-        "log2_hashmap_size": min(20, max(12, math.ceil(math.log2(data.n_points)) - 1)),
         "base_resolution": BASE_RESOLUTION // 2 if finest <= 64 else 2 * BASE_RESOLUTION,
         "finest_resolution": finest,
     }
+    largest = min(20, max(12, math.ceil(math.log2(data.n_points)) - 1))
+    for log2_rows in range(largest, 7, -1):
+        grid["log2_hashmap_size"] = log2_rows
+        model = create_model(data.n_inputs, data.n_outputs, {"encoding": grid, "network": network})
+        if model.n_params <= max(PARAMS_FLOOR, data.values.size):
+            break
+    return grid
+
+
+def _completed(given: Config, default: Config, data: Data) -> Config:
+    """A section with no type changes the default. A grid with no growth ends at the data's size."""
+    if "otype" not in given:
+        given = {key: default[key] for key in default if key not in _KEYS_OF_GROWTH} | given
+    if any(key in given for key in _KEYS_OF_GROWTH):
+        return given
+    grid: Any = canonical_form("encoding", given, silently=True)
+    if grid["otype"] != "Grid" or grid["type"] != "Hash" or grid["n_levels"] < 2:
+        return given
+    finest = max(_finest_resolution(data), int(np.max(grid["base_resolution"])))
+    return given | {"finest_resolution": finest}

@@ -11,78 +11,68 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinyenc._atomic import replacing
-from tinyenc.fitting._data import Data, grid_coordinates, pillow
+from tinyenc.fitting._data import Data, chunks, grid_coordinates
+from tinyenc.fitting._images import image_format, write_image
 from tinyenc.fitting._record import Record
 
-# From points in the unit cube to scaled values.
-Predict: TypeAlias = Callable[[NDArray[np.float32]], NDArray[Any]]
+# From points to values, both in the data's units.
+Predict: TypeAlias = Callable[[NDArray[Any]], NDArray[Any]]
 
-POINTS_PER_CHUNK = 1 << 18
 MAX_PLOTTED_POINTS = 5000
 
 
-def chunks(n_points: int) -> Iterator[NDArray[np.intp]]:
-    for first in range(0, n_points, POINTS_PER_CHUNK):
-        yield np.arange(first, min(n_points, first + POINTS_PER_CHUNK))
-
-
 def on_grid(predict: Predict, record: Record) -> Iterator[NDArray[Any]]:
-    """The scaled values at every pixel or voxel, in order and in chunks."""
+    """The values at every pixel or voxel, in order and in chunks."""
     for indices in chunks(math.prod(record.shape)):
-        coordinates = grid_coordinates(record.kind, tuple(record.shape), indices)
-        yield predict(record.inputs.to_unit(coordinates))
+        yield predict(grid_coordinates(record.kind, record.shape, indices))
 
 
 def compare(
-    predict: Predict, data: Data, record: Record, indices: NDArray[np.intp]
+    predict: Predict, data: Data, indices: NDArray[np.intp]
 ) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The scaled targets at some points, and the fit there."""
+    """The targets at some points, and the fit there."""
     points, targets = data.take(indices)
-    return record.outputs.to_unit(targets), predict(record.inputs.to_unit(points))
+    return targets, predict(points)
 
 
-def mean_squared_error(predict: Predict, data: Data, record: Record) -> float:
-    """Over all the scaled values. An image's fit is first clipped, as its picture is."""
+def relative_squared_error(predict: Predict, data: Data) -> float:
+    """The mean over all values, in units of the peak. An image's fit is first clipped."""
+    black, white = data.black_and_white
+    low, high = data.range
+    peak = (
+        white - black if data.kind == "image" else np.where(high > low, high - low, white - black)
+    )
     total = 0.0
     for indices in chunks(data.n_points):
-        targets, fit = compare(predict, data, record, indices)
-        fit = fit.clip(0, 1) if data.kind == "image" else fit
-        total += float(np.square(fit - targets, dtype=float).sum())
+        targets, fit = compare(predict, data, indices)
+        fit = fit.clip(black, white) if data.kind == "image" else fit
+        total += float(np.square((fit - targets) / peak).sum())
     return total / data.values.size
 
 
-def to_bytes(values: NDArray[Any]) -> NDArray[np.uint8]:
-    rounded: NDArray[np.uint8] = (255 * np.nan_to_num(values).clip(0, 1)).round().astype(np.uint8)
+def to_bytes(values: NDArray[Any], record: Record) -> NDArray[np.uint8]:
+    shown = (np.nan_to_num(values) - record.black) * (255 / (record.white - record.black))
+    rounded: NDArray[np.uint8] = shown.clip(0, 255).round().astype(np.uint8)
     return rounded
 
 
-def image_format(path: str) -> str:
-    images = pillow()
-    name: str | None = images.registered_extensions().get(Path(path).suffix.lower())
-    if name is None or name not in images.SAVE:
-        raise ValueError(f"{path}: expected a name that ends in an image format, such as .png")
-    return name
-
-
-def write_image(path: str, pixels: NDArray[np.uint8]) -> None:
-    """Three channels are shown as colours. Of any other number, the first is shown in grey."""
-    name = image_format(path)
-    with replacing(path) as temporary:
-        pillow().fromarray(pixels if pixels.shape[2] == 3 else pixels[..., 0]).save(temporary, name)
+def check_comparison(path: str, data: Data) -> None:
+    """Fails if `write_comparison` could not write the format that `path` names."""
+    (new_figure if data.kind == "points" else image_format)(path)
 
 
 def write_comparison(path: str, predict: Predict, data: Data, record: Record) -> None:
     """The original beside its fit: an image, or a volume's middle slice. Points get a plot."""
     if data.kind == "points":
         indices = np.arange(0, data.n_points, -(-data.n_points // MAX_PLOTTED_POINTS))
-        targets, fit = map(record.outputs.from_unit, compare(predict, data, record, indices))
+        targets, fit = compare(predict, data, indices)
         figure = new_figure(path)
         figure.add_subplot(xlabel="target", ylabel="fit").plot(targets, fit, ".", markersize=2)
         return _write_figure(path, figure)
     height, width = data.shape[-2:]
     first = data.shape[0] // 2 * height * width if data.kind == "volume" else 0
     pairs = [
-        to_bytes(np.stack(compare(predict, data, record, first + indices)))
+        to_bytes(np.stack(compare(predict, data, first + indices)), record)
         for indices in chunks(height * width)
     ]
     write_image(path, np.hstack(list(np.concatenate(pairs, 1).reshape(2, height, width, -1))))

@@ -1,89 +1,97 @@
-"""What `tinyenc fit` notes in a checkpoint's metadata: how it scaled the data, and its progress."""
+"""What a fit notes in a checkpoint's metadata: what its data was, and how far it has come."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Annotated, Any
+from dataclasses import replace
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
-from tinyenc._model import AnyModel
-from tinyenc.checkpoint._errors import CheckpointError, naming, parse
-from tinyenc.fitting._data import Data, Kind
+from tinyenc._model import AnyModel, create_model
+from tinyenc.checkpoint._contents import FIT_KEY, Contents
+from tinyenc.checkpoint._errors import CheckpointError, config_from_file, naming, parse
+from tinyenc.fitting._data import Kind
+from tinyenc.fitting._units import Scaling, needs_float64, with_units
 
-METADATA_KEY = "tinyenc.fit"
-# Adding a constant to the targets changes what any other loss means.
-_LOSSES_OF_DIFFERENCES = ("L2", "L1", "Huber", "LogL1")
+SampleType = Literal[
+    "uint8", "uint16", "uint32", "uint64", "int8", "int16", "int32", "int64",
+    "float16", "float32", "float64",
+]  # fmt: skip
 
 
-class Scaling(BaseModel):
-    """The model sees `(value - origin) / extent`, for each coordinate or channel."""
+class ByHand(BaseModel):
+    """The model takes or gives `(value - origin) / extent`, where the data has `value`."""
 
     model_config = ConfigDict(allow_inf_nan=False)
 
     origin: list[float]
     extent: list[Annotated[float, Field(gt=0)]]
 
-    @staticmethod
-    def between(low: Any, high: Any) -> Scaling:
-        """Maps low to 0 and high to 1. What is constant goes to 0."""
-        low, high = np.asarray(low, float), np.asarray(high, float)
-        return Scaling(origin=low.tolist(), extent=np.where(high > low, high - low, 1).tolist())
-
-    def to_unit(self, values: NDArray[Any], dtype: Any = np.float32) -> NDArray[Any]:
-        # This works in float64, since coordinates such as map positions have large origins.
-        scaled = np.empty(values.shape, dtype)
-        for k, (origin, extent) in enumerate(zip(self.origin, self.extent, strict=True)):
-            scaled[:, k] = np.subtract(values[:, k], origin, dtype=float) / extent
-        return scaled
-
-    def from_unit(self, values: NDArray[Any]) -> NDArray[Any]:
-        restored: NDArray[Any] = values * np.array(self.extent) + np.array(self.origin)
-        return restored
-
 
 class Record(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
     kind: Kind
     shape: list[Annotated[int, Field(ge=1, lt=2**48)]]
     """The height and the width, the three sides of a volume, or the number of points."""
-    inputs: Scaling
-    outputs: Scaling
+    sample_type: SampleType = "float32"
+    black: float = 0.0
+    white: float = 1.0
+    """These two are the ends of the range that a picture of the data shows."""
+    digest: str | None = None
+    in_data_units: bool = False
+    """The models of 0.2.0 have no units, and leave `inputs` and `outputs` to their readers."""
+    inputs: ByHand | None = None
+    outputs: ByHand | None = None
+    is_logarithmic: bool = False
     steps: int = Field(ge=1)
     batch_size: int = Field(ge=1)
     seed: int = Field(ge=0)
     losses: list[Annotated[list[float], Field(min_length=2, max_length=2)]] = []
     """Some of the steps, each with its loss."""
 
-
-def scalings_of(data: Data, loss: str) -> tuple[Scaling, Scaling]:
-    """What takes the coordinates into the unit cube, and the values to a range of about 1."""
-    if data.points is not None:
-        inputs = Scaling.between(data.points.min(0), data.points.max(0))
-    else:
-        sides = np.array(data.shape[::-1] if data.kind == "image" else data.shape)
-        inputs = Scaling.between(np.full(len(sides), -0.5), sides - 0.5)
-    channels = np.moveaxis(data.values, -1, 0)
-    low, high = (np.array([float(f(each)) for each in channels]) for f in (np.min, np.max))
-    if data.kind == "image":
-        is_float = data.values.dtype.kind == "f"
-        white = 1 if is_float else 255 if data.values.dtype == np.uint8 else 65535
-        return inputs, Scaling.between(np.minimum(low, 0), np.maximum(high, white))
-    if loss in _LOSSES_OF_DIFFERENCES:
-        return inputs, Scaling.between(low, high)
-    return inputs, Scaling.between(np.zeros_like(low), np.maximum(-low, high))
+    def as_metadata(self, model: AnyModel) -> dict[str, Any]:
+        """The metadata for a model that has its units."""
+        # A program that scales by hand gets a scaling that changes nothing. It then rounds to
+        # float32, so where that would spoil its values, it gets none and stops.
+        inputs, outputs = (
+            None if needs_float64(model) else ByHand(origin=[0.0] * n, extent=[1.0] * n)
+            for n in (model.n_input_dims, model.n_output_dims)
+        )
+        changes = {"in_data_units": True, "inputs": inputs, "outputs": outputs}
+        return {FIT_KEY: self.model_copy(update=changes).model_dump(exclude_none=True)}
 
 
-def record_in(file: str, metadata: Mapping[str, Any], model: AnyModel) -> Record | None:
-    """The record of a checkpoint that `tinyenc fit` wrote; None for any other."""
-    if METADATA_KEY not in metadata:
-        return None
+def read_fit(file: str, contents: Contents) -> tuple[Contents, Record | None]:
+    """The contents with a model in the data's units, and the record, if the file has one."""
+    if FIT_KEY not in contents.metadata or contents.network is None:
+        return contents, None
+    model = contents.model
     with naming(file):
-        record = parse(Record, metadata[METADATA_KEY], f"metadata.{METADATA_KEY}")
-        sizes = [(record.inputs, model.n_input_dims), (record.outputs, model.n_output_dims)]
-        n_axes = 1 if record.kind == "points" else model.n_input_dims
-        fits = all(len(scaling.origin) == len(scaling.extent) == size for scaling, size in sizes)
-        if not fits or len(record.shape) != n_axes:
-            raise CheckpointError(f"metadata.{METADATA_KEY}: its sizes are not those of the model")
-    return record
+        record = parse(Record, contents.metadata[FIT_KEY], f"metadata.{FIT_KEY}")
+        if len(record.shape) != (1 if record.kind == "points" else model.n_input_dims):
+            raise _other_sizes()
+        if record.in_data_units:
+            return contents, record
+        inputs = _scaling(record.inputs, model.n_input_dims)
+        outputs = _scaling(record.outputs, model.n_output_dims)
+        with config_from_file():
+            config = with_units(model.hyperparams(), inputs, outputs)
+            whole = create_model(model.n_input_dims, model.n_output_dims, config)
+    record.black = float(outputs.origin.min())
+    record.white = float((outputs.origin + outputs.extent).max())
+    if record.kind == "image" and record.black == 0 and record.white in (255, 65535):
+        record.sample_type = "uint8" if record.white == 255 else "uint16"
+    metadata = {**contents.metadata, **record.as_metadata(whole)}
+    return replace(contents, model=whole.with_max_level(model.max_level), metadata=metadata), record
+
+
+def _scaling(stored: ByHand | None, size: int) -> Scaling:
+    if stored is None or not len(stored.origin) == len(stored.extent) == size:
+        raise _other_sizes()
+    return Scaling(np.array(stored.origin), np.array(stored.extent))
+
+
+def _other_sizes() -> CheckpointError:
+    return CheckpointError(f"metadata.{FIT_KEY}: its sizes are not those of the model")

@@ -15,8 +15,8 @@ from tinyenc._atomic import replacing
 from tinyenc._checks import NoOtherSettings, integer
 from tinyenc._model import Model
 from tinyenc._records import Call
-from tinyenc.checkpoint._contents import Contents
-from tinyenc.checkpoint._saving import metadata_text
+from tinyenc.checkpoint._contents import FIT_KEY, Contents
+from tinyenc.checkpoint._saving import checked_metadata, metadata_text
 from tinyenc.config._factory import accept
 from tinyenc.training._arguments import as_json
 from tinyenc.training._locks import fork_safe_lock
@@ -55,6 +55,8 @@ class BaseTrainer(NoOtherSettings):
         self._rounds_points = bool(self._native.model.origin)
         # The core works without the GIL, and a save must not see half of another thread's step.
         self._lock = fork_safe_lock()
+        # A fit's note of its data stays true however the training goes on.
+        self._kept_metadata: dict[str, Any] = {}
 
     @property
     def model(self) -> Model:
@@ -125,7 +127,9 @@ class BaseTrainer(NoOtherSettings):
         Example:
             >>> trainer.save("run.safetensors", metadata={"scene": "fox"})
         """
-        text = metadata_text({} if metadata is None else metadata)
+        text = metadata_text(
+            self._kept_metadata | checked_metadata({} if metadata is None else metadata)
+        )
         # Other threads' steps wait while the state is written out, but not for the disk.
         with replacing(path, ".safetensors") as temporary, self._lock:
             _core.write_trainer(temporary, self._native, text, self._host_call())
@@ -140,6 +144,13 @@ class BaseTrainer(NoOtherSettings):
 
         for name, values in state_of(contents, self._native.state_sizes, path).items():
             self._write(name, values)
+        if FIT_KEY in contents.metadata:
+            self._kept_metadata = {FIT_KEY: contents.metadata[FIT_KEY]}
+
+    def _take_state_of(self, other: BaseTrainer) -> None:
+        """Takes on the parameters and the state of a trainer whose arrays have the same sizes."""
+        for name in self._native.state_sizes:
+            self._write(name, other._read(name))
 
     def _host_call(self) -> Call:
         return Call()
