@@ -172,7 +172,7 @@ $(VENV)/has-tinyenc: pyproject.toml $(native_sources) | $(VENV)/pyvenv.cfg
 	@$(install) --editable .
 	@touch $@
 
-# The demo needs no PyTorch. scikit-image brings its photograph, and Pillow to read one.
+# The demo needs no PyTorch. scikit-image brings its photograph.
 $(VENV)/has-demo: $(VENV)/has-tinyenc
 	@echo "Installing what the demo needs"
 	@$(install) 'tinyenc[images]' scikit-image

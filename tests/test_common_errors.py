@@ -72,7 +72,7 @@ def is_in(text, quoted):
 
 def test_the_mistakes_give_the_quoted_messages(tmp_path, monkeypatch, caplog, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(sys.modules, "PIL", None)
+    monkeypatch.setitem(sys.modules, "OpenImageIO", None)
     said = []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")

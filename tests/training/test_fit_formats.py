@@ -1,18 +1,20 @@
 """The files that `tinyenc fit` reads and `tinyenc predict` writes through other libraries."""
 
 import re
+import sys
 from pathlib import Path
 
+import nibabel
 import numpy as np
+import OpenImageIO as oiio
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from tinyenc.cli import main
 from tinyenc.fitting._reading import read_data
 
 ROWS, COLUMNS = np.indices((24, 40))
 PHOTO = np.stack([6 * COLUMNS, 10 * ROWS, 255 * ((ROWS // 6 + COLUMNS // 5) % 2)], -1).astype("u1")
-GREY = PHOTO[..., 1:2]
 
 
 @pytest.fixture(autouse=True)
@@ -43,32 +45,113 @@ def test_an_image_with_its_pictures(device, capsys):
     np.testing.assert_allclose(np.load("colours.npy"), PHOTO[[0, 20], [39, 3]], atol=8)
 
 
+def save_image(name, pixels):
+    height, width, n_channels = pixels.shape
+    types = {"float16": "half", "float32": "float", "float64": "double", "uint32": "uint"}
+    spec = oiio.ImageSpec(
+        width, height, n_channels, types.get(pixels.dtype.name, pixels.dtype.name)
+    )
+    spec.attribute("oiio:UnassociatedAlpha", 1)
+    writer = oiio.ImageOutput.create(name)
+    assert writer.open(name, spec) and writer.write_image(pixels.copy()) and writer.close()
+
+
+def fit_and_predict(name, output):
+    assert run(f"fit {name} --out run --steps 60 --batch-size 96 --device cpu") == 0
+    assert run(f"predict run grid {output}") == 0
+    return read_data(output).values
+
+
+def assert_near(found, expected):
+    assert found.shape == expected.shape
+    assert np.abs(found - expected.astype(float)).mean() < 0.03 * np.ptp(expected.astype(float))
+
+
+RAMPS = np.stack([ROWS, COLUMNS, ROWS + COLUMNS, 2 * COLUMNS], -1)[:8, :12]
+
+
 @pytest.mark.parametrize(
-    ("name", "stored", "shown"),
+    ("name", "pixels"),
     [
-        ("grey.png", GREY[..., 0], GREY),
-        ("16-bit.png", GREY[..., 0] * np.uint16(257), GREY * np.uint16(257)),
-        ("float.tiff", GREY[..., 0] / np.float32(255), GREY / np.float32(255)),
-        ("clear.png", np.dstack([PHOTO, 0 * GREY]), np.full_like(PHOTO, 255)),
+        ("alpha.PNG", (10 * RAMPS).astype("u1")),
+        ("grey-alpha.png", (10 * RAMPS[..., :2]).astype("u1")),
+        ("deep.png", (41 * RAMPS[..., :3]).astype("u2")),
+        ("signed.tif", (10 * RAMPS[..., 2:3] - 100).astype("i1")),
+        ("wide.tif", (2**27 * RAMPS[..., 2:3]).astype("u4")),
+        ("tiny.Tiff", 1e-9 * RAMPS[..., 2:3]),
+        ("bright.exr", (30 * RAMPS).astype("f2")),
     ],
 )
-def test_kinds_of_image(name, stored, shown):
-    Image.fromarray(stored).save(name)
-    assert np.array_equal(read_data(name).values, shown)
-    assert run(f"fit {name} --out run --steps 1 --picture fit.png --device cpu") == 0
-    original = np.hsplit(np.array(Image.open("fit.png")), 2)[0]
-    assert np.array_equal(original, shown if name == "clear.png" else GREY[..., 0])
+def test_an_image_comes_back_with_its_depth_range_and_channels(name, pixels):
+    save_image(name, pixels)
+    assert np.array_equal(read_data(name).values, pixels)
+    found = fit_and_predict(name, f"back-{name}")
+    assert found.dtype == pixels.dtype
+    assert_near(found, pixels)
 
 
-def test_a_photograph_is_turned_upright():
+def test_a_format_that_cannot_hold_the_data_gets_its_range_and_says_so(capsys):
+    save_image("bright.exr", (30 * RAMPS).astype("f4"))
+    assert_near(fit_and_predict("bright.exr", "back.ppm") / 65535, RAMPS[..., :3] / RAMPS.max())
+    assert "no alpha" in capsys.readouterr().err
+    for name in "back.text", "back", "back.null", "back.nii":
+        assert run(f"predict run grid {name}") == 1 and not Path(name).exists()
+    assert run("fit photo.png --out other --picture fit.text") == 1 and not Path("other").exists()
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_photograph_is_turned_upright(orientation):
     exif = Image.Exif()
-    exif[0x0112] = 6  # This orientation asks for a quarter turn clockwise.
+    exif[0x0112] = orientation
     Image.fromarray(PHOTO).save("turned.png", exif=exif)
-    assert np.array_equal(read_data("turned.png").values, np.rot90(PHOTO, -1))
+    with Image.open("turned.png") as image:
+        assert np.array_equal(read_data("turned.png").values, ImageOps.exif_transpose(image))
 
 
-@pytest.mark.parametrize("name", ["stack.tiff", "film.png"])
-def test_further_pages_of_an_image_are_not_dropped_in_silence(name):
-    Image.fromarray(PHOTO).save(name, save_all=True, append_images=[Image.fromarray(~PHOTO)])
-    with pytest.warns(UserWarning, match="only the first of its pages"):
-        assert np.array_equal(read_data(name).values, PHOTO)
+def test_a_stack_of_pages_is_a_volume():
+    stack = np.uint8([5 * RAMPS[..., 2] + 40 * k for k in range(3)])
+    first, *others = map(Image.fromarray, stack)
+    for name in "stack.tif", "film.png":
+        first.save(name, save_all=True, append_images=others)
+    assert_near(fit_and_predict("stack.tif", "back.tif"), stack[..., np.newaxis])
+    assert run("predict run grid back.png") == 1
+    first.save("mixed.tif", save_all=True, append_images=[Image.fromarray(PHOTO)])
+    for name, message in ("film.png", "animated PNG"), ("mixed.tif", "as page 1"):
+        with pytest.raises(ValueError, match=message):
+            read_data(name)
+
+
+@pytest.mark.parametrize("name", ["cut.png", "cut.jpg", "cut.tif", "cut.exr"])
+def test_an_image_that_is_cut_short_is_refused(name):
+    save_image(name, np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8))
+    Path(name).write_bytes(Path(name).read_bytes()[:-1000])
+    with pytest.raises(ValueError, match=name):
+        read_data(name)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "kind"),
+    [("a.nii.gz", (4, 5, 6), nibabel.Nifti1Image), ("B.Nii", (4, 5, 3, 2), nibabel.Nifti2Image)],
+)
+def test_a_scan_comes_back_with_its_scaling_and_its_affine(name, shape, kind):
+    affine = np.array([[0, -0.5, 0, 30], [0.75, 0, 0, -8], [0, 0, 2.5, 4], [0, 0, 0, 1]])
+    counts = np.indices(shape).sum(0).astype(np.int16)
+    scan = kind(counts, affine)
+    scan.header.set_slope_inter(100, -1024)
+    nibabel.save(scan, name.lower())
+    Path(name.lower()).rename(name)
+    found = fit_and_predict(name, f"back-{name.lower()}")
+    assert_near(found.reshape(shape), 100 * counts - 1024)
+    back = nibabel.load(f"back-{name.lower()}")
+    assert back.shape == shape and np.array_equal(back.affine, affine)
+
+
+@pytest.mark.parametrize(
+    ("name", "module", "extra"),
+    [("a.exr", "OpenImageIO", "images"), ("a.nii", "nibabel", "volumes")],
+)
+def test_a_missing_extra_and_a_damaged_file_are_named(name, module, extra, monkeypatch, capsys):
+    Path(name).write_text("text")
+    assert run(f"fit {name} --out run") == 1 and f"error: {name}: " in capsys.readouterr().err
+    monkeypatch.setitem(sys.modules, module, None)
+    assert run(f"fit {name} --out run") == 1 and f"`{extra}`" in capsys.readouterr().err

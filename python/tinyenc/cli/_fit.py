@@ -16,7 +16,7 @@ from tinyenc.fitting._options import Options
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("data", metavar="DATA", help="an image, a .npy array, or a .npz with points and targets")
+    add("data", metavar="DATA", help="an image, a NIfTI volume, a .npy array or a .npz of points")
     add("--out", metavar="CHECKPOINT", required=True, help="the file to save the trainer in")
     add("--config", metavar="FILE", help="each section that it has replaces the default one")
     add("--steps", metavar="N", type=_count(1), help="in all; the default suits the data")

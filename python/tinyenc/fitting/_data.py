@@ -28,6 +28,9 @@ class Data:
     points: NDArray[Any] | None = None
     """[points, inputs]. An image and a volume have their indices as coordinates instead."""
     name: str = "data"
+    channel_names: list[str] | None = None
+    nifti_header: str | None = None
+    """In hexadecimal. With the names, it lets a prediction be written as the data was."""
 
     @property
     def shape(self) -> tuple[int, ...]:

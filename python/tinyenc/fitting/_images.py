@@ -1,60 +1,168 @@
-"""Reads and writes images."""
+"""Reads and writes images and stacks of them, through OpenImageIO."""
 
 from __future__ import annotations
 
+import tempfile
 import warnings
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from types import ModuleType
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tinyenc._atomic import replacing
-from tinyenc.fitting._data import Data, checked
+from tinyenc.fitting._data import Data, Kind, check_size, checked
+from tinyenc.fitting._extras import library
 
-
-def pillow() -> ModuleType:
-    try:
-        from PIL import Image
-    except ImportError as error:
-        raise ImportError("images need Pillow: pip install pillow") from error
-    return Image
+# Without this, OpenImageIO would multiply the colours by the alpha, and lose those under it.
+_ALPHA_AS_STORED = "oiio:UnassociatedAlpha"
+_TYPE_NAMES = {
+    "float16": "half",
+    "float32": "float",
+    "float64": "double",
+    "int32": "int",
+    "uint32": "uint",
+}
+_WRITERS_OF_NO_FILE = ("null", "term")
 
 
 def read_image(path: str) -> Data:
-    """The picture as a viewer shows it: upright, and on white where it is transparent."""
-    images = pillow()
-    from PIL import ImageOps
+    """Every channel in its stored type, upright. Several pages of one size are a volume."""
+    with Path(path).open("rb") as stream:
+        start = stream.read(1 << 16)
+    # OpenImageIO would give its first frame, with no sign that there are more.
+    if start.startswith(b"\x89PNG") and b"\0\0\0\x08acTL" in start:
+        raise ValueError("an animated PNG cannot be read whole; save its frames as pages of a TIFF")
+    oiio = library("OpenImageIO", "images")
+    settings = oiio.ImageSpec()
+    settings.attribute(_ALPHA_AS_STORED, 1)
+    file = oiio.ImageInput.open(path, settings)
+    if file is None:
+        raise ValueError(f"cannot be read as an image: {_line(oiio.geterror())}")
+    try:
+        specs = _pages_of(path, file)
+        first = specs[0]
+        check_size(
+            "the image", (len(specs) * first.depth, first.height, first.width, first.nchannels)
+        )
+        pages = [_read_page(oiio, file, index, spec) for index, spec in enumerate(specs)]
+    finally:
+        file.close()
+    values = checked("the image", pages[0] if len(pages) == 1 else np.stack(pages))
+    kind: Kind = "image" if values.ndim == 3 else "volume"
+    return Data(kind, values, channel_names=list(first.channelnames))
+
+
+def _pages_of(path: str, file: Any) -> list[Any]:
+    specs: list[Any] = []
+    while file.seek_subimage(len(specs), 0):
+        specs.append(file.spec(len(specs), 0))
+    file.geterror()  # Seeking past the last page leaves one.
+    first, *others = specs
+    if first.deep:
+        raise ValueError("expected one value for each pixel and channel, got a deep image")
+    if others and all(each.width < first.width and each.height < first.height for each in others):
+        warnings.warn(
+            f"{path}: its smaller pages are taken for previews, and left out", stacklevel=1
+        )
+        return [first]
+    layouts = [f"{s.width} x {s.height} x {s.nchannels} of {s.format}" for s in specs]
+    for index, layout in enumerate(layouts):
+        if layout != layouts[0]:
+            raise ValueError(
+                f"expected pages that are all {layouts[0]}, got {layout} as page {index}"
+            )
+    return specs
+
+
+def _read_page(oiio: Any, file: Any, index: int, spec: Any) -> NDArray[Any]:
+    pixels: NDArray[Any] | None = file.read_image(index, 0, 0, spec.nchannels, spec.format)
+    if pixels is None or file.has_error:
+        raise ValueError(f"a damaged {file.format_name()} file: {_line(file.geterror())}")
+    if (orientation := spec.get_int_attribute("Orientation", 1)) == 1:
+        return pixels
+    stored = oiio.ImageBuf(pixels)
+    stored.orientation = orientation
+    upright: NDArray[Any] = oiio.ImageBufAlgo.reorient(stored).get_pixels(spec.format)
+    return upright
+
+
+def check_image(path: str, n_channels: int = 3) -> None:
+    """Fails if the format that `path` names cannot be written, or not with so many channels."""
+    _writer_for(path)
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        _write(path, Path(folder, "trial"), np.zeros((1, 16, 16, n_channels), np.uint8), None, ())
+
+
+def write_image(
+    path: str,
+    pages: NDArray[Any],
+    to_shades: Callable[[NDArray[Any]], NDArray[Any]] | None = None,
+    channel_names: Sequence[str] = (),
+) -> None:
+    """Writes [pages, height, width, channels], in their own type if the format has it.
+
+    `to_shades` takes values to the range from 0 to 1, for a format that cannot hold theirs.
+    """
+    with replacing(path) as temporary:
+        _write(path, temporary, pages, to_shades, channel_names)
+
+
+def _writer_for(path: str) -> Any:
+    oiio = library("OpenImageIO", "images")
+    writer = oiio.ImageOutput.create(path) if Path(path).suffix else None
+    if writer is None or writer.format_name() in _WRITERS_OF_NO_FILE:
+        oiio.geterror()
+        raise ValueError(f"{path}: expected a name that ends in an image format, such as .png")
+    return writer
+
+
+def _write(
+    name: str,
+    target: Path,
+    pages: NDArray[Any],
+    to_shades: Callable[[NDArray[Any]], NDArray[Any]] | None,
+    channel_names: Sequence[str],
+) -> None:
+    oiio, writer = library("OpenImageIO", "images"), _writer_for(name)
+    n_pages, height, width, n_channels = pages.shape
+    if n_pages > 1 and not writer.supports("multiimage"):
+        raise ValueError(f"{name}: this format cannot hold {n_pages} pages; use .tif or .npy")
+    if n_channels in (2, 4) and not writer.supports("alpha"):
+        warnings.warn(f"{name}: this format has no alpha, so it is left out", stacklevel=1)
+        pages, n_channels = pages[..., :-1], n_channels - 1
+    own_type = oiio.TypeDesc(_TYPE_NAMES.get(pages.dtype.name, pages.dtype.name))
+    spec = oiio.ImageSpec(width, height, n_channels, own_type)
+    if (
+        writer.format_name() == "pnm"
+    ):  # It would pick between PPM and PFM by the type, not the name.
+        integers = "uint8" if pages.dtype == np.uint8 else "uint16"
+        spec.set_format("float" if name.lower().endswith(".pfm") else integers)
+    spec.attribute(_ALPHA_AS_STORED, 1)
+    if len(channel_names) == n_channels:
+        spec.channelnames = tuple(channel_names)
+        spec.alpha_channel = list(channel_names).index("A") if "A" in channel_names else -1
+
+    def require(has_succeeded: bool) -> None:
+        if not has_succeeded:
+            raise ValueError(f"{name}: {_line(writer.geterror())}")
 
     try:
-        with images.open(path) as file:
-            image = ImageOps.exif_transpose(file)
-            # A camera's JPEG often has a preview as its second picture.
-            if getattr(file, "is_animated", False) and file.format != "MPO":
-                warnings.warn(
-                    f"{path}: only the first of its pages or frames is fitted; to fit them all, "
-                    "save them as a .npy volume",
-                    stacklevel=1,
-                )
-    except images.UnidentifiedImageError:
-        raise ValueError("expected an image, a .npy volume or a .npz file of points") from None
-    if not image.mode.startswith(("I", "F")):  # Converting would clip the deep greys.
-        paper = images.new("RGBA", image.size, "white")
-        mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
-        image = images.alpha_composite(paper, image.convert("RGBA")).convert(mode)
-    return Data("image", checked("the image", np.atleast_3d(np.asarray(image))))
+        require(writer.open(str(target), (spec,) * n_pages if n_pages > 1 else spec))
+        stored = writer.spec().format
+        if stored.size() < own_type.size():
+            warnings.warn(f"{name}: this format holds {stored}, not {own_type}", stacklevel=1)
+        keeps_range = stored == own_type or str(stored) in ("half", "float", "double")
+        for index, page in enumerate(pages):
+            require(index == 0 or writer.open(str(target), spec, "AppendSubimage"))
+            shown = page if keeps_range or to_shades is None else to_shades(page)
+            require(writer.write_image(np.ascontiguousarray(shown)))
+    finally:
+        is_closed = writer.close()
+    require(is_closed)
 
 
-def image_format(path: str) -> str:
-    images = pillow()
-    name: str | None = images.registered_extensions().get(Path(path).suffix.lower())
-    if name is None or name not in images.SAVE:
-        raise ValueError(f"{path}: expected a name that ends in an image format, such as .png")
-    return name
-
-
-def write_image(path: str, pixels: NDArray[np.uint8]) -> None:
-    """Three channels are shown as colours. Of any other number, the first is shown in grey."""
-    name = image_format(path)
-    with replacing(path) as temporary:
-        pillow().fromarray(pixels if pixels.shape[2] == 3 else pixels[..., 0]).save(temporary, name)
+def _line(message: str) -> str:
+    return "; ".join(dict.fromkeys(message.splitlines()))[:400]

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -11,20 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinyenc._atomic import replacing
-from tinyenc.fitting._data import Data, chunks, grid_coordinates
-from tinyenc.fitting._images import image_format, write_image
+from tinyenc.fitting._data import Data, chunks
+from tinyenc.fitting._images import check_image, write_image
 from tinyenc.fitting._record import Record
 
 # From points to values, both in the data's units.
 Predict: TypeAlias = Callable[[NDArray[Any]], NDArray[Any]]
 
 MAX_PLOTTED_POINTS = 5000
-
-
-def on_grid(predict: Predict, record: Record) -> Iterator[NDArray[Any]]:
-    """The values at every pixel or voxel, in order and in chunks."""
-    for indices in chunks(math.prod(record.shape)):
-        yield predict(grid_coordinates(record.kind, record.shape, indices))
+# A picture of a wide dynamic range shows this ratio between its brightest and darkest shades.
+SHOWN_CONTRAST = 2**16
 
 
 def compare(
@@ -50,20 +45,33 @@ def relative_squared_error(predict: Predict, data: Data) -> float:
     return total / data.values.size
 
 
-def to_bytes(values: NDArray[Any], record: Record) -> NDArray[np.uint8]:
-    shown = (np.nan_to_num(values) - record.black) * (255 / (record.white - record.black))
-    rounded: NDArray[np.uint8] = shown.clip(0, 255).round().astype(np.uint8)
-    return rounded
+def to_shades(values: NDArray[Any], record: Record) -> NDArray[Any]:
+    """Takes the data's values to the range from 0 to 1 that a picture shows."""
+    linear = np.interp(np.nan_to_num(values), [record.black, record.white], [0, 1])
+    shades: NDArray[Any] = (
+        np.log1p(SHOWN_CONTRAST * linear) / np.log1p(SHOWN_CONTRAST)
+        if record.is_logarithmic
+        else linear
+    )
+    return shades
 
 
 def check_comparison(path: str, data: Data) -> None:
     """Fails if `write_comparison` could not write the format that `path` names."""
-    (new_figure if data.kind == "points" else image_format)(path)
+    if data.points is not None:
+        new_figure(path)
+    else:
+        check_image(path, _n_shown_channels(data))
+
+
+def _n_shown_channels(data: Data) -> int:
+    """The first three are shown as colours. Of fewer, the first is shown in grey."""
+    return 3 if data.n_outputs >= 3 else 1
 
 
 def write_comparison(path: str, predict: Predict, data: Data, record: Record) -> None:
     """The original beside its fit: an image, or a volume's middle slice. Points get a plot."""
-    if data.kind == "points":
+    if data.points is not None:
         indices = np.arange(0, data.n_points, -(-data.n_points // MAX_PLOTTED_POINTS))
         targets, fit = compare(predict, data, indices)
         figure = new_figure(path)
@@ -71,11 +79,12 @@ def write_comparison(path: str, predict: Predict, data: Data, record: Record) ->
         return _write_figure(path, figure)
     height, width = data.shape[-2:]
     first = data.shape[0] // 2 * height * width if data.kind == "volume" else 0
-    pairs = [
-        to_bytes(np.stack(compare(predict, data, first + indices)), record)
-        for indices in chunks(height * width)
-    ]
-    write_image(path, np.hstack(list(np.concatenate(pairs, 1).reshape(2, height, width, -1))))
+    pairs = []
+    for indices in chunks(height * width):
+        pair = np.stack(compare(predict, data, first + indices))[..., : _n_shown_channels(data)]
+        pairs.append((255 * to_shades(pair, record)).round().astype(np.uint8))
+    halves = np.concatenate(pairs, 1).reshape(2, height, width, -1)
+    write_image(path, np.hstack(list(halves))[np.newaxis])
 
 
 def write_loss_plot(path: str, record: Record) -> None:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tinyenc.fitting import _images, _volumes
 from tinyenc.fitting._data import Data, checked
-from tinyenc.fitting._images import read_image
 
 # Windows calls this error a lack of memory.
 _MAPPING_PAST_THE_END = 8
@@ -24,7 +24,13 @@ def read_data(source: Any) -> Data:
         is_pair = isinstance(source, tuple) and len(source) == 2
         return _of_points(*source) if is_pair else _of_array(source)
     path = os.fspath(source)
-    read = {".npy": _read_array, ".npz": _read_points}.get(Path(path).suffix.lower(), read_image)
+    readers = {
+        (".npy",): _read_array,
+        (".npz",): _read_points,
+        _volumes.SUFFIXES: _volumes.read_nifti,
+    }
+    named = (reader for suffixes, reader in readers.items() if path.lower().endswith(suffixes))
+    read = next(named, _images.read_image)
     try:
         return replace(read(path), name=path)
     except (ImportError, MemoryError):

@@ -39,6 +39,8 @@ class Record(BaseModel):
     black: float = 0.0
     white: float = 1.0
     """These two are the ends of the range that a picture of the data shows."""
+    channel_names: list[str] | None = None
+    nifti_header: Annotated[str, Field(pattern="^([0-9a-f]{2})+$")] | None = None
     digest: str | None = None
     in_data_units: bool = False
     """The models of 0.2.0 have no units, and leave `inputs` and `outputs` to their readers."""

@@ -82,6 +82,8 @@ class Run:
             sample_type=data.sample_type,
             black=black,
             white=white,
+            channel_names=data.channel_names,
+            nifti_header=data.nifti_header,
             digest=data.digest,
             is_logarithmic=outputs is not None and outputs.is_logarithmic,
             steps=n_steps,
