@@ -180,7 +180,8 @@ def check_that_both_languages_say_the_same(clone):
 def check_the_released_files(clone):
     for path in ROOT.glob("tests/released/*/*.safetensors"):
         if description_of(path)["kind"] == "encoding":
-            run(clone, f"./answer model {shlex.quote(str(path))} again -1")
+            kind = "trainer" if "training" in description_of(path) else "model"
+            run(clone, f"./answer {kind} {shlex.quote(str(path))} again -1")
             assert split(clone / "again")[1] == split(path)[1]
             assert description_of(clone / "again")["levels"] == description_of(path)["levels"]
 

@@ -61,7 +61,8 @@ class ReferenceModel:
                 y = torch.cat([y, features], -1)
             inputs.append(y @ matrix.T + (parts[n_layers + layer] if config.get("use_bias") else 0))
             y = ACTIVATIONS[self.activations[layer]](inputs[-1], **self.constants[layer])
-        scale = y.new_tensor(config.get("output_scale", 1))
-        return inputs, y[..., : self.n_output_dims] * scale + y.new_tensor(
-            config.get("output_offset", 0)
+        scale, offset = (
+            torch.tensor(config.get(key, default), dtype=y.dtype, device=y.device)
+            for key, default in [("output_scale", 1), ("output_offset", 0)]
         )
+        return inputs, y[..., : self.n_output_dims] * scale + offset

@@ -107,11 +107,11 @@ class Grid(Table):
         return 2.0
 
     def look_up(self, x, level, call):
-        resolutions = x.new_tensor(self.resolutions[level])
+        resolutions = torch.tensor(self.resolutions[level], dtype=x.dtype, device=x.device)
         if self.aligns_corners:
             position = x.clamp(0, 1) * (resolutions - 1)
         else:
-            position = x.new_tensor(self.scales[level]) * x + 0.5
+            position = torch.tensor(self.scales[level], dtype=x.dtype, device=x.device) * x + 0.5
         position = call.rounded(position[..., None, :])
         cell = position.detach().floor()
         if self.aligns_corners and self.interpolation == "nearest":

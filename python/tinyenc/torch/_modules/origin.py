@@ -24,7 +24,9 @@ def origin_of(model: AnyModel) -> Origin | None:
 
 
 def subtracted(x: Tensor, origin: Origin, *, is_traced: bool) -> Tensor:
-    return x - (x.new_tensor(origin.point) if is_traced else _kept_on(x.device, origin.point))
+    if is_traced:  # In PyTorch 2.1, `new_tensor` fails under `torch.func`.
+        return x - torch.tensor(origin.point, dtype=x.dtype, device=x.device)
+    return x - _kept_on(x.device, origin.point)
 
 
 @functools.cache
