@@ -45,4 +45,5 @@ def truncated_exp(x: Tensor) -> Tensor:
     fixed, largest = x.detach(), torch.finfo(x.dtype).max
     finite = x.where(fixed < largest, 0)
     tangent = fixed.exp() + (finite - finite.detach()) * fixed.new_full((), _LIMIT).exp()
-    return torch.where(fixed > _LIMIT, tangent, x.clamp(max=_LIMIT).exp())
+    is_above = fixed > _LIMIT  # Releases of PyTorch differ on the slope of `clamp` at its bound.
+    return torch.where(is_above, tangent, x.masked_fill(is_above, 0).exp())
