@@ -76,6 +76,9 @@ def test_a_fit_predicts_in_the_units_of_its_data(path, tmp_path):
         return torch.from_numpy(np.load(tmp_path / "y.npy"))
 
     assert_gives_its_output(predict, path)
+    assert main(["convert", str(path), f"{tmp_path}/new"]) == 0
+    module = tcnn.load(tmp_path / "new", device="cpu")
+    assert_gives_its_output(lambda x: module(40 * x - 7), path)
 
 
 @every("*.pt")

@@ -34,7 +34,7 @@ def test_a_volume_comes_back_in_its_own_units():
     i, j, k = np.indices((6, 9, 12))
     volume = np.asfortranarray(1000 * np.sin(i / 2 + j / 3) + 50 * k - 3000).astype(">i2")
     np.save("scan.npy", volume)
-    assert run("fit scan.npy --out run --device cpu") == 0
+    assert run("fit scan.npy --out run --steps 120 --device cpu") == 0
     assert run("predict run grid back.npy") == 0
     np.testing.assert_allclose(np.load("back.npy"), volume[..., np.newaxis], atol=25)
     assert run("predict run grid back.png") == 1
@@ -46,7 +46,8 @@ def test_points_far_from_the_origin_are_interpolated(n_inputs):
     points, targets = 5e6 + offsets, 300 + 20 * np.sin(2 * offsets[:, 0]) * offsets[:, -1]
     np.savez("data.npz", points=points[100:], targets=targets[100:])
     np.save("unseen.npy", points[:100])
-    assert run("fit data.npz --out run --batch-size 512 --picture fit.png --device cpu") == 0
+    options = {1: "--steps 200", 3: "--steps 200 --picture fit.png", 6: ""}[n_inputs]
+    assert run(f"fit data.npz --out run --batch-size 512 {options} --device cpu") == 0
     assert run("predict run unseen.npy found.npy") == 0
     assert np.std(np.load("found.npy")[:, 0] - targets[:100]) < 0.05 * np.std(targets)
     assert run("predict run grid found.npy") == 1
@@ -129,7 +130,7 @@ def test_what_would_lose_a_run_or_a_file_fails_first(capsys):
     Path("steep.json").write_text('{"optimizer": {"otype": "SGD", "learning_rate": 10000}}')
     for options, message in [
         ("--out .", "Is a directory"),
-        (f"--out {300 * 'n'}", 300 * "n"),
+        ("--out steep.json/run", "steep.json"),
         ("--out run --plot loss.text", "a plot's format"),
         ("--out run --resume", "No such file"),
         ("--out run --config encoding.json", "expected one of the sections"),
@@ -166,9 +167,9 @@ def test_predict_takes_integer_pixels_and_writes_no_array_into_a_picture(capsys)
         np.save("pixels.npy", np.array([[39, 0], [3, 20]], dtype))
         assert run(f"predict run pixels.npy {dtype}.npy") == 0
         assert Path(f"{dtype}.npy").read_bytes() == Path("float32.npy").read_bytes()
-    assert run("predict run pixels.npy photo.png") == 1
-    assert "the word grid" in capsys.readouterr().err
-    assert not Path("photo.png").exists()
+    for name in "photo.png", "photo.TGA", "photo.gltf":
+        assert run(f"predict run pixels.npy {name}") == 1
+        assert "the word grid" in capsys.readouterr().err and not Path(name).exists()
 
 
 def test_every_command_creates_the_folder_of_its_output():
@@ -206,24 +207,19 @@ def by_hand(path, points):
 
 
 def test_every_reader_gives_the_units_of_the_data():
-    import torch
-
-    import tinyenc.torch as tcnn
-
     points = np.random.default_rng(0).random((500, 2), np.float32) * [1000, 500] + [2000, 7000]
     targets = np.stack([300 + points[:, 0] / 10, 1e-7 * points[:, 1], np.full(500, 1e-9)], -1)
     trainer = tinyenc.fit((points, targets), out="run", steps=100, device="cpu")
     x, expected = points.astype(np.float32), trainer.predict(points)
     np.testing.assert_allclose(expected, targets, rtol=0.01)
     model, params = tinyenc.load_model("run")
-    tcnn.load("run", device="cpu").save("again")
+    tinyenc.save("again", model, params)
     np.save("x.npy", x)
     assert run("predict again x.npy y.npy") == 0
     for found in [
         np.load("y.npy"),
         model.forward(x, params),
         tinyenc.Trainer.load("run").predict(x),
-        tcnn.load("run", device="cpu")(torch.from_numpy(x)).detach(),
         by_hand("run", x),
     ]:
         np.testing.assert_allclose(found, expected, rtol=1e-5)

@@ -8,9 +8,11 @@ import nibabel
 import numpy as np
 import OpenImageIO as oiio
 import pytest
+import trimesh
 from PIL import Image, ImageOps
 
 from tinyenc.cli import main
+from tinyenc.fitting import _meshes
 from tinyenc.fitting._reading import read_data
 
 ROWS, COLUMNS = np.indices((24, 40))
@@ -148,10 +150,56 @@ def test_a_scan_comes_back_with_its_scaling_and_its_affine(name, shape, kind):
 
 @pytest.mark.parametrize(
     ("name", "module", "extra"),
-    [("a.exr", "OpenImageIO", "images"), ("a.nii", "nibabel", "volumes")],
+    [
+        ("a.exr", "OpenImageIO", "images"),
+        ("a.nii", "nibabel", "volumes"),
+        ("a.ply", "igl", "meshes"),
+    ],
 )
 def test_a_missing_extra_and_a_damaged_file_are_named(name, module, extra, monkeypatch, capsys):
     Path(name).write_text("text")
     assert run(f"fit {name} --out run") == 1 and f"error: {name}: " in capsys.readouterr().err
     monkeypatch.setitem(sys.modules, module, None)
     assert run(f"fit {name} --out run") == 1 and f"`{extra}`" in capsys.readouterr().err
+
+
+@pytest.fixture
+def ball(monkeypatch):
+    monkeypatch.setattr(_meshes, "N_SAMPLES", 2048)
+    monkeypatch.setattr(_meshes, "GRID_SIDE", 16)
+    return trimesh.creation.icosphere(2, radius=50).apply_translation([300, -20, 7])
+
+
+@pytest.mark.parametrize("name", ["a.STL", "a.obj", "a.ply", "a.glb"])
+def test_holes_and_flipped_faces_leave_the_distance_to_a_mesh_as_it_is(ball, name):
+    faces = ball.faces[1:, ::-1].copy()
+    faces[::3] = faces[::3, ::-1]
+    trimesh.Trimesh(ball.vertices, faces).export(name)
+    data = read_data(name)
+    expected = np.linalg.norm(data.points - [300, -20, 7], axis=1) - 50
+    assert np.mean(np.abs(data.values[:, 0] - expected) < 1) > 0.99
+
+
+def test_a_mesh_comes_back_closed_and_facing_outwards(ball, capsys):
+    ball.export("ball.stl")
+    Path("c.json").write_text(
+        '{"encoding": {"n_levels": 2, "base_resolution": 4, "per_level_scale": 2}}'
+    )
+    assert (
+        run("fit ball.stl --out run --config c.json --steps 150 --batch-size 256 --device cpu") == 0
+    )
+    assert float(re.search(r"on the surface is (.+), in", capsys.readouterr().out)[1]) < 1
+    for suffix in _meshes.SUFFIXES:
+        assert run(f"predict run grid back{suffix}") == 0
+        back = trimesh.load(f"back{suffix}", force="mesh")
+        assert back.is_watertight and back.volume == pytest.approx(ball.volume, rel=0.05)
+        np.testing.assert_allclose(back.bounds, ball.bounds, atol=2)
+    assert run("predict run grid back.png") == 1
+
+
+def test_a_mesh_with_no_inside_is_refused(ball):
+    trimesh.Trimesh(ball.vertices, ball.faces[:1]).export("sheet.obj")
+    trimesh.PointCloud(ball.vertices).export("cloud.ply")
+    for name, message in ("sheet.obj", "encloses some space"), ("cloud.ply", "with triangles"):
+        with pytest.raises(ValueError, match=message):
+            read_data(name)

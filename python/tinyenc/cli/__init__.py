@@ -28,7 +28,7 @@ _COMMANDS = {
     "inspect": "print the widths, the memory and the levels of an encoding",
     "schema": "print the JSON Schema of configs",
     "convert": "turn another program's checkpoint into one of tinyenc's, or back",
-    "fit": "train a model on an image, a volume, or points with targets",
+    "fit": "train a model on an image, a volume, a mesh, or points with targets",
     "encode": "run a checkpoint's encoding on the points of a .npy file",
     "predict": "run a checkpoint's whole model on the points of a .npy file",
     "export": "write a model as a Slang module, a CUDA header or an ONNX graph",

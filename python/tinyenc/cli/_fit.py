@@ -16,7 +16,11 @@ from tinyenc.fitting._options import Options
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("data", metavar="DATA", help="an image, a NIfTI volume, a .npy array or a .npz of points")
+    add(
+        "data",
+        metavar="DATA",
+        help="an image, a NIfTI volume, a mesh, a .npy array or a .npz of points",
+    )
     add("--out", metavar="CHECKPOINT", required=True, help="the file to save the trainer in")
     add("--config", metavar="FILE", help="each section that it has replaces the default one")
     add("--steps", metavar="N", type=_count(1), help="in all; the default suits the data")
@@ -60,6 +64,8 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"Drew the data and its fit in {arguments.picture}.")
     if arguments.plot:
         print(f"Plotted the loss in {arguments.plot}.")
+    if (error := fit.surface_error()) is not None:
+        print(f"The mean error on the surface is {error:.2g}, in the mesh's units.")
     size, data_size = (
         format_bytes(Path(each).stat().st_size) for each in (arguments.out, arguments.data)
     )

@@ -14,28 +14,38 @@ from numpy.typing import DTypeLike, NDArray
 from tinyenc._outputs import make_room_for, refuse_another_kind
 from tinyenc.checkpoint._contents import Contents
 from tinyenc.cli import _points
-from tinyenc.fitting import _images, _pictures, _units, _volumes
-from tinyenc.fitting._data import check_size, chunks, grid_coordinates
+from tinyenc.fitting import _images, _meshes, _pictures, _units, _volumes
+from tinyenc.fitting._data import Kind, check_size, chunks, grid_coordinates
 from tinyenc.fitting._record import Record
 
 
 def write_grid(contents: Contents, record: Record | None, arguments: argparse.Namespace) -> None:
     if record is None or record.kind == "points":
         raise ValueError(
-            f"{arguments.checkpoint}: only an image or a volume from `tinyenc fit` has a grid; "
+            f"{arguments.checkpoint}: only the fit of an image, a volume or a mesh has a grid; "
             "give a .npy file of points"
         )
     path, name = arguments.output, arguments.output.lower()
-    shape = (*record.shape, contents.model.n_output_dims)
+    axes = _meshes.grid_in(record.box) if record.kind == "mesh" and record.box else None
+    shape = (*(map(len, axes) if axes else record.shape), contents.model.n_output_dims)
     dtype = np.dtype(_points.output_type(contents.model, arguments) or np.float32)
-    rows = _values(contents, record)
+    rows = _values(contents, record.kind, shape[:-1], axes)
     if name.endswith(".npy"):
         return _points.write_chunks(arguments, shape, dtype, rows)
 
     is_nifti = name.endswith(_volumes.SUFFIXES)
-    if is_nifti and len(record.shape) != 3:
-        raise ValueError(f"{path}: NIfTI is for a volume, and this is the fit of an image")
-    if is_nifti:
+    if axes:
+        if not name.endswith(_meshes.SUFFIXES):
+            suffixes = ", ".join(_meshes.SUFFIXES)
+            raise ValueError(f"{path}: expected a name that ends in {suffixes} or .npy, for a mesh")
+        if _units.needs_float64(contents.model) and not name.endswith(_meshes.TEXT_SUFFIXES):
+            raise ValueError(
+                f"{path}: its float32 is too coarse for a mesh so far from 0; use .obj"
+            )
+        _meshes.check_mesh()
+    elif is_nifti:
+        if len(record.shape) != 3:
+            raise ValueError(f"{path}: NIfTI is for a volume, and this is the fit of an image")
         _volumes.check_nifti()
     else:
         _images.check_image(path, shape[-1])
@@ -43,7 +53,9 @@ def write_grid(contents: Contents, record: Record | None, arguments: argparse.Na
     if not arguments.force:
         refuse_another_kind(path, None)
     make_room_for(path)
-    if is_nifti:
+    if axes:
+        _meshes.write_mesh(path, _gathered(rows, shape, np.float32)[..., 0], axes)
+    elif is_nifti:
         volume = _gathered(rows, shape, np.promote_types(dtype, np.float32))
         _volumes.write_nifti(path, volume, record.nifti_header)
     else:
@@ -52,11 +64,15 @@ def write_grid(contents: Contents, record: Record | None, arguments: argparse.Na
         _images.write_image(path, pages, to_shades, record.channel_names or ())
 
 
-def _values(contents: Contents, record: Record) -> Iterator[NDArray[Any]]:
-    """The values at every pixel or voxel, in order and in chunks."""
-    is_wide = _units.needs_float64(contents.model) or max(record.shape) > 2**24
-    for indices in chunks(math.prod(record.shape)):
-        points = grid_coordinates(record.kind, record.shape, indices)
+def _values(
+    contents: Contents, kind: Kind, sides: tuple[int, ...], axes: list[NDArray[Any]] | None
+) -> Iterator[NDArray[Any]]:
+    """The values at every pixel or voxel, in order and in chunks. `axes` places the voxels."""
+    is_wide = _units.needs_float64(contents.model) or max(sides) > 2**24
+    for indices in chunks(math.prod(sides)):
+        points = grid_coordinates(kind, sides, indices)
+        if axes:
+            points = np.stack([axis[points[:, k]] for k, axis in enumerate(axes)], -1)
         yield contents.model.forward(points.astype("f8" if is_wide else "f4"), contents.params)
 
 

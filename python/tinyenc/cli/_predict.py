@@ -8,17 +8,14 @@ from pathlib import Path
 from tinyenc.cli import _points
 from tinyenc.cli._common import report
 from tinyenc.cli._grid import write_grid
-from tinyenc.fitting import _volumes
+from tinyenc.fitting import _images, _meshes, _volumes
 
 GRID = "grid"
-_PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".exr")
-_GRID_SUFFIXES = (*_PICTURE_SUFFIXES, ".hdr", *_volumes.SUFFIXES)
+_GRID_SUFFIXES = (*_images.SUFFIXES, *_volumes.SUFFIXES, *_meshes.SUFFIXES)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    about_grid = (
-        f"or the word {GRID} for all of a fitted image or volume; OUT may then have its format"
-    )
+    about_grid = f"or the word {GRID} for all of a fit; OUT may then have the format of its data"
     _points.add_arguments(parser, f"{_points.POINTS_HELP}, {about_grid}")
 
 

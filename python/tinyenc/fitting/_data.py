@@ -1,4 +1,4 @@
-"""The data of a fit: an image, a volume, or points with targets."""
+"""The data of a fit: an image, a volume, points with targets, or distances to a mesh."""
 
 from __future__ import annotations
 
@@ -7,15 +7,23 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Kind = Literal["image", "volume", "points"]
+Kind = Literal["image", "volume", "points", "mesh"]
 
 MAX_VALUES = 1 << 32
 POINTS_PER_CHUNK = 1 << 18
+
+
+class Surface(NamedTuple):
+    """What is kept of a mesh, besides the samples of its distance."""
+
+    corners: NDArray[Any]
+    held_out: NDArray[Any]
+    """Points on the surface that are not trained on."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +35,7 @@ class Data:
     """[height, width, channels], [i, j, k, channels] or [points, outputs], in the file's type."""
     points: NDArray[Any] | None = None
     """[points, inputs]. An image and a volume have their indices as coordinates instead."""
+    surface: Surface | None = None
     name: str = "data"
     channel_names: list[str] | None = None
     nifti_header: str | None = None
@@ -60,6 +69,8 @@ class Data:
             return f"an image of {self.shape[0]} rows and {self.shape[1]} columns, with {channels}"
         if self.kind == "volume":
             return f"a volume of {' x '.join(map(str, self.shape))} voxels, with {channels}"
+        if self.surface:
+            return f"the signed distance to a mesh of {len(self.surface.corners) // 3:,} triangles"
         return f"{self.n_points:,} points in {self.n_inputs}-D, with {channels}"
 
     @cached_property
@@ -88,7 +99,8 @@ class Data:
     @cached_property
     def digest(self) -> str:
         hashed = hashlib.sha256()
-        for array in (self.values, self.points):
+        # The last bits of a mesh's samples may differ from one machine to the next.
+        for array in (self.surface.corners,) if self.surface else (self.values, self.points):
             if array is not None:
                 hashed.update(array.dtype.name.encode())
                 hashed.update(array.data)

@@ -19,7 +19,8 @@ MAX_GRID_INPUTS = 4
 PARAMS_FLOOR = 1 << 15
 MIN_STEPS, MAX_STEPS = 256, 30_000
 # How often each point is seen, on average. Scattered points have no grid that matches them.
-PASSES = {"image": 32, "volume": 32, "points": 64}
+PASSES = {"image": 32, "volume": 32, "points": 64, "mesh": 16}
+MESH_BATCH_SIZE, MESH_RESOLUTION = 1 << 14, 512
 # Past this ratio of the largest value to the median, an L2 loss sees only the highlights.
 MAX_LINEAR_RANGE = 256
 # Adding a constant to the targets changes what any other loss means.
@@ -28,6 +29,8 @@ _KEYS_OF_GROWTH = ("per_level_scale", "finest_resolution", "level_scales")
 
 
 def default_batch_size(data: Data) -> int:
+    if data.kind == "mesh":
+        return min(data.n_points, MESH_BATCH_SIZE)
     return min(data.n_points, max(1 << 13, min(1 << 18, data.n_points // 16)))
 
 
@@ -47,10 +50,14 @@ def config_for(data: Data, n_steps: int, given: Config) -> Config:
         "decay_base": 0.6,
         "decay_end": n_steps,
     }
+    if data.kind == "mesh":  # An L1 loss's gradient does not shrink, so its rate must end lower.
+        decay |= {"decay_start": n_steps // 2, "decay_base": 0.65}
     n_layers = 1 if data.n_inputs <= MAX_GRID_INPUTS else 3
     network = {"otype": "FullyFusedMLP", "n_neurons": 64, "n_hidden_layers": n_layers}
     encoding = _encoding(data, network)
-    config = {"loss": {"otype": "L2"}, "optimizer": decay | {"nested": adam}}
+    # An L2 loss would spend the model on the large errors far from a surface.
+    loss = "L1" if data.kind == "mesh" else "L2"
+    config = {"loss": {"otype": loss}, "optimizer": decay | {"nested": adam}}
     config |= {"encoding": encoding, "network": network} | given
     if isinstance(given.get("encoding"), dict):
         config["encoding"] = _completed(given["encoding"], encoding, data)
@@ -67,7 +74,7 @@ def input_scaling(data: Data) -> Scaling:
 def output_scaling(data: Data, loss: str, may_be_logarithmic: bool) -> Scaling:
     """What takes the values to a range of about 1."""
     low, high = data.range
-    if may_be_logarithmic and (scaling := _logarithmic(data)):
+    if may_be_logarithmic and data.kind != "mesh" and (scaling := _logarithmic(data)):
         return scaling
     if loss in _LOSSES_OF_DIFFERENCES:
         return Scaling.between(low, high)
@@ -89,6 +96,8 @@ def _logarithmic(data: Data) -> Scaling | None:
 
 
 def _finest_resolution(data: Data) -> int:
+    if data.kind == "mesh":
+        return MESH_RESOLUTION
     if data.kind == "points":
         # Cells much smaller than the gaps between the points would only memorise them.
         finest: int = round(data.n_points ** (1 / data.n_inputs) / 2)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import Any
 
-_PACKAGES = {"images": "OpenImageIO", "volumes": "nibabel"}
+_PACKAGES = {"images": "OpenImageIO", "volumes": "nibabel", "meshes": "trimesh libigl scikit-image"}
 
 
 def library(module: str, extra: str) -> Any:

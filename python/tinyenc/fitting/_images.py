@@ -15,6 +15,11 @@ from tinyenc._atomic import replacing
 from tinyenc.fitting._data import Data, Kind, check_size, checked
 from tinyenc.fitting._extras import library
 
+SUFFIXES = (
+    ".png", ".jpg", ".jpeg", ".jp2", ".jxl", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".exr",
+    ".hdr", ".tga", ".pbm", ".pgm", ".ppm", ".pnm", ".pfm", ".dpx", ".fits", ".ico", ".sgi",
+)  # fmt: skip
+"""The usual ones. OpenImageIO judges the name of any file that is written as an image."""
 # Without this, OpenImageIO would multiply the colours by the alpha, and lose those under it.
 _ALPHA_AS_STORED = "oiio:UnassociatedAlpha"
 _TYPE_NAMES = {
@@ -133,6 +138,10 @@ def _write(
     if n_channels in (2, 4) and not writer.supports("alpha"):
         warnings.warn(f"{name}: this format has no alpha, so it is left out", stacklevel=1)
         pages, n_channels = pages[..., :-1], n_channels - 1
+    if n_channels == 1 and writer.format_name() in ("hdr", "webp"):  # They have no grey.
+        pages, n_channels = pages.repeat(3, -1), 3
+    if pages.dtype.name in ("int64", "uint64"):  # No format has them.
+        pages = pages.astype(float)
     own_type = oiio.TypeDesc(_TYPE_NAMES.get(pages.dtype.name, pages.dtype.name))
     spec = oiio.ImageSpec(width, height, n_channels, own_type)
     if (

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tinyenc.fitting import _images, _volumes
+from tinyenc.fitting import _images, _meshes, _volumes
 from tinyenc.fitting._data import Data, checked
 
 # Windows calls this error a lack of memory.
@@ -28,6 +28,7 @@ def read_data(source: Any) -> Data:
         (".npy",): _read_array,
         (".npz",): _read_points,
         _volumes.SUFFIXES: _volumes.read_nifti,
+        _meshes.SUFFIXES: _meshes.read_mesh,
     }
     named = (reader for suffixes, reader in readers.items() if path.lower().endswith(suffixes))
     read = next(named, _images.read_image)

@@ -20,6 +20,9 @@ SampleType = Literal[
 ]  # fmt: skip
 
 
+Corner = Annotated[list[float], Field(min_length=3, max_length=3)]
+
+
 class ByHand(BaseModel):
     """The model takes or gives `(value - origin) / extent`, where the data has `value`."""
 
@@ -41,6 +44,8 @@ class Record(BaseModel):
     """These two are the ends of the range that a picture of the data shows."""
     channel_names: list[str] | None = None
     nifti_header: Annotated[str, Field(pattern="^([0-9a-f]{2})+$")] | None = None
+    box: Annotated[list[Corner], Field(min_length=2, max_length=2)] | None = None
+    """The lower and the upper corner of the space that was sampled around a mesh."""
     digest: str | None = None
     in_data_units: bool = False
     """The models of 0.2.0 have no units, and leave `inputs` and `outputs` to their readers."""
@@ -72,7 +77,12 @@ def read_fit(file: str, contents: Contents) -> tuple[Contents, Record | None]:
     model = contents.model
     with naming(file):
         record = parse(Record, contents.metadata[FIT_KEY], f"metadata.{FIT_KEY}")
-        if len(record.shape) != (1 if record.kind == "points" else model.n_input_dims):
+        if len(record.shape) != (1 if record.kind in ("points", "mesh") else model.n_input_dims):
+            raise _other_sizes()
+        is_solid = (
+            record.box and (np.diff(record.box, axis=0) > 0).all() and model.n_input_dims == 3
+        )
+        if record.kind == "mesh" and not (is_solid and model.n_output_dims == 1):
             raise _other_sizes()
         if record.in_data_units:
             return contents, record

@@ -84,6 +84,7 @@ class Run:
             white=white,
             channel_names=data.channel_names,
             nifti_header=data.nifti_header,
+            box=[corner.tolist() for corner in data.box] if data.surface else None,
             digest=data.digest,
             is_logarithmic=outputs is not None and outputs.is_logarithmic,
             steps=n_steps,
@@ -167,6 +168,11 @@ class Run:
     def psnr(self) -> float:
         error = _pictures.relative_squared_error(self.predict, self.data)
         return -10 * math.log10(error) if error else math.inf
+
+    def surface_error(self) -> float | None:
+        """The mean distance that the field gives on a mesh, where it should give 0."""
+        surface = self.data.surface
+        return float(np.abs(self.predict(surface.held_out)).mean()) if surface else None
 
     def trainer_with_units(self, device: str) -> Trainer:
         trainer = self._new_trainer(self.model.hyperparams(), device)
