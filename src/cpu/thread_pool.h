@@ -20,11 +20,6 @@ int thread_count(int requested);
 void parallel_for(std::int64_t n_tasks, int n_threads,
                   const std::function<void(std::int64_t)>& task);
 
-/// A `std::function` would copy a lambda to the heap, which a short call notices.
-void parallel_for(std::int64_t n_tasks, int n_threads, const auto& task) {
-  parallel_for(n_tasks, n_threads, std::function<void(std::int64_t)>(std::cref(task)));
-}
-
 /// The tasks of one loop, which any number of threads may work on.
 class Tasks {
  public:
