@@ -22,7 +22,8 @@ print_photograph := import skimage; print(skimage.__path__[0] + "/data/astronaut
 # Small networks reach the same loops as large ones, and the CPU computes them all in float32.
 sanitized_networks := float32 and (narrow or no-hidden or sdf or activation or layout or stored)
 # The other tests spend their time in compilers, in training, in other people's libraries or on
-# code that these reach too. `make sanitize sanitized_tests=tests/encodings` picks others.
+# code that these reach too, as the baseline instruction set's is.
+# `make sanitize sanitized_tests=tests/encodings` picks others.
 sanitized_tests := $(addprefix tests/,checkpoint cli config convolution cuda/test_cache.py \
   cuda/test_toolchain.py encodings export/test_files.py pytorch/test_modules.py \
   models/test_derivatives.py test_interrupts.py::test_a_scatter_stops \
@@ -37,6 +38,7 @@ sanitized_tests := $(addprefix tests/,checkpoint cli config convolution cuda/tes
     encodings/test_deterministic.py::test_the_cpu_gives_the_same_bits \
     encodings/test_level_of_detail.py::test_boundaries) \
   -k '(not test_many_points or 3d-f2-rays or permuto-3d) and not (any_shape and chunks) \
+    and not baseline and not test_fit \
     and (not (models and test_derivatives.py) or $(sanitized_networks))'
 # These compile the whole core a second time, which takes every processor for minutes.
 library_tests := tests/export/test_cpp.py
