@@ -28,7 +28,8 @@ sanitized_tests := $(addprefix tests/,checkpoint cli config convolution cuda/tes
   cuda/test_toolchain.py encodings export/test_files.py pytorch/test_modules.py \
   models/test_derivatives.py test_interrupts.py::test_a_scatter_stops \
   test_interrupts.py::test_a_network_stops training/test_losses.py training/test_optimizers.py \
-  training/test_resuming.py training/test_trainer.py) \
+  training/test_resuming.py training/test_trainer.py \
+  $(patsubst %,rays/test_%.py,bad_input grid rendering sampling)) \
   $(addprefix --deselect=tests/,convolution/test_example.py encodings/test_reference.py \
     convolution/test_pytorch_features.py models/test_derivatives.py::test_recorded_networks \
     models/test_derivatives.py::test_every_encoding training/test_losses.py::test_a_half \
