@@ -2,10 +2,12 @@
 #pragma once
 
 #include <set>
+#include <stdexcept>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "cuda/common_gpus.h"
 #include "cuda/jit/kernel_cache.h"
 #include "cuda/launch/launcher.h"
 #include "tinyenc/model.h"
@@ -18,11 +20,11 @@ class CompilingLauncher final : public Launcher {
 
   explicit CompilingLauncher(int architecture) : architecture_(architecture) {}
 
-  DeviceLimits limits() const override {
-    return {architecture_, 132, architecture_ == 90 ? 227 << 10 : 64 << 10, 50 << 20};
-  }
+  DeviceLimits limits() const override { return limits_of_common_gpu(architecture_); }
   void clear(void*, std::size_t) override {}
-  void launch(const Kernel& kernel, const LaunchShape&, const void*) override {
+  void launch(const Kernel& kernel, const LaunchShape& shape, const void*) override {
+    if (int(shape.shared_bytes) > limits().shared_bytes)
+      throw std::logic_error(kernel.name() + " needs more shared memory than the GPU has");
     if (!seen_.insert(kernel.key()).second) return;
     compiled.emplace_back(kernel.name(), compile_cached(kernel.name(), kernel.source(),
                                                         choose_toolchain(architecture_)));

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "cuda/common_gpus.h"
 #include "cuda/jit/kernel_cache.h"
 #include "platform/environment.h"
 
@@ -42,12 +43,13 @@ Toolchain toolchain_for(const DeviceLimits& limits) {
 }
 
 DeviceLimits StreamLauncher::limits() const {
-  DeviceLimits limits = device_.limits();
-  limits.architecture = architecture_for(limits);
-  // A GPU that stands in for one before sm_80 gets no more shared memory than sm_75 has.
-  if (limits.architecture < std::min(80, device_.limits().architecture))
-    limits.shared_bytes = 64 << 10;
-  return limits;
+  const DeviceLimits limits = device_.limits();
+  const int architecture = architecture_for(limits);
+  if (architecture == limits.architecture) return limits;
+  // A GPU that stands in for an older one takes the launch shapes that the older one would.
+  DeviceLimits older = limits_of_common_gpu(architecture);
+  older.shared_bytes = std::min(older.shared_bytes, limits.shared_bytes);
+  return older;
 }
 
 void StreamLauncher::launch(const Kernel& kernel, const LaunchShape& shape, const void* argument) {
