@@ -120,7 +120,7 @@ lint: $(VENV)/has-lint
 	$(VENV)/actionlint/bin/actionlint
 
 docs: $(VENV)/has-docs
-	$(python) -m mkdocs build
+	$(python) -m zensical build --clean --strict
 
 # Python has no sanitizer of its own, so the runtime is preloaded, and leaks are not looked for.
 # A sanitized program cannot cope with the address randomisation of newer kernels.

@@ -75,14 +75,16 @@ def test_the_links_lead_somewhere(page):
         assert not anchor or anchor in anchors_of(target), f"{target}#{anchor}"
 
 
-def test_the_index_lists_every_page():
-    listed = {target for target, _ in links_of(DOCS / "index.md")}
-    assert [name_of(page) for page in MANUAL if page.resolve() not in listed] == []
+@pytest.mark.parametrize("page", MANUAL, ids=name_of)
+def test_the_index_and_the_site_list_a_page(page):
+    assert page.resolve() in {target for target, _ in links_of(DOCS / "index.md")}
+    assert f'"{page.relative_to(DOCS).as_posix()}"' in (ROOT / "zensical.toml").read_text("utf-8")
 
 
 def test_no_page_has_syntax_that_only_the_site_renders():
     pattern = re.compile(r"^(?::::|!!!|\?\?\?|===) |\{:? ?#[\w-]+ ?\}$", re.M)
-    assert [name_of(page) for page in PAGES if pattern.search(prose_of(page))] == []
+    guides = [page for page in PAGES if page.parent != DOCS / "api"]
+    assert [name_of(page) for page in guides if pattern.search(prose_of(page))] == []
 
 
 def test_no_page_installs_tinyenc_by_its_bare_name():

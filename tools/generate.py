@@ -1,7 +1,7 @@
 """Writes the files that follow from others. Run it as `python tools/generate.py`.
 
-schemas/, the pydantic models and the docs' key tables follow from the factory's fields. docs/api/
-follows from the docstrings and the public headers. A test fails while any of them is stale.
+schemas/, the pydantic models and the docs' key tables follow from the factory's fields. A test
+fails while any of them is stale.
 """
 
 import json
@@ -43,7 +43,7 @@ MODEL_DOCSTRING = '''\
     Its fields are the keys of this {family}'s config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.{entry[name]}({arguments})
     """
 '''
@@ -266,13 +266,6 @@ def values(field: Data) -> str:
     }[field["type"]]
 
 
-def write(files: dict[Path, str]) -> None:
-    for path, text in files.items():
-        path.write_text(text, encoding="utf-8", newline="\n")
-
-
 if __name__ == "__main__":
-    write(generated_files())
-    import api_pages  # It imports the pydantic models, so they must be written first.
-
-    write(api_pages.pages())
+    for path, text in generated_files().items():
+        path.write_text(text, encoding="utf-8", newline="\n")

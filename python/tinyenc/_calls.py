@@ -53,7 +53,7 @@ class NumpyCalls:
             ValueError: An array has the wrong shape, or `out` is read-only.
             TypeError: An array is not floating-point, or `out` does not have the type `dtype`.
 
-        Example:
+        Examples:
             >>> grid = tinyenc.create(3, {"otype": "HashGrid", "n_levels": 2})
             >>> x, params = np.full((100, 3), 0.3, np.float32), grid.init_params()
             >>> grid.forward(x, params).shape
@@ -88,7 +88,7 @@ class NumpyCalls:
         Returns:
             The product of the Jacobian with the direction, as [..., n_output_dims].
 
-        Example:
+        Examples:
             >>> doubling = tinyenc.create(1, {"otype": "Identity", "scale": 2})
             >>> doubling.jvp([[0.3]], dx=[[1.0]]).tolist()
             [[2.0]]
@@ -133,7 +133,7 @@ class NumpyCalls:
                 array, or `accumulate` has no `dparams_out`.
             TypeError: An array is not floating-point.
 
-        Example:
+        Examples:
             >>> grid = tinyenc.create(3, {"otype": "HashGrid", "n_levels": 2})
             >>> x, params = np.full((100, 3), 0.3, np.float32), grid.init_params()
             >>> dx, dparams = grid.backward(x, params, dy=np.ones((100, 4), np.float32))
@@ -178,7 +178,7 @@ class NumpyCalls:
         Returns:
             The `SecondGradients` `(dx, dparams, dy)`.
 
-        Example:
+        Examples:
             >>> grid = tinyenc.create(3, {"otype": "HashGrid", "n_levels": 2})
             >>> x, params = np.full((100, 3), 0.3, np.float32), grid.init_params()
             >>> dy = np.ones((100, 4), np.float32)

@@ -22,7 +22,7 @@ def devices() -> dict[str, dict[str, Any]]:
         `total_memory` and `shared_memory` in bytes. It also has its own `problem`, `nvrtc_version`
         and `nvrtc_path`, and the `target` that its kernels are compiled for, such as "sm_90".
 
-    Example:
+    Examples:
         >>> gpus = tinyenc.devices()["cuda"]["gpus"]
         >>> usable = [gpu["name"] for gpu in gpus if not gpu["problem"]]
     """

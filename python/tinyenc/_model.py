@@ -79,7 +79,7 @@ class AnyModel(NumpyCalls):
         Raises:
             ValueError: The ratio is not finite.
 
-        Example:
+        Examples:
             >>> grid = tinyenc.create(3, {"otype": "HashGrid", "n_levels": 4})
             >>> grid.with_max_level(0.25).max_level
             0.25
@@ -105,7 +105,7 @@ class AnyModel(NumpyCalls):
             ValueError: `params` has the wrong shape.
             TypeError: `params` is not an array.
 
-        Example:
+        Examples:
             >>> network = {"n_neurons": 64, "n_hidden_layers": 2}
             >>> model = tinyenc.create_model(3, 1, {"encoding": None, "network": network})
             >>> [layer.matrix.shape for layer in model.layers(model.init_params())]
@@ -136,7 +136,7 @@ class AnyModel(NumpyCalls):
         Returns:
             A new dict. That of a `Model` has the sections "encoding" and "network".
 
-        Example:
+        Examples:
             >>> tinyenc.create(3, {"otype": "OneBlob"}).hyperparams()
             {'otype': 'OneBlob', 'n_bins': 16}
         """
@@ -155,7 +155,7 @@ class AnyModel(NumpyCalls):
         Raises:
             ValueError: The seed is out of range.
 
-        Example:
+        Examples:
             >>> grid = tinyenc.create(3, {"otype": "HashGrid", "n_levels": 2})
             >>> grid.init_params(seed=7).shape
             (73728,)
@@ -209,7 +209,7 @@ class Encoding(AnyModel):
     write into is float64, and else in float32. Float64 is many times slower, and NumPy makes it by
     default, so pass float32 points.
 
-    Example:
+    Examples:
         >>> encoding = tinyenc.create(2, {"otype": "Frequency", "n_frequencies": 4})
         >>> encoding.n_input_dims, encoding.n_output_dims, encoding.n_params
         (2, 16, 0)
@@ -242,7 +242,7 @@ class Model(AnyModel):
     Like an `Encoding` it is immutable and holds no parameters, and it has the same calls. Its flat
     parameters are the matrices, then the biases, then the gains, then the encoding's tables.
 
-    Example:
+    Examples:
         >>> config = {"encoding": {"otype": "OneBlob"}, "network": {"n_neurons": 16}}
         >>> model = tinyenc.create_model(3, 1, config)
         >>> model.forward(np.zeros((100, 3), np.float32), model.init_params()).shape
@@ -282,7 +282,7 @@ def create(n_input_dims: int, config: Any, *, strict: bool = False, alignment: i
     Raises:
         ConfigError: The config is not valid. A doubtful one gives a `ConfigWarning`.
 
-    Example:
+    Examples:
         >>> tinyenc.create(3, {"otype": "HashGrid", "n_levels": 2})
         <tinyenc.Encoding Grid: 3 -> 4, 73,728 parameters>
     """
@@ -300,7 +300,7 @@ def canonicalize(n_input_dims: int, config: Any, *, strict: bool = False) -> dic
     Returns:
         A new dict.
 
-    Example:
+    Examples:
         >>> tinyenc.canonicalize(3, {"otype": "sphericalharmonics"})
         {'otype': 'SphericalHarmonics', 'degree': 4}
     """
@@ -326,7 +326,7 @@ def create_model(
         ConfigError: The config is not valid. A doubtful one, such as one that lacks a section,
             gives a `ConfigWarning`.
 
-    Example:
+    Examples:
         >>> grid = {"otype": "HashGrid", "n_levels": 2}
         >>> mlp = {"otype": "FullyFusedMLP", "n_neurons": 64, "n_hidden_layers": 2}
         >>> tinyenc.create_model(3, 1, {"encoding": grid, "network": mlp})

@@ -24,7 +24,7 @@ class Level(NamedTuple):
         n_features: The number of values in a row, and of outputs that this level gives.
         n_input_dims: The number of coordinates that this level reads.
 
-    Example:
+    Examples:
         >>> grid = tinyenc.create(3, {"otype": "HashGrid", "n_levels": 2})
         >>> [(level.resolution, level.rows, level.offset) for level in grid.levels]
         [(16, 4096, 0), (32, 32768, 8192)]

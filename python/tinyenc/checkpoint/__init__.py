@@ -43,7 +43,7 @@ def save(
         TypeError: An argument or a part has a type that cannot be saved.
         OSError: The file cannot be written.
 
-    Example:
+    Examples:
         >>> grid = tinyenc.create(3, {"otype": "HashGrid", "n_levels": 2})
         >>> params, box = grid.init_params(), np.array([-1.0, 1.0])
         >>> tinyenc.save("grid.safetensors", grid, params)
@@ -90,7 +90,7 @@ def load(
         ConfigError: `config` is not valid.
         OSError: The file cannot be read.
 
-    Example:
+    Examples:
         >>> grid = tinyenc.create(3, {"otype": "HashGrid", "n_levels": 2})
         >>> tinyenc.save("grid.safetensors", grid, grid.init_params())
         >>> encoding, params = tinyenc.load("grid.safetensors")
@@ -126,7 +126,7 @@ def load_model(
     Returns:
         The `Model` and its [n_params] parameters. A file with no network gives its `Encoding`.
 
-    Example:
+    Examples:
         >>> config = {"encoding": {"otype": "OneBlob"}, "network": {"n_neurons": 16}}
         >>> model = tinyenc.create_model(3, 1, config)
         >>> tinyenc.save("sdf.safetensors", model, model.init_params())
@@ -156,7 +156,7 @@ def load_field(path: str | os.PathLike[str]) -> dict[str, Any]:
         CheckpointError: The file is damaged, or does not hold a field.
         OSError: The file cannot be read.
 
-    Example:
+    Examples:
         >>> harmonics = tinyenc.create(3, {"otype": "SphericalHarmonics"})
         >>> tinyenc.save("scene.safetensors", {"view": harmonics, "box": np.array([-1.0, 1.0])})
         >>> tinyenc.load_field("scene.safetensors")["box"].tolist()
@@ -182,7 +182,7 @@ def read_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:
         CheckpointError: The file is damaged, or is not tinyenc's.
         OSError: The file cannot be read.
 
-    Example:
+    Examples:
         >>> blob = tinyenc.create(3, {"otype": "OneBlob"})
         >>> tinyenc.save("blob.safetensors", blob, metadata={"scene": "fox"})
         >>> tinyenc.read_metadata("blob.safetensors")

@@ -21,7 +21,7 @@ class CheckpointError(ValueError):
 
     It is a `ValueError`, and its message starts with the name of the file.
 
-    Example:
+    Examples:
         >>> tinyenc.save("blob.safetensors", tinyenc.create(3, {"otype": "OneBlob"}))
         >>> try:
         ...     tinyenc.load("blob.safetensors", n_input_dims=2)

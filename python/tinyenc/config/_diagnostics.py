@@ -50,7 +50,7 @@ class ConfigError(ValueError):
     Attributes:
         diagnostics: A tuple with a `Diagnostic` for each error and each warning.
 
-    Example:
+    Examples:
         >>> try:
         ...     tinyenc.create(3, {"otype": "HashGrid", "n_levels": 0})
         ... except tinyenc.ConfigError as error:
@@ -72,7 +72,7 @@ class ConfigWarning(UserWarning):
     from the size of another program's file. With `strict=True`, a config's warnings become a
     `ConfigError`.
 
-    Example:
+    Examples:
         >>> import warnings
         >>> with warnings.catch_warnings():
         ...     warnings.simplefilter("ignore", tinyenc.ConfigWarning)

@@ -62,7 +62,7 @@ def cuda(
         TypeError: `model` is not a model, or `params` is not floating-point.
         OSError: A file cannot be written, or would replace one that is not from an export.
 
-    Example:
+    Examples:
         >>> model = tinyenc.create_model(3, 1, {"encoding": {"otype": "OneBlob"}, "network": {}})
         >>> paths = tinyenc.export.cuda("out", model, model.init_params(), name="sdf")
         >>> [path.name for path in paths]

@@ -55,7 +55,7 @@ def onnx(
         TypeError: `model` is not a model, or `params` is not floating-point.
         OSError: A file cannot be written.
 
-    Example:
+    Examples:
         >>> model = tinyenc.create_model(3, 1, {"encoding": {"otype": "OneBlob"}, "network": {}})
         >>> paths = tinyenc.export.onnx("sdf.onnx", model, model.init_params())
         >>> [path.name for path in paths]

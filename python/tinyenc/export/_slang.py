@@ -59,7 +59,7 @@ def slang(
         TypeError: `encoding` is not a model, or `params` is not floating-point.
         OSError: A file cannot be written, or would replace one that is not from an export.
 
-    Example:
+    Examples:
         >>> grid = tinyenc.create(3, {"otype": "HashGrid", "n_levels": 2})
         >>> paths = tinyenc.export.slang("out", grid, grid.init_params(), name="grid")
         >>> [path.name for path in paths]

@@ -83,7 +83,7 @@ def fit(
         ImportError: The file's format needs an extra, which the message names.
         OSError: A file cannot be read or written.
 
-    Example:
+    Examples:
         >>> metres = np.linspace(2000, 3000, 500)
         >>> trainer = tinyenc.fit((metres, 300 + metres / 10), device="cpu")
         >>> round(float(trainer.predict([[2500.0]])[0, 0]), -1)

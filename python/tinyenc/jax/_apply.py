@@ -53,7 +53,7 @@ def apply(
         ValueError: An array has the wrong shape, or `loss_scale` is out of range.
         TypeError: `model` is not a model, or an array is not floating-point.
 
-    Example:
+    Examples:
         >>> config = {"encoding": {"otype": "OneBlob"}, "network": {"n_neurons": 16}}
         >>> model = tinyenc.create_model(3, 1, config)
         >>> x = np.zeros((100, 3), np.float32)

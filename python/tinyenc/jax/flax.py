@@ -31,7 +31,7 @@ class Module(nnx.Module):
         ValueError: `params` has the wrong shape.
         TypeError: `model` is not a model, or `params` is not floating-point.
 
-    Example:
+    Examples:
         >>> from tinyenc.jax.flax import Module
         >>> field = Module(tinyenc.create(3, {"otype": "HashGrid", "n_levels": 2}))
     """
@@ -60,7 +60,7 @@ class Module(nnx.Module):
         Returns:
             The [..., n_output_dims] outputs.
 
-        Example:
+        Examples:
             >>> field(np.zeros((100, 3), np.float32), max_level=0.5).shape
             (100, 4)
         """

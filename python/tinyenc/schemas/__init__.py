@@ -7,7 +7,7 @@ depend on the number of inputs are checked only then. A model dumps just the key
 `schemas.Encoding`, `schemas.Network`, `schemas.Convolution`, `schemas.Loss` and `schemas.Optimizer`
 are the unions of each kind's models. Use one to annotate a field of a pydantic model of your own.
 
-Example:
+Examples:
     >>> grid = schemas.Grid(n_levels=4)
     >>> grid.model_dump(), grid.base_resolution
     ({'otype': 'Grid', 'n_levels': 4}, 16)
@@ -44,7 +44,7 @@ def parse(config: Any, *, strict: bool = False) -> _models.Config:
     Raises:
         ConfigError: The config is not valid. A doubtful one gives a `ConfigWarning`.
 
-    Example:
+    Examples:
         >>> adam = schemas.parse({"otype": "Adam", "learning_rate": 0.01})
         >>> type(adam).__name__, adam.beta1
         ('Adam', 0.9)

@@ -77,7 +77,7 @@ class LeakyReLU(InnerModel):
     Its fields are the keys of this object's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.LeakyReLU(slope=0.01)
     """
 
@@ -93,7 +93,7 @@ class Sine(InnerModel):
     Its fields are the keys of this object's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.Sine(frequency=1.0)
     """
 
@@ -109,7 +109,7 @@ class Softplus(InnerModel):
     Its fields are the keys of this object's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.Softplus(beta=10.0)
     """
 
@@ -125,7 +125,7 @@ class Sphere(InnerModel):
     Its fields are the keys of this object's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.Sphere(radius=0.5)
     """
 
@@ -157,7 +157,7 @@ class Grid(_Encoding):
     Its fields are the keys of this encoding's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.Grid(n_levels=16)
     """
 
@@ -221,7 +221,7 @@ class Permuto(_Encoding):
     Its fields are the keys of this encoding's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.Permuto(n_levels=16)
     """
 
@@ -273,7 +273,7 @@ class MultiLevelEncodingLoD(_Encoding):
     Its fields are the keys of this encoding's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.MultiLevelEncodingLoD(base=schemas.Grid())
     """
 
@@ -292,7 +292,7 @@ class Planes(_Encoding):
     Its fields are the keys of this encoding's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.Planes(base_resolution=64)
     """
 
@@ -326,7 +326,7 @@ class Domain(_Encoding):
     Its fields are the keys of this encoding's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.Domain(base=schemas.Grid())
     """
 
@@ -351,7 +351,7 @@ class Identity(_Encoding):
     Its fields are the keys of this encoding's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.Identity(scale=1.0)
     """
 
@@ -370,7 +370,7 @@ class Empty(_Encoding):
     Its fields are the keys of this encoding's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.Empty()
     """
 
@@ -383,7 +383,7 @@ class Frequency(_Encoding):
     Its fields are the keys of this encoding's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.Frequency(n_frequencies=12)
     """
 
@@ -399,7 +399,7 @@ class FourierFeatures(_Encoding):
     Its fields are the keys of this encoding's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.FourierFeatures(n_frequencies=64)
     """
 
@@ -424,7 +424,7 @@ class TriangleWave(_Encoding):
     Its fields are the keys of this encoding's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.TriangleWave(n_frequencies=12)
     """
 
@@ -440,7 +440,7 @@ class OneBlob(_Encoding):
     Its fields are the keys of this encoding's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.OneBlob(n_bins=16)
     """
 
@@ -456,7 +456,7 @@ class SphericalHarmonics(_Encoding):
     Its fields are the keys of this encoding's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.SphericalHarmonics(degree=4)
     """
 
@@ -472,7 +472,7 @@ class Composite(_Encoding):
     Its fields are the keys of this encoding's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.Composite(nested=[schemas.OneBlob(n_dims_to_encode=2), schemas.Identity()])
     """
 
@@ -491,7 +491,7 @@ class NRC(_Encoding):
     Its fields are the keys of this encoding's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.NRC(n_frequencies=12)
     """
 
@@ -545,7 +545,7 @@ class FullyFusedMLP(_Network):
     Its fields are the keys of this network's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.FullyFusedMLP(n_neurons=128)
     """
 
@@ -558,7 +558,7 @@ class CutlassMLP(_Network):
     Its fields are the keys of this network's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.CutlassMLP(n_neurons=128)
     """
 
@@ -621,7 +621,7 @@ class ContinuousConv(_Convolution):
     Its fields are the keys of this convolution's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.ContinuousConv(kernel_size=4)
     """
 
@@ -634,7 +634,7 @@ class ContinuousConvTranspose(_Convolution):
     Its fields are the keys of this convolution's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.ContinuousConvTranspose(kernel_size=4)
     """
 
@@ -651,7 +651,7 @@ class L2(_Loss):
     Its fields are the keys of this loss's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.L2()
     """
 
@@ -664,7 +664,7 @@ class RelativeL2(_Loss):
     Its fields are the keys of this loss's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.RelativeL2()
     """
 
@@ -677,7 +677,7 @@ class RelativeL2Luminance(_Loss):
     Its fields are the keys of this loss's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.RelativeL2Luminance()
     """
 
@@ -690,7 +690,7 @@ class L1(_Loss):
     Its fields are the keys of this loss's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.L1()
     """
 
@@ -703,7 +703,7 @@ class RelativeL1(_Loss):
     Its fields are the keys of this loss's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.RelativeL1()
     """
 
@@ -716,7 +716,7 @@ class Mape(_Loss):
     Its fields are the keys of this loss's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.Mape()
     """
 
@@ -729,7 +729,7 @@ class Smape(_Loss):
     Its fields are the keys of this loss's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.Smape()
     """
 
@@ -742,7 +742,7 @@ class CrossEntropy(_Loss):
     Its fields are the keys of this loss's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.CrossEntropy()
     """
 
@@ -755,7 +755,7 @@ class Variance(_Loss):
     Its fields are the keys of this loss's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.Variance()
     """
 
@@ -768,7 +768,7 @@ class Huber(_Loss):
     Its fields are the keys of this loss's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.Huber()
     """
 
@@ -781,7 +781,7 @@ class LogL1(_Loss):
     Its fields are the keys of this loss's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.LogL1()
     """
 
@@ -801,7 +801,7 @@ class Adam(_Optimizer):
     Its fields are the keys of this optimizer's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.Adam(learning_rate=0.001)
     """
 
@@ -859,7 +859,7 @@ class SGD(_Optimizer):
     Its fields are the keys of this optimizer's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.SGD(learning_rate=0.001)
     """
 
@@ -878,7 +878,7 @@ class Novograd(_Optimizer):
     Its fields are the keys of this optimizer's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.Novograd(learning_rate=0.001)
     """
 
@@ -909,7 +909,7 @@ class ExponentialDecay(_Optimizer):
     Its fields are the keys of this optimizer's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.ExponentialDecay(decay_base=0.1)
     """
 
@@ -937,7 +937,7 @@ class EMA(_Optimizer):
     Its fields are the keys of this optimizer's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.EMA(decay=0.99)
     """
 
@@ -959,7 +959,7 @@ class Average(_Optimizer):
     Its fields are the keys of this optimizer's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.Average(n_samples=128)
     """
 
@@ -978,7 +978,7 @@ class Batched(_Optimizer):
     Its fields are the keys of this optimizer's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.Batched(batch_size_multiplier=16)
     """
 
@@ -997,7 +997,7 @@ class Lookahead(_Optimizer):
     Its fields are the keys of this optimizer's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.Lookahead(alpha=0.5)
     """
 
@@ -1019,7 +1019,7 @@ class CompositeOptimizer(_Optimizer):
     Its fields are the keys of this optimizer's config, and each has a description of its own. A
     value that is not valid raises pydantic's `ValidationError`.
 
-    Example:
+    Examples:
         >>> config = schemas.CompositeOptimizer(nested=[schemas.Adam(n_params_to_optimize=1000)])
     """
 

@@ -80,7 +80,7 @@ def load(
         CheckpointError: The file is damaged, or does not fit the arguments.
         OSError: The file cannot be read.
 
-    Example:
+    Examples:
         >>> tcnn.Network(3, 1, {"n_neurons": 16}).save("network.safetensors")
         >>> type(tcnn.load("network.safetensors"))
         <class 'tinyenc.torch.Network'>
@@ -99,7 +99,7 @@ def free_temporary_memory() -> None:
 
     A module's GPU memory comes from PyTorch, so `torch.cuda.empty_cache()` is what releases it.
 
-    Example:
+    Examples:
         >>> tcnn.free_temporary_memory()
     """
     gc.collect()
@@ -110,7 +110,7 @@ def supports_jit_fusion() -> bool:
 
     tinyenc chooses its kernels itself, so a module's `jit_fusion` has nothing to switch.
 
-    Example:
+    Examples:
         >>> tcnn.supports_jit_fusion()
         False
     """

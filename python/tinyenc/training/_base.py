@@ -80,7 +80,7 @@ class BaseTrainer(NoOtherSettings):
             A new dict with the sections "loss" and "optimizer". Each learning rate is the one that
             any decay has reached so far.
 
-        Example:
+        Examples:
             >>> trainer.hyperparams()["loss"]
             {'otype': 'L2'}
         """
@@ -98,7 +98,7 @@ class BaseTrainer(NoOtherSettings):
             ConfigError: A key is unknown, is not valid or cannot change. Nothing is changed then.
             RuntimeError: A CUDA graph has captured the step, and a key is not a `learning_rate`.
 
-        Example:
+        Examples:
             >>> trainer.update_hyperparams({"optimizer": {"learning_rate": 0.001}})
             >>> trainer.hyperparams()["optimizer"]["learning_rate"]
             0.001
@@ -124,7 +124,7 @@ class BaseTrainer(NoOtherSettings):
             OSError: The file cannot be written.
             RuntimeError: Training has stalled, and no step has said so. The file is written first.
 
-        Example:
+        Examples:
             >>> trainer.save("run.safetensors", metadata={"scene": "fox"})
         """
         text = metadata_text(

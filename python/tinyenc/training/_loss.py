@@ -39,7 +39,7 @@ class Loss(NoOtherSettings):
             ValueError: The shapes differ, or the loss does not take this number of outputs.
             TypeError: An array is not floating-point.
 
-        Example:
+        Examples:
             >>> value, gradient = tinyenc.create_loss({"otype": "L1"})([[3.0]], [[1.0]])
             >>> value, gradient.tolist()
             (2.0, [[1.0]])
@@ -63,7 +63,7 @@ class Loss(NoOtherSettings):
     def hyperparams(self) -> dict[str, Any]:
         """Gives the canonical config, as a new dict.
 
-        Example:
+        Examples:
             >>> tinyenc.create_loss({"otype": "l2"}).hyperparams()
             {'otype': 'L2'}
         """
@@ -87,7 +87,7 @@ def create_loss(config: Any, *, strict: bool = False) -> Loss:
     Raises:
         ConfigError: The config is not valid. A doubtful one gives a `ConfigWarning`.
 
-    Example:
+    Examples:
         >>> loss = tinyenc.create_loss({"otype": "L2"})
         >>> value, gradient = loss(np.ones((100, 3)), np.zeros((100, 3)))
         >>> round(value, 3), gradient.shape

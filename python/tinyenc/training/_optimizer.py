@@ -21,7 +21,7 @@ from tinyenc.training._locks import fork_safe_lock
 class Optimizer(NoOtherSettings):
     """Trains a flat float32 array in place. `tinyenc.create_optimizer` makes one.
 
-    Example:
+    Examples:
         >>> params = np.zeros(2, np.float32)
         >>> config = {"otype": "SGD", "learning_rate": 0.5}
         >>> optimizer = tinyenc.create_optimizer(config, params)
@@ -80,7 +80,7 @@ class Optimizer(NoOtherSettings):
             ValueError: The gradient has the wrong shape.
             TypeError: The gradient is not floating-point.
 
-        Example:
+        Examples:
             >>> optimizer.step([1.0, -2.0])
             >>> params.tolist()
             [-0.5, 1.0]
@@ -95,7 +95,7 @@ class Optimizer(NoOtherSettings):
     def hyperparams(self) -> dict[str, Any]:
         """Gives the canonical config as a new dict, with each learning rate as it has decayed.
 
-        Example:
+        Examples:
             >>> optimizer.hyperparams()["learning_rate"]
             0.5
         """
@@ -111,7 +111,7 @@ class Optimizer(NoOtherSettings):
         Raises:
             ConfigError: A key is unknown, is not valid or cannot change. Nothing is changed then.
 
-        Example:
+        Examples:
             >>> optimizer.update_hyperparams({"learning_rate": 0.1})
         """
         self._native = accept(self._native.with_changes(as_json(changes, "optimizer")))
@@ -140,7 +140,7 @@ def create_optimizer(
         TypeError: `params` is not a float32 NumPy array.
         ValueError: `params` is not flat, contiguous and writable, or the matrices do not fit in it.
 
-    Example:
+    Examples:
         >>> config = {"encoding": {"otype": "OneBlob"}, "network": {"n_neurons": 16}}
         >>> model = tinyenc.create_model(3, 1, config)
         >>> params = model.init_params()

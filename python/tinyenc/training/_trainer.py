@@ -42,7 +42,7 @@ class Trainer(BaseTrainer):
         ValueError: Another argument is out of range.
         RuntimeError: The GPU cannot be used. The message says why.
 
-    Example:
+    Examples:
         >>> config = {
         ...     "encoding": {"otype": "HashGrid", "n_levels": 4},
         ...     "network": {"n_neurons": 16, "n_hidden_layers": 1},
@@ -112,7 +112,7 @@ class Trainer(BaseTrainer):
             CheckpointError: The file is damaged, has no network, or does not fit the arguments.
             OSError: The file cannot be read.
 
-        Example:
+        Examples:
             >>> trainer.save("run.safetensors")
             >>> tinyenc.Trainer.load("run.safetensors").n_steps
             50
@@ -181,7 +181,7 @@ class Trainer(BaseTrainer):
             ValueError: An array has the wrong shape, or there is no point.
             TypeError: An array is not floating-point.
 
-        Example:
+        Examples:
             >>> loss = trainer.step(np.zeros((256, 2)), np.ones((256, 1)))
         """
         inputs = self._inputs(x)
@@ -211,7 +211,7 @@ class Trainer(BaseTrainer):
             ValueError: The last axis of `x` has the wrong size.
             TypeError: `x` is not floating-point.
 
-        Example:
+        Examples:
             >>> trainer.predict(np.zeros((20, 30, 2))).shape
             (20, 30, 1)
         """

@@ -37,7 +37,7 @@ def read_config(path: str | os.PathLike[str], key: str | None = None) -> dict[st
         ConfigError: The text cannot be understood, or `key` is not in it.
         OSError: The file cannot be read.
 
-    Example:
+    Examples:
         >>> from pathlib import Path
         >>> _ = Path("nerf.yaml").write_text("model: {encoding: {otype: HashGrid}}")
         >>> tinyenc.read_config("nerf.yaml", key="model.encoding")

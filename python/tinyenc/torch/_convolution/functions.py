@@ -79,7 +79,7 @@ def continuous_conv(
             invalid.
         TypeError: An argument is missing, or has the wrong type.
 
-    Example:
+    Examples:
         >>> tcnn.continuous_conv(
         ...     filters=torch.ones(2, 2, 2, 1, 1),
         ...     inp_positions=torch.tensor([[0.1, 0.0, 0.0], [0.0, 0.2, 0.0]]),
@@ -130,7 +130,7 @@ def continuous_conv_transpose(
         inp_neighbors_row_splits: The [N + 1] splits of the edges grouped by input point. They are
             worked out if they are left out.
 
-    Example:
+    Examples:
         >>> tcnn.continuous_conv_transpose(
         ...     filters=torch.ones(2, 2, 2, 1, 1),
         ...     inp_positions=torch.tensor([[0.1, 0.0, 0.0], [0.0, 0.2, 0.0]]),
@@ -164,7 +164,7 @@ def continuous_conv_workspace_size(
         ValueError: A tensor has the wrong shape.
         TypeError: An argument is not a tensor.
 
-    Example:
+    Examples:
         >>> filters, points = torch.ones(4, 4, 4, 3, 16), torch.rand(1000, 3)
         >>> smallest, largest = tcnn.continuous_conv_workspace_size(filters, points)
         >>> workspace = torch.empty(largest, dtype=torch.uint8)

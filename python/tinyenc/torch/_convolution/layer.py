@@ -118,7 +118,7 @@ class Convolution(torch.nn.Module):
             ValueError: A tensor has the wrong shape or device, or an edge or an extent is invalid.
             TypeError: An argument has the wrong type, or neither it nor the config has an extent.
 
-        Example:
+        Examples:
             >>> layer(colors, points).shape
             torch.Size([200, 16])
         """
@@ -180,7 +180,7 @@ class Convolution(torch.nn.Module):
             A dict with "neighbors_index" and "neighbors_row_splits", on the layer's device. A layer
             or an operator takes it as keyword arguments.
 
-        Example:
+        Examples:
             >>> edges = layer.find_neighbors(points)
             >>> torch.equal(layer(colors, points, **edges), layer(colors, points))
             True
@@ -235,7 +235,7 @@ class Convolution(torch.nn.Module):
     def hyperparams(self) -> dict[str, Any]:
         """Gives the canonical config as a new dict, with every default filled in.
 
-        Example:
+        Examples:
             >>> layer.hyperparams()["kernel_size"]
             4
         """
@@ -244,7 +244,7 @@ class Convolution(torch.nn.Module):
     def reset_parameters(self) -> None:
         """Draws the initial values again, as is needed after `to_empty`.
 
-        Example:
+        Examples:
             >>> layer.reset_parameters()
         """
         if self.dense is not None:
@@ -264,7 +264,7 @@ class Convolution(torch.nn.Module):
 
         The arguments and the errors are those of `Module.save`.
 
-        Example:
+        Examples:
             >>> layer.save("layer.safetensors")
         """
         # Not the state dict, in which a parametrization has its own tensors under other names.

@@ -37,7 +37,7 @@ class ContinuousConv(Convolution):
     Raises:
         ConfigError: The config or a number of channels is not valid.
 
-    Example:
+    Examples:
         >>> layer = tcnn.ContinuousConv(3, 16, {"extent": 0.3}, device="cpu")
         >>> points, colors = torch.rand(200, 3), torch.rand(200, 3)
         >>> layer(colors, points, points[:50]).shape
@@ -54,7 +54,7 @@ class ContinuousConvTranspose(Convolution):
     It has the arguments, the attributes and the errors of `ContinuousConv`, but it computes
     `continuous_conv_transpose`. The filters and their extents therefore belong to the input points.
 
-    Example:
+    Examples:
         >>> layer = tcnn.ContinuousConvTranspose(3, 16, {"extent": 0.3}, device="cpu")
         >>> points, colors = torch.rand(200, 3), torch.rand(200, 3)
         >>> layer(colors, points, torch.rand(1000, 3)).shape

@@ -44,7 +44,7 @@ class Module(RoutedModule):
         seed: The seed of the initial parameters.
         jit_fusion: A flag that programs written for tiny-cuda-nn set. It changes nothing.
 
-    Example:
+    Examples:
         >>> module = tcnn.Encoding(3, {"otype": "Frequency", "n_frequencies": 4})
         >>> isinstance(module, tcnn.Module), module.n_output_dims
         (True, 24)
@@ -95,7 +95,7 @@ class Module(RoutedModule):
         Raises:
             IndexError: The module has no such level.
 
-        Example:
+        Examples:
             >>> module = tcnn.Encoding(3, {"otype": "HashGrid", "n_levels": 2}, device="cpu")
             >>> module.level(0).shape
             torch.Size([4096, 2])
@@ -115,7 +115,7 @@ class Module(RoutedModule):
         Gradients reach `params` through the views. Write to them under `torch.no_grad()`. An
         `Encoding` has no layers.
 
-        Example:
+        Examples:
             >>> module = tcnn.Network(3, 1, {"n_neurons": [32], "use_bias": True}, device="cpu")
             >>> [tuple(layer.matrix.shape) for layer in module.layers]
             [(32, 16), (16, 32)]
@@ -138,7 +138,7 @@ class Module(RoutedModule):
             ValueError: The number of layers or a shape is wrong, or a layer has a bias and the
                 network has none. The module is then unchanged.
 
-        Example:
+        Examples:
             >>> module = tcnn.Network(3, 1, {"n_neurons": [32], "use_bias": True}, device="cpu")
             >>> module.load_layers([torch.nn.Linear(3, 32), torch.nn.Linear(32, 1)])
         """
@@ -155,7 +155,7 @@ class Module(RoutedModule):
             A new dict. That of an `Encoding` is the encoding's config, and that of the other
             modules has the sections "encoding" and "network".
 
-        Example:
+        Examples:
             >>> tcnn.Encoding(3, {"otype": "OneBlob"}).hyperparams()
             {'otype': 'OneBlob', 'n_bins': 16}
         """
@@ -164,7 +164,7 @@ class Module(RoutedModule):
     def reset_parameters(self) -> None:
         """Gives `params` the initial values of `seed` again, as is needed after `to_empty`.
 
-        Example:
+        Examples:
             >>> module = tcnn.Encoding(3, {"otype": "HashGrid", "n_levels": 2}, device="meta")
             >>> module.to_empty(device="cpu").reset_parameters()
         """
@@ -190,7 +190,7 @@ class Module(RoutedModule):
                 `path` ends as another format's name does, such as in `.pt`.
             OSError: The file cannot be written.
 
-        Example:
+        Examples:
             >>> module = tcnn.Encoding(3, {"otype": "HashGrid", "n_levels": 2}, device="cpu")
             >>> module.save("grid.safetensors", metadata={"step": 100})
             >>> tinyenc.read_metadata("grid.safetensors")["step"]

@@ -28,7 +28,7 @@ class Encoding(Module):
         ConfigError: The config is not valid. A doubtful one gives a `ConfigWarning`.
         ValueError: `seed` or `dtype` is out of range.
 
-    Example:
+    Examples:
         >>> encoding = tcnn.Encoding(3, {"otype": "HashGrid", "n_levels": 4})
         >>> x = torch.rand(100, 3, device=encoding.params.device)
         >>> encoding(x).shape
@@ -69,7 +69,7 @@ class NetworkWithInputEncoding(Module):
         ConfigError: A config is not valid. A doubtful one gives a `ConfigWarning`.
         ValueError: `seed` or `dtype` is out of range.
 
-    Example:
+    Examples:
         >>> grid = {"otype": "HashGrid", "n_levels": 4}
         >>> mlp = {"otype": "FullyFusedMLP", "n_neurons": 64, "n_hidden_layers": 2}
         >>> model = tcnn.NetworkWithInputEncoding(3, 1, grid, mlp)
@@ -120,7 +120,7 @@ class Network(Module):
         ConfigError: A config is not valid. A doubtful one gives a `ConfigWarning`.
         ValueError: `seed` or `dtype` is out of range.
 
-    Example:
+    Examples:
         >>> network = tcnn.Network(32, 3, {"n_neurons": 64, "n_hidden_layers": 2})
         >>> network(torch.rand(100, 32, device=network.params.device)).shape
         torch.Size([100, 3])

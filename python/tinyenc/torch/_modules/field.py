@@ -45,7 +45,7 @@ def save(
             buffers. Give it a name then, as in `{"model": module}`.
         OSError: The file cannot be written.
 
-    Example:
+    Examples:
         >>> grid = tcnn.Encoding(3, {"otype": "HashGrid", "n_levels": 2})
         >>> nerf = torch.nn.ModuleDict({"grid": grid, "head": torch.nn.Linear(4, 1)})
         >>> tcnn.save("nerf.safetensors", nerf)
@@ -87,7 +87,7 @@ def load_field(
             `into` differ from the file's. `into` then stays as it was.
         OSError: The file cannot be read.
 
-    Example:
+    Examples:
         >>> grid = tcnn.Encoding(3, {"otype": "HashGrid", "n_levels": 2})
         >>> nerf = torch.nn.ModuleDict({"grid": grid, "head": torch.nn.Linear(4, 1)})
         >>> tcnn.save("nerf.safetensors", nerf)

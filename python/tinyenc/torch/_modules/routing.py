@@ -66,7 +66,7 @@ class RoutedModule(torch.nn.Module):
             TypeError: `x` is not a floating-point tensor.
             ValueError: The last axis of `x` has the wrong size, or `x` is on another device.
 
-        Example:
+        Examples:
             >>> module = tcnn.Encoding(3, {"otype": "HashGrid", "n_levels": 2}, device="cpu")
             >>> y = module(torch.rand(100, 3))
             >>> y.shape
@@ -104,7 +104,7 @@ class RoutedModule(torch.nn.Module):
             TypeError: `x` is not a floating-point tensor.
             ValueError: `output` is out of range, or `x` has the wrong shape or device.
 
-        Example:
+        Examples:
             >>> sdf = tcnn.Network(3, 1, {"activation": "Softplus"}, device="cpu")
             >>> distance, normal = sdf.value_and_gradient(torch.rand(100, 3))
             >>> distance.shape, normal.shape
@@ -238,7 +238,7 @@ class RoutedModule(torch.nn.Module):
         no gradient and take no time. It can be set to a finite number, or to None, the default,
         which turns all levels on.
 
-        Example:
+        Examples:
             >>> module = tcnn.Encoding(3, {"otype": "HashGrid", "n_levels": 4}, device="cpu")
             >>> module.max_level = 0.25
             >>> module(torch.rand(100, 3)).any(dim=0).tolist()

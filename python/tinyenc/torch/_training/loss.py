@@ -31,7 +31,7 @@ class Loss(torch.nn.Module):
     Raises:
         ConfigError: The config is not valid. A doubtful one gives a `ConfigWarning`.
 
-    Example:
+    Examples:
         >>> loss = tcnn.Loss({"otype": "L2"})
     """
 
@@ -57,7 +57,7 @@ class Loss(torch.nn.Module):
             ValueError: The shapes or the devices differ, or `target` or `pdf` requires a gradient.
             TypeError: An argument is not a floating-point tensor.
 
-        Example:
+        Examples:
             >>> loss(torch.full((128, 2), 3.0), torch.ones(128, 2))
             tensor(4.)
         """
@@ -83,7 +83,7 @@ class Loss(torch.nn.Module):
     def hyperparams(self) -> dict[str, Any]:
         """Gives the canonical config, as a new dict.
 
-        Example:
+        Examples:
             >>> loss.hyperparams()
             {'otype': 'L2'}
         """

@@ -46,7 +46,7 @@ class Optimizer(torch.optim.Optimizer):
         ConfigError: The config is not valid. A doubtful one gives a `ConfigWarning`.
         TypeError: `module` is not a module, or a parameter has another type or device.
 
-    Example:
+    Examples:
         >>> module = tcnn.Encoding(3, {"otype": "HashGrid", "n_levels": 2}, device="cpu")
         >>> adam = {"otype": "Adam", "learning_rate": 0.01}
         >>> optimizer = tcnn.Optimizer(module, {"otype": "EMA", "nested": adam})
@@ -79,7 +79,7 @@ class Optimizer(torch.optim.Optimizer):
         Raises:
             ValueError: It has an option that would have no effect, such as "weight_decay".
 
-        Example:
+        Examples:
             >>> pose = torch.nn.Parameter(torch.zeros(6))
             >>> optimizer.add_param_group({"params": [pose], "config": {"otype": "SGD"}})
         """
@@ -119,7 +119,7 @@ class Optimizer(torch.optim.Optimizer):
             RuntimeError: The gradients are so often not finite that training has stalled.
             ValueError: A loaded state does not fit the config, or "lr" is negative or not finite.
 
-        Example:
+        Examples:
             >>> optimizer.zero_grad()
             >>> module(torch.rand(100, 3)).square().mean().backward()
             >>> optimizer.step()
@@ -138,7 +138,7 @@ class Optimizer(torch.optim.Optimizer):
     def hyperparams(self) -> dict[str, Any]:
         """Gives the first group's canonical config, with its rates before any decay or scheduler.
 
-        Example:
+        Examples:
             >>> optimizer.hyperparams()["nested"]["learning_rate"]
             0.01
         """
@@ -155,7 +155,7 @@ class Optimizer(torch.optim.Optimizer):
             ConfigError: A key is unknown, is not valid or cannot change. Nothing is changed then.
             RuntimeError: A CUDA graph has captured the step, and a key is not a `learning_rate`.
 
-        Example:
+        Examples:
             >>> optimizer = tcnn.Optimizer(module, {"otype": "EMA", "nested": adam})
             >>> optimizer.update_hyperparams({"nested": {"learning_rate": 0.001}})
             >>> optimizer.param_groups[0]["lr"]
@@ -182,7 +182,7 @@ class Optimizer(torch.optim.Optimizer):
         Under an optimizer that keeps an average, such as EMA, they are that average. The trained
         parameters are put back when the block ends, so a step inside it raises.
 
-        Example:
+        Examples:
             >>> with optimizer.inference_params(), torch.no_grad():
             ...     y = module(torch.rand(100, 3))
         """

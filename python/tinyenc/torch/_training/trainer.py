@@ -46,7 +46,7 @@ class Trainer(BaseTrainer):
         ConfigError: The config is not valid. A doubtful one gives a `ConfigWarning`.
         ValueError: Another argument is out of range, or the processes have different configs.
 
-    Example:
+    Examples:
         >>> config = {
         ...     "encoding": {"otype": "HashGrid", "n_levels": 4},
         ...     "network": {"n_neurons": 16, "n_hidden_layers": 1},
@@ -115,7 +115,7 @@ class Trainer(BaseTrainer):
         Returns:
             A new `Trainer`.
 
-        Example:
+        Examples:
             >>> trainer.save("run.safetensors")
             >>> tcnn.Trainer.load("run.safetensors").n_steps
             50
@@ -194,7 +194,7 @@ class Trainer(BaseTrainer):
             ValueError: A tensor has the wrong shape, or is not on the trainer's device.
             TypeError: An argument is not a floating-point tensor.
 
-        Example:
+        Examples:
             >>> trainer.step(x, x.prod(dim=1, keepdim=True)).shape
             torch.Size([])
         """
@@ -225,7 +225,7 @@ class Trainer(BaseTrainer):
             ValueError: `x` has the wrong shape, or is not on the trainer's device.
             TypeError: `x` is not a floating-point tensor.
 
-        Example:
+        Examples:
             >>> trainer.predict(x).shape
             torch.Size([256, 1])
         """

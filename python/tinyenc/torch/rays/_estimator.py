@@ -33,7 +33,7 @@ class OccGridEstimator(torch.nn.Module):
     Raises:
         ValueError: The box is empty or not finite, or there are more than 2^30 cells in all.
 
-    Example:
+    Examples:
         >>> grid = rays.OccGridEstimator([-1, -1, -1, 1, 1, 1], resolution=16)
         >>> grid.update_every_n_steps(0, lambda x: (x.norm(dim=1) < 0.5).float())
     """
@@ -131,7 +131,7 @@ class OccGridEstimator(torch.nn.Module):
             ValueError: A shape, a device or a number is wrong. Or a ray is not finite, has no
                 direction, or needs over 2^22 steps. With a `capacity`, such a ray is not kept.
 
-        Example:
+        Examples:
             >>> origins, directions = torch.tensor([[0.0, 0, -3]] * 2), torch.eye(3)[1:]
             >>> ray_indices, t_starts, t_ends = grid.sampling(
             ...     origins, directions, render_step_size=0.5
@@ -215,7 +215,7 @@ class OccGridEstimator(torch.nn.Module):
             RuntimeError: The module is in evaluation mode.
             ValueError: A number is out of range, or `occ_eval_fn` gives the wrong shape.
 
-        Example:
+        Examples:
             >>> grid.update_every_n_steps(16, lambda x: (x[:, 0] > 0.5).float())
             >>> bool(grid.binaries[0, -1].all())
             True
@@ -265,7 +265,7 @@ class OccGridEstimator(torch.nn.Module):
             near_plane: A cell that a camera sees nearer than this is ruled out too.
             chunk: The number of cells that are tested at once.
 
-        Example:
+        Examples:
             >>> K = torch.tensor([[[50.0, 0, 50], [0, 50, 50], [0, 0, 1]]])
             >>> grid.mark_invisible_cells(K, torch.eye(4)[None], 100, 100)
             >>> grid.occs.view(16, 16, 16)[8, 8, [0, 15]].tolist()

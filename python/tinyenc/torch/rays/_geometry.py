@@ -36,7 +36,7 @@ def ray_aabb_intersect(
     Returns:
         The t of entering, the t of leaving, and whether the ray hits, each as [rays, boxes].
 
-    Example:
+    Examples:
         >>> origin, direction = torch.tensor([[0.0, 0, -3]]), torch.tensor([[0.0, 0, 1]])
         >>> rays.ray_aabb_intersect(origin, direction, torch.tensor([[-1.0, -1, -1, 1, 1, 1]]))
         (tensor([[2.]]), tensor([[4.]]), tensor([[True]]))
@@ -105,7 +105,7 @@ def sample_points(
         TypeError: A tensor has the wrong type.
         ValueError: A shape or a device is wrong, or the indices are out of order or out of range.
 
-    Example:
+    Examples:
         >>> origin, direction = torch.zeros(1, 3), torch.tensor([[0.0, 1.0, 0.0]])
         >>> samples = torch.tensor([2.0]), torch.tensor([3.0]), torch.tensor([0])
         >>> points, directions = rays.sample_points(origin, direction, *samples)

@@ -91,7 +91,7 @@ def pack_info(ray_indices: Tensor, n_rays: int | None = None) -> Tensor:
     Raises:
         ValueError: The indices are out of order or out of range.
 
-    Example:
+    Examples:
         >>> rays.pack_info(torch.tensor([0, 0, 2]), 3).tolist()
         [[0, 2], [2, 0], [2, 1]]
     """

@@ -46,7 +46,7 @@ def rendering(
         TypeError: A tensor has the wrong type.
         ValueError: A shape or a device is wrong, or the indices are out of order or out of range.
 
-    Example:
+    Examples:
         >>> def red_wall(t_starts, t_ends, ray_indices):
         ...     return torch.tensor([[1.0, 0.0, 0.0]]), torch.tensor([torch.inf])
         >>> samples = torch.tensor([2.0]), torch.tensor([3.0]), torch.tensor([0])
@@ -120,7 +120,7 @@ def accumulate_along_rays(
         TypeError: A tensor has the wrong type.
         ValueError: A shape or a device is wrong, or the indices are out of order or out of range.
 
-    Example:
+    Examples:
         >>> weights, ray_indices = torch.tensor([0.25, 0.5, 1.0]), torch.tensor([0, 0, 2])
         >>> rays.accumulate_along_rays(weights, None, ray_indices, 3).tolist()
         [[0.75], [0.0], [1.0]]
@@ -161,7 +161,7 @@ def distortion(
         TypeError: A tensor has the wrong type.
         ValueError: A shape or a device is wrong, or the indices are out of order or out of range.
 
-    Example:
+    Examples:
         >>> t = torch.tensor([0.0, 3.0])
         >>> rays.distortion(torch.tensor([0.5, 0.5]), t, t + 3, torch.tensor([0, 0]), 1).tolist()
         [[2.0]]

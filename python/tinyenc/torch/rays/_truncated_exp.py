@@ -33,7 +33,7 @@ def truncated_exp(x: Tensor) -> Tensor:
     Returns:
         A float32 tensor, or a float64 one if `x` is.
 
-    Example:
+    Examples:
         >>> rays.truncated_exp(torch.tensor([0.0, 12.0], dtype=torch.float16))
         tensor([1.0000e+00, 1.6275e+05])
     """

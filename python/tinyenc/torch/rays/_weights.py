@@ -74,7 +74,7 @@ def render_weight_from_density(
         TypeError: A tensor has the wrong type.
         ValueError: A shape or a device is wrong, or the indices are out of order or out of range.
 
-    Example:
+    Examples:
         >>> t = torch.tensor([[0.0, 1.0, 2.0]])
         >>> sigmas = torch.tensor([[0.0, torch.inf, 1.0]])
         >>> weights, trans, alphas = rays.render_weight_from_density(t, t + 1, sigmas)
@@ -96,7 +96,7 @@ def render_weight_from_alpha(
 
     The other arguments are those of `render_weight_from_density`.
 
-    Example:
+    Examples:
         >>> weights, trans = rays.render_weight_from_alpha(torch.tensor([[0.5, 0.5, 1.0]]))
         >>> weights.tolist()
         [[0.5, 0.25, 0.25]]
@@ -116,7 +116,7 @@ def render_transmittance_from_density(
 ) -> tuple[Tensor, Tensor]:
     """Gives the transmittance and the alpha of each sample, as `render_weight_from_density` does.
 
-    Example:
+    Examples:
         >>> t = torch.tensor([[0.0, 1.0]])
         >>> trans, alphas = rays.render_transmittance_from_density(t, t + 1, torch.ones(1, 2))
         >>> trans
@@ -135,7 +135,7 @@ def render_transmittance_from_alpha(
 ) -> Tensor:
     """Gives the transmittance of each sample, as `render_weight_from_alpha` does.
 
-    Example:
+    Examples:
         >>> alphas, ray_indices = torch.full([3], 0.5), torch.tensor([0, 0, 1])
         >>> rays.render_transmittance_from_alpha(alphas, ray_indices=ray_indices).tolist()
         [1.0, 0.5, 1.0]
@@ -160,7 +160,7 @@ def render_visibility_from_density(
     A visible sample has a transmittance of at least `early_stop_eps`, and an alpha of at least
     `alpha_thre`. The other arguments are those of `render_weight_from_density`.
 
-    Example:
+    Examples:
         >>> t = torch.tensor([[0.0, 1.0]])
         >>> rays.render_visibility_from_density(t, t + 1, torch.full([1, 2], 100.0)).tolist()
         [[True, False]]
@@ -181,7 +181,7 @@ def render_visibility_from_alpha(
 ) -> Tensor:
     """Says which samples are visible, as `render_visibility_from_density` does, from their alphas.
 
-    Example:
+    Examples:
         >>> alphas = torch.tensor([[0.1, 1.0, 0.5]])
         >>> rays.render_visibility_from_alpha(alphas, alpha_thre=0.2).tolist()
         [[False, True, False]]
