@@ -1,7 +1,6 @@
 """Each message on the page of common errors is one that tinyenc gives."""
 
 import re
-import sys
 import warnings
 from pathlib import Path
 
@@ -10,7 +9,6 @@ import pytest
 import torch
 
 import tinyenc
-import tinyenc.cli
 import tinyenc.torch as tcnn
 from manual import DOCS, ROOT, blocks_of
 
@@ -24,10 +22,7 @@ STARTS_OF_UNPROVOKED = (
     "Building tinyenc on Windows",
     "tinyenc.torch needs PyTorch",
     "no NVIDIA driver",
-    "NVRTC, which compiles",
     "no installed NVRTC",
-    "the NVIDIA driver runs",
-    "The file is open",
 )
 
 
@@ -41,13 +36,10 @@ def mistakes():
     module = tcnn.NetworkWithInputEncoding(3, 1, GRID, NETWORK, device="cpu")
     module.save("whole.safetensors")
     torch.save(module.state_dict(), "old.pt")
-    Path("photo.jpg").write_bytes(b"\xff\xd8\xff" + bytes(64))
     trainer, x = tinyenc.Trainer(3, 1, CONFIG), np.zeros((8, 3), np.float32)
     larger = CONFIG | {"encoding": GRID | {"n_levels": 3}}
     return [
-        lambda: tinyenc.cli.main(["fit", "photo.jpg", "--out", "photo.safetensors"]),
         lambda: tinyenc.create(3, GRID | {"n_levels": 2.5}),
-        lambda: tinyenc.create(3, {"otype": "HashGrid", "log2_hash_map_size": 15}),
         lambda: tinyenc.create(3, CONFIG),
         lambda: tinyenc.Trainer(3, 1, "config.json"),
         lambda: tinyenc.create(3, {"otype": "DenseGrid", "per_level_scale": 2}),
@@ -55,7 +47,6 @@ def mistakes():
         lambda: module(torch.zeros(3, 8)),
         lambda: module(torch.zeros(8, 3, dtype=torch.int64)),
         lambda: module(torch.zeros(8, 3, device="meta")),
-        lambda: setattr(module, "max_level", 4),
         lambda: trainer.step(x, x[:, 0]),
         lambda: (trainer.step(x, x[:, :1] + np.nan), trainer.n_skipped_steps),
         lambda: tinyenc.load("old.pt"),
@@ -70,9 +61,8 @@ def is_in(text, quoted):
     return re.search(".*".join(map(re.escape, quoted.split("…"))), text)
 
 
-def test_the_mistakes_give_the_quoted_messages(tmp_path, monkeypatch, caplog, capsys):
+def test_the_mistakes_give_the_quoted_messages(tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(sys.modules, "OpenImageIO", None)
     said = []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -82,7 +72,7 @@ def test_the_mistakes_give_the_quoted_messages(tmp_path, monkeypatch, caplog, ca
             except (TypeError, ValueError) as error:
                 said.append(str(error))
     said += [str(warning.message) for warning in caught]
-    text = "\n".join([*said, caplog.text, capsys.readouterr().err])
+    text = "\n".join([*said, caplog.text])
     provoked = [quoted for quoted in QUOTED if not quoted.startswith(STARTS_OF_UNPROVOKED)]
     assert [quoted for quoted in provoked if not is_in(text, quoted)] == [], text
 

@@ -11,16 +11,7 @@ from PIL import Image
 from manual import DOCS, PAGES, ROOT, blocks_of, name_of, prose_of
 
 # Other pages' commands need files that the reader brings.
-PAGES_WITH_COMMANDS = {
-    "install",
-    "first-fit",
-    "migration",
-    "choosing",
-    "fitting",
-    "training",
-    "configs",
-    "export",
-}
+PAGES_WITH_COMMANDS = {"install", "choosing", "first-fit", "fitting", "configs", "export"}
 MANUAL = [page for page in PAGES if page.is_relative_to(DOCS) and page != DOCS / "index.md"]
 
 
@@ -58,7 +49,7 @@ def anchors_of(page):
 
 @pytest.mark.parametrize("page", list(filter(script_of, PAGES)), ids=name_of)
 def test_the_examples_run(page, tmp_path):
-    if page.name == "jax.md" and sys.version_info < (3, 11):
+    if page.name == "python.md" and sys.version_info < (3, 11):
         pytest.skip("needs Python 3.11")
     pixels = np.random.default_rng(0).integers(256, size=(24, 32, 3), dtype=np.uint8)
     Image.fromarray(pixels).save(tmp_path / "photo.jpg")
@@ -97,4 +88,4 @@ def test_the_install_page_has_every_extra_for_users():
     settings = (ROOT / "pyproject.toml").read_text("utf-8")
     table = settings.split("[project.optional-dependencies]")[1].split("\n[")[0]
     extras = set(re.findall(r"^(\w+) = ", table, re.M)) - {"docs", "lint", "test"}
-    assert set(re.findall(r"^\| `(\w+)` \|", prose_of(DOCS / "install.md"), re.M)) == extras
+    assert set(re.findall(r"^\| `([a-z]+)` \|", prose_of(DOCS / "install.md"), re.M)) == extras

@@ -63,7 +63,7 @@ def generated_files() -> dict[Path, str]:
         for name in _json_schema.NAMES
     }
     files[ROOT / "python/tinyenc/schemas/_models.py"] = models_source()
-    for name in ("encodings", "networks", "losses-and-optimizers", "convolution-operators"):
+    for name in ("encodings", "networks", "losses-and-optimizers", "point-convolution"):
         page = ROOT / f"docs/{name}.md"
         files[page] = with_key_tables(page.read_text(encoding="utf-8"))
     return files

@@ -1,8 +1,10 @@
-"""Draws the manual's pictures of fits into docs/images/.
+"""Draws the manual's pictures into docs/images/: all of them, or those that the arguments name.
 
-It needs the `examples` and `plot` extras, and takes well under a minute of CPU time.
+It needs the extras `examples`, `images`, `plot` and `torch`, and takes a few minutes of CPU time.
 """
 
+import subprocess
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +19,8 @@ from PIL import Image
 import tinyenc
 import tinyenc.cli
 
-IMAGES = Path(__file__).resolve().parents[1] / "docs/images"
+ROOT = Path(__file__).resolve().parents[1]
+IMAGES = ROOT / "docs/images"
 SIDE = 256
 N_STEPS, BATCH_SIZE = 500, 4096
 PORTRAIT = np.float32(skimage.data.astronaut()[:SIDE, 96 : 96 + SIDE] / 255)
@@ -126,9 +129,26 @@ def draw_demo() -> None:
             picture.save(IMAGES / "demo.jpg", quality=80, optimize=True)
 
 
+def draw_example(name: str, script: str, *runs: list[str]) -> None:
+    """Runs an example once for each list of arguments, and keeps the picture that it leaves."""
+    with tempfile.TemporaryDirectory() as folder:
+        for arguments in runs:
+            command = [sys.executable, ROOT / "examples" / script, *arguments]
+            subprocess.run(command, cwd=folder, check=True)
+        with Image.open(f"{folder}/{name}.png") as picture:
+            picture.save(IMAGES / f"{name}.jpg", quality=90, optimize=True)
+
+
+PICTURES = {
+    "demo": draw_demo,
+    "levels": draw_levels,
+    "table-size": draw_table_sizes,
+    "interpolation": draw_interpolations,
+    "encodings-compared": draw_encodings,
+    "nerf": lambda: draw_example("nerf", "nerf.py", [], ["--load", "nerf.safetensors"]),
+    "sdf": lambda: draw_example("sdf", "fit_sdf.py", ["--resolution", "384"]),
+}
+
 if __name__ == "__main__":
-    draw_demo()
-    draw_levels()
-    draw_table_sizes()
-    draw_interpolations()
-    draw_encodings()
+    for name in sys.argv[1:] or PICTURES:
+        PICTURES[name]()
