@@ -31,7 +31,7 @@ def each(names):
 
 def sections_of(value):
     """The parts of a docstring, by title. The text before any title is under ""."""
-    parts = ["", *SECTION.split(inspect.cleandoc(value.__doc__))]
+    parts = ["", *SECTION.split(inspect.cleandoc(value.__doc__ or ""))]
     return dict(zip(parts[::2], map(textwrap.dedent, parts[1::2]), strict=True))
 
 
@@ -65,7 +65,7 @@ def test_a_public_name_has_a_docstring(name):
     if inspect.isroutine(value) or inspect.isclass(value):
         # PyTorch alone calls `extra_repr`.
         assert "Examples" in sections_of(value) or last == "extra_repr"
-    elif isinstance(value, property) or inspect.ismodule(value):
+    elif (isinstance(value, property) and value.__doc__) or inspect.ismodule(value):
         assert sections_of(value)[""]
     else:  # A plain value has no docstring of its own.
         assert re.search(rf"[`.]{last}`|^ +{last}: ", owner.__doc__, re.M)

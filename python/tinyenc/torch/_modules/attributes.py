@@ -58,7 +58,7 @@ def snapshot(config: Any) -> Any:
         return to_plain(config, "")
 
 
-def given_config(name: str, about: str) -> property:
+def given_config(name: str) -> property:
     """An attribute that gives out copies, so that no edit can make it differ from the module."""
 
     def read(module: torch.nn.Module) -> Any:
@@ -72,7 +72,7 @@ def given_config(name: str, about: str) -> property:
         elif to_plain(config, name) != to_plain(read(module), name):
             raise fixed_by_the_config(name)
 
-    return property(read, write, doc=about)
+    return property(read, write)
 
 
 def check_replacement(name: str, value: Any, shape: tuple[int, ...]) -> None:

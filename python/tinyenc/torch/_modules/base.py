@@ -41,7 +41,9 @@ class Module(RoutedModule):
             empty.
         n_input_dims: The number of coordinates of a point.
         n_output_dims: The number of outputs for a point.
-        seed: The seed of the initial parameters.
+        seed: The seed of the initial parameters, which is 1337 by default.
+        encoding_config: A copy of the encoding's config as given, or None in a `Network`.
+        network_config: A copy of the network's config as given, or None in an `Encoding`.
         jit_fusion: A flag that programs written for tiny-cuda-nn set. It changes nothing.
 
     Examples:
@@ -52,12 +54,8 @@ class Module(RoutedModule):
 
     __module__ = "tinyenc.torch"
 
-    encoding_config = attributes.given_config(
-        "encoding_config", "A copy of the encoding's config as given, or None in a `Network`."
-    )
-    network_config = attributes.given_config(
-        "network_config", "A copy of the network's config as given, or None in an `Encoding`."
-    )
+    encoding_config = attributes.given_config("encoding_config")
+    network_config = attributes.given_config("network_config")
     jit_fusion: bool = False
 
     def __init__(
