@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from tinyenc import _core
-from tinyenc._records import Call, Direction, Memory, Params, Request, View
+from tinyenc._records import Call, Direction, Params, Request, View
 
 RESULTS = ("y", "tangent", "dx", "dparams", "ddx", "ddparams", "ddy")
 # The results with a row for each point, and the input whose shape and type each has.
@@ -146,21 +146,19 @@ class Backend:
             """At an odd address, and NaN in every type."""
             scratch = torch.full((start + size + GUARD,), 255, dtype=torch.uint8).to(self.device)
             guards.extend([scratch[:start], scratch[start + size :]])
-            return Memory(scratch.data_ptr() + start, size)
+            return scratch[start:]
 
         tape = None
         if taped:
             layout = native.tape_layout(x.dtype, options)
             dtype, width = layout.dtype, layout.width
             size = x.n_points * width * {code: t.itemsize for t, code in DTYPES.items()}[dtype]
-            tape = View(allocate(size, GUARD).address, dtype, x.n_points, width, width, 1)
+            tape = View(allocate(size, GUARD).data_ptr(), dtype, x.n_points, width, width, 1)
 
         def call(operation, gradient=None, **arrays):
             flat = params._replace(gradient=address.get(gradient, 0), accumulate=accumulate)
             request = Request(operation, x, flat, tape=tape, **arrays)
-            plan = _core.PlannedCall(native, request, options)
-            if size := plan.run(Memory(0, 0)):
-                assert plan.run(allocate(size)) == 0
+            _core.run(native, request, options, allocate)
 
         if "y" in views:
             call(_core.FORWARD, y=views["y"])

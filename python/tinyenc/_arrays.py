@@ -90,7 +90,7 @@ class ArrayCall:
 
     def run(self, operation: int, **arrays: Any) -> None:
         request = Request(operation, self.x, self.params, **arrays)
-        _core.PlannedCall(self._native, request, self._options).run(None)
+        _core.run(self._native, request, self._options, None)
 
     def x_direction(self, name: str, values: ArrayLike) -> View:
         return self._read(name, _floats(name, values), self._native.n_input_dims, self._dtype)

@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Final
 
-from tinyenc._records import Call, Memory, OptimizerArrays, ParamsLayout, Request, View
+from tinyenc._records import Call, OptimizerArrays, ParamsLayout, Request, View
 from tinyenc.config._diagnostics import Diagnostic
 
 __version__: str
@@ -104,17 +104,20 @@ class Model:
     def from_origin(self) -> Model: ...
     def tape_layout(self, input_dtype: int, call: Call, /) -> TapeLayout: ...
 
-class PlannedCall:
-    """A call that has been checked and planned.
+def run(
+    model: Model, request: Request, call: Call, allocate: Callable[[int], Any] | None, /
+) -> None:
+    """`allocate` gives a tensor of so many bytes for the workspace. On the CPU it may be None."""
 
-    Running it returns 0. If the workspace is too small, it does nothing and returns the bytes that
-    it needs. A call on the CPU that is given no workspace makes its own.
+def bind_to_tensors(
+    model: Model, call: Call, input_dtype: int, types: Mapping[Any, int], allocate: Any, /
+) -> Callable[..., None]:
+    """Gives a function that runs the model on PyTorch's tensors, and keeps its plans.
+
+    That takes the stream, the threads, `deterministic` and the operation. Then come x, the
+    contiguous parameters, the tape, y, dy, dx, dparams and the three parts of a direction. Results
+    are dense, and what is None or left out is absent.
     """
-
-    def __init__(self, model: Model, request: Request, call: Call, /) -> None: ...
-    def run(self, workspace: Memory | None, /) -> int: ...
-    def run_at(self, workspace: Memory | None, n_points: int, addresses: tuple[int, ...], /) -> int:
-        """Runs on other arrays of the same types and strides, in the order of `Placement`."""
 
 class Captures:
     """See `cuda/capture.h`."""

@@ -65,11 +65,6 @@ class Call(NamedTuple):
     loss_scale: float = 1.0
 
 
-class Memory(NamedTuple):
-    address: int
-    n_bytes: int
-
-
 class ParamsLayout(NamedTuple):
     """The flat parameters that an optimizer trains, and how many others it counts around them."""
 

@@ -12,7 +12,6 @@
 namespace tinyenc::bindings {
 
 using Address = std::uintptr_t;
-using Memory = std::span<std::byte>;
 
 template <class T = void>
 T* pointer(Address address) {
@@ -44,10 +43,6 @@ inline Call call_of(int device, Address stream, std::optional<float> max_level, 
           .n_threads = n_threads,
           .network_dtype = DType(network_dtype),
           .loss_scale = loss_scale};
-}
-
-inline Memory memory_of(Address address, std::size_t n_bytes) {
-  return {pointer<std::byte>(address), n_bytes};
 }
 
 template <class T>
@@ -88,9 +83,6 @@ struct type_caster<tinyenc::Params>
     : tinyenc::bindings::RecordCaster<tinyenc::bindings::params_of> {};
 template <>
 struct type_caster<tinyenc::Call> : tinyenc::bindings::RecordCaster<tinyenc::bindings::call_of> {};
-template <>
-struct type_caster<tinyenc::bindings::Memory>
-    : tinyenc::bindings::RecordCaster<tinyenc::bindings::memory_of> {};
 template <>
 struct type_caster<tinyenc::Direction>
     : tinyenc::bindings::RecordCaster<tinyenc::bindings::direction_of> {};

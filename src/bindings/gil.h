@@ -22,20 +22,21 @@ void parking_at_exit(auto ask) {
   parking.is_ending = false;
 }
 
-/// For the core's callbacks, which take the GIL. Any Python code may give it up and ask again.
+/// Owns the result of a call of Python's C API, or throws its error. Any Python code may give up
+/// the GIL and ask for it again.
+pybind11::object result_of(auto call) {
+  PyObject* result = nullptr;
+  parking_at_exit([&] { result = call(); });
+  if (!result) throw pybind11::error_already_set();
+  return pybind11::reinterpret_steal<pybind11::object>(result);
+}
+
+/// For the core's callbacks, which take the GIL.
 inline pybind11::object call_back(const char* module, const char* function,
                                   const pybind11::tuple& arguments) {
-  pybind11::object found;
-  const auto advance = [&](PyObject* next) {
-    found = pybind11::reinterpret_steal<pybind11::object>(next);
-  };
-  parking_at_exit([&] {
-    advance(PyImport_ImportModule(module));
-    if (found) advance(PyObject_GetAttrString(found.ptr(), function));
-    if (found) advance(PyObject_CallObject(found.ptr(), arguments.ptr()));
-  });
-  if (!found) throw pybind11::error_already_set();
-  return found;
+  const auto owner = result_of([&] { return PyImport_ImportModule(module); });
+  const auto found = result_of([&] { return PyObject_GetAttrString(owner.ptr(), function); });
+  return result_of([&] { return PyObject_CallObject(found.ptr(), arguments.ptr()); });
 }
 
 class ReleasedGil {

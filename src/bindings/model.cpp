@@ -2,12 +2,10 @@
 #include "tinyenc/model.h"
 
 #include "api/origin.h"
-#include "api/planned_call.h"
-#include "bindings/arguments.h"
 #include "bindings/bindings.h"
+#include "bindings/calls.h"
 #include "core/features.h"
 #include "core/network.h"
-#include "platform/process.h"
 
 namespace tinyenc::bindings {
 namespace {
@@ -29,50 +27,6 @@ std::vector<std::int64_t> padding_features(const Model& model) {
 
 void init_params(const Model& model, Address params, std::uint64_t seed) {
   model.init_params({pointer<float>(params), model.n_params()}, seed);
-}
-
-using OptionalView = std::optional<View>;
-using Workspace = std::optional<Memory>;
-
-PlannedCall plan_call(const Model& model, py::handle record, Call call) {
-  const auto view = [&](const char* name) { return field<OptionalView>(record, name); };
-  call.tape = view("tape").value_or(View{});
-  return {model,
-          {Operation(field<int>(record, "operation")), field<View>(record, "x"),
-           field<Params>(record, "params"), field<Direction>(record, "direction"),
-           view("dy").value_or(View{}), view("y"), view("dx")},
-          call};
-}
-
-/// It takes a copy, since another thread may move the plan while the GIL is released.
-std::size_t run_copy(const PlannedCall plan, Workspace workspace) {
-  const std::size_t needed = plan.workspace_size();
-  std::byte small[16 << 10];
-  std::unique_ptr<std::byte[]> large;
-  if (!workspace && plan.device() == cpu_device) {
-    if (needed > sizeof small) {
-      large.reset(new std::byte[needed]);
-      platform::advise_huge_pages(large.get(), needed);
-    }
-    workspace = Memory(large ? large.get() : small, needed);
-  }
-  if (workspace.value_or(Memory()).size() < needed) return needed;
-  const SignalWatch signals;
-  const ReleasedGil gil;
-  plan.run(workspace.value_or(Memory()));
-  return 0;
-}
-
-std::size_t run_at(PlannedCall& plan, Workspace workspace, std::int64_t n_points,
-                   const py::tuple& addresses) {
-  const auto at = [&](Py_ssize_t i) {
-    return i < PyTuple_GET_SIZE(addresses.ptr())
-               ? PyLong_AsVoidPtr(PyTuple_GET_ITEM(addresses.ptr(), i))
-               : nullptr;
-  };
-  plan.move_to({n_points, at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7), at(8), at(9)});
-  if (plan.device() == cpu_device) plan.advise_huge_pages();
-  return run_copy(plan, workspace);
 }
 
 void bind_records(py::module_& module) {
@@ -150,10 +104,8 @@ void bind_model(py::module_& module) {
         return self.tape_layout(DType(input_dtype), call);
       });
 
-  py::class_<PlannedCall>(module, "PlannedCall")
-      .def(py::init(&plan_call))
-      .def("run", run_copy)
-      .def("run_at", run_at);
+  module.def("run", run_request);
+  module.def("bind_to_tensors", bind_to_tensors);
 }
 
 }  // namespace tinyenc::bindings

@@ -21,9 +21,7 @@ def launch(native, gpu):
     view = View(1 << 20, _core.FLOAT32, 1, 1, 1, 1)
     no_params = Params(0, _core.FLOAT32, 0)
     try:
-        _core.PlannedCall(native, Request(_core.FORWARD, view, no_params, y=view), Call(gpu)).run(
-            None
-        )
+        _core.run(native, Request(_core.FORWARD, view, no_params, y=view), Call(gpu), None)
     except _core.CudaError as error:
         return {"error": str(error), "calls": calls()}
     return {"error": "", "calls": calls()}

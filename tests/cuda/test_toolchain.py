@@ -232,4 +232,4 @@ def test_a_call_with_no_driver_says_to_install_one():
     request = Request(_core.FORWARD, view, Params(0, _core.FLOAT32, 0), y=view)
     native = tinyenc.create(1, {"otype": "Identity"})._native
     with pytest.raises(RuntimeError, match=r"no NVIDIA driver was found.*install one"):
-        _core.PlannedCall(native, request, Call(device=0)).run(None)
+        _core.run(native, request, Call(device=0), None)

@@ -11,7 +11,7 @@ from backends import Backend, view_of
 from cases import Case, assert_all_close
 from samples import SAMPLES
 from tinyenc import _core
-from tinyenc._records import Call, Direction, Memory, Params, Request
+from tinyenc._records import Call, Direction, Params, Request
 
 
 @pytest.mark.parametrize(
@@ -40,8 +40,9 @@ def test_only_reductions_need_a_workspace(case):
     dx, ddy = torch.empty_like(arrays["x"]), torch.empty_like(arrays["dy"])
     at = x, Params(table.address, table.dtype, table.n_features), Direction(v), dy
     request = Request(_core.DOUBLE_BACKWARD, *at, y=view_of(ddy), dx=view_of(dx))
-    n_bytes = _core.PlannedCall(case.enc._native, request, Call()).run(Memory(0, 0))
-    assert (n_bytes > 0) == (case.enc.hyperparams().get("reduction") in ("Sum", "Product"))
+    sizes = []
+    _core.run(case.enc._native, request, Call(), lambda n: sizes.append(n) or torch.empty(n))
+    assert bool(sizes) == (case.enc.hyperparams().get("reduction") in ("Sum", "Product"))
 
 
 @pytest.mark.cuda

@@ -10,6 +10,7 @@ import samples
 import tinyenc.torch as tcnn
 import vectors
 from tinyenc import _core
+from tinyenc.torch._native.core_calls import Kernels
 
 SMOOTH = samples.grid(interpolation="Smoothstep")
 MLP = {"otype": "FullyFusedMLP", "activation": "Tanh", "n_neurons": 16, "n_hidden_layers": 2}
@@ -83,20 +84,23 @@ def step(module, x):
 def native_calls():
     """Records each call of the core, with the results asked for and whether it had a tape."""
     calls = []
-    run_at = _core.PlannedCall.run_at
+    run = Kernels._run
+    names = {
+        _core.FORWARD: "forward",
+        _core.JVP: "jvp",
+        _core.BACKWARD: "backward",
+        _core.DOUBLE_BACKWARD: "double_backward",
+    }
 
-    def spy(plan, workspace, n_points, addresses):
-        n_bytes = run_at(plan, workspace, n_points, addresses)
-        tape, y, dy, dx, dparams = addresses[2:7]
-        has_direction = len(addresses) > 7
-        name = [["forward", "jvp"], ["backward", "double_backward"]][dy != 0][has_direction]
-        given = {"dx": dx, "dparams": dparams, "dy": y and dy, "tape": tape}
-        if not n_bytes:  # Else it only asked for memory.
-            calls.append(" ".join([name, *filter(given.get, given)]))
-        return n_bytes
+    def spy(kernels, operation, *tensors):
+        run(kernels, operation, *tensors)
+        tape, y, dy, dx, dparams = (*tensors, None, None, None)[2:7]
+        given = {"dx": dx, "dparams": dparams, "dy": None if dy is None else y, "tape": tape}
+        found = [name for name, each in given.items() if each is not None and each.numel()]
+        calls.append(" ".join([names[operation], *found]))
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_core.PlannedCall, "run_at", spy)
+        patch.setattr(Kernels, "_run", spy)
         yield calls
 
 

@@ -41,12 +41,12 @@ def is_needed(params: Tensor) -> bool:
     return not is_compiling() and (is_tracing() or _is_exporting_onnx())
 
 
-def evaluate(settings: Settings, x: Tensor, params: Tensor) -> Any:
-    """Maps [points, inputs] of the real type to the output."""
-    arguments = x, params, settings.model, settings.max_level
+def evaluate(x: Tensor, params: Tensor, *settings: Any) -> Any:
+    """Takes and gives what the operator `tinyenc::model` does."""
+    model, dtype, max_level, _ = settings
     # `_forward` asks the core for the model's structure, which `torch.compile` cannot follow.
     # Behind an operator, the compiler only records the tensor operations that result.
-    return (_operator if is_compiling() else _forward)(*arguments).to(settings.dtype)
+    return (_operator if is_compiling() else _forward)(x, params, model, max_level).to(dtype)
 
 
 def can_differentiate() -> bool:
@@ -58,8 +58,8 @@ def can_differentiate() -> bool:
     return is_compiling() or not (is_tracing() or is_traced())
 
 
-def value_and_gradient(settings: Settings, x: Tensor, params: Tensor, dy: Tensor) -> Any:
-    y, pull_back = torch.func.vjp(lambda points: evaluate(settings, points, params), x)[:2]
+def value_and_gradient(x: Tensor, params: Tensor, dy: Tensor, _tape: None, *settings: Any) -> Any:
+    y, pull_back = torch.func.vjp(lambda points: evaluate(points, params, *settings), x)[:2]
     return y, pull_back(dy)[0]
 
 

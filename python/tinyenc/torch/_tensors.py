@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING
 
 import torch
@@ -46,6 +47,13 @@ def level_tensor(max_level: float | None) -> Tensor | None:
         return None
     with torch.inference_mode(False):
         return torch.tensor(max_level, dtype=torch.float32, device="cpu")
+
+
+@functools.cache
+def kept_row(values: tuple[float, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
+    """A CUDA graph cannot capture a copy from the host, and reads this for as long as it lives."""
+    with torch.inference_mode(False):  # The copy has ended when this returns, for every stream.
+        return torch.tensor(values, dtype=dtype, device=device)
 
 
 def not_floating(name: str, value: object) -> TypeError:

@@ -211,7 +211,7 @@ def run(**given: Any) -> Tensor:
         )
     options = tuple(given[name] for name in Options._fields)
     pair = [as_reals(name, given[name], filters) for name in ("filters", "inp_features")]
-    y: Tensor = operators.convolve(options, *pair, *graph)
+    y: Tensor = operators.convolve(*pair, *graph, *options)
     return y.to(filters.dtype)
 
 

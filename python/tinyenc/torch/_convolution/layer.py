@@ -188,9 +188,7 @@ class Convolution(torch.nn.Module):
         like, config = self._kernel_like(), self._layout.config
         clouds = self._clouds(inp_positions, out_positions, extents, like)
         index, splits = search.find_neighbors(
-            clouds["inp_positions"].to(clouds["out_positions"].device),
-            clouds["out_positions"],
-            clouds["extents"].to(clouds["out_positions"].device),
+            *[each.detach().to(clouds["out_positions"].device) for each in clouds.values()],
             self._transposed,
             config["radius_search_metric"],
             config["radius_search_ignore_query_points"],

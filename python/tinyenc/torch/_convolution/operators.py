@@ -11,7 +11,7 @@ from torch import Tensor
 
 from tinyenc.torch._convolution import kernels
 from tinyenc.torch._convolution.graph import Graph, public_name
-from tinyenc.torch._native.registration import Operator, Rules, needed_gradients
+from tinyenc.torch._native.registration import Operator, Rules, add, needed_gradients
 from tinyenc.torch._native.vmap_rule import WHOLE, vmap_rule
 
 _N_GRAPH = len(Graph._fields)
@@ -48,17 +48,13 @@ def _direction(tangents: Sequence[Tensor | None]) -> Sequence[Tensor | None]:
     return tangents[2:-_N_GRAPH]
 
 
-def _add(a: Tensor | None, b: Tensor | None) -> Tensor | None:
-    return b if a is None else a if b is None else a + b
-
-
 def _output_along(ctx: Any, saved: Any, direction: _Pair) -> Tensor | None:
     options = ctx.options[: len(kernels.Options._fields)]
     terms = [
-        None if any(t is None for t in pair) else convolve(options, *pair, *saved[-_N_GRAPH:])
+        None if any(t is None for t in pair) else convolve(*pair, *saved[-_N_GRAPH:], *options)
         for pair in ((direction[0], saved[1]), (saved[0], direction[1]))
     ]
-    return _add(*terms)
+    return add(*terms)
 
 
 def _gradients(ctx: Any, saved: Any, at: _Pair, dy: Tensor | None, wanted: Sequence[bool]) -> Any:
@@ -68,7 +64,7 @@ def _gradients(ctx: Any, saved: Any, at: _Pair, dy: Tensor | None, wanted: Seque
     if dy is None or not any(wanted):
         return None, None
     pair = [unread if given is None else given for given, unread in zip(at, saved, strict=False)]
-    return backward((*options, wanted), *pair, dy, *saved[-_N_GRAPH:])
+    return backward(*pair, dy, *saved[-_N_GRAPH:], *options, wanted)
 
 
 class ContinuousConvolution(Rules):
@@ -98,7 +94,7 @@ class ContinuousConvolutionGradient(Rules):
         return tuple(
             like.new_zeros(like.shape) if is_wanted and total is None else total
             for like, is_wanted, total in zip(
-                saved, wanted, map(_add, along_pair, along_dy), strict=False
+                saved, wanted, map(add, along_pair, along_dy), strict=False
             )
         )
 
@@ -113,19 +109,17 @@ def _fake_backward(filters: Tensor, features: Tensor, *rest: Any) -> Any:
 
 
 convolve = Operator(
+    ContinuousConvolution,
     f"continuous_conv(Tensor filters, Tensor features, {_ARGUMENTS}) -> Tensor",
-    2 + _N_GRAPH,
     kernels.convolve,
     _fake_convolve,
-    ContinuousConvolution,
     vmap_rule(takes=[WHOLE] * (2 + _N_GRAPH), gives=[WHOLE]),
 )
 backward = Operator(
+    ContinuousConvolutionGradient,
     f"continuous_conv_backward(Tensor filters, Tensor features, Tensor dy, {_ARGUMENTS},"
     " bool[2] wanted) -> (Tensor, Tensor)",
-    3 + _N_GRAPH,
     kernels.backward,
     _fake_backward,
-    ContinuousConvolutionGradient,
     vmap_rule(takes=[WHOLE] * (3 + _N_GRAPH), gives=[WHOLE] * 2),
 )

@@ -12,28 +12,11 @@ from tinyenc import _core
 from tinyenc.torch import _tensors
 from tinyenc.torch._convolution import checks
 from tinyenc.torch._convolution.graph import Graph
-from tinyenc.torch._native import registration
+from tinyenc.torch._native.registration import PlainOperator
 
 # In the order of the enum in cpu/neighbor_search.h.
 _ORDERS = {"L2": 2, "L1": 1, "Linf": math.inf}
 _EXTENTS_SAMPLED = 1024
-
-
-def find_neighbors(
-    inp_positions: Tensor,
-    out_positions: Tensor,
-    extents: Tensor,
-    transposed: bool,
-    metric: str,
-    skips_coincident: bool,
-) -> tuple[Tensor, Tensor]:
-    """`neighbors_index` and `neighbors_row_splits` of the pairs within half an extent."""
-    clouds = inp_positions.detach(), out_positions.detach(), extents.detach()
-    if out_positions.is_meta:  # Points with no values have no neighbours.
-        return _uninitialized(out_positions, 0)
-    search = _search if registration.is_plain(*clouds) else _operator
-    edges: tuple[Tensor, Tensor] = search(*clouds, transposed, metric, skips_coincident)
-    return edges
 
 
 def _search(
@@ -89,6 +72,8 @@ def _uninitialized(out_positions: Tensor, n_edges: int) -> tuple[Tensor, Tensor]
 
 
 def _fake_search(inp_positions: Tensor, out_positions: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
+    if out_positions.is_meta:  # Points with no values have no neighbours.
+        return _uninitialized(out_positions, 0)
     if not hasattr(torch.library, "register_fake"):
         raise NotImplementedError("tracing the search needs PyTorch 2.4; give the edges instead")
     n_edges: Any = torch.library.get_ctx().new_dynamic_size()
@@ -102,13 +87,14 @@ def _refuse_batch(*arguments: Any) -> None:
     )
 
 
-_operator = registration.define(
+find_neighbors = PlainOperator(
     "find_neighbors(Tensor inp_positions, Tensor out_positions, Tensor extents, bool transposed,"
-    " str metric, bool skips_coincident) -> (Tensor, Tensor)"
+    " str metric, bool skips_coincident) -> (Tensor, Tensor)",
+    _search,
+    _fake_search,
+    _refuse_batch,
 )
-registration.implement(_operator, 3, _search, _fake_search)
-if hasattr(torch.library, "register_vmap"):
-    torch.library.register_vmap(_operator, _refuse_batch, lib=registration.library)
+"""`neighbors_index` and `neighbors_row_splits` of the pairs within half an extent."""
 
 
 def normalized_distances(graph: Graph, transposed: bool, metric: str) -> Tensor:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import NamedTuple
 
 import torch
@@ -10,6 +9,7 @@ from torch import Tensor
 
 from tinyenc._model import AnyModel, wrap
 from tinyenc.torch._native.model_text import text_of
+from tinyenc.torch._tensors import kept_row
 
 
 class Origin(NamedTuple):
@@ -26,11 +26,4 @@ def origin_of(model: AnyModel) -> Origin | None:
 def subtracted(x: Tensor, origin: Origin, *, is_traced: bool) -> Tensor:
     if is_traced:  # In PyTorch 2.1, `new_tensor` fails under `torch.func`.
         return x - torch.tensor(origin.point, dtype=x.dtype, device=x.device)
-    return x - _kept_on(x.device, origin.point)
-
-
-@functools.cache
-def _kept_on(device: torch.device, point: tuple[float, ...]) -> Tensor:
-    """A CUDA graph cannot capture a copy from the host, and reads this for as long as it lives."""
-    with torch.inference_mode(False):
-        return torch.tensor(point, dtype=torch.float64, device=device)
+    return x - kept_row(origin.point, x.dtype, x.device)

@@ -19,12 +19,16 @@ from tinyenc.torch import _portable
 from tinyenc.torch._internals import is_compiling
 from tinyenc.torch._modules import attributes
 from tinyenc.torch._modules.origin import origin_of, subtracted
-from tinyenc.torch._native import captures, derivative_rules
+from tinyenc.torch._native import captures
 from tinyenc.torch._native.core_calls import Kernels, Settings, bind
-from tinyenc.torch._native.derivative_rules import EagerForward, forward_operator
+from tinyenc.torch._native.derivative_rules import (
+    EagerForward,
+    forward_operator,
+    value_and_gradient_operator,
+)
 from tinyenc.torch._native.model_text import text_of
 from tinyenc.torch._native.registration import is_plain
-from tinyenc.torch._tensors import level_tensor, not_floating, real_type
+from tinyenc.torch._tensors import kept_row, level_tensor, not_floating, real_type
 
 
 class RoutedModule(torch.nn.Module):
@@ -78,12 +82,12 @@ class RoutedModule(torch.nn.Module):
         if not isinstance(route, Kernels):
             is_portable = self._is_off_the_core(params)
             y = (_portable.evaluate if is_portable else forward_operator.dispatch)(
-                route, points, params
+                points, params, *route
             )
         elif is_grad_enabled() and (params.requires_grad or points.requires_grad):
-            y = EagerForward.apply(None, (route,), points, params)
+            y = EagerForward.apply(route, route.settings, points, params)
         else:
-            y = route.forward(points, params, None)
+            y = route.forward(points, params)
         return y if x.dim() == 2 else y.view(*x.shape[:-1], self.n_output_dims)
 
     def value_and_gradient(self, x: Tensor, output: int = 0) -> tuple[Tensor, Tensor]:
@@ -115,20 +119,24 @@ class RoutedModule(torch.nn.Module):
         if type(output) is not int or not 0 <= output < width:
             output = integer("output", output, -width, width - 1) % width
         route, points, params = self._prepare(x)
-        differentiate: Any = derivative_rules.value_and_gradient
+        differentiate: Any = value_and_gradient_operator
         if isinstance(route, Kernels):
-            dy = route.one_hot(output, points.shape[0])
+            row = kept_row(
+                (0,) * output + (1,) + (0,) * (width - 1 - output),
+                route.settings.dtype,
+                route.device,
+            )
+            tape, route = route.new_tape(points), route.settings
         else:
-            is_chosen = torch.arange(width, device=points.device) == output
-            dy = is_chosen.to(route.dtype).expand(points.shape[0], -1)
+            tape, row = None, (torch.arange(width, device=points.device) == output).to(route.dtype)
             if self._is_off_the_core(params) and _portable.can_differentiate():
                 differentiate = _portable.value_and_gradient
-        y, gradient = differentiate(route, points, params, dy)
+        y, gradient = differentiate(points, params, row.expand(points.shape[0], -1), tape, *route)
         if x.dim() == 2:
             return y, gradient
         return y.view(*x.shape[:-1], width), gradient.view(x.shape)
 
-    def _prepare(self, x: Tensor) -> tuple[derivative_rules.Route, Tensor, Tensor]:
+    def _prepare(self, x: Tensor) -> tuple[Kernels | Settings, Tensor, Tensor]:
         """Picks a call's route. It also gives the input as [points, inputs], and `params`."""
         # `self.params` takes a slow `__getattr__`, which only replicas and parametrizations need.
         params = self._parameters.get("params")

@@ -5,6 +5,7 @@ traces or transforms a program gets a library operator, whose autograd kernel is
 """
 
 import functools
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -63,6 +64,11 @@ def needed_gradients(ctx: Any) -> tuple[bool, ...]:
     return tuple([need and next(answers) for need in needs])
 
 
+def add(a: Tensor | None, b: Tensor | None) -> Tensor | None:
+    """None is zero."""
+    return b if a is None else a if b is None else a + b
+
+
 class Rules(_internals.Node):  # type: ignore[misc]
     """An autograd node around `run(*tensors, *options)`. Subclasses add `backward` and `jvp`.
 
@@ -100,6 +106,15 @@ def _without_stand_ins(results: Any) -> Any:
     return tuple(None if each.dtype == torch.bool else each for each in results)
 
 
+def _needs_node(args: Sequence[Any]) -> bool:
+    return is_grad_enabled() and any(isinstance(t, Tensor) and t.requires_grad for t in args)
+
+
+def count_tensors(schema: str) -> int:
+    """How many of an operator's arguments come before the first that is no tensor."""
+    return re.split(r", (?!Tensor)|\)", schema)[0].count("Tensor")
+
+
 def define(schema: str) -> Any:
     """Declares `tinyenc::<schema>`, and gives the operator."""
     tag = getattr(torch.Tag, "pt2_compliant_tag", None)  # It came with PyTorch 2.2.
@@ -107,89 +122,96 @@ def define(schema: str) -> Any:
     return getattr(torch.ops.tinyenc, schema.partition("(")[0]).default
 
 
-def implement(
-    overload: Any, n_tensors: int, kernel: Callable[..., Any], fake: Callable[..., Any]
-) -> None:
-    """`fake` gives results of the right shape and type without computing them."""
+class PlainOperator:
+    """`tinyenc::<schema>`, whose arguments are some tensors and then options.
 
-    def run_checked(*args: Any) -> Any:
-        devices = {tensor.device for tensor in args[:n_tensors] if tensor is not None}
-        if len(devices) > 1 or not (args[0].is_cuda or args[0].is_cpu):
-            found = " and ".join(sorted(map(str, devices)))
-            raise ValueError(f"expected tensors on the CPU or on one CUDA device, got {found}")
-        return kernel(*args)
-
-    library.impl(overload, run_checked, "CompositeExplicitAutograd")
-    if hasattr(torch.library, "register_fake"):  # It came with PyTorch 2.4.
-        torch.library.register_fake(overload, fake, lib=library)
-    else:
-        library.impl(overload, fake, "Meta")
-
-
-class Operator:
-    """A differentiable `tinyenc::<schema>`, which takes `n_tensors` tensors and then options.
-
-    `batch` is its rule for `vmap`, as `torch.library.register_vmap` takes one but with this object
-    as a first argument.
+    `fake` gives results of the right shape and type without computing them. `batch` is the rule for
+    `vmap`, as `torch.library.register_vmap` takes one but with this object as a first argument.
     """
 
     def __init__(
         self,
         schema: str,
-        n_tensors: int,
         kernel: Callable[..., Any],
         fake: Callable[..., Any],
-        rules: type[Rules],
         batch: Callable[..., Any] | None = None,
     ) -> None:
-        self.overload = define(schema)
-        self._n_tensors = n_tensors
-        self._kernel = kernel
-        self._rules = rules
-        self._batch = batch and functools.partial(batch, self)
-        implement(self.overload, n_tensors, kernel, fake)
-        library.impl(self.overload, self._autograd_kernel, "Autograd")
+        self.overload, self.n_tensors = define(schema), count_tensors(schema)
+        self._kernel, self._batch = kernel, batch and functools.partial(batch, self)
+        library.impl(self.overload, self._run_checked, "CompositeExplicitAutograd")
+        if hasattr(torch.library, "register_fake"):  # It came with PyTorch 2.4.
+            torch.library.register_fake(self.overload, fake, lib=library)
+        else:
+            library.impl(self.overload, fake, "Meta")
         if self._batch and hasattr(torch.library, "register_vmap"):
             torch.library.register_vmap(self.overload, self._batch, lib=library)
+
+    def __call__(self, *args: Any) -> Any:
+        """Takes the shortest way that is open. The tensors must be on one device."""
+        is_direct = is_plain(*args[: self.n_tensors]) and (args[0].is_cuda or args[0].is_cpu)
+        return self._run_directly(*args) if is_direct else self.dispatch(*args)
+
+    def dispatch(self, *args: Any) -> Any:
+        """Goes through PyTorch's dispatcher, where tracers and transforms see the call."""
+        return self.overload(*args)
+
+    def _run_directly(self, *args: Any) -> Any:
+        return self._kernel(*args)
+
+    def _run_checked(self, *args: Any) -> Any:
+        devices = {tensor.device for tensor in args[: self.n_tensors] if tensor is not None}
+        if len(devices) > 1 or not (args[0].is_cuda or args[0].is_cpu):
+            found = " and ".join(sorted(map(str, devices)))
+            raise ValueError(f"expected tensors on the CPU or on one CUDA device, got {found}")
+        return self._kernel(*args)
+
+
+class Operator(PlainOperator):
+    """One that `rules` differentiate."""
+
+    def __init__(self, rules: type[Rules], *definition: Any) -> None:
+        super().__init__(*definition)
+        self._rules = rules
+        library.impl(self.overload, self._autograd_kernel, "Autograd")
         self._public_function = self._as_public_function()
 
-    def __call__(self, options: Sequence[Any], *tensors: Any) -> Any:
-        """Takes the shortest way that is open. The tensors must be on one device."""
-        if not (is_plain(*tensors) and (tensors[0].is_cuda or tensors[0].is_cpu)):
-            return self.dispatch(options, *tensors)
-        if is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors):
-            return self._rules.apply(self._kernel, options, *tensors)
-        return self._kernel(*tensors, *options)
-
-    def dispatch(self, options: Sequence[Any], *tensors: Tensor | None) -> Any:
-        """Goes through PyTorch's dispatcher, where tracers and transforms see the call."""
+    def dispatch(self, *args: Any) -> Any:
         if _internals.OPERATORS_SERVE_TORCH_FUNC or is_compiling() or not is_in_torch_func():
-            return self.overload(*tensors, *options)
-        return self._transform_publicly(options, tensors)
+            return self.overload(*args)
+        return self._transform(self._apply_publicly, *args)
 
-    def _transform_publicly(self, options: Sequence[Any], tensors: Sequence[Any]) -> Any:
-        # A closure hides the options from `torch.func`, which would look for tensors in them.
-        return _without_stand_ins(self._public_function.apply(None, lambda: options, *tensors))
+    def _run_directly(self, *args: Any) -> Any:
+        return self._apply(self._kernel, *args) if _needs_node(args) else self._kernel(*args)
+
+    def _apply(self, run: Callable[..., Any], *args: Any) -> Any:
+        return self._rules.apply(run, args[self.n_tensors :], *args[: self.n_tensors])
 
     def _autograd_kernel(self, *args: Any) -> Any:
         # Like a built-in operator's, this kernel runs once for each level of torch.func.
-        tensors, options = args[: self._n_tensors], args[self._n_tensors :]
         if is_in_torch_func() or is_in_forward_mode():
-            return self._record_transformed(options, tensors)
-        if is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors):
-            return self._record(options, tensors)
+            return self._transform(self._apply_for_one_level, *args)
+        return self._record(*args) if _needs_node(args) else self._below_autograd(*args)
+
+    def _below_autograd(self, *args: Any) -> Any:
         return _internals.call_below_autograd(self.overload, *args)
 
-    def _record(self, options: Sequence[Any], tensors: Sequence[Any]) -> Any:
-        run = functools.partial(_internals.call_below_autograd, self.overload)
-        return self._rules.apply(run, options, *tensors)
+    def _record(self, *args: Any) -> Any:
+        return self._apply(self._below_autograd, *args)
 
-    def _record_transformed(self, options: Sequence[Any], tensors: Sequence[Any]) -> Any:
+    def _transform(self, apply_rules: Callable[..., Any], *args: Any) -> Any:
+        """A call under `torch.func` or in forward mode, for which the rules may not suffice."""
+        return _without_stand_ins(apply_rules(*args))
+
+    def _apply_for_one_level(self, *args: Any) -> Any:
         def run(*args: Any) -> Any:
             return _with_stand_ins(_internals.call_for_outer_transforms(self.overload, *args))
 
-        results = _internals.record_in_autograd_kernel(self._rules.apply, run, options, *tensors)
-        return _without_stand_ins(results)
+        return _internals.record_in_autograd_kernel(self._apply, run, *args)
+
+    def _apply_publicly(self, *args: Any) -> Any:
+        # A closure hides the options from `torch.func`, which would look for tensors in them.
+        tensors, options = args[: self.n_tensors], args[self.n_tensors :]
+        return self._public_function.apply(None, lambda: options, *tensors)
 
     def _as_public_function(self) -> Any:
         """The same rules, in the form that `torch.func` takes without help from the dispatcher."""

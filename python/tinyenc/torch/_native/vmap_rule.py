@@ -23,7 +23,7 @@ def vmap_rule(takes: Sequence[str], gives: Sequence[str]) -> Callable[..., Any]:
         batched = [_samples_first(each, dim, size) for each, dim in zip(given, dims, strict=False)]
 
         def run(inputs: Sequence[Tensor | None]) -> Any:
-            results = operator.dispatch(options, *inputs)
+            results = operator.dispatch(*inputs, *options)
             return results if len(gives) > 1 else (results,)
 
         has_many_params = any(

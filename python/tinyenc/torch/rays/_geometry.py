@@ -64,7 +64,7 @@ class SamplePoints(Rules):
         sums = _sums.accumulate(torch.ones_like(t_starts), None, None, terms, splits)
         d_end = None
         if any(ctx.needs_input_grad[4:6]):
-            _, forwards = _place((), origins, directions, t_starts, t_ends, ray_indices)
+            _, forwards = _place(origins, directions, t_starts, t_ends, ray_indices)
             d_end = ((d_points * forwards).sum(1) / 2).where(ray_indices >= 0, 0)
         return None, None, sums[:, :3], sums[:, 3:], d_end, d_end, None
 
@@ -74,12 +74,11 @@ def _fake_points(origins: Tensor, _: Tensor, t_starts: Tensor, *rest: Tensor) ->
 
 
 _place = Operator(
+    SamplePoints,
     "ray_sample_points(Tensor origins, Tensor directions, Tensor t_starts, Tensor t_ends,"
     " Tensor ray_indices) -> (Tensor, Tensor)",
-    5,
     _kernels.place_samples,
     _fake_points,
-    SamplePoints,
 )
 
 
@@ -121,5 +120,5 @@ def sample_points(
     if _routes.is_portable(rays_o):
         _routes.find_splits(ray_indices, rays_o.shape[0])  # It checks them.
         return _portable.place_samples(*tensors)
-    points, directions = _place((), *tensors)
+    points, directions = _place(*tensors)
     return points, directions

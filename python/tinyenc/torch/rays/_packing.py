@@ -70,9 +70,9 @@ def _splits_of_packed_info(packed_info: Tensor, n_samples: int) -> Tensor:
     return torch.cat([splits, is_bad.any().long()[None]])
 
 
-_unpack = _routes.PlainOperator(
+_unpack = _routes.RoutedOperator(
+    _splits_of_packed_info,
     "ray_unpack(Tensor packed_info, SymInt n_samples) -> Tensor",
-    1,
     _splits_of_packed_info,
     lambda packed_info, n_samples: packed_info.new_empty(packed_info.shape[0] + 2),
 )

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from tinyenc.torch._internals import is_compiling, is_in_forward_mode, is_in_torch_func
-from tinyenc.torch._native import registration
+from tinyenc.torch._native.registration import PlainOperator
 from tinyenc.torch._portable import is_needed as is_off_the_core
 from tinyenc.torch.rays import _kernels, _portable
 
@@ -21,27 +21,19 @@ def is_portable(like: Tensor) -> bool:
     return not is_compiling() and (is_in_torch_func() or is_in_forward_mode())
 
 
-class PlainOperator:
-    """`tinyenc::<schema>`, which takes `n_tensors` tensors first and is never differentiated."""
+class RoutedOperator(PlainOperator):
+    """It is `portable` where the core cannot run."""
 
-    def __init__(
-        self,
-        schema: str,
-        n_tensors: int,
-        kernel: Callable[..., Any],
-        fake: Callable[..., Any],
-        portable: Callable[..., Any] | None = None,
-    ) -> None:
-        self._overload, self._n_tensors = registration.define(schema), n_tensors
-        self._kernel, self._portable = kernel, portable or kernel
-        registration.implement(self._overload, n_tensors, kernel, fake)
+    def __init__(self, portable: Callable[..., Any], *definition: Any) -> None:
+        super().__init__(*definition)
+        self._portable = portable
 
-    def __call__(self, *arguments: Any) -> Any:
-        if is_off_the_core(arguments[0]):
-            return self._portable(*arguments)
-        if registration.is_plain(*arguments[: self._n_tensors]) and not arguments[0].is_meta:
-            return self._kernel(*arguments)
-        return self._overload(*arguments)
+    def __call__(self, *args: Any) -> Any:
+        return (
+            self._portable(*args)
+            if is_off_the_core(args[0])
+            else PlainOperator.__call__(self, *args)
+        )
 
 
 def _fake_selection(like: Tensor, n_rays: int, capacity: Any) -> _kernels.Selected:
@@ -54,28 +46,25 @@ def _fake_selection(like: Tensor, n_rays: int, capacity: Any) -> _kernels.Select
     return like.new_empty(capacity, dtype=torch.int64), *ends, kept
 
 
-find_splits = PlainOperator(
+find_splits = RoutedOperator(
+    _portable.find_splits,
     "ray_splits(Tensor ray_indices, SymInt n_rays) -> Tensor",
-    1,
     _kernels.find_splits,
     lambda ray_indices, n_rays: ray_indices.new_empty(n_rays + 2),
-    _portable.find_splits,
 )
-march = PlainOperator(
+march = RoutedOperator(
+    _portable.march,
     "ray_march(Tensor origins, Tensor directions, Tensor? t_min, Tensor? t_max, Tensor? jitter,"
     " Tensor boxes, Tensor binaries, float[] steps, SymInt? capacity)"
     " -> (Tensor, Tensor, Tensor, Tensor)",
-    7,
     _kernels.march,
     lambda origins, *rest: _fake_selection(origins, origins.shape[0], rest[-1]),
-    _portable.march,
 )
-select_visible = PlainOperator(
+select_visible = RoutedOperator(
+    _portable.select_visible,
     "ray_select_visible(Tensor matter, Tensor t_starts, Tensor t_ends, Tensor splits,"
     " Tensor was_kept, Tensor? least_alpha, bool is_density, float least_transmittance,"
     " SymInt? capacity) -> (Tensor, Tensor, Tensor, Tensor)",
-    6,
     _kernels.select_visible,
     lambda matter, *rest: _fake_selection(matter, rest[3].shape[0], rest[-1]),
-    _portable.select_visible,
 )

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tinyenc.torch._native.registration import Operator, Rules
+from tinyenc.torch._native.registration import Operator, PlainOperator, Rules
 from tinyenc.torch.rays import _kernels, _portable, _routes
 
 _INPUTS = "matter", "t_starts", "t_ends", "values"
@@ -41,17 +41,15 @@ class RaySum:
 
         returned = ", ".join(["Tensor"] * len(results))
         self._forward = Operator(
+            type(name.title(), (Rules,), {"backward": staticmethod(backward)}),
             f"ray_{name}({_TENSORS}, bool is_density) -> ({returned})",
-            5,
             self._run,
             self._empty_results,
-            type(name.title(), (Rules,), {"backward": staticmethod(backward)}),
         )
         upstream = ", ".join(f"Tensor? d_{result}" for result in results)
-        self._backward = _routes.PlainOperator(
+        self._backward = PlainOperator(
             f"ray_{name}_backward({_TENSORS}, {upstream}, bool is_density, bool[4] wanted)"
             " -> (Tensor, Tensor, Tensor, Tensor)",
-            5 + len(results),
             self._run_gradient,
             self._empty_gradients,
         )
@@ -59,7 +57,7 @@ class RaySum:
     def __call__(self, *tensors: Any, is_density: bool = False) -> Any:
         if _routes.is_portable(tensors[0]):
             return _single(self._portable(*tensors, is_density))
-        return self._forward((is_density,), *tensors)
+        return self._forward(*tensors, is_density)
 
     def _differentiate(
         self, tensors: Sequence[Any], upstream: Sequence[Any], is_density: bool, wanted: Any
