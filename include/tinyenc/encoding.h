@@ -1,4 +1,4 @@
-// An input encoding, with its first and second derivatives.
+// An input encoding, and the calls that it shares with a whole model.
 #pragma once
 
 #include <cstdint>
@@ -16,6 +16,7 @@
 namespace tinyenc {
 
 struct EncodingDescription;
+struct NetworkDescription;
 
 /// One level of a Grid or a Permuto: a table with `rows` rows of `n_features` parameters.
 struct Level {
@@ -51,8 +52,8 @@ struct Direction {
 /// Names the method that `workspace_size` is asked about.
 enum class Operation { Forward, Jvp, Backward, DoubleBackward };
 
-/// An input encoding: a function of points and parameters. It is immutable and owns no array, so it
-/// is cheap to copy, and safe to share between threads and streams.
+/// An `Encoding` or a `Model`: a function of points and parameters. It is immutable and owns no
+/// array, so it is cheap to copy, and safe to share between threads and streams.
 ///
 /// The inputs `x` are [points, n_input_dims], and the outputs `y` are [points, n_output_dims]. A
 /// call computes in the type of `x`, which is float32 or float64, and the gradients of the inputs
@@ -61,22 +62,16 @@ enum class Operation { Forward, Jvp, Backward, DoubleBackward };
 ///
 /// A wrong shape, type or size throws `std::invalid_argument` before anything is written. A call on
 /// a GPU that cannot be used throws `CudaError`.
-class Encoding {
+class AnyModel {
  public:
-  /// Builds the encoding that a tiny-cuda-nn config describes, such as `{"otype": "HashGrid"}`.
-  /// A bad config throws `ConfigError`.
-  Encoding(std::int64_t n_input_dims, std::string_view json, const ConfigOptions& options = {});
-
   /// The number of coordinates of a point.
   std::int64_t n_input_dims() const;
-  /// The number of outputs for a point, with the padding that `alignment` asks for.
+  /// The number of outputs for a point. An encoding's padding counts, and a last layer's does not.
   std::int64_t n_output_dims() const;
-  /// What the number of outputs was asked to be a multiple of.
-  std::int64_t alignment() const;
   /// The number of values in the flat parameters.
   std::uint64_t n_params() const;
   /// The canonical config as JSON: the config with its defaults filled in, its aliases resolved and
-  /// its unused keys dropped.
+  /// its unused keys dropped. With layers, it has the sections "encoding" and "network".
   const std::string& hyperparams() const;
   /// What was doubtful in the config, such as a key that nothing read.
   const std::vector<Diagnostic>& warnings() const;
@@ -85,21 +80,14 @@ class Encoding {
   /// The ratio of the levels that are on in a call that sets no `Call::max_level`. It is empty, so
   /// all are on, unless `with_max_level` or a checkpoint gave one.
   std::optional<double> max_level() const;
-  /// Returns the same encoding with another `max_level`, which must be finite.
-  Encoding with_max_level(std::optional<double> ratio) const;
 
-  /// Fills `params`, which is `n_params()` values in CPU memory, with those that tiny-cuda-nn
-  /// starts from. The first `first_draw` random numbers are skipped, as they are in a model whose
-  /// network has used them.
-  void init_params(std::span<float> params, std::uint64_t seed = 1337,
-                   std::uint64_t first_draw = 0) const;
-
-  /// The bytes of `Call::workspace` that an operation needs. This is 0, except for a Composite that
-  /// takes a Sum or a Product, and for a deterministic gradient of the parameters on a GPU.
+  /// The most bytes of `Call::workspace` that an operation can need. Ask with the `Call` that the
+  /// operation will get. A call with a tape needs less. An encoding alone needs none, except for a
+  /// Sum or a Product, and for a deterministic gradient of the parameters on a GPU.
   std::size_t workspace_size(Operation operation, std::int64_t n_points, DType input_dtype,
                              GradientMode mode, const Call& call = {}) const;
 
-  /// Writes the outputs at the points `x` into `y`.
+  /// Writes the outputs at the points `x` into `y`, and fills `call.tape` if there is one.
   void forward(ConstView x, const Params& params, View y, const Call& call = {}) const;
 
   /// Writes the derivative of the outputs along `direction` into `tangent`, which is shaped like
@@ -123,12 +111,36 @@ class Encoding {
                        std::optional<View> dx, std::optional<View> ddy,
                        const Call& call = {}) const;
 
+ protected:
+  friend struct EncodingDescription;
+  friend struct NetworkDescription;
+  AnyModel() = default;
+
+  std::shared_ptr<const EncodingDescription> encoding_;
+  std::shared_ptr<const NetworkDescription> network_;  ///< null if there are no layers
+};
+
+/// An input encoding alone.
+class Encoding : public AnyModel {
+ public:
+  /// Builds the encoding that a tiny-cuda-nn config describes, such as `{"otype": "HashGrid"}`.
+  /// A bad config throws `ConfigError`.
+  Encoding(std::int64_t n_input_dims, std::string_view json, const ConfigOptions& options = {});
+
+  /// What the number of outputs was asked to be a multiple of.
+  std::int64_t alignment() const;
+  /// Returns the same encoding with another `max_level`, which must be finite.
+  Encoding with_max_level(std::optional<double> ratio) const;
+
+  /// Fills `params`, which is `n_params()` values in CPU memory, with those that tiny-cuda-nn
+  /// starts from. The first `first_draw` random numbers are skipped, as they are in a model whose
+  /// network has used them.
+  void init_params(std::span<float> params, std::uint64_t seed = 1337,
+                   std::uint64_t first_draw = 0) const;
+
  private:
   friend struct EncodingDescription;
-  explicit Encoding(std::shared_ptr<const EncodingDescription> description)
-      : description_(std::move(description)) {}
-
-  std::shared_ptr<const EncodingDescription> description_;
+  explicit Encoding(std::shared_ptr<const EncodingDescription> description);
 };
 
 }  // namespace tinyenc

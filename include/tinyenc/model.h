@@ -6,8 +6,6 @@
 
 namespace tinyenc {
 
-struct ModelDescription;
-
 /// One layer of a network, which computes `activation(matrix * input + bias)`. Its input is the
 /// previous layer's outputs and then the encoding's, of which it may read only one. The encoding's
 /// outputs and the last layer's are padded to a multiple of 16.
@@ -44,13 +42,11 @@ struct TapeLayout {
   std::int64_t width = 0;
 };
 
-/// An encoding and then a list of layers, which may be empty. Like an `Encoding` it is immutable,
-/// cheap to copy and safe to share, and its calls follow the same rules for shapes, types and
-/// errors.
+/// An encoding and then a list of layers, which may be empty.
 ///
 /// The flat parameters are the matrices, then the biases, then the gains, then the encoding's
 /// tables.
-class Model {
+class Model : public AnyModel {
  public:
   /// Builds the model that a whole tiny-cuda-nn config describes, from its sections "encoding" and
   /// "network". An "encoding" of null gives a network alone. A bad config throws `ConfigError`, and
@@ -58,27 +54,12 @@ class Model {
   Model(std::int64_t n_input_dims, std::int64_t n_output_dims, std::string_view json,
         bool strict = false);
   /// Makes a model of the encoding alone, with no layers.
-  explicit Model(Encoding encoding);
+  explicit Model(const Encoding& encoding) : AnyModel(encoding), alone_(encoding) {}
 
-  /// The number of coordinates of a point.
-  std::int64_t n_input_dims() const;
-  /// The number of outputs for a point, without the last layer's padding.
-  std::int64_t n_output_dims() const;
-  /// The number of values in the flat parameters.
-  std::uint64_t n_params() const;
-  /// The canonical config as JSON, with the sections "encoding" and "network". A model with no
-  /// layers gives its encoding's.
-  const std::string& hyperparams() const;
-  /// What was doubtful in the config, such as a key that nothing read.
-  const std::vector<Diagnostic>& warnings() const;
   /// The encoding, with its output padded as the first layer reads it.
-  const Encoding& encoding() const;
+  const Encoding& encoding() const { return alone_; }
   /// The layers, from the first to the last.
   const std::vector<Layer>& layers() const;
-  /// The levels of every Grid and Permuto inside, with their offsets into the model's parameters.
-  std::vector<Level> levels() const;
-  /// The ratio of the levels that are on, as in `Encoding::max_level`.
-  std::optional<double> max_level() const;
   /// Returns the same model with another `max_level`, which must be finite.
   Model with_max_level(std::optional<double> ratio) const;
 
@@ -90,30 +71,8 @@ class Model {
   /// `network_dtype`.
   TapeLayout tape_layout(DType input_dtype, const Call& call = {}) const;
 
-  /// The most bytes of `Call::workspace` that an operation can need. Ask with the `Call` that the
-  /// operation will get. A call with a tape needs less.
-  std::size_t workspace_size(Operation operation, std::int64_t n_points, DType input_dtype,
-                             GradientMode mode, const Call& call = {}) const;
-
-  /// Writes the outputs at the points `x` into `y`, and fills `call.tape` if there is one.
-  void forward(ConstView x, const Params& params, View y, const Call& call = {}) const;
-  /// Computes the derivative of the outputs along a direction, as `Encoding::jvp` does.
-  void jvp(ConstView x, const Params& params, const Direction& direction, View tangent,
-           const Call& call = {}) const;
-  /// Computes the gradients of the inputs and the parameters, as `Encoding::backward` does.
-  void backward(ConstView x, const Params& params, ConstView dy, std::optional<View> dx,
-                const Call& call = {}) const;
-  /// Computes second derivatives, as `Encoding::double_backward` does.
-  void double_backward(ConstView x, const Params& params, ConstView dy, const Direction& direction,
-                       std::optional<View> dx, std::optional<View> ddy,
-                       const Call& call = {}) const;
-
  private:
-  friend struct ModelDescription;
-  explicit Model(std::shared_ptr<const ModelDescription> description)
-      : description_(std::move(description)) {}
-
-  std::shared_ptr<const ModelDescription> description_;
+  Encoding alone_;
 };
 
 }  // namespace tinyenc

@@ -40,8 +40,8 @@ class Level:
     n_features: Final[int]
     n_input_dims: Final[int]
 
-class Layer:
-    """See `tinyenc/model.h`."""
+class LayerLayout:
+    """The `Layer` of `tinyenc/model.h`: where its parameters are, and what it reads."""
 
     n_outputs: Final[int]
     width: Final[int]
@@ -82,7 +82,7 @@ class Model:
     @property
     def levels(self) -> list[Level]: ...
     @property
-    def layers(self) -> list[Layer]: ...
+    def layers(self) -> list[LayerLayout]: ...
     @property
     def output_units(self) -> list[OutputUnit]:
         """None, one for all the outputs, or one for each."""

@@ -12,8 +12,6 @@
 namespace tinyenc {
 namespace {
 
-const Network no_network;
-
 void check_like_inputs(const char* name, ConstView view, ConstView x) {
   check_view(name, view, x.n_points, x.n_features);
   if (view.dtype != x.dtype) refuse(name, name_of(x.dtype), name_of(view.dtype));
@@ -25,12 +23,12 @@ void check_input_dtype(DType dtype) {
   }
 }
 
-void check(Callee callee, const Request& request) {
+void check(const AnyModel& model, const Request& request) {
   const ConstView& x = request.x;
-  check_view("x", x, std::max<std::int64_t>(x.n_points, 0), callee.encoding.n_input_dims);
+  check_view("x", x, std::max<std::int64_t>(x.n_points, 0), model.n_input_dims());
   check_input_dtype(x.dtype);
   const Params& params = request.params;
-  check_params_count(callee.n_params(), params.size);
+  check_params_count(model.n_params(), params.size);
   if (params.size > 0) {
     check_address("params", params.values, params.dtype);
     if (params.mode != GradientMode::Ignore) check_address("gradient", params.gradient, x.dtype);
@@ -39,7 +37,7 @@ void check(Callee callee, const Request& request) {
   }
   if (request.direction.x) check_like_inputs("direction", *request.direction.x, x);
   if (request.dx) check_like_inputs("dx", *request.dx, x);
-  const std::int64_t width = callee.n_output_dims();
+  const std::int64_t width = model.n_output_dims();
   if (request.y) check_view("output", *request.y, x.n_points, width);
   if (request.operation == Operation::Backward || request.operation == Operation::DoubleBackward) {
     check_view("dy", request.dy, x.n_points, width);
@@ -77,12 +75,13 @@ auto with_backend(bool is_on_cpu, const Call& call, Use use) {
 
 /// Only a network's sizes depend on the GPU, so an encoding's can be asked for with no driver.
 template <class Use>
-auto with_backend_for_sizes(Callee callee, const Call& call, Use use) {
-  return with_backend(call.device == cpu_device || callee.network.layers.empty(), call, use);
+auto with_backend_for_sizes(const AnyModel& model, const Call& call, Use use) {
+  return with_backend(call.device == cpu_device || NetworkDescription::of(model).layers.empty(),
+                      call, use);
 }
 
-Call completed(Callee callee, Call call) {
-  if (!call.max_level) call.max_level = callee.encoding.max_level;
+Call completed(const AnyModel& model, Call call) {
+  if (!call.max_level) call.max_level = model.max_level();
   call.tape.point_stride = call.tape.n_features;  // A tape of one point may claim any stride.
   return call;
 }
@@ -91,89 +90,89 @@ Params without_gradient(const Params& params) { return {params.values, params.dt
 
 }  // namespace
 
-Callee::Callee(const Encoding& alone)
-    : encoding(EncodingDescription::of(alone)), network(no_network) {}
-
-Callee::Callee(const Model& model)
-    : encoding(EncodingDescription::of(model.encoding())),
-      network(ModelDescription::of(model).network) {}
-
-void check_params_count(std::uint64_t expected, std::uint64_t found) {
-  if (found != expected) {
-    refuse("params", std::to_string(expected) + " values", std::to_string(found));
-  }
-}
-
 Request forward_request(ConstView x, const Params& params, View y) {
   return {Operation::Forward, x, without_gradient(params), {}, {}, y};
 }
 
-Request jvp_request(ConstView x, const Params& params, const Direction& direction, View tangent) {
-  return {Operation::Jvp, x, without_gradient(params), {direction.x, direction.params}, {},
-          tangent};
-}
-
-std::size_t plan_workspace(Callee callee, const Request& request, const Call& call) {
-  check(callee, request);
+std::size_t plan_workspace(const AnyModel& model, const Request& request, const Call& call) {
+  check(model, request);
   check(call);
-  const Plan& plan = callee.encoding.plan;
-  return with_backend_for_sizes(callee, call, [&](Backend& backend) {
+  return with_backend_for_sizes(model, call, [&](Backend& backend) {
     if (call.tape.data) {
-      const TapeLayout layout = tape_layout(plan, callee.network, request.x.dtype, call, backend);
-      check_tape(call.tape, request.x.n_points, layout);
+      check_tape(call.tape, request.x.n_points, tape_layout(model, request.x.dtype, call, backend));
     }
-    return workspace_size(plan, callee.network, request, completed(callee, call), backend);
+    return workspace_size(model, request, completed(model, call), backend);
   });
 }
 
-void run_planned(Callee callee, const Request& request, const Call& call) {
+void run_planned(const AnyModel& model, const Request& request, const Call& call) {
   with_backend(call.device == cpu_device, call, [&](Backend& backend) {
-    evaluate(callee.encoding.plan, callee.network, request, completed(callee, call), backend);
+    evaluate(model, request, completed(model, call), backend);
   });
 }
 
-void run(Callee callee, const Request& request, Call call, const Allocate& allocate) {
-  const std::size_t needed = plan_workspace(callee, request, call);
+void run(const AnyModel& model, const Request& request, Call call, const Allocate& allocate) {
+  const std::size_t needed = plan_workspace(model, request, call);
   if (allocate) call.workspace = {static_cast<std::byte*>(allocate(needed)), needed};
   if (call.workspace.size() < needed) {
     refuse("workspace", std::to_string(needed) + " bytes", std::to_string(call.workspace.size()));
   }
-  run_planned(callee, request, call);
+  run_planned(model, request, call);
 }
 
-std::size_t largest_workspace(Callee callee, Operation operation, std::int64_t n_points,
-                              DType input_dtype, GradientMode mode, const Call& call) {
+std::size_t AnyModel::workspace_size(Operation operation, std::int64_t n_points, DType input_dtype,
+                                     GradientMode mode, const Call& call) const {
   if (n_points < 0) refuse("n_points", "0 or more", std::to_string(n_points));
   void* const never_read = reinterpret_cast<void*>(Scratch::alignment);
-  const View x{never_read, input_dtype, n_points, callee.encoding.n_input_dims};
-  const View y{never_read, input_dtype, n_points, callee.n_output_dims()};
+  const View x{never_read, input_dtype, n_points, n_input_dims()};
+  const View y{never_read, input_dtype, n_points, n_output_dims()};
   const bool has_dy = operation == Operation::Backward || operation == Operation::DoubleBackward;
-  Request request{operation, x, {never_read, input_dtype, callee.n_params(), never_read}};
+  Request request{operation, x, {never_read, input_dtype, n_params(), never_read}};
   if (operation != Operation::Backward) request.y = y;
   if (has_dy) request.dy = y;
   if (has_dy) request.params.mode = mode;
   if (request.is_directed()) request.direction = {x, nullptr, y};
 
   // What a request leaves out decides which kernels it takes, and any of them may need the most.
-  return with_backend_for_sizes(callee, call, [&](Backend& backend) {
+  return with_backend_for_sizes(*this, call, [&](Backend& backend) {
     std::size_t largest = 0;
     for (const bool moves_params : {false, request.is_directed()}) {
       for (const bool wants_dx : {false, has_dy}) {
         request.direction.params = moves_params ? never_read : nullptr;
         request.dx = wants_dx ? std::optional(x) : std::nullopt;
-        largest = std::max(
-            largest, workspace_size(callee.encoding.plan, callee.network, request, call, backend));
+        largest = std::max(largest, tinyenc::workspace_size(*this, request, call, backend));
       }
     }
     return largest;
   });
 }
 
-TapeLayout tape_layout(Callee callee, DType input_dtype, const Call& call) {
+TapeLayout Model::tape_layout(DType input_dtype, const Call& call) const {
   check_input_dtype(input_dtype);
-  return with_backend_for_sizes(callee, call, [&](Backend& backend) {
-    return tape_layout(callee.encoding.plan, callee.network, input_dtype, call, backend);
+  return with_backend_for_sizes(*this, call, [&](Backend& backend) {
+    return tinyenc::tape_layout(*this, input_dtype, call, backend);
   });
+}
+
+void AnyModel::forward(ConstView x, const Params& params, View y, const Call& call) const {
+  run(*this, forward_request(x, params, y), call);
+}
+
+void AnyModel::jvp(ConstView x, const Params& params, const Direction& direction, View tangent,
+                   const Call& call) const {
+  const Direction along{direction.x, direction.params};
+  run(*this, {Operation::Jvp, x, without_gradient(params), along, {}, tangent}, call);
+}
+
+void AnyModel::backward(ConstView x, const Params& params, ConstView dy, std::optional<View> dx,
+                        const Call& call) const {
+  run(*this, {Operation::Backward, x, params, {}, dy, {}, dx}, call);
+}
+
+void AnyModel::double_backward(ConstView x, const Params& params, ConstView dy,
+                               const Direction& direction, std::optional<View> dx,
+                               std::optional<View> ddy, const Call& call) const {
+  run(*this, {Operation::DoubleBackward, x, params, direction, dy, ddy, dx}, call);
 }
 
 }  // namespace tinyenc

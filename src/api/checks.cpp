@@ -8,6 +8,12 @@ void refuse(const char* name, const std::string& expected, const std::string& fo
   throw std::invalid_argument(std::string(name) + ": expected " + expected + ", got " + found);
 }
 
+void check_params_count(std::uint64_t expected, std::uint64_t found) {
+  if (found != expected) {
+    refuse("params", std::to_string(expected) + " values", std::to_string(found));
+  }
+}
+
 void check_address(const char* name, const void* data, DType dtype) {
   if (!data) refuse(name, "an array", "a null pointer");
   if (reinterpret_cast<std::uintptr_t>(data) % size_of(dtype) != 0) {

@@ -1,6 +1,6 @@
 #include "api/trainer_config.h"
 
-#include "config/model.h"
+#include "config/factory.h"
 #include "config/training.h"
 
 namespace tinyenc {
@@ -26,8 +26,7 @@ TrainerConfig TrainerConfig::read(std::int64_t n_input_dims, std::int64_t n_outp
   config::Report report;
   std::optional<Model> model;
   try {
-    model = ModelDescription::wrap(
-        config::describe_model(n_input_dims, n_output_dims, whole, /*strict=*/false));
+    model = config::build_model(n_input_dims, n_output_dims, whole, /*strict=*/false);
     report.diagnostics = model->warnings();
   } catch (const ConfigError& error) {
     if (!whole.is(Value::Type::Object)) throw;

@@ -1,13 +1,10 @@
 // The factory.
 #include <pybind11/stl.h>
 
-#include <cmath>
-
 #include "bindings/bindings.h"
 #include "bindings/verdict.h"
 #include "config/factory.h"
 #include "config/limits.h"
-#include "config/model.h"
 #include "config/survey.h"
 
 namespace tinyenc::bindings {
@@ -18,24 +15,8 @@ using config::Value;
 
 /// Takes what `to_plain` gives, whose size and depth are within the limits.
 Value to_value(py::handle data) {
-  if (data.is_none()) return {};
-  if (py::isinstance<py::bool_>(data)) return data.cast<bool>();
-  if (py::isinstance<py::str>(data)) return from_python(data);
-  if (py::isinstance<py::list>(data)) {
-    Value array = Value::Type::Array;
-    for (const py::handle item : data) array.push(to_value(item));
-    return array;
-  }
-  if (py::isinstance<py::dict>(data)) {
-    Value object = Value::Type::Object;
-    for (const auto [key, item] : data.cast<py::dict>()) {
-      object.add(from_python(key), to_value(item));
-    }
-    return object;
-  }
-  const double number = data.cast<double>();
-  if (std::isfinite(number)) return {number, py::repr(data)};
-  return {number, std::isnan(number) ? "NaN" : (number > 0 ? "infinity" : "-infinity")};
+  return config::parse_json(py::module_::import("json").attr("dumps")(data).cast<std::string>(),
+                            "");
 }
 
 void translate(std::exception_ptr thrown) try {
@@ -47,15 +28,15 @@ void translate(std::exception_ptr thrown) try {
 
 Verdict<Model> build_encoding(py::handle n_input_dims, py::handle data, py::handle alignment,
                               bool strict, py::handle path) {
-  const Model model(EncodingDescription::wrap(config::describe_encoding(
-      to_value(n_input_dims), to_value(data), to_value(alignment), strict, from_python(path))));
+  const Model model(config::build_encoding(to_value(n_input_dims), to_value(data),
+                                           to_value(alignment), strict, from_python(path)));
   return {model, model.warnings()};
 }
 
 Verdict<Model> build_model(py::handle n_input_dims, py::handle n_output_dims, py::handle data,
                            bool strict) {
-  const Model model = ModelDescription::wrap(config::describe_model(
-      to_value(n_input_dims), to_value(n_output_dims), to_value(data), strict));
+  const Model model =
+      config::build_model(to_value(n_input_dims), to_value(n_output_dims), to_value(data), strict);
   return {model, model.warnings()};
 }
 

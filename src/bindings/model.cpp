@@ -12,10 +12,8 @@ namespace {
 
 namespace py = pybind11;
 
-const Network& network_of(const Model& model) { return ModelDescription::of(model).network; }
-
 std::vector<std::int64_t> padding_features(const Model& model) {
-  const EncodingDescription& encoding = EncodingDescription::of(model.encoding());
+  const EncodingDescription& encoding = EncodingDescription::of(model);
   std::vector<std::int64_t> found;
   for (std::int64_t i = 0;
        const FeatureRole role : roles_of_features(encoding.plan, encoding.n_output_dims)) {
@@ -39,7 +37,7 @@ void bind_records(py::module_& module) {
       .def_readonly("hashed", &Level::hashed)
       .def_readonly("n_features", &Level::n_features)
       .def_readonly("n_input_dims", &Level::n_input_dims);
-  py::class_<Layer>(module, "Layer")
+  py::class_<Layer>(module, "LayerLayout")
       .def_readonly("n_outputs", &Layer::n_outputs)
       .def_readonly("width", &Layer::width)
       .def_readonly("n_inputs", &Layer::n_inputs)
@@ -88,17 +86,20 @@ void bind_model(py::module_& module) {
       .def_property_readonly("levels", &Model::levels)
       .def_property_readonly("max_level", &Model::max_level)
       .def_property_readonly("layers", &Model::layers, py::return_value_policy::copy)
-      .def_property_readonly("output_units",
-                             [](const Model& model) { return network_of(model).output_units; })
+      .def_property_readonly(
+          "output_units",
+          [](const Model& model) { return NetworkDescription::of(model).output_units; })
       .def_property_readonly("padding_features", padding_features)
-      .def_property_readonly("n_added_features",
-                             [](const Model& model) { return network_of(model).n_added_features; })
+      .def_property_readonly(
+          "n_added_features",
+          [](const Model& model) { return NetworkDescription::of(model).n_added_features; })
       .def("init_params", init_params, Interruptible())
       .def("with_max_level", &Model::with_max_level)
       .def_property_readonly("origin",
-                             [](const Model& self) { return Callee(self).encoding.origin; })
-      .def_property_readonly("is_from_origin",
-                             [](const Model& self) { return Callee(self).encoding.is_from_origin; })
+                             [](const Model& self) { return EncodingDescription::of(self).origin; })
+      .def_property_readonly(
+          "is_from_origin",
+          [](const Model& self) { return EncodingDescription::of(self).is_from_origin; })
       .def("from_origin", from_origin)
       .def("tape_layout", [](const Model& self, int input_dtype, Call call) {
         return self.tape_layout(DType(input_dtype), call);

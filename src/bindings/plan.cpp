@@ -93,7 +93,7 @@ py::dict describe(const Plan& plan, std::optional<float> max_level) {
 
 void bind_plan(py::module_& module) {
   module.def("plan", [](const Model& model) {
-    return describe(EncodingDescription::of(model.encoding()).plan, model.max_level());
+    return describe(EncodingDescription::of(model).plan, model.max_level());
   });
   module.def("embedded_files", [] {
     py::dict texts;

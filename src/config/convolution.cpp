@@ -9,13 +9,10 @@ void read_offset(Reader& reader, bool align_corners) {
   const auto offset =
       reader.reals({.key = "offset",
                     .about = "Added to the position in the filter: x, y and z, in cells.",
-                    .takes_null = true});
-  if (offset.value.empty()) return;
-  if (offset.value.size() != 3) {
-    reader.expected(offset.key, "3 numbers", str(offset.value.size()));
-  } else if (std::ranges::count(offset.value, 0.f) == 3) {
-    return;
-  } else if (align_corners) {
+                    .takes_null = true},
+                   3);
+  if (std::ranges::count(offset.value, 0.f) == std::ssize(offset.value)) return;
+  if (align_corners) {
     reader.warn(offset.key, "has no effect unless align_corners is false");
   } else {
     reader.keep(offset);
@@ -40,12 +37,15 @@ void read_convolution(Reader& reader) {
                                .takes_null = fallback == std::string_view("None")}));
   };
 
-  reader.keep(
-      reader.sizes({.key = "kernel_size",
-                    .about = "The cells of the filter along each axis, or along z, y and x.",
-                    .fallback = 4,
-                    .low = 1,
-                    .high = 64}));
+  const Numbers size(reader, Numbers::Integer,
+                     {.key = "kernel_size",
+                      .about = "The cells of the filter along each axis, or along z, y and x.",
+                      .fallback = 4,
+                      .low = 1,
+                      .high = 64,
+                      .type = "sizes"});
+  size.check_length(reader, 3, "axis");
+  reader.keep(size.setting());
   const auto extent = reader.real({.key = "extent",
                                    .about = "The diameter of the filter, unless a call gives one.",
                                    .bounds = Bounds::Positive});

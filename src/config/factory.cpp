@@ -72,34 +72,26 @@ Field Family::otype_field() const {
   return field;
 }
 
-EncodingDescription describe_encoding(std::int64_t n_input_dims, std::string_view json,
-                                      const ConfigOptions& options) {
-  return describe_encoding(n_input_dims, parse_json(json, options.path), options.alignment,
-                           options.strict, options.path);
-}
-
-EncodingDescription describe_encoding(const Value& n_input_dims, const Value& config,
-                                      const Value& alignment, bool strict,
-                                      const std::string& path) {
+Encoding build_encoding(const Value& n_input_dims, const Value& config, const Value& alignment,
+                        bool strict, const std::string& path) {
   Report report;
   const int n_inputs = int(read_argument(report, "n_input_dims", n_input_dims, max_inputs));
   const std::int64_t multiple = read_argument(report, "alignment", alignment, max_alignment);
   Reader reader(config, path, report);
   Part part = read_whole_encoding(reader, n_inputs);
-  std::vector<Diagnostic> warnings = report.conclude(strict);
-  EncodingDescription description = describe(part, reader, n_inputs, multiple);
-  description.warnings = std::move(warnings);
-  return description;
+  return finished(part, reader, n_inputs, multiple, report.conclude(strict));
 }
 
-EncodingDescription describe_subtraction(std::span<const double> origin) {
+Encoding subtraction_of_origin(const Model& model) {
+  std::vector<double> origin = EncodingDescription::of(model).origin;
+  origin.resize(model.n_input_dims());
   const Value identity = Value(Type::Object).add("otype", "Identity");
   Report report;
   Reader reader(identity, "", report);
   Part part = read_whole_encoding(reader, int(origin.size()));
   Box& box = part.boxes.emplace_back(Box{math::Outside::Extend, {}});
   for (const double start : origin) box.axes.push_back({start, 1});
-  return describe(part, reader, part.n_inputs, 1);
+  return finished(part, reader, part.n_inputs, 1);
 }
 
 int implied_input_dims(const Value& config, int guess) {

@@ -5,20 +5,21 @@
 #include <string_view>
 
 #include "config/value.h"
-#include "core/plan.h"
+#include "core/network.h"
 
 namespace tinyenc::config {
 
-/// Validates a config and works out all that follows from it.
-EncodingDescription describe_encoding(std::int64_t n_input_dims, std::string_view json,
-                                      const ConfigOptions& options);
+/// Validates a config and works out all that follows from it. The counts are judged with it, since
+/// a caller's may not even be integers.
+Encoding build_encoding(const Value& n_input_dims, const Value& config, const Value& alignment,
+                        bool strict, const std::string& path);
 
-/// The same for a caller whose arguments may not even be integers.
-EncodingDescription describe_encoding(const Value& n_input_dims, const Value& config,
-                                      const Value& alignment, bool strict, const std::string& path);
+/// The same for the sections "encoding" and "network" of a whole config.
+Model build_model(const Value& n_input_dims, const Value& n_output_dims, const Value& config,
+                  bool strict);
 
-/// The encoding whose outputs are its inputs less `origin`.
-EncodingDescription describe_subtraction(std::span<const double> origin);
+/// The encoding whose outputs are its inputs less the model's origin.
+Encoding subtraction_of_origin(const Model& model);
 
 /// The number of inputs nearest to `guess` that a config could take. It refuses nothing.
 int implied_input_dims(const Value& config, int guess);

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "config/reader.h"
+#include "config/numbers.h"
 
 namespace tinyenc::config {
 

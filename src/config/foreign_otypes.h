@@ -1,4 +1,4 @@
-// The otypes that other programs add to tiny-cuda-nn's. Their configs are not misspelt.
+// The otypes that only other programs have. Their configs are not misspelt.
 #pragma once
 
 namespace tinyenc::config {
@@ -10,6 +10,7 @@ struct ForeignOtype {
 };
 
 inline constexpr ForeignOtype foreign_otypes[] = {
+    {"Shampoo", "an optimizer of tiny-cuda-nn", R"("Adam" is the usual choice)"},
     {"Takikawa", "instant-ngp's own encoding, on the octree of a mesh",
      R"("HashGrid" needs no octree)"},
     {"TrainableBuffer", "instant-ngp's own storage for environment and distortion maps",
@@ -23,11 +24,12 @@ inline constexpr ForeignOtype foreign_otypes[] = {
     {"SequentialGrid", "an encoding that SUDS adds to tiny-cuda-nn",
      R"(the nearest is "HashGrid")"},
     {"VanillaMLP", "a network of threestudio and instant-nsr-pl", R"(the nearest is "CutlassMLP")"},
-    {"SphereInitVanillaMLP", "threestudio's own network", R"(the nearest is "CutlassMLP")"},
+    {"SphereInitVanillaMLP", "threestudio's own network",
+     R"(the nearest is "CutlassMLP" with the initialization "Sphere")"},
     {"CutlassResNet", "a network of early versions of tiny-cuda-nn",
-     R"("CutlassMLP" has no skip connections, but is the nearest)"},
+     R"(the nearest is "CutlassMLP" with "skips")"},
     {"ResNet", "a network of early versions of tiny-cuda-nn",
-     R"("CutlassMLP" has no skip connections, but is the nearest)"},
+     R"(the nearest is "CutlassMLP" with "skips")"},
 };
 
 }  // namespace tinyenc::config

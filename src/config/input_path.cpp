@@ -95,8 +95,9 @@ std::vector<double> origin_of(const Plan& plan, int n_columns) {
       int box = 0;
       while (box < map.n_boxes() && !map.acts_on(box, k)) ++box;
       if (box == map.n_boxes() || map.axis(box, k).extent >= narrowest[map.column(k)]) continue;
-      narrowest[map.column(k)] = map.axis(box, k).extent;
-      origin[map.column(k)] = map.axis(box, k).min;
+      const auto [min, extent] = map.axis(box, k);
+      narrowest[map.column(k)] = extent;
+      origin[map.column(k)] = std::abs(min) > 2 * extent ? min : 0;
     }
   });
   return origin;

@@ -50,6 +50,8 @@ class InputPath {
 
 /// For each column of a point, the lower corner of the narrowest box that it first meets on the way
 /// to any leaf, or else 0. Float32 holds a point near there best as its distance from that corner.
+/// A box near 0 keeps 0, since its points can be smaller than that distance, and other leaves may
+/// read them.
 std::vector<double> origin_of(const Plan& plan, int n_columns);
 
 }  // namespace tinyenc::config

@@ -1,5 +1,7 @@
 #include "config/model.h"
 
+#include "config/factory.h"
+
 namespace tinyenc::config {
 namespace {
 
@@ -18,8 +20,8 @@ Value with_otype(const char* otype) { return Value(Type::Object).add("otype", ot
 
 }  // namespace
 
-ModelDescription describe_model(const Value& n_input_dims, const Value& n_output_dims,
-                                const Value& config, bool strict) {
+Model build_model(const Value& n_input_dims, const Value& n_output_dims, const Value& config,
+                  bool strict) {
   Report report;
   const int n_inputs = int(read_argument(report, "n_input_dims", n_input_dims, max_inputs));
   const std::int64_t n_outputs = read_argument(report, "n_output_dims", n_output_dims, max_u32);
@@ -56,8 +58,8 @@ ModelDescription describe_model(const Value& n_input_dims, const Value& n_output
   std::vector<Diagnostic> warnings = report.conclude(strict);
   Value canonical = with_otype("NetworkWithInputEncoding");
   canonical.add("encoding", encoding.canonical()).add("network", layers.canonical());
-  return {EncodingDescription::wrap(describe(part, encoding, n_inputs, network_padding)),
-          std::move(network), canonical.json(), std::move(warnings)};
+  return NetworkDescription::join(finished(part, encoding, n_inputs, network_padding),
+                                  {std::move(network), canonical.json(), std::move(warnings)});
 }
 
 }  // namespace tinyenc::config

@@ -1,4 +1,4 @@
-// Reads a whole model: an encoding and a network.
+// Reads the network of a model.
 #pragma once
 
 #include "config/part.h"
@@ -17,7 +17,7 @@ struct NetworkShape {
   std::vector<std::int64_t> hidden_widths;
   ActivationChoice activation, output_activation;
   bool has_biases = false, has_gains = false;
-  std::vector<bool> is_skip;  ///< for each layer
+  std::vector<int> skips;
   Start start;
   std::vector<OutputUnit> output_units;
 
@@ -30,9 +30,5 @@ struct NetworkShape {
 
 /// `n_outputs` is 0 if it is not known.
 NetworkShape read_network(Reader& reader, std::int64_t n_outputs);
-
-/// Reads the sections "encoding" and "network" of a whole config. Throws `ConfigError`.
-ModelDescription describe_model(const Value& n_input_dims, const Value& n_output_dims,
-                                const Value& config, bool strict);
 
 }  // namespace tinyenc::config

@@ -86,21 +86,23 @@ Part read_whole_encoding(Reader& reader, int n_inputs) {
   return part;
 }
 
-EncodingDescription describe(Part& part, Reader& reader, int n_inputs, std::int64_t alignment) {
+Encoding finished(Part& part, Reader& reader, int n_inputs, std::int64_t alignment,
+                  std::vector<Diagnostic> warnings) {
   part.pad_to(alignment);
   const std::vector<double> zeros(n_inputs);
   Plan plan = part.flatten(zeros);
   const std::vector<double> origin = origin_of(plan, n_inputs);
   const bool has_origin = origin != zeros;
-  return {.n_input_dims = n_inputs,
-          .n_output_dims = part.width + part.padding,
-          .alignment = alignment,
-          .n_params = part.n_params,
-          .canonical = reader.canonical().json(),
-          .warnings = {},
-          .plan = std::move(plan),
-          .origin = has_origin ? origin : std::vector<double>(),
-          .plan_from_origin = has_origin ? part.flatten(origin) : Plan()};
+  return EncodingDescription::wrap(
+      {.n_input_dims = n_inputs,
+       .n_output_dims = part.width + part.padding,
+       .alignment = alignment,
+       .n_params = part.n_params,
+       .canonical = reader.canonical().json(),
+       .warnings = std::move(warnings),
+       .plan = std::move(plan),
+       .origin = has_origin ? origin : std::vector<double>(),
+       .plan_from_origin = has_origin ? part.flatten(origin) : Plan()});
 }
 
 int take_inputs(Reader& reader, Inputs inputs, int low, int high) {

@@ -1,6 +1,7 @@
 // What a file in src/encodings/ is written against: it reads its fields and gives a `Part`.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "config/family.h"
@@ -16,6 +17,13 @@ struct Inputs {
   int count;
   bool is_guess = false;
   bool needs_levels = false;  ///< whether only a Grid or a Permuto may take them in the end
+
+  /// A list with a value for each input settles a count that is only a guess.
+  void settle(const Numbers& each) {
+    if (!is_guess || !each.is_list) return;
+    count = std::min(int(each.values.size()), max_inputs);
+    is_guess = false;
+  }
 };
 
 /// An encoding before it has a place: one leaf, several parts, or nothing.
@@ -61,8 +69,9 @@ Part read_encoding(Reader& reader, Inputs inputs);
 /// Reads an encoding that lies inside no other. `n_inputs` is 0 if that count was refused.
 Part read_whole_encoding(Reader& reader, int n_inputs);
 
-/// What an `Encoding` holds of a valid part, padded to a multiple of `alignment`.
-EncodingDescription describe(Part& part, Reader& reader, int n_inputs, std::int64_t alignment);
+/// A valid part as an `Encoding`, padded to a multiple of `alignment`.
+Encoding finished(Part& part, Reader& reader, int n_inputs, std::int64_t alignment,
+                  std::vector<Diagnostic> warnings = {});
 
 /// The number of inputs, within the range that the encoding supports even if that is an error.
 int take_inputs(Reader& reader, Inputs inputs, int low = 1, int high = max_inputs);

@@ -130,41 +130,19 @@ Setting<std::int64_t> Reader::integer(Field field) {
           given != nullptr};
 }
 
-Setting<Value> Reader::sizes(Field field) {
-  const Value* given = declare("sizes", field);
-  const std::string path = path_of(field.key);
-  const auto size = [&](const Value& value, const std::string& where) {
-    return check_integer(value, field, where) ? static_cast<int>(value.number()) : 0;
-  };
-  if (!given) return {field.key, field.fallback, false};
-  if (!given->is(Type::Array)) return {field.key, size(*given, path), true};
-  if (given->items().size() != 3) {
-    expected(field.key, "an integer or a list of 3", "a list of " + str(given->items().size()));
-    return {field.key, field.fallback, true};
+std::vector<int> Reader::check_distinct(const Value& list, const Field& field, const char* thing) {
+  std::vector<int> found;
+  for (std::size_t i = 0; const Value& item : list.items()) {
+    const std::string path = path_to(path_of(field.key), i++);
+    if (!check_integer(item, field, path)) continue;
+    if (std::ranges::count(found, int(item.number())) == 0) {
+      found.push_back(int(item.number()));
+    } else {
+      error_at(path,
+               std::string("expected each ") + thing + " once, got " + item.summary() + " again");
+    }
   }
-  Value list = Type::Array;
-  for (std::size_t i = 0; i < 3; ++i) list.push(size(given->items()[i], path_to(path, i)));
-  const auto at = [&](int i) { return list.items()[i].number(); };
-  return {field.key, at(0) == at(1) && at(1) == at(2) ? list.items()[0] : list, true};
-}
-
-Setting<Value> Reader::widths(Field field, std::size_t max_count) {
-  const Value* given = declare("widths", field);
-  const std::string path = path_of(field.key);
-  const auto width = [&](const Value& value, const std::string& where) {
-    return static_cast<int>((check_integer(value, field, where) ? value : field.fallback).number());
-  };
-  if (!given) return {field.key, field.fallback, false};
-  if (!given->is(Type::Array)) return {field.key, width(*given, path), true};
-  const std::size_t count = given->items().size();
-  if (count == 0 || count > max_count) {
-    expected(field.key, "an integer or a list of 1 to " + str(max_count),
-             "a list of " + str(count));
-    return {field.key, field.fallback, true};
-  }
-  Value list = Type::Array;
-  for (std::size_t i = 0; i < count; ++i) list.push(width(given->items()[i], path_to(path, i)));
-  return {field.key, list, true};
+  return found;
 }
 
 bool Reader::check_real(const Value& value, Bounds bounds, const std::string& path) {
@@ -188,20 +166,26 @@ Setting<float> Reader::real(Field field) {
           given != nullptr};
 }
 
-Setting<std::vector<float>> Reader::reals(Field field) {
+std::vector<float> Reader::check_reals(const Value& list, const std::string& path,
+                                       std::size_t count, const char* reason) {
+  const std::size_t found = list.is(Type::Array) ? list.items().size() : 0;
+  if (found == 0 || (count > 0 && found != count)) {
+    error_at(path, "expected a list of " + (count > 0 ? str(count) + " " : "") + "numbers" +
+                       reason + ", got " +
+                       (found > 0 ? "a list of " + str(found) : list.summary()));
+    return {};
+  }
+  std::vector<float> values;
+  for (std::size_t i = 0; const Value& item : list.items()) {
+    if (check_real(item, Bounds::None, path_to(path, i++))) values.push_back(float(item.number()));
+  }
+  return values.size() == found ? values : std::vector<float>();
+}
+
+Setting<std::vector<float>> Reader::reals(Field field, std::size_t count) {
   const Value* given = declare("reals", field);
-  Setting<std::vector<float>> setting{field.key, {}, given != nullptr};
-  if (!given) return setting;
-  if (!given->is(Type::Array) || given->items().empty()) {
-    expected(field.key, "a list of numbers", given->summary());
-    return setting;
-  }
-  const std::string path = path_of(field.key);
-  for (const Value& item : given->items()) {
-    const bool is_valid = check_real(item, Bounds::None, path_to(path, setting.value.size()));
-    setting.value.push_back(is_valid ? static_cast<float>(item.number()) : 0);
-  }
-  return setting;
+  if (!given) return {field.key, {}, false};
+  return {field.key, check_reals(*given, path_of(field.key), count), true};
 }
 
 Setting<bool> Reader::boolean(Field field) {

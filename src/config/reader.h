@@ -76,14 +76,11 @@ class Reader {
   ~Reader();
 
   Setting<std::int64_t> integer(Field field);
-  /// One integer for three axes, or a list of three. Three equal ones become one.
-  Setting<Value> sizes(Field field);
-  /// An integer, or a list of 1 to `max_count` of them.
-  Setting<Value> widths(Field field, std::size_t max_count);
   Setting<float> real(Field field);
   Setting<bool> boolean(Field field);
   Setting<Picked> choice(Field field);
-  Setting<std::vector<float>> reals(Field field);
+  /// A list of `count` numbers, or with 0 of any number but none.
+  Setting<std::vector<float>> reals(Field field, std::size_t count = 0);
   /// A required field that the caller reads. `type` is its name in the factory's description.
   Setting<const Value*> required(const char* type, Field field);
   /// The same for a field that may be left out.
@@ -100,16 +97,27 @@ class Reader {
   void keep(const Setting<T>&... settings) {
     (canonical_.add(settings.key, settings.value), ...);
   }
+  /// The same for a key that tiny-cuda-nn lacks.
+  template <class T>
+  void keep_as_our_own(const Setting<T>& setting) {
+    keep(setting);
+    note_as_our_own(setting.key);
+  }
   Value& canonical() { return canonical_; }
 
   /// A null key means the object as a whole.
   void error(const char* key, std::string message);
   void warn(const char* key, std::string message);
   void expected(const char* key, const std::string& wanted, const std::string& found);
-  /// These three serve a field that the caller reads, and take the whole path of a value in it.
+  /// These four serve a field that the caller reads, and take the whole path of a value in it.
   void error_at(std::string path, std::string message);
   bool check_integer(const Value& value, const Field& field, const std::string& path);
   bool check_real(const Value& value, Bounds bounds, const std::string& path);
+  /// Gives the numbers, or none if any was refused. `reason` says why there must be `count`.
+  std::vector<float> check_reals(const Value& list, const std::string& path, std::size_t count,
+                                 const char* reason = "");
+  /// Gives the items of a field's list that are in range. Each `thing` may be there only once.
+  std::vector<int> check_distinct(const Value& list, const Field& field, const char* thing);
   /// Says that this model needs a key which tiny-cuda-nn lacks, and so cannot go into its files.
   void note_as_our_own(const char* key);
   /// Refuses two keys that say the same thing, if both are given.

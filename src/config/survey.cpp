@@ -27,7 +27,7 @@ Encoding revised(const Encoding& encoding, Revision revision) {
   Reader reader(config, "encoding", report);
   Part part = read_whole_encoding(reader, n_inputs);
   report.conclude(/*strict=*/false);
-  return EncodingDescription::wrap(describe(part, reader, n_inputs, encoding.alignment()))
+  return finished(part, reader, n_inputs, encoding.alignment())
       .with_max_level(encoding.max_level());
 }
 

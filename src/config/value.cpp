@@ -67,6 +67,8 @@ Value::Value(const char* string) : Value(std::string(string)) {}
 Value::Value(std::string string) : type_(Type::String), text_(std::move(string)) {}
 Value::Value(const std::vector<float>& reals)
     : type_(Type::Array), items_(reals.begin(), reals.end()) {}
+Value::Value(const std::vector<int>& integers)
+    : type_(Type::Array), items_(integers.begin(), integers.end()) {}
 Value::Value(const Value&) = default;
 Value::Value(Value&&) noexcept = default;
 Value::~Value() = default;

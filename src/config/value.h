@@ -27,6 +27,7 @@ class Value {
   Value(const char* string);
   Value(std::string string);
   Value(const std::vector<float>& reals);
+  Value(const std::vector<int>& integers);
   // Out of line, or every file that includes this one would compile the recursion again.
   Value(const Value&);
   Value(Value&&) noexcept;

@@ -80,9 +80,12 @@ Request for_encoding(Request request, const Network& network) {
 
 class ModelEvaluator {
  public:
-  ModelEvaluator(const Plan& plan, const Network& network, const Call& call, Backend& backend,
-                 Scratch& scratch)
-      : plan_(plan), network_(network), call_(call), backend_(backend), scratch_(scratch) {}
+  ModelEvaluator(const AnyModel& model, const Call& call, Backend& backend, Scratch& scratch)
+      : plan_(EncodingDescription::of(model).plan),
+        network_(NetworkDescription::of(model)),
+        call_(call),
+        backend_(backend),
+        scratch_(scratch) {}
 
   void run(const Request& request) {
     const Params& params = request.params;
@@ -213,28 +216,29 @@ class ModelEvaluator {
 
 }  // namespace
 
-void evaluate(const Plan& plan, const Network& network, const Request& request, const Call& call,
-              Backend& backend) {
+void evaluate(const AnyModel& model, const Request& request, const Call& call, Backend& backend) {
   Scratch scratch(call.workspace.data());
-  ModelEvaluator(plan, network, call, backend, scratch).run(request);
+  ModelEvaluator(model, call, backend, scratch).run(request);
 }
 
-std::size_t workspace_size(const Plan& plan, const Network& network, const Request& request,
-                           const Call& call, Backend& backend) {
-  if (network.layers.empty() && plan.reductions.empty() && !call.deterministic) return 0;
+std::size_t workspace_size(const AnyModel& model, const Request& request, const Call& call,
+                           Backend& backend) {
+  const bool has_parts = !EncodingDescription::of(model).plan.reductions.empty();
+  if (NetworkDescription::of(model).layers.empty() && !has_parts && !call.deterministic) return 0;
   Call all_levels = call;
   all_levels.max_level = {};
   MeasuringBackend measuring(backend);
   Scratch scratch = Scratch::measuring();
-  ModelEvaluator(plan, network, all_levels, measuring, scratch).run(request);
+  ModelEvaluator(model, all_levels, measuring, scratch).run(request);
   return scratch.peak();
 }
 
-TapeLayout tape_layout(const Plan& plan, const Network& network, DType input_dtype,
-                       const Call& call, const Backend& backend) {
+TapeLayout tape_layout(const AnyModel& model, DType input_dtype, const Call& call,
+                       const Backend& backend) {
+  const Network& network = NetworkDescription::of(model);
   if (network.layers.empty()) return {input_dtype, 0};
   TapeLayout layout = backend.kept_layout(network, input_dtype, call.network_dtype);
-  layout.width += taped_features(plan, network);
+  layout.width += taped_features(EncodingDescription::of(model).plan, network);
   return layout;
 }
 

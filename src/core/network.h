@@ -69,17 +69,16 @@ struct Network {
   }
 };
 
-/// What a `Model` holds.
-struct ModelDescription {
-  Encoding encoding;
-  Network network;
+/// What a `Model` holds beside its encoding. The config and the warnings are those of the whole.
+struct NetworkDescription : Network {
   std::string canonical;
   std::vector<Diagnostic> warnings;
 
-  static const ModelDescription& of(const Model& model) { return *model.description_; }
-  static Model wrap(ModelDescription description) {
-    return Model(std::make_shared<const ModelDescription>(std::move(description)));
-  }
+  /// It has no layers if the model is an encoding alone.
+  static const Network& of(const AnyModel& model);
+  /// The model of `encoding` and then the network of `other`.
+  static Model join(const Encoding& encoding, const Model& other);
+  static Model join(const Encoding& encoding, NetworkDescription network);
 };
 
 }  // namespace tinyenc

@@ -180,7 +180,7 @@ struct EncodingDescription {
   Plan plan_from_origin = {};
   bool is_from_origin = false;  ///< whether that has taken the place of `plan`
 
-  static const EncodingDescription& of(const Encoding& encoding) { return *encoding.description_; }
+  static const EncodingDescription& of(const AnyModel& model) { return *model.encoding_; }
   static Encoding wrap(EncodingDescription description) {
     return Encoding(std::make_shared<const EncodingDescription>(std::move(description)));
   }

@@ -21,10 +21,7 @@ std::vector<std::pair<std::string, std::string>> compile_kernels(
 
   CompilingLauncher launcher(architecture);
   CudaBackend backend(launcher, deterministic);
-  const auto compile = [&](const Request& request) {
-    evaluate(EncodingDescription::of(model.encoding()).plan, ModelDescription::of(model).network,
-             request, call, backend);
-  };
+  const auto compile = [&](const Request& request) { evaluate(model, request, call, backend); };
   const Params values{never_read, params_dtype, model.n_params()};
   compile({Operation::Forward, x, values, {}, {}, y});
   compile({Operation::Backward, x, params, {}, y, {}, x});

@@ -37,25 +37,14 @@ Field list_field() {
 Setting<std::vector<int>> read_list(Reader& reader) {
   const Field field = list_field();
   const auto [key, given, is_given] = reader.optional(field.type, field);
-  Setting<std::vector<int>> list{key, {}, is_given};
-  if (!is_given) return list;
-  reader.note_as_our_own(key);
+  if (!is_given) return {key, {}, false};
   reader.exclude(key, count_field().key);
   reader.exclude(key, begin_field().key);
-  if (!given->is(Value::Type::Array) || given->items().empty()) {
-    reader.expected(key, "a list of one input or more", given->summary());
-    return list;
+  if (given->is(Value::Type::Array) && !given->items().empty()) {
+    return {key, reader.check_distinct(*given, field, "input"), true};
   }
-  for (std::size_t i = 0; const Value& item : given->items()) {
-    const std::string path = path_to(reader.path_of(key), i++);
-    if (!reader.check_integer(item, field, path)) break;
-    if (std::ranges::count(list.value, int(item.number())) > 0) {
-      reader.error_at(path, "expected each input once, got " + item.summary() + " again");
-      break;
-    }
-    list.value.push_back(int(item.number()));
-  }
-  return list;
+  reader.expected(key, "a list of one input or more", given->summary());
+  return {key, {}, true};
 }
 
 /// A part's place among the inputs.
@@ -84,12 +73,7 @@ struct Claim {
     return list.value.empty() ? begin.value + count.value : std::ranges::max(list.value) + 1;
   }
 
-  void keep() {
-    if (!list.is_given) return reader.keep(count, begin);
-    Value items = Value::Type::Array;
-    for (const int input : list.value) items.push(input);
-    reader.canonical().add(list.key, std::move(items));
-  }
+  void keep() { list.is_given ? reader.keep_as_our_own(list) : reader.keep(count, begin); }
 };
 
 /// Settles each part's inputs, and gives the number that the Composite takes.

@@ -1,6 +1,6 @@
 #include <cfloat>
 
-#include "encodings/per_input.h"
+#include "config/part.h"
 
 namespace tinyenc::encodings {
 namespace {
@@ -8,8 +8,7 @@ namespace {
 using math::Outside;
 
 /// A float32 call divides by the extent, so that must be a normal float32 number.
-Box box_of(Reader& reader, const PerInput& min, const PerInput& max, Outside outside,
-           int n_inputs) {
+Box box_of(Reader& reader, const Numbers& min, const Numbers& max, Outside outside, int n_inputs) {
   Box box{outside, {}};
   for (int k = 0; k < n_inputs; ++k) {
     const double extent = max[k] - min[k];
@@ -25,10 +24,10 @@ Box box_of(Reader& reader, const PerInput& min, const PerInput& max, Outside out
 }
 
 Part read(Reader& reader, Inputs inputs) {
-  const PerInput min(reader, PerInput::Number::Coordinate,
-                     {.key = "min", .about = "The lower corner of the box.", .fallback = 0.f});
-  const PerInput max(reader, PerInput::Number::Coordinate,
-                     {.key = "max", .about = "The upper corner of the box.", .fallback = 1.f});
+  const Numbers min(reader, Numbers::Exact,
+                    {.key = "min", .about = "The lower corner of the box.", .fallback = 0.f});
+  const Numbers max(reader, Numbers::Exact,
+                    {.key = "max", .about = "The upper corner of the box.", .fallback = 1.f});
   const auto outside =
       reader.choice({.key = "outside",
                      .about = "What happens to points outside the box.",
@@ -37,7 +36,7 @@ Part read(Reader& reader, Inputs inputs) {
   const auto base = reader.required(
       "encoding", {.key = "base", .about = "The encoding that gets the mapped inputs."});
   reader.note_as_our_own("otype");
-  inputs = min.settle(max.settle(inputs));
+  for (const Numbers& corner : {max, min}) inputs.settle(corner);
   if (!base.is_given) return Part(inputs.count);
 
   Reader base_reader(*base.value, reader.path_of(base.key), reader.report(), &reader);

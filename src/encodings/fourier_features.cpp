@@ -26,27 +26,17 @@ std::vector<float> drawn_matrix(std::int64_t size, float sigma, std::uint64_t se
 }
 
 std::vector<float> given_matrix(Reader& reader, const Setting<const Value*>& rows, int n_inputs) {
-  const auto size_of = [](const Value& list) {
-    return list.is(Value::Type::Array) ? "a list of " + str(list.items().size()) : list.summary();
-  };
   const std::vector<Value>& items = rows.value->items();
   if (!rows.value->is(Value::Type::Array) || items.empty() || items.size() > max_rows) {
-    reader.expected(rows.key, "a list of 1 to " + str(max_rows) + " rows", size_of(*rows.value));
-    return {};
+    const bool is_list = rows.value->is(Value::Type::Array);
+    reader.expected(rows.key, "a list of 1 to " + str(max_rows) + " rows",
+                    is_list ? "a list of " + str(items.size()) : rows.value->summary());
   }
   std::vector<float> values;
   for (std::size_t i = 0; i < items.size() && reader.ok(); ++i) {
     const std::string path = path_to(reader.path_of(rows.key), i);
-    if (!items[i].is(Value::Type::Array) || std::ssize(items[i].items()) != n_inputs) {
-      reader.error_at(path, "expected a list of " + str(n_inputs) +
-                                " numbers, one for each input, got " + size_of(items[i]));
-      break;
-    }
-    for (std::size_t k = 0; const Value& item : items[i].items()) {
-      if (reader.check_real(item, Bounds::None, path_to(path, k++))) {
-        values.push_back(float(item.number()));
-      }
-    }
+    const auto row = reader.check_reals(items[i], path, n_inputs, ", one for each input");
+    values.insert(values.end(), row.begin(), row.end());
   }
   return values;
 }

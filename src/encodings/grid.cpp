@@ -3,7 +3,6 @@
 
 #include "encodings/grid_layout.h"
 #include "encodings/levels.h"
-#include "encodings/per_input.h"
 
 namespace tinyenc::encodings {
 namespace {
@@ -24,7 +23,7 @@ std::optional<float> other_rounding(float scale, int level) {
 struct GridFields {
   Setting<Picked> type;
   LevelFields levels;
-  PerInput base_resolution, per_level_scale, finest_resolution;
+  Numbers base_resolution, per_level_scale, finest_resolution;
   Setting<Picked> interpolation, hash;
   Setting<std::vector<float>> level_scales;
   Setting<bool> legacy_indexing, align_corners;
@@ -32,18 +31,18 @@ struct GridFields {
   explicit GridFields(Reader& reader)
       : type(read_type(reader)),
         levels(reader, max_grid_levels, max_grid_features),
-        base_resolution(reader, PerInput::Number::Integer,
+        base_resolution(reader, Numbers::Integer,
                         {.key = "base_resolution",
                          .about = "The vertices along an axis of the first level.",
                          .fallback = 16,
                          .low = 1}),
-        per_level_scale(reader, PerInput::Number::Real,
+        per_level_scale(reader, Numbers::Real,
                         {.key = "per_level_scale",
                          .about = "The growth of the resolution from one level to the next. A "
                                   "`Dense` grid grows to 256 by default.",
                          .fallback = 2.f,
                          .bounds = config::Bounds::Positive}),
-        finest_resolution(reader, PerInput::Number::Integer,
+        finest_resolution(reader, Numbers::Integer,
                           {.key = "finest_resolution",
                            .about = "The resolution of the last level, in place of "
                                     "`per_level_scale`. Not in tiny-cuda-nn.",
@@ -80,9 +79,9 @@ struct GridFields {
   /// Gives the number of inputs, and checks the lists against it.
   int take(Reader& reader, Inputs inputs) const {
     const auto lists = {&base_resolution, &per_level_scale, &finest_resolution};
-    for (const PerInput* list : lists) inputs = list->settle(inputs);
+    for (const Numbers* list : lists) inputs.settle(*list);
     const int n_dims = take_inputs(reader, inputs, 1, math::Grid::max_dims);
-    for (const PerInput* list : lists) {
+    for (const Numbers* list : lists) {
       if (n_dims == inputs.count || inputs.is_guess) list->check_length(reader, n_dims);
       if (list->is_uniform()) continue;
       reader.note_as_our_own(list->key);
@@ -120,9 +119,9 @@ struct GridFields {
       reader.expected(finest_resolution.key, "two levels or more to reach it", "one");
     } else if (finest_resolution.is_given ||
                (!per_level_scale.is_given && storage() == Storage::Dense)) {
-      std::vector<double> growths;
-      for (int k = 0; k < n_dims; ++k) growths.push_back(derived_growth(k));
-      per_level_scale.set(std::move(growths));
+      per_level_scale.is_list = true;
+      per_level_scale.values.resize(n_dims);
+      for (int k = 0; k < n_dims; ++k) per_level_scale.values[k] = derived_growth(k);
     }
   }
 
@@ -209,8 +208,7 @@ struct GridFields {
     reader.keep(base_resolution.setting(), per_level_scale.setting(), interpolation, hash);
     if (level_scales.is_given) reader.keep(level_scales);
     if (legacy_indexing.value) reader.keep(legacy_indexing);
-    if (align_corners.value) reader.keep(align_corners);
-    if (align_corners.value) reader.note_as_our_own(align_corners.key);
+    if (align_corners.value) reader.keep_as_our_own(align_corners);
     if (levels.n_features.value > max_narrow_features)
       reader.note_as_our_own(levels.n_features.key);
   }
@@ -239,7 +237,7 @@ LeafFacts facts(const TableLeaf& leaf) {
 
 Part read(Reader& reader, Inputs inputs) {
   GridFields fields(reader);
-  const InitialRangeField initial_range(reader);
+  const auto initial_range = read_initial_range(reader);
   const int n_dims = fields.take(reader, inputs);
   if (reader.ok()) fields.derive_per_level_scale(reader, n_dims);
   if (!reader.ok()) return Part(n_dims);
@@ -295,7 +293,7 @@ Part read(Reader& reader, Inputs inputs) {
                     constant_levels);
   }
   TableLeaf leaf(grid, constants, std::move(levels), facts);
-  leaf.initial_range = initial_range.keep(reader);
+  leaf.initial_range = keep_initial_range(reader, initial_range);
   return Part(std::move(leaf));
 }
 

@@ -24,36 +24,17 @@ Setting<std::int64_t> read_n_features(Reader& reader, int fallback, int most) {
 Setting<std::vector<float>> read_initial_range(Reader& reader, const char* about, Value fallback) {
   const auto [key, given, is_given] =
       reader.optional("range", {.key = "initial_range", .about = about, .fallback = fallback});
-  Setting<std::vector<float>> range{key, {}, is_given};
-  const std::vector<Value>& ends = (is_given ? *given : fallback).items();
-  if (is_given && (!given->is(Value::Type::Array) || ends.size() != 2)) {
-    reader.expected(
-        key, "a list of 2 numbers",
-        given->is(Value::Type::Array) ? "a list of " + str(ends.size()) : given->summary());
-    return range;
+  if (!is_given && fallback.items().empty()) return {key, {}, false};
+  const auto ends = reader.check_reals(is_given ? *given : fallback, reader.path_of(key), 2);
+  if (!ends.empty() && ends[0] > ends[1]) {
+    reader.expected(key, "the lower end first", Value(ends).json());
   }
-  for (std::size_t i = 0; i < ends.size(); ++i) {
-    if (reader.check_real(ends[i], Bounds::None, path_to(reader.path_of(key), i))) {
-      range.value.push_back(float(ends[i].number()));
-    }
-  }
-  if (range.value.size() == 2 && range.value[0] > range.value[1]) {
-    reader.expected(key, "the lower end first", Value(range.value).json());
-  }
-  return range;
+  return {key, ends, is_given};
 }
 
-InitialRangeField::InitialRangeField(Reader& reader)
-    : setting_(read_initial_range(reader,
-                                  "The range of the initial parameters. Not in tiny-cuda-nn.",
-                                  std::vector{InitialRange().low, InitialRange().high})) {}
-
-InitialRange InitialRangeField::keep(Reader& reader) const {
-  const InitialRange range{setting_.value[0], setting_.value[1]};
-  if (range != InitialRange()) {
-    reader.keep(setting_);
-    reader.note_as_our_own(setting_.key);
-  }
+InitialRange keep_initial_range(Reader& reader, const Setting<std::vector<float>>& setting) {
+  const InitialRange range{setting.value[0], setting.value[1]};
+  if (range != InitialRange()) reader.keep_as_our_own(setting);
   return range;
 }
 

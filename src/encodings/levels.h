@@ -11,8 +11,13 @@ inline constexpr int max_narrow_features = 8;
 
 Setting<std::int64_t> read_n_levels(Reader& reader, int fallback, int most);
 Setting<std::int64_t> read_n_features(Reader& reader, int fallback, int most);
+
 /// It holds two numbers in order, unless it was left out with no `fallback`, or refused.
-Setting<std::vector<float>> read_initial_range(Reader& reader, const char* about, Value fallback);
+Setting<std::vector<float>> read_initial_range(
+    Reader& reader, const char* about = "The range of the initial parameters. Not in tiny-cuda-nn.",
+    Value fallback = std::vector{InitialRange().low, InitialRange().high});
+/// For a config with no errors. Only a range that is not the default is canonical.
+InitialRange keep_initial_range(Reader& reader, const Setting<std::vector<float>>& setting);
 
 struct LevelFields {
   Setting<std::int64_t> n_levels, n_features, log2_hashmap_size;
@@ -21,17 +26,6 @@ struct LevelFields {
 
   /// Also resolves the aliases that give the total width.
   LevelFields(Reader& reader, int max_levels, int max_features);
-};
-
-/// The `initial_range` of a Grid or a Permuto. Only one that is not the default is canonical.
-class InitialRangeField {
- public:
-  explicit InitialRangeField(Reader& reader);
-  /// For a config with no errors.
-  InitialRange keep(Reader& reader) const;
-
- private:
-  Setting<std::vector<float>> setting_;
 };
 
 /// per_level_scale^level, rounded at the same steps as in tiny-cuda-nn: a level's size can hang on

@@ -85,7 +85,7 @@ Part read(Reader& reader, Inputs inputs) {
   Table shifts_table = reader.reals(
       {.key = "shifts_table",
        .about = "The shift of each level and input. It is derived; if given, it must agree."});
-  const InitialRangeField initial_range(reader);
+  const auto initial_range = read_initial_range(reader);
 
   if (inputs.is_guess) {
     const auto n_listed = std::max(std::ssize(scales_table.value), std::ssize(shifts_table.value));
@@ -125,7 +125,7 @@ Part read(Reader& reader, Inputs inputs) {
               per_level_scale, interpolation, gradient_dims, seed, scales_table, shifts_table);
   const math::Permuto permuto{n_dims, int(gradient_dims.value)};
   TableLeaf leaf(permuto, constants, std::move(levels), facts);
-  leaf.initial_range = initial_range.keep(reader);
+  leaf.initial_range = keep_initial_range(reader, initial_range);
   return Part(std::move(leaf));
 }
 

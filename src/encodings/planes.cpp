@@ -2,7 +2,6 @@
 #include <set>
 
 #include "encodings/levels.h"
-#include "encodings/per_input.h"
 
 namespace tinyenc::encodings {
 namespace {
@@ -14,22 +13,22 @@ Value pair_of(Value first, Value second) {
 }
 
 struct PlanesFields {
-  PerInput base_resolution;
+  Numbers base_resolution;
   Setting<std::int64_t> n_levels;
-  PerInput per_level_scale;
+  Numbers per_level_scale;
   Setting<std::int64_t> n_features;
   Setting<Picked> reduction;
   Setting<std::vector<float>> initial_range;
   Setting<bool> time;
 
   explicit PlanesFields(Reader& reader)
-      : base_resolution(reader, PerInput::Number::Integer,
+      : base_resolution(reader, Numbers::Integer,
                         {.key = "base_resolution",
                          .about = "The vertices along an axis of the first level.",
                          .fallback = 64,
                          .low = 1}),
         n_levels(read_n_levels(reader, 4, max_grid_levels)),
-        per_level_scale(reader, PerInput::Number::Real,
+        per_level_scale(reader, Numbers::Real,
                         {.key = "per_level_scale",
                          .about = "The growth of the resolution from one level to the next.",
                          .fallback = 2.f,
@@ -97,7 +96,7 @@ void retell(Reader& reader, std::size_t first) {
 Part read(Reader& reader, Inputs inputs) {
   const PlanesFields fields(reader);
   reader.note_as_our_own("otype");
-  inputs = fields.base_resolution.settle(fields.per_level_scale.settle(inputs));
+  for (const Numbers& list : {fields.per_level_scale, fields.base_resolution}) inputs.settle(list);
   const int n_dims = take_inputs(reader, inputs, 2, max_dims);
   fields.base_resolution.check_length(reader, n_dims);
   fields.per_level_scale.check_length(reader, n_dims);

@@ -10,30 +10,32 @@ namespace {
 using Type = Value::Type;
 
 std::vector<std::int64_t> read_widths(Reader& reader) {
-  const auto widths =
-      reader.widths({.key = "n_neurons",
-                     .about = "The width of every hidden layer, or a list with the width of each.",
-                     .fallback = 128,
-                     .low = 1,
-                     .high = 4096},
-                    max_hidden_layers);
+  const Numbers widths(
+      reader, Numbers::Integer,
+      {.key = "n_neurons",
+       .about = "The width of every hidden layer, or a list with the width of each.",
+       .fallback = 128,
+       .low = 1,
+       .high = 4096,
+       .type = "widths"});
   auto depth = reader.integer({.key = "n_hidden_layers",
                                .about = "The number of hidden layers. A list of widths sets it.",
                                .fallback = 5,
                                .high = max_hidden_layers});
-  std::vector<std::int64_t> hidden;
-  if (widths.value.is(Type::Array)) {
-    for (const Value& width : widths.value.items()) hidden.push_back(std::int64_t(width.number()));
-    const std::int64_t count = std::ssize(hidden);
+  const std::int64_t count = std::ssize(widths.values);
+  if (count > max_hidden_layers) {
+    reader.expected(widths.key, "an integer or a list of 1 to " + str(max_hidden_layers),
+                    "a list of " + str(count));
+  } else if (widths.is_list) {
     if (depth.is_given && depth.value != count && reader.ok()) {
       reader.expected(depth.key, str(count) + ", the length of n_neurons", str(depth.value));
     }
     depth.value = count;
     reader.note_as_our_own(widths.key);
-  } else {
-    hidden.assign(depth.value, std::int64_t(widths.value.number()));
   }
-  reader.keep(widths, depth);
+  reader.keep(widths.setting(/*keeps_list=*/true), depth);
+  std::vector<std::int64_t> hidden;
+  for (std::int64_t l = 0; l < depth.value; ++l) hidden.push_back(std::int64_t(widths[l]));
   return hidden;
 }
 
@@ -93,39 +95,27 @@ ActivationChoice read_activation(Reader& reader, const char* key, const char* fa
   return choice;
 }
 
-std::vector<bool> read_skips(Reader& reader, std::int64_t n_hidden_layers) {
+std::vector<int> read_skips(Reader& reader, std::int64_t n_hidden_layers) {
   Field field{.key = "skips",
               .about =
                   "The layers that read the encoding again, after the previous layer's outputs. "
                   "The first layer is 0, and the output layer is n_hidden_layers.",
               .low = 1,
               .high = max_hidden_layers};
-  std::vector<bool> is_skip(max_hidden_layers + 1);
   const Value* given = reader.optional("layers", field).value;
-  if (!given) return is_skip;
+  if (!given) return {};
   if (!given->is(Type::Array)) reader.expected(field.key, "a list of layers", given->summary());
-  if (!given->is(Type::Array) || given->items().empty()) return is_skip;
+  if (!given->is(Type::Array) || given->items().empty()) return {};
   if (reader.ok()) field.high = n_hidden_layers;
   if (field.high == 0) {
     reader.expected(field.key, "no layers, since only the first exists",
                     "a list of " + str(given->items().size()));
-    return is_skip;
+    return {};
   }
-  for (std::size_t i = 0; const Value& item : given->items()) {
-    const std::string path = path_to(reader.path_of(field.key), i++);
-    if (!reader.check_integer(item, field, path)) continue;
-    const auto layer = std::size_t(item.number());
-    if (is_skip[layer])
-      reader.error_at(path, "expected each layer once, got " + str(layer) + " again");
-    is_skip[layer] = true;
-  }
-  Value sorted = Type::Array;
-  for (int layer = 1; layer <= max_hidden_layers; ++layer) {
-    if (is_skip[layer]) sorted.push(layer);
-  }
-  reader.canonical().add(field.key, std::move(sorted));
-  reader.note_as_our_own(field.key);
-  return is_skip;
+  std::vector<int> skips = reader.check_distinct(*given, field, "layer");
+  std::ranges::sort(skips);
+  reader.keep_as_our_own(Setting<Value>{field.key, skips, true});
+  return skips;
 }
 
 Start read_start(Reader& reader, const NetworkShape& shape) {
@@ -174,55 +164,25 @@ Start read_start(Reader& reader, const NetworkShape& shape) {
   return {.kind = Start::Kind::Sphere, .radius = radius.value, .is_inside_out = inside_out.value};
 }
 
-/// One number for all the outputs, or one for each if they differ. With no model around the network
-/// `n_outputs` is 0, until a list settles it.
-std::vector<double> read_per_output(Reader& reader, const Field& field, std::int64_t& n_outputs) {
-  const Value* given = reader.optional("real_per_output", field).value;
-  const std::string path = reader.path_of(field.key);
-  std::vector<double> values;
-  if (given && given->is(Type::Array) && !given->items().empty()) {
-    for (const Value& item : given->items()) {
-      reader.check_real(item, Bounds::None, path_to(path, values.size()));
-      values.push_back(item.number());
-    }
-    if (n_outputs == 0) n_outputs = std::ssize(values);
-    if (n_outputs != std::ssize(values)) {
-      reader.expected(field.key,
-                      "a number or a list of " + str(n_outputs) + ", one for each output",
-                      "a list of " + str(values.size()));
-    }
-  } else if (given && reader.check_real(*given, Bounds::None, path)) {
-    values = {given->number()};
-  }
-  const std::vector<double> usual = {field.fallback.number()};
-  if (values.empty() || !reader.ok()) return usual;
-  if (std::ranges::count(values, values[0]) == std::ssize(values)) values.resize(1);
-  if (values == usual) return usual;
-  Value list = Type::Array;
-  for (const double value : values) list.push(Value::exactly(value));
-  reader.canonical().add(field.key, values.size() == 1 ? list.items()[0] : list);
-  reader.note_as_our_own(field.key);
-  return values;
-}
-
+/// With no model around the network `n_outputs` is 0, until a list settles it.
 std::vector<OutputUnit> read_output_units(Reader& reader, std::int64_t n_outputs) {
-  const std::vector<double> scales =
-      read_per_output(reader,
-                      {.key = "output_scale",
-                       .about = "Multiplies the output, after its activation.",
-                       .fallback = 1.f},
-                      n_outputs);
-  const std::vector<double> offsets =
-      read_per_output(reader,
-                      {.key = "output_offset",
-                       .about = "Is added to the output, after its scale.",
-                       .fallback = 0.f},
-                      n_outputs);
+  std::int64_t n_units = 0;
+  const auto read = [&](const char* key, float usual, const char* about) {
+    const Numbers each(reader, Numbers::Exact,
+                       {.key = key, .about = about, .fallback = usual, .type = "real_per_output"});
+    if (n_outputs == 0 && each.is_list) n_outputs = std::ssize(each.values);
+    each.check_length(reader, n_outputs, "output");
+    if (!each.is_uniform() || each[0] != usual) {
+      reader.keep_as_our_own(each.setting());
+      n_units = std::max<std::int64_t>(n_units, each.is_uniform() ? 1 : n_outputs);
+    }
+    return each;
+  };
+  const Numbers scales = read("output_scale", 1, "Multiplies the output, after its activation.");
+  const Numbers offsets = read("output_offset", 0, "Is added to the output, after its scale.");
   std::vector<OutputUnit> units;
-  for (std::size_t i = 0; i < std::max(scales.size(), offsets.size()); ++i) {
-    units.push_back({scales[i % scales.size()], offsets[i % offsets.size()]});
-  }
-  if (units.size() == 1 && units[0].scale == 1 && units[0].offset == 0) units.clear();
+  for (std::int64_t i = 0; i < n_units && reader.ok(); ++i)
+    units.push_back({scales[i], offsets[i]});
   return units;
 }
 
@@ -233,8 +193,7 @@ NetworkShape read_network(Reader& reader, std::int64_t n_outputs) {
   if (!reader.ok()) return {};
   const auto read_flag = [&](const char* key, const char* about) {
     const auto flag = reader.boolean({.key = key, .about = about, .fallback = false});
-    if (flag.value) reader.keep(flag);
-    if (flag.value) reader.note_as_our_own(key);
+    if (flag.value) reader.keep_as_our_own(flag);
     return flag.value;
   };
   NetworkShape shape;
@@ -244,7 +203,7 @@ NetworkShape read_network(Reader& reader, std::int64_t n_outputs) {
   shape.output_activation =
       read_activation(reader, "output_activation", "None", "The activation of the output.");
   shape.has_biases = read_flag("use_bias", "Gives every layer a bias.");
-  shape.is_skip = read_skips(reader, std::ssize(shape.hidden_widths));
+  shape.skips = read_skips(reader, std::ssize(shape.hidden_widths));
   shape.has_gains = read_flag(
       "weight_norm", "Trains the length of each row of a matrix apart from its direction.");
   shape.start = read_start(reader, shape);
@@ -267,13 +226,13 @@ Network NetworkShape::lay_out(std::int64_t n_features, std::int64_t n_outputs) c
   Network network{
       .layers = {}, .n_outputs = n_outputs, .start = start, .output_units = output_units};
   const auto add = [&](std::int64_t width, std::int64_t n_rows, ActivationChoice function) {
-    const std::size_t l = network.layers.size();
+    const int l = network.n_layers();
     Layer layer{.n_outputs = n_rows,
                 .matrix_offset = network.n_params,
                 .activation = function.kind,
                 .activation_constant = function.constant,
                 .n_from_previous = l == 0 ? 0 : network.layers.back().width,
-                .n_from_encoding = l == 0 || is_skip[l] ? n_features : 0,
+                .n_from_encoding = l == 0 || std::ranges::count(skips, l) ? n_features : 0,
                 .width = width};
     layer.n_inputs = layer.n_from_previous + layer.n_from_encoding;
     network.n_params += std::uint64_t(n_rows) * std::uint64_t(layer.n_inputs);

@@ -1,6 +1,5 @@
 // The list of optimizers, and how they nest.
 #include <algorithm>
-#include <cctype>
 
 #include "optimizers/fields.h"
 
@@ -15,12 +14,6 @@ Field share_field() {
           .about = "How many of the next parameters this entry trains.",
           .fallback = 0,
           .type = "integer"};
-}
-
-bool names_shampoo(const Value& config) {
-  const Value* otype = config.find("otype");
-  return otype && std::ranges::equal(otype->text(), std::string_view("shampoo"), {},
-                                     [](unsigned char c) { return std::tolower(c); });
 }
 
 void read_node(Reader& reader, int parent, OptimizerStack& stack);
@@ -61,9 +54,6 @@ void read_entries(Reader& reader, int index, OptimizerStack& stack) {
 }
 
 void read_node(Reader& reader, int parent, OptimizerStack& stack) {
-  if (names_shampoo(reader.object())) {
-    return reader.error("otype", "Shampoo is not supported; \"Adam\" is the usual choice");
-  }
   const auto kind = Kind(reader.read_otype(optimizer_family().otype_field()).value.index);
   if (!reader.ok()) return;
   const int index = static_cast<int>(stack.size());

@@ -203,7 +203,7 @@ def test_the_callers_dict_is_never_changed():
         ({4}, "JSON data, got a set"),
         (4j, "JSON data, got a complex"),
         (np.True_, "got true"),
-        pytest.param(10**5000, "got infinity", id="huge"),
+        pytest.param(10**5000, "got Infinity", id="huge"),
         ("4" * 1000, r'got "4{60}\.\.\."$'),
     ],
 )

@@ -122,8 +122,8 @@ def test_a_bad_call(change, message):
     ("arguments", "message"),
     [
         ((1, 1, {"kernel_size": [4, 0, 4]}), "kernel_size[1]: expected an integer from 1 to 64"),
-        ((1, 1, {"kernel_size": [4, 4]}), "kernel_size: expected an integer or a list of 3"),
-        ((1, 1, {"offset": [1, 2]}), "convolution.offset: expected 3 numbers, got 2"),
+        ((1, 1, {"kernel_size": [4, 4]}), "kernel_size: expected a number or a list of 3"),
+        ((1, 1, {"offset": [1, 2]}), "offset: expected a list of 3 numbers, got a list of 2"),
         ((1, 1, {"offset": [1, 2, 3]}), "offset: has no effect unless align_corners is false"),
         ((1, 1, {"extent": 0}), "convolution.extent: expected a finite number above 0"),
         ((1, 1, {"normalise": False}), 'did you mean "normalize"'),

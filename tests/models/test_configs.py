@@ -98,7 +98,8 @@ def test_our_checkpoints_hold_a_key_that_tiny_cuda_nns_files_refuse(keys, tmp_pa
     [
         ({"network": {"n_neurons": 4097}}, r"network\.n_neurons: .* 1 to 4096, got 4097"),
         ({"network": {"n_neurons": [8, 0]}}, r"network\.n_neurons\[1\]: .* 1 to 4096, got 0"),
-        ({"network": {"n_neurons": []}}, r"network\.n_neurons: .* 1 to 64, got a list of 0"),
+        ({"network": {"n_neurons": []}}, r"network\.n_neurons: .*, got an empty list"),
+        ({"network": {"n_neurons": [16] * 65}}, r"network\.n_neurons: .* 64, got a list of 65"),
         ({"network": {"n_neurons": [8] * 65}}, "1 to 64, got a list of 65"),
         ({"network": {"n_hidden_layers": 65}}, r"network\.n_hidden_layers: .* 0 to 64, got 65"),
         ({"network": {"n_neurons": [8], "n_hidden_layers": 2}}, "1, the length of n_neurons"),

@@ -65,3 +65,10 @@ def test_a_trainer(library, device):
         loss = float(trainer.step(x, target))
         results.append([loss, *np.ravel(trainer.predict(x).tolist())])
     vectors.assert_close(*map(np.array, results), 2e-5)
+
+
+def test_a_wide_box_around_0_costs_another_part_no_precision(device):
+    config = composite((3, domain(grid(), "Extend", -1e4, 1e4), 0), (3, {"otype": "Identity"}, 0))
+    module = tcnn.Encoding(3, config, dtype=torch.float32, device=device)
+    x = uniform(50, 3, seed=0).to(device)
+    assert torch.equal(module(x)[:, -3:], x.float())

@@ -60,7 +60,7 @@ def test_defaults_and_aliases():
     [
         ({"loss": {"otype": "RelativL2"}}, 'did you mean "RelativeL2"?', True),
         ({"optimizer": {"otype": "Adam", "learnin_rate": 1}}, 'mean "learning_rate"?', False),
-        ({"optimizer": {"otype": "shampoo"}}, "Shampoo is not supported", True),
+        ({"optimizer": {"otype": "shampoo"}}, '"Shampoo" is an optimizer of', True),
         ({"optimizer": wrapped("EMA", {"beta2": 1})}, "nested.beta2: expected a number of 0", True),
         ({"optimizer": wrapped("EMA", decay=1 - 1e-9)}, "below 1", False),
         ({"optimizer": wrapped("Lookahead", alpha=0)}, "above 0, up to 1", True),

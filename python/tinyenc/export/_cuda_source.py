@@ -213,7 +213,7 @@ def _mapped(leaf: dict[str, Any], part: str) -> str:
     return f"Mapped<math::ConstantInputMap<{words}>, {part}>"
 
 
-def _layer(layer: _core.Layer) -> str:
+def _layer(layer: _core.LayerLayout) -> str:
     alignment = _alignment(layer.matrix_offset, layer.n_inputs)
     bias = "no_bias" if layer.bias_offset is None else f"{layer.bias_offset}u"
     constant = struct.pack(">d", layer.activation_constant).hex()

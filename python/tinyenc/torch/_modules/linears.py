@@ -79,7 +79,7 @@ def _weight_norm_of(linear: torch.nn.Linear) -> tuple[Tensor, Tensor] | None:
     return None
 
 
-def _columns(name: str, model: _core.Model, layer: _core.Layer, matrix: Tensor) -> list[int]:
+def _columns(name: str, model: _core.Model, layer: _core.LayerLayout, matrix: Tensor) -> list[int]:
     """Where the matrix's columns go. Its width tells how much padding it reads."""
     padding = model.padding_features if layer.n_from_encoding else []
     added = padding[len(padding) - model.n_added_features :]
