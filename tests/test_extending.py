@@ -4,19 +4,20 @@ import re
 from pathlib import Path
 
 import pytest
+import torch
 
 import tinyenc
 import tinyenc.export
+import tinyenc.torch as tcnn
+from cases import uniform
 from reference.network import ACTIVATIONS
 from samples import SAMPLES
 from tinyenc.config._registry import registry
-from tinyenc.portable import _network
-from tinyenc.torch._convolution import activations as convolution
 
 ROOT = Path(__file__).parent.parent
-GENERATED = {"python/tinyenc/schemas/_models.py"}
 # NRC is made of triangle waves, which is a use of the encoding and no part of it.
 USES = {"src/encodings/nrc.cpp"}
+NETWORK_FIELDS = {field["key"]: field for field in registry("network")[0]["fields"]}
 
 
 def listed_files(heading="Adding an encoding"):
@@ -42,7 +43,7 @@ def sources_that_match(pattern):
 def test_the_page_lists_every_source_file_that_knows_the_example(heading, pattern):
     listed = listed_files(heading)
     sources = {name for name in listed if name.startswith(("include", "src", "python"))}
-    assert sources_that_match(pattern) - GENERATED - USES == sources
+    assert sources_that_match(pattern) - USES == sources
 
 
 @pytest.mark.parametrize("part", ["an encoding", "an activation", "a kind of layer"])
@@ -52,13 +53,16 @@ def test_the_listed_files_exist(part):
     assert [name for name in names if not (ROOT / name).is_file()] == []
 
 
-def test_every_activation_has_each_of_its_forms():
-    fields = {field["key"]: field for field in registry("network")[0]["fields"]}
-    names = list(fields["activation"]["choices"])
-    assert list(_network.ACTIVATIONS) == list(convolution.ACTIVATIONS) == list(ACTIVATIONS) == names
-    shader = (ROOT / "python/tinyenc/export/shaders/activation.slang").read_text("utf-8")
-    assert re.findall(r"^    (\w+),$", shader, re.MULTILINE) == names
-    assert re.findall(r"case Activation\.(\w+):", shader) == names[1:]
+@pytest.mark.parametrize("name", NETWORK_FIELDS["activation"]["choices"])
+def test_a_convolution_has_every_activation_of_the_reference(name):
+    plain, activated = (
+        tcnn.ContinuousConv(2, 3, {"extent": 1.0, "activation": each}, device="cpu").double()
+        for each in ("None", name)
+    )
+    activated.load_state_dict(plain.state_dict())
+    features, positions = 4 * uniform(20, 2, seed=0), uniform(20, 3, seed=1)
+    expected = ACTIVATIONS[name](plain(features, positions))
+    torch.testing.assert_close(activated(features, positions), expected)
 
 
 @pytest.mark.parametrize("name", [name for name in SAMPLES if name != "empty"])

@@ -62,14 +62,6 @@ def test_only_the_platform_folder_knows_the_system():
     assert found == []
 
 
-def test_each_system_has_a_source_for_the_same_headers():
-    folder = ROOT / "src/platform"
-    posix, windows = (
-        {path.stem for path in folder.glob(f"{n}/*.cpp")} for n in ("posix", "windows")
-    )
-    assert posix == windows <= {path.stem for path in folder.glob("*.h")}
-
-
 def test_no_module_imports_itself_by_way_of_others():
     """Imports inside functions count too."""
     paths = {

@@ -6,6 +6,8 @@ import torch
 
 from export.shader import Shader
 from export.whole_models import case_of, chosen
+from models.model_cases import ModelCase, mlp
+from reference.network import ACTIVATIONS
 
 pytestmark = pytest.mark.filterwarnings("ignore::tinyenc.ConfigWarning")
 
@@ -39,6 +41,13 @@ def export(vulkan, tmp_path):
 )
 def test_the_value_and_every_derivative_agree_with_the_library(export, name):
     compare(*export(name))
+
+
+@pytest.mark.parametrize("first", range(0, len(ACTIVATIONS), 2))
+def test_every_activation(vulkan, tmp_path, first):
+    """Two share a shader, which is slow to compile."""
+    case = ModelCase(2, 3, {"otype": "Identity"}, mlp([4], *list(ACTIVATIONS)[first : first + 2]))
+    compare(case, Shader(vulkan, tmp_path, case.model, np.float32(case.parameters(1))))
 
 
 def test_frozen_parameters_need_no_gradient_buffer(export):

@@ -114,48 +114,27 @@ def _or_null(values: Schema, field: Schema) -> Schema:
 
 
 def _values(field: Schema) -> Schema:
+    if kind := _registry.LIST_TYPES.get(field["type"]):
+        item = _values(_registry.one_value_of(field))
+        array = {"type": "array", **kind.rules, "items": item}
+        return {"anyOf": [item, array]} if kind.takes_one else array
     match field["type"]:
         case "integer" if field["power_of_two"]:
             return {"type": "integer", "enum": _registry.integer_choices(field)}
         case "integer":
             return {"type": "integer", "minimum": field["minimum"], "maximum": field["maximum"]}
-        case "sizes":
-            size = _values(field | {"type": "integer"})
-            return {"anyOf": [size, {"type": "array", "minItems": 3, "maxItems": 3, "items": size}]}
-        case "widths":
-            width = _values(field | {"type": "integer"})
-            return {"anyOf": [width, {"type": "array", "minItems": 1, "items": width}]}
         case "real":
             return _real(field["bounds"])
-        case "reals":
-            return {"type": "array", "minItems": 1, "items": _real({})}
-        case "real_per_output":
-            return {"anyOf": [_real({}), _values({"type": "reals"})]}
-        case "layers":
-            layer = _values(field | {"type": "integer"})
-            return {"type": "array", "uniqueItems": True, "items": layer}
         case "object":
             return _name_or_object(field)
-        case "integer_per_input" | "real_per_input":
-            one = _values(_registry.one_value_of(field))
-            return {"anyOf": [one, {"type": "array", "minItems": 1, "items": one}]}
-        case "indices":
-            index = _values(field | {"type": "integer"})
-            return {"type": "array", "minItems": 1, "uniqueItems": True, "items": index}
-        case "range":
-            return {"type": "array", "minItems": 2, "maxItems": 2, "items": _real({})}
-        case "matrix":
-            return {"type": "array", "minItems": 1, "items": _values({"type": "reals"})}
-        case "encoding":
-            return _ref("encoding")
+        case "encoding" | "optimizer":
+            return _ref(field["type"])
         case "boolean":
             return {"type": "boolean"}
         case "choice":
             return _any_case(_registry.spellings(field["choices"]))
         case "base":
             return _ref("encoding") | _has_otype(*(e for e in registry() if e["has_levels"]))
-        case "optimizer":
-            return _ref("optimizer")
         case "optimizers":
             entry = _ref("optimizer") | {"properties": _properties(field["item_fields"])}
             return {"type": "array", "minItems": 1, "items": entry}

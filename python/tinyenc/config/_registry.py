@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tinyenc import _core
 
@@ -22,6 +22,30 @@ SECTIONS = {
 }
 # Other programs have sections of these names too. Ours have an otype.
 SECTIONS_WITH_OTYPE = ("loss", "optimizer")
+
+
+class ListType(NamedTuple):
+    """A type of field that takes a list."""
+
+    item: str
+    takes_one: bool
+    """Whether a single item may stand in place of the list."""
+    rules: dict[str, Any]
+    """In the words of JSON Schema."""
+
+
+LIST_TYPES = {
+    "sizes": ListType("integer", True, {"minItems": 3, "maxItems": 3}),
+    "widths": ListType("integer", True, {"minItems": 1}),
+    "integer_per_input": ListType("integer", True, {"minItems": 1}),
+    "real_per_input": ListType("real", True, {"minItems": 1}),
+    "real_per_output": ListType("real", True, {"minItems": 1}),
+    "layers": ListType("integer", False, {"uniqueItems": True}),
+    "indices": ListType("integer", False, {"minItems": 1, "uniqueItems": True}),
+    "reals": ListType("real", False, {"minItems": 1}),
+    "range": ListType("real", False, {"minItems": 2, "maxItems": 2}),
+    "matrix": ListType("reals", False, {"minItems": 1}),
+}
 
 
 def registry(family: str = "encoding") -> list[dict[str, Any]]:
@@ -97,8 +121,8 @@ def is_required(field: dict[str, Any]) -> bool:
 
 
 def one_value_of(field: dict[str, Any]) -> dict[str, Any]:
-    """For a field that may have a value for each input, the field that one such value fits."""
-    return field | {"type": field["type"].removesuffix("_per_input")}
+    """For a field that takes a list, the field that one item fits."""
+    return {"bounds": {}} | field | {"type": LIST_TYPES[field["type"]].item}
 
 
 def part_fields(family: str = "encoding") -> list[dict[str, Any]]:
@@ -112,9 +136,8 @@ def inner_objects() -> list[dict[str, Any]]:
     fields = (
         field for family in FAMILIES for entry in registry(family) for field in entry["fields"]
     )
-    return list(
-        {each["otype"]: each for field in fields for each in field.get("objects", ())}.values()
-    )
+    objects = {each["otype"]: each for field in fields for each in field.get("objects", ())}
+    return [each | {"name": name, "aliases": []} for name, each in objects.items()]
 
 
 def integer_choices(field: dict[str, Any]) -> list[int]:

@@ -18,20 +18,24 @@ Examples:
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter
 
 from tinyenc.config import _factory, _registry
 from tinyenc.config._plain import to_plain
 from tinyenc.schemas import _models
-from tinyenc.schemas._models import *  # noqa: F403
 
-__all__ = ["parse"]
-__all__ += _models.__all__
+if TYPE_CHECKING:
+    from tinyenc.schemas._types import *  # noqa: F403
+    from tinyenc.schemas._types import _Config
+else:
+    from tinyenc.schemas._models import *  # noqa: F403
+
+    __all__ = ["parse", *_models.__all__]
 
 
-def parse(config: Any, *, strict: bool = False) -> _models.Config:
+def parse(config: Any, *, strict: bool = False) -> _Config:
     """Turns a config into the model that its `otype` names.
 
     Args:
@@ -56,5 +60,5 @@ def parse(config: Any, *, strict: bool = False) -> _models.Config:
 
 
 @functools.cache
-def _adapter(family: str) -> TypeAdapter[_models.Config]:
+def _adapter(family: str) -> TypeAdapter[_Config]:
     return TypeAdapter(getattr(_models, family.title()))

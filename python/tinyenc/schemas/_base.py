@@ -1,18 +1,16 @@
-"""What the generated models are made of."""
+"""What the models are made of."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin
+from typing import Any, ClassVar, Literal, get_args, get_origin
 
 from pydantic import (
-    AllowInfNan,
     BaseModel,
     BeforeValidator,
     ConfigDict,
     Discriminator,
     PlainSerializer,
-    Strict,
     ValidationError,
     WrapValidator,
     model_serializer,
@@ -51,10 +49,7 @@ def _with_otype(value: Any) -> Any:
     return value
 
 
-Integer = Annotated[int, Strict(), BeforeValidator(_whole)]
-Real = Annotated[float, Strict(), AllowInfNan(False)]
-Boolean = Annotated[bool, Strict()]
-
+MAY_BE_A_WHOLE_FLOAT = BeforeValidator(_whole)
 # For a value that is read in some places and not in others. The factory knows which.
 LEFT_TO_FACTORY = WrapValidator(_or_as_given)
 DUMPED_AS_IT_IS = PlainSerializer(lambda value: value)
@@ -62,7 +57,7 @@ DUMPED_AS_IT_IS = PlainSerializer(lambda value: value)
 NAMES_ITS_OTYPE = BeforeValidator(_with_otype)
 
 
-def tagged_by_otype(default: str, family: str = "encoding") -> Discriminator:
+def tagged_by_otype(default: str, family: str) -> Discriminator:
     def otype_of(config: Any) -> str | None:
         if not isinstance(config, Mapping):
             own_family = config._family if isinstance(config, Model) else family
