@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from tinyenc import _core
 from tinyenc._checks import level_ratio
-from tinyenc._records import Call, Params, Request, View
+from tinyenc._records import Call, Direction, Params, Request, View
 
 Array: TypeAlias = NDArray[np.floating[Any]]
 
@@ -23,26 +23,12 @@ _TYPE_CODES: dict[np.dtype[Any], int] = {
 }
 
 
-class Output:
-    """An array for the core to write a result into.
-
-    That is the result itself if the core can write it. Otherwise, as when its type is not the one
-    computed in or it overlaps an input, it is a stand-in that `finish` copies from.
-    """
-
-    def __init__(self, result: Array, matrix: Array) -> None:
-        self._result = result
-        self._matrix = matrix
-        self.view = _view(matrix)
-
-    def finish(self) -> Array:
-        if not np.may_share_memory(self._result, self._matrix):
-            self._result[...] = self._matrix.reshape(self._result.shape)
-        return self._result
-
-
 class ArrayCall:
-    """The arguments of one call. It keeps every converted array alive."""
+    """The arrays of one call, which are added to it in turn. It keeps converted ones alive.
+
+    A result that the core cannot write, as when its type is not the one computed in or it overlaps
+    an input, gets a stand-in that is copied at the end.
+    """
 
     def __init__(
         self,
@@ -63,6 +49,7 @@ class ArrayCall:
             max_level=level, deterministic=bool(deterministic), n_threads=n_threads or 0
         )
         self._in_use: list[NDArray[Any]] = []
+        self._stand_ins: list[tuple[Array, Array]] = []
 
         inputs = _floats("x", x)
         if inputs.shape[-1:] != (native.n_input_dims,):
@@ -85,50 +72,51 @@ class ArrayCall:
         ]
         self._dtype = np.dtype(np.float64 if any(t.itemsize == 8 for t in types) else np.float32)
         self._table = table
-        self.x = self.x_direction("x", inputs)
-        self.params = self._flat(table, _float_type("params", table.dtype))
+        self._x = self.like_x("x", inputs)
+        self._params = self._flat(table, _float_type("params", table.dtype))
+        self._arrays: dict[str, Any] = {}
 
-    def run(self, operation: int, **arrays: Any) -> None:
-        request = Request(operation, self.x, self.params, **arrays)
+    def run(self, operation: int) -> None:
+        request = Request(operation, self._x, self._params, **self._arrays)
         _core.run(self._native, request, self._options, None)
+        for result, matrix in self._stand_ins:
+            result[...] = matrix.reshape(result.shape)
 
-    def x_direction(self, name: str, values: ArrayLike) -> View:
-        return self._read(name, _floats(name, values), self._native.n_input_dims, self._dtype)
+    def direction(self, x: View | None, params: ArrayLike | None = None) -> None:
+        along = Direction(x)
+        if params is not None:
+            array = _floats("dparams", params)
+            _check_shape("dparams", array, self._table.shape)
+            # The core takes both in one type, and a float16 table's would round the direction.
+            dtype = np.result_type(self._table.dtype, min(array.dtype, self._dtype))
+            self._params = self._flat(self._table, dtype)
+            along = along._replace(params=self._flat(array, dtype).address)
+        self._arrays["direction"] = along
 
-    def upstream(self, dy: ArrayLike) -> View:
+    def upstream(self, dy: ArrayLike) -> None:
         array = _floats("dy", dy)
-        return self._read("dy", array, self._native.n_output_dims, _float_type("dy", array.dtype))
+        dtype = _float_type("dy", array.dtype)
+        self._arrays["dy"] = self._read("dy", array, self._native.n_output_dims, dtype)
 
-    def params_direction(self, name: str, values: ArrayLike) -> int:
-        array = _floats(name, values)
-        _check_shape(name, array, (self._native.n_params,))
-        # The core takes both in one type, and a direction must not be rounded to a float16 table's.
-        dtype = np.result_type(self._table.dtype, min(array.dtype, self._dtype))
-        self.params = self._flat(self._table, dtype)
-        return self._flat(array, dtype).address
+    def output(self, name: str, out: Array | None, dtype: DTypeLike | None = None) -> Array:
+        """A result of any type that is shaped like the outputs: `out`, or else a new array."""
+        result = self._result(name, out, (*self._batch, self._native.n_output_dims), dtype)
+        self._arrays["y"] = _view(self._writable(result, _float_type(name, result.dtype)))
+        return result
 
-    def output(self, name: str, out: Array | None, width: int, dtype: DTypeLike | None) -> Output:
-        """Where a [..., width] result of any type goes: into `out`, or else into a new array."""
-        result = self._result(name, out, (*self._batch, width), dtype)
-        matrix = result.reshape(self._n_points, width)
-        if not self._is_writable_in_place(matrix, _float_type(name, result.dtype)):
-            matrix = np.empty(matrix.shape, _float_type(name, result.dtype))
-        return self._output(result, matrix)
-
-    def x_gradient(self, out: Array | None) -> Output:
+    def x_gradient(self, out: Array | None) -> Array:
         result = self._result("dx_out", out, (*self._batch, self._native.n_input_dims), None)
-        matrix = result.reshape(self._n_points, self._native.n_input_dims)
-        if not self._is_writable_in_place(matrix, self._dtype):
-            matrix = np.empty(matrix.shape, self._dtype)
-        return self._output(result, matrix)
+        self._arrays["dx"] = _view(self._writable(result, self._dtype))
+        return result
 
-    def params_gradient(self, out: Array | None, accumulate: bool) -> Output:
-        result = self._result("dparams_out", out, (self._native.n_params,), None)
-        matrix = result[np.newaxis]
-        if not (matrix.flags.c_contiguous and self._is_writable_in_place(matrix, self._dtype)):
-            matrix = matrix.astype(self._dtype, order="C")
-        self.params = self.params._replace(gradient=matrix.ctypes.data, accumulate=accumulate)
-        return self._output(result, matrix)
+    def params_gradient(self, out: Array | None, accumulate: bool) -> Array:
+        result = self._result("dparams_out", out, self._table.shape, None)
+        flat = self._writable(result, self._dtype, is_flat=True)
+        self._params = self._params._replace(gradient=flat.ctypes.data, accumulate=accumulate)
+        return result
+
+    def like_x(self, name: str, values: ArrayLike) -> View:
+        return self._read(name, _floats(name, values), self._native.n_input_dims, self._dtype)
 
     def _flat(self, array: Array, dtype: np.dtype[Any]) -> Params:
         flat = np.require(array, dtype, ["C", "A"])
@@ -156,13 +144,17 @@ class ArrayCall:
             raise ValueError(f"{name}: expected a writable array, got a read-only one")
         return out
 
-    def _is_writable_in_place(self, matrix: Array, dtype: np.dtype[Any]) -> bool:
+    def _writable(self, result: Array, dtype: np.dtype[Any], *, is_flat: bool = False) -> Array:
+        matrix = result.reshape(1 if is_flat else self._n_points, result.shape[-1])
         overlaps = any(np.may_share_memory(matrix, other) for other in self._in_use)
-        return matrix.dtype == dtype and matrix.flags.aligned and not overlaps
-
-    def _output(self, result: Array, matrix: Array) -> Output:
+        has_gaps = is_flat and not matrix.flags.c_contiguous
+        if matrix.dtype != dtype or not matrix.flags.aligned or overlaps or has_gaps:
+            # Flat gradients may be added to, so their values come along.
+            matrix = matrix.astype(dtype, order="C") if is_flat else np.empty(matrix.shape, dtype)
+        if not np.may_share_memory(result, matrix):
+            self._stand_ins.append((result, matrix))
         self._in_use.append(matrix)
-        return Output(result, matrix)
+        return matrix
 
 
 def _float_type(name: str, dtype: DTypeLike) -> np.dtype[Any]:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any
 
 from tinyenc import _core
-from tinyenc._records import Direction
 from tinyenc._results import Gradients, SecondGradients
 
 if TYPE_CHECKING:
@@ -60,9 +59,9 @@ class NumpyCalls:
             (100, 4)
         """
         call = self._call(x, params, dtype, [out], max_level, deterministic, n_threads)
-        y = call.output("out", out, self._native.n_output_dims, dtype)
-        call.run(_core.FORWARD, y=y.view)
-        return y.finish()
+        y = call.output("out", out, dtype)
+        call.run(_core.FORWARD)
+        return y
 
     def jvp(
         self,
@@ -94,11 +93,10 @@ class NumpyCalls:
             [[2.0]]
         """
         call = self._call(x, params, dtype, [out], max_level, deterministic, n_threads)
-        x_direction = None if dx is None else call.x_direction("dx", dx)
-        params_direction = 0 if dparams is None else call.params_direction("dparams", dparams)
-        tangent = call.output("out", out, self._native.n_output_dims, dtype)
-        call.run(_core.JVP, direction=Direction(x_direction, params_direction), y=tangent.view)
-        return tangent.finish()
+        call.direction(None if dx is None else call.like_x("dx", dx), dparams)
+        tangent = call.output("out", out, dtype)
+        call.run(_core.JVP)
+        return tangent
 
     def backward(
         self,
@@ -143,11 +141,11 @@ class NumpyCalls:
         outputs = {"x": dx_out, "params": dparams_out}
         wanted = _wanted(wrt, outputs, accumulate)
         call = self._call(x, params, None, outputs.values(), max_level, deterministic, n_threads)
-        upstream = call.upstream(dy)
+        call.upstream(dy)
         dx = call.x_gradient(dx_out) if "x" in wanted else None
         dparams = call.params_gradient(dparams_out, accumulate) if "params" in wanted else None
-        call.run(_core.BACKWARD, dy=upstream, dx=dx and dx.view)
-        return Gradients(dx.finish() if dx else None, dparams.finish() if dparams else None)
+        call.run(_core.BACKWARD)
+        return Gradients(dx, dparams)
 
     def double_backward(
         self,
@@ -189,39 +187,19 @@ class NumpyCalls:
         outputs = {"x": dx_out, "params": dparams_out, "dy": dy_out}
         wanted = _wanted(wrt, outputs, accumulate)
         call = self._call(x, params, None, outputs.values(), max_level, deterministic, n_threads)
-        upstream = call.upstream(dy)
-        direction = Direction(call.x_direction("v", v))
+        call.upstream(dy)
+        call.direction(call.like_x("v", v))
         dx = call.x_gradient(dx_out) if "x" in wanted else None
         dparams = call.params_gradient(dparams_out, accumulate) if "params" in wanted else None
-        ddy = (
-            call.output("dy_out", dy_out, self._native.n_output_dims, None)
-            if "dy" in wanted
-            else None
-        )
-        results = {"dx": dx and dx.view, "y": ddy and ddy.view}
-        call.run(_core.DOUBLE_BACKWARD, direction=direction, dy=upstream, **results)
-        return SecondGradients(
-            dx.finish() if dx else None,
-            dparams.finish() if dparams else None,
-            ddy.finish() if ddy else None,
-        )
+        ddy = call.output("dy_out", dy_out) if "dy" in wanted else None
+        call.run(_core.DOUBLE_BACKWARD)
+        return SecondGradients(dx, dparams, ddy)
 
-    def _call(
-        self,
-        x: ArrayLike,
-        params: ArrayLike | None,
-        dtype: DTypeLike | None,
-        outputs: Iterable[Array | None],
-        max_level: float | None,
-        deterministic: bool,
-        n_threads: int | None,
-    ) -> ArrayCall:
+    def _call(self, *arguments: Any) -> ArrayCall:
         # NumPy is slow to import, and checking a config does not need it.
         from tinyenc._arrays import ArrayCall
 
-        return ArrayCall(
-            self._native, x, params, dtype, outputs, max_level, deterministic, n_threads
-        )
+        return ArrayCall(self._native, *arguments)
 
 
 def _wanted(wrt: Collection[str], outputs: dict[str, Array | None], accumulate: bool) -> set[str]:

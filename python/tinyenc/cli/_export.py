@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from tinyenc._model import AnyModel, with_network
 from tinyenc._outputs import refuse_another_kind, refuse_to_overwrite
@@ -13,55 +11,25 @@ from tinyenc.cli._any_file import FILE_HELP, add_config_options, check_file
 from tinyenc.cli._checked import CheckedFile
 from tinyenc.cli._common import UsageError, add_force_option, report
 from tinyenc.export import _cuda, _onnx, _slang
-from tinyenc.export._files import File, write_together
+from tinyenc.export._files import write_together
 
 if TYPE_CHECKING:
     from tinyenc.checkpoint._contents import Contents
 
 
-class _Target(NamedTuple):
-    """One format to export to. Its functions take the flag's value as the place to write to."""
-
-    metavar: str
-    help: str
-    default_name: str
-    paths_of: Callable[[str, AnyModel, str], list[Path]]
-    check: Callable[[AnyModel, str], None]
-    files_of: Callable[..., list[File]]
-
-
-_TARGETS = {
-    "slang": _Target(
-        "DIR",
-        "gets NAME.slang, NAME.bin and NAME.json, and for a network NAME_model.* too",
-        "encoding",
-        _slang.paths_of,
-        _slang.check,
-        _slang.files_of,
-    ),
-    "cuda": _Target(
-        "DIR",
-        "gets NAME.cuh and NAME_params.bin",
-        "model",
-        _cuda.paths_of,
-        _cuda.check,
-        _cuda.files_of,
-    ),
-    "onnx": _Target(
-        "FILE",
-        "becomes a graph of standard operators; past 2 GB, FILE.data gets the parameters",
-        "",
-        lambda path, model, _: _onnx.paths_of(path, model),
-        lambda model, _: _onnx.check(model),
-        lambda path, model, params, name: _onnx.files_of(path, model, params),
-    ),
-}
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help=FILE_HELP)
-    for flag, target in _TARGETS.items():
-        parser.add_argument(f"--{flag}", metavar=target.metavar, help=target.help)
+    parser.add_argument(
+        "--slang",
+        metavar="DIR",
+        help="gets NAME.slang, NAME.bin and NAME.json, and for a network NAME_model.* too",
+    )
+    parser.add_argument("--cuda", metavar="DIR", help="gets NAME.cuh and NAME_params.bin")
+    parser.add_argument(
+        "--onnx",
+        metavar="FILE",
+        help="becomes a graph of standard operators; past 2 GB, FILE.data gets the parameters",
+    )
     parser.add_argument(
         "--name", help="the files' and the namespace's (default: encoding for Slang, else model)"
     )
@@ -70,13 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    jobs = [
-        (target, place, target.default_name if arguments.name is None else arguments.name)
-        for flag, target in _TARGETS.items()
-        if (place := getattr(arguments, flag)) is not None
-    ]
-    if not jobs:
-        raise UsageError(f"expected at least one of --{', --'.join(_TARGETS)}")
+    if arguments.slang is arguments.cuda is arguments.onnx is None:
+        raise UsageError("expected at least one of --slang, --cuda, --onnx")
     checked = check_file(arguments.file, arguments)
     if not checked.report():
         return 1
@@ -85,18 +48,19 @@ def run(arguments: argparse.Namespace) -> int:
         contents = _with_units(checked.name, contents)
     model = contents.model if contents else _model_of_config(checked, arguments.n_output_dims)
     # All is checked before a table that is too large is filled, or any file is written.
-    for target, place, name in jobs:
-        target.check(model, name)
-        for path in target.paths_of(place, model, name):
-            refuse_to_overwrite(path, *checked.sources)
+    name = {} if arguments.name is None else {"name": arguments.name}
+    places = (_slang.planned, arguments.slang), (_cuda.planned, arguments.cuda)
+    exports = [planned(place, model, **name) for planned, place in places if place is not None]
+    if arguments.onnx is not None:
+        exports.append(_onnx.planned(arguments.onnx, model))
+    for path in (path for export in exports for path in export.paths):
+        refuse_to_overwrite(path, *checked.sources)
     if arguments.onnx is not None and not arguments.force:
         refuse_another_kind(arguments.onnx, "an ONNX graph")
     params: Any = contents.params if contents else model.init_params()
     if not contents and model.n_params:
         report(f"{checked.name}: note: a config has no trained values; writing initial ones")
-    files: list[File] = []
-    for target, place, name in jobs:
-        files += target.files_of(place, model, params, name=name)
+    files = [file for export in exports for file in export.files_of(params)]
     print(*write_together(files), sep="\n")
     return 0
 

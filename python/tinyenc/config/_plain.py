@@ -9,7 +9,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tinyenc import _core
-from tinyenc.config._diagnostics import error_at, over_limit, path_to
+from tinyenc.config._diagnostics import ConfigError, error_at, over_limit, path_to
+
+
+def too_deep(path: str = "") -> ConfigError:
+    return over_limit(path, f"nested more than {_core.MAX_CONFIG_DEPTH} deep")
+
+
+def too_many_values(path: str = "") -> ConfigError:
+    return over_limit(path, f"more than {_core.MAX_CONFIG_VALUES} values")
 
 
 def to_plain(config: Any, path: str = "encoding") -> Any:
@@ -27,8 +35,8 @@ def to_plain(config: Any, path: str = "encoding") -> Any:
         nonlocal n_values
         n_values += 1
         if n_values > _core.MAX_CONFIG_VALUES:
-            raise over_limit(path, f"more than {_core.MAX_CONFIG_VALUES} values")
-        value = _unwrap(value)
+            raise too_many_values(path)
+        value = _unwrap(value, path)
         if value is None or isinstance(value, bool):
             return value
         if isinstance(value, str):
@@ -38,7 +46,7 @@ def to_plain(config: Any, path: str = "encoding") -> Any:
         if not isinstance(value, (Mapping, Sequence)) or isinstance(value, (bytes, bytearray)):
             raise error_at(where, f"expected JSON data, got a {type(value).__name__}")
         if depth == _core.MAX_CONFIG_DEPTH:
-            raise over_limit(where, f"nested more than {depth} deep")
+            raise too_deep(where)
         if isinstance(value, Sequence):
             return [convert(item, f"{where}[{i}]", depth + 1) for i, item in enumerate(value)]
         names = {key: text(key if isinstance(key, str) else str(key)) for key in value}
@@ -50,7 +58,7 @@ def to_plain(config: Any, path: str = "encoding") -> Any:
     return convert(config, path, 0)
 
 
-def _unwrap(value: Any) -> Any:
+def _unwrap(value: Any, path: str) -> Any:
     """Opens enums, dates, pydantic models, and NumPy's and PyTorch's scalars and arrays."""
     kind = type(value)
     if kind in (int, float, str, dict, list):
@@ -63,20 +71,14 @@ def _unwrap(value: Any) -> Any:
     if hasattr(kind, "isoformat"):
         return value.isoformat()
     if hasattr(kind, "tolist"):
-        # An array goes item by item, so that a huge one meets the limit before it is copied.
-        return value.tolist() if getattr(value, "ndim", 0) == 0 else _Items(value)
+        # A huge array must meet the limit before it is copied. Even an empty row is a value.
+        if (
+            math.prod(max(size, 1) for size in getattr(value, "shape", ()))
+            > _core.MAX_CONFIG_VALUES
+        ):
+            raise too_many_values(path)
+        return value.tolist()
     return value
-
-
-class _Items(Sequence[Any]):
-    def __init__(self, array: Any) -> None:
-        self._array = array
-
-    def __len__(self) -> int:
-        return len(self._array)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self._array[index]
 
 
 def _plain_number(value: Any) -> int | float:

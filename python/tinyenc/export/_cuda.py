@@ -8,7 +8,7 @@ from typing import Any
 
 from tinyenc._model import AnyModel, check_model
 from tinyenc.export._cuda_source import header_source, values_per_thread
-from tinyenc.export._files import SOURCE_MARK, File, as_exported, check_name, write_together
+from tinyenc.export._files import SOURCE_MARK, Export, File, as_exported, check_name, write_together
 
 # With their slopes and gradients, this many fit the 512 KiB of local memory that a thread may have.
 MAX_VALUES = 2**15
@@ -68,26 +68,10 @@ def cuda(
         >>> [path.name for path in paths]
         ['sdf.cuh', 'sdf_params.bin']
     """
-    return write_together(files_of(directory, model, params, name))
+    return write_together(planned(directory, model, name).files_of(params))
 
 
-def files_of(
-    directory: str | os.PathLike[str], model: AnyModel, params: Any, name: str
-) -> list[File]:
-    check(model, name)
-    header, raw = paths_of(directory, model, name)
-    model, values = as_exported(model, params)
-    source = header_source(name, model).encode()
-    return [File(header, [source], SOURCE_MARK), File(raw, [values.data])]
-
-
-def paths_of(directory: str | os.PathLike[str], model: AnyModel, name: str) -> list[Path]:
-    # NAME.bin would overwrite the table of a Slang export with the same name.
-    return [Path(directory, f"{name}.cuh"), Path(directory, f"{name}_params.bin")]
-
-
-def check(model: AnyModel, name: str) -> None:
-    """Refuses what cannot be exported, whatever the parameters."""
+def planned(directory: str | os.PathLike[str], model: AnyModel, name: str = "model") -> Export:
     check_model("model", model)
     check_name(name, "CUDA C++", _RESERVED)
     if (count := values_per_thread(model)) > MAX_VALUES:
@@ -95,3 +79,12 @@ def check(model: AnyModel, name: str) -> None:
             f"model: expected at most {MAX_VALUES:,} inputs, features and units, since one thread "
             f"holds them all, got {count:,}"
         )
+    # NAME.bin would overwrite the table of a Slang export with the same name.
+    header, raw = Path(directory, f"{name}.cuh"), Path(directory, f"{name}_params.bin")
+
+    def files_of(params: Any) -> list[File]:
+        exported, values = as_exported(model, params)
+        source = header_source(name, exported).encode()
+        return [File(header, [source], SOURCE_MARK), File(raw, [values.data])]
+
+    return Export([header, raw], files_of)

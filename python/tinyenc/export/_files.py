@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import errno
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -26,6 +26,14 @@ class File(NamedTuple):
     """Its bytes, in order. A piece may be a view of the parameters, which are then not copied."""
     mark: bytes = b""
     """What such a file says near its start, which tells an older export from the user's own."""
+
+
+class Export(NamedTuple):
+    """An export that has passed every check that needs no parameters."""
+
+    paths: list[Path]
+    files_of: Callable[[Any], list[File]]
+    """Takes the parameters."""
 
 
 def check_name(name: str, language: str, reserved: str) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tinyenc import _core
 from tinyenc._checks import level_ratio
 from tinyenc._model import AnyModel, check_model
-from tinyenc.export._files import File, as_exported, write_together
+from tinyenc.export._files import Export, File, as_exported, write_together
 
 # NumPy, pydantic and onnx are slow to import, so each function imports what it needs of them.
 if TYPE_CHECKING:
@@ -61,39 +61,30 @@ def onnx(
         >>> [path.name for path in paths]
         ['sdf.onnx']
     """
-    return write_together(files_of(path, model, params, max_level=max_level))
+    return write_together(planned(path, model, max_level).files_of(params))
 
 
-def paths_of(path: str | os.PathLike[str], model: AnyModel) -> list[Path]:
-    _core.check_suffix(path, ".onnx")
-    is_large = 4 * model.n_params > MAX_INLINE_BYTES
-    return [Path(path), Path(f"{os.fspath(path)}.data")][: 1 + is_large]
-
-
-def check(model: AnyModel) -> None:
-    """Refuses what cannot be exported, whatever the parameters."""
+def planned(
+    path: str | os.PathLike[str], model: AnyModel, max_level: float | None = None
+) -> Export:
     from tinyenc.portable import _model
 
     check_model("model", model)
     _model.check(model)
     if importlib.util.find_spec("onnx") is None:
         raise ModuleNotFoundError("an ONNX export needs: pip install onnx", name="onnx")
+    _core.check_suffix(path, ".onnx")
+    is_large = 4 * model.n_params > MAX_INLINE_BYTES
+    paths = [Path(path), Path(f"{os.fspath(path)}.data")][: 1 + is_large]
 
+    def files_of(params: Any) -> list[File]:
+        exported, values = as_exported(model, params)
+        output = _record_graph(exported, values, max_level)
+        data_file = _DataFile(paths[1]) if is_large else None
+        graph = File(paths[0], [_model_proto(exported, output, data_file).SerializeToString()])
+        return [graph] if data_file is None else [graph, File(data_file.path, data_file.pieces)]
 
-def files_of(
-    path: str | os.PathLike[str],
-    model: AnyModel,
-    params: Any,
-    *,
-    max_level: float | None = None,
-) -> list[File]:
-    check(model)
-    model, values = as_exported(model, params)
-    output = _record_graph(model, values, max_level)
-    graph_path, *others = paths_of(path, model)
-    data_file = _DataFile(others[0]) if others else None
-    graph = File(graph_path, [_model_proto(model, output, data_file).SerializeToString()])
-    return [graph] if data_file is None else [graph, File(data_file.path, data_file.pieces)]
+    return Export(paths, files_of)
 
 
 class _DataFile:

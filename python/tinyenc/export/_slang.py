@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from tinyenc._model import AnyModel, check_model
-from tinyenc.export._files import SOURCE_MARK, File, as_exported, check_name, write_together
+from tinyenc.export._files import SOURCE_MARK, Export, File, as_exported, check_name, write_together
 from tinyenc.export._slang_source import module_source
 
 # A shader's buffer has 32-bit byte addresses.
 MAX_PARAMS = 2**30 - 1
+_MARKS = {".slang": SOURCE_MARK, ".bin": b"", ".json": b'"tinyenc-slang'}
 
 # Slang's keywords, its scalar, vector and matrix types, and the modules that it comes with.
 _RESERVED = r"""(?x)
@@ -65,39 +66,10 @@ def slang(
         >>> [path.name for path in paths]
         ['grid.slang', 'grid.bin', 'grid.json']
     """
-    return write_together(files_of(directory, encoding, params, name))
+    return write_together(planned(directory, encoding, name).files_of(params))
 
 
-def files_of(
-    directory: str | os.PathLike[str], model: AnyModel, params: Any, name: str
-) -> list[File]:
-    # NumPy and pydantic are slow to import.
-    from tinyenc.checkpoint._contents import Contents
-
-    check(model, name)
-    whole = Contents(*as_exported(model, params))
-    parts = [whole.without_network(), (whole.model, whole.params)]
-    contents: list[bytes | memoryview] = []
-    # An encoding has only one name, and so gets only the first module.
-    for module, (part, values) in zip(_module_names(model, name), parts, strict=False):
-        facts = f"{json.dumps(_binding_facts(module, part), indent=2)}\n"
-        contents += [module_source(module, part).encode(), values.data, facts.encode()]
-    paths = paths_of(directory, model, name)
-    marks = {".slang": SOURCE_MARK, ".bin": b"", ".json": b'"tinyenc-slang'}
-    return [
-        File(path, [content], marks[path.suffix])
-        for path, content in zip(paths, contents, strict=True)
-    ]
-
-
-def paths_of(directory: str | os.PathLike[str], model: AnyModel, name: str) -> list[Path]:
-    suffixes = ".slang", ".bin", ".json"
-    modules = _module_names(model, name)
-    return [Path(directory, module + suffix) for module in modules for suffix in suffixes]
-
-
-def check(model: AnyModel, name: str) -> None:
-    """Refuses what cannot be exported, whatever the parameters."""
+def planned(directory: str | os.PathLike[str], model: AnyModel, name: str = "encoding") -> Export:
     check_model("encoding", model)
     check_name(name, "Slang", _RESERVED)
     if model.n_params > MAX_PARAMS:
@@ -105,10 +77,23 @@ def check(model: AnyModel, name: str) -> None:
             f"encoding: expected at most {MAX_PARAMS:,} parameters, which fill a shader's buffer, "
             f"got {model.n_params:,}"
         )
+    modules = [name, f"{name}_model"] if model._native.layers else [name]
+    paths = [Path(directory, module + suffix) for module in modules for suffix in _MARKS]
 
+    def files_of(params: Any) -> list[File]:
+        from tinyenc.checkpoint._contents import Contents  # NumPy and pydantic are slow to import.
 
-def _module_names(model: AnyModel, name: str) -> list[str]:
-    return [name, f"{name}_model"] if model._native.layers else [name]
+        whole = Contents(*as_exported(model, params))
+        parts = [whole.without_network(), (whole.model, whole.params)]
+        contents: list[bytes | memoryview] = []
+        # An encoding has only one name, and so gets only the first module.
+        for module, (part, values) in zip(modules, parts, strict=False):
+            facts = f"{json.dumps(_binding_facts(module, part), indent=2)}\n"
+            contents += [module_source(module, part).encode(), values.data, facts.encode()]
+        pairs = zip(paths, contents, strict=True)
+        return [File(path, [content], _MARKS[path.suffix]) for path, content in pairs]
+
+    return Export(paths, files_of)
 
 
 def _binding_facts(name: str, model: AnyModel) -> dict[str, Any]:

@@ -7,7 +7,7 @@ mistake in the config would give the same size, it is refused.
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,13 +18,7 @@ from tinyenc.checkpoint import _levels
 from tinyenc.checkpoint._contents import Contents, ForeignTraining
 from tinyenc.checkpoint._errors import CheckpointError
 from tinyenc.checkpoint._request import Request
-from tinyenc.checkpoint.foreign._other_paddings import (
-    OLD_PADDING,
-    PADDING,
-    matrix_shapes,
-    old_table_start,
-    padded,
-)
+from tinyenc.checkpoint.foreign._other_paddings import OLD_PADDING, PADDING, old_table_start, padded
 from tinyenc.checkpoint.foreign._other_sizes import likely_cause, near_configs
 from tinyenc.checkpoint.foreign._vector import Vector
 from tinyenc.config import _factory
@@ -144,30 +138,18 @@ def repadded(
     The file pads the network's inputs to `input_padding`, and its last matrix has `n_rows`. Zero
     weights for the padding that it lacks give the same function.
     """
-    encoding, network = model.encoding, model.hyperparams()["network"]
-    narrow = _levels.realigned(encoding, input_padding)
-    shapes = matrix_shapes(network, narrow.n_output_dims, n_rows, padding=1)
-    matrices = [np.ones(shape, bool) for shape in shapes]
-    table = stored[sum(matrix.size for matrix in matrices) :]
-    if extra := encoding.n_output_dims - narrow.n_output_dims:
-        place = _place_of_padding(narrow, encoding, table)
-        matrices[0] = np.insert(matrices[0], [place] * extra, False, axis=1)
-    matrices[-1] = np.pad(matrices[-1], ((0, padded(n_rows, PADDING) - n_rows), (0, 0)))
-    is_stored = np.concatenate([*(each.ravel() for each in matrices), np.ones(len(table), bool)])
+    narrow = _levels.realigned(model.encoding, input_padding)
+    padding, n_stored = model._native.padding_features, len(narrow._native.padding_features)
+    # In a Sum or a Product, one part's padding can move another's values.
+    if len(padding) - n_stored != model.encoding.n_output_dims - narrow.n_output_dims:
+        raise CheckpointError(
+            f"the network is padded to {OLD_PADDING}, and this encoding gives other values when "
+            f"padded to {PADDING}"
+        )
+    is_stored = np.ones(model.n_params, bool)
+    layers = model.layers(cast("Array", is_stored))
+    layers[0].matrix[:, padding[n_stored:]] = False
+    layers[-1].matrix[n_rows:] = False
     params = np.zeros(model.n_params, np.float32)
     params[is_stored] = stored
     return params, is_stored
-
-
-def _place_of_padding(narrow: Encoding, wide: Encoding, table: Array) -> int:
-    """Where the wider output has its extra values: not last, if a SphericalHarmonics pads."""
-    x = np.random.default_rng(0).random((8, narrow.n_input_dims), np.float32)
-    old, new = narrow.forward(x, table), wide.forward(x, table)
-    extra = wide.n_output_dims - narrow.n_output_dims
-    for place in range(narrow.n_output_dims, -1, -1):
-        if np.array_equal(np.delete(new, slice(place, place + extra), 1), old, equal_nan=True):
-            return place
-    raise CheckpointError(
-        f"the network is padded to {OLD_PADDING}, and this encoding gives other values when padded "
-        f"to {PADDING}"
-    )

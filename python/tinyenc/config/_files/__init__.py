@@ -76,8 +76,10 @@ def _parse(stream: BinaryIO, path: Path) -> Any:
         raise ConfigError(f"expected text saved as UTF-8: {error}") from None
     if not text.strip():
         raise ConfigError("the file is empty")
-    syntax = _SYNTAXES.get(path.suffix.lower(), "_json")
-    return to_plain(importlib.import_module(f"{__name__}.{syntax}").parse(text), "")
+    if syntax := _SYNTAXES.get(path.suffix.lower()):
+        return to_plain(importlib.import_module(f"{__name__}.{syntax}").parse(text), "")
+    # The core reads comments, trailing commas, NaN and Infinity.
+    return to_plain(json.loads(_core.plain_json(text)), "")
 
 
 def _inherit(config: Any, first: Path, parents: list[Path]) -> Any:

@@ -4,7 +4,7 @@ from typing import Any
 
 from tinyenc import _core
 from tinyenc.config._diagnostics import ConfigError
-from tinyenc.config._files._errors import too_deep, too_many_values
+from tinyenc.config._plain import too_deep, too_many_values
 
 if sys.version_info >= (3, 11):
     import tomllib

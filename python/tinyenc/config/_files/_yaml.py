@@ -12,7 +12,7 @@ import yaml
 
 from tinyenc import _core
 from tinyenc.config._diagnostics import ConfigError
-from tinyenc.config._files._errors import error_in, given_twice, too_deep, too_many_values
+from tinyenc.config._plain import too_deep, too_many_values
 
 _WORDS = {
     spelling: value
@@ -44,7 +44,13 @@ def parse(text: str) -> Any:
 
 
 def _error_at(text: str, mark: Any, problem: str) -> ConfigError:
-    return error_in(text, mark.line + 1, mark.column + 1, problem)
+    """Quotes the place of a problem, as the core does in JSON. Lines and columns count from 1."""
+    line, column = mark.line + 1, mark.column + 1
+    source = "".join(text.split("\n", line)[line - 1 : line])
+    excerpt = source[max(column - 40, 0) : column + 40].strip(" ")
+    return ConfigError(
+        f"line {line}, column {column}: {problem}" + (excerpt and f", in {excerpt!r}")
+    )
 
 
 def _scalar(event: yaml.ScalarEvent) -> Any:
@@ -101,7 +107,7 @@ class _Builder:
                 raise self._error(event, "expected a key that is text")
             key = event.value if isinstance(event, yaml.ScalarEvent) else str(key)
             if key in own:
-                raise self._error(event, given_twice(key))
+                raise self._error(event, f"duplicate key: {key[:60]!r} is given twice")
             value = own[key] = self._value(next(self._events), depth + 1)
             if key == "<<":
                 for source in reversed(value) if isinstance(value, list) else [value]:
