@@ -6,6 +6,7 @@
 #include "checkpoint/description.h"
 #include "checkpoint/drafts.h"
 #include "checkpoint/formats.h"
+#include "checkpoint/rounded_tables.h"
 
 namespace tinyenc::bindings {
 namespace {
@@ -35,10 +36,17 @@ Shapes shapes_in(const Safetensors& file) {
   return shapes;
 }
 
-void read_into(const Container& container, const std::map<std::string, Address>& addresses) {
+void require_real(const Container& container, const Shapes& shapes) {
+  container.require(shapes);
+  for (const auto& [name, shape] : shapes) container.tensors().element_of(name, true);
+}
+
+using Addresses = std::map<std::string, Address>;
+
+std::map<std::string, std::byte*> places_at(const Addresses& addresses) {
   std::map<std::string, std::byte*> places;
   for (const auto& [name, address] : addresses) places[name] = pointer<std::byte>(address);
-  container.read(places);
+  return places;
 }
 
 void bind_readers(py::module_& module) {
@@ -74,8 +82,10 @@ void bind_readers(py::module_& module) {
           "metadata", [](const Container& self) { return self.description()["metadata"].text(); })
       .def("check_members", [](const Container& self,
                                std::string_view kind) { check_members(self.description(), kind); })
-      .def("require", [](const Container& self, const Shapes& shapes) { self.require(shapes); })
-      .def("read", read_into, Interruptible())
+      .def("require", require_real)
+      .def(
+          "read", [](const Container& self, const Addresses& into) { self.read(places_at(into)); },
+          Interruptible())
       .def("contents", contents_of, Interruptible());
 
   py::class_<StoredModel>(module, "StoredModel")
@@ -83,7 +93,13 @@ void bind_readers(py::module_& module) {
       .def_readonly("tensor", &StoredModel::tensor)
       .def_property_readonly("model", [](const StoredModel& self) { return self.model; })
       .def_readonly("metadata", &StoredModel::metadata)
-      .def_readonly("warning", &StoredModel::warning);
+      .def_readonly("warning", &StoredModel::warning)
+      .def_readonly("has_rounded_tables", &StoredModel::has_rounded_tables);
+
+  py::class_<Loaded>(module, "LoadedTensor")
+      .def_property_readonly("dtype",
+                             [](const Loaded& self) { return facts_of(self.element).name; })
+      .def_readonly("shape", &Loaded::shape);
 
   py::class_<StoredTraining>(module, "StoredTraining")
       .def_readonly("loss", &StoredTraining::loss)
@@ -96,6 +112,13 @@ void bind_readers(py::module_& module) {
       .def_readonly("is_field", &Contents::is_field)
       .def_readonly("models", &Contents::models)
       .def_readonly("training", &Contents::training)
+      .def_readonly("tensors", &Contents::tensors)
+      .def(
+          "read",
+          [](const Contents& self, const Container& container, const Addresses& into) {
+            self.read(container, places_at(into));
+          },
+          Interruptible())
       .def("choose", &Contents::choose)
       .def("require_field", &Contents::require_field);
 }
@@ -104,7 +127,13 @@ void bind_writers(py::module_& module) {
   py::class_<TensorView>(module, "TensorView")
       .def(py::init(&tensor_of), "dtype"_a, "shape"_a, "address"_a);
   py::class_<ModuleView>(module, "ModuleView")
-      .def(py::init<Model, TensorView, std::string>(), "model"_a, "params"_a, "metadata"_a);
+      .def(py::init<Model, TensorView, std::string, bool>(), "model"_a, "params"_a, "metadata"_a,
+           "rounds_tables"_a);
+  module.def("file_size", py::overload_cast<const ModuleView&>(file_size));
+  module.def(
+      "round_in_place",
+      [](Address values, std::size_t count) { round_in_place({pointer<float>(values), count}); },
+      Interruptible());
   module.def("check_suffix", check_suffix);
   module.def(
       "write_container",

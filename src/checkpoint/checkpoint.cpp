@@ -68,26 +68,17 @@ auto reading(const fs::path& path, Read read) {
 }
 
 /// Checks the whole file, and gives these of its tensors.
-std::map<std::string, Array> read_arrays(const Container& container,
-                                         const std::vector<std::string>& names) {
+std::map<std::string, Array> read_arrays(const Container& container, const Contents& contents,
+                                         const std::map<std::string, Loaded>& tensors) {
   std::map<std::string, Array> arrays;
   std::map<std::string, std::byte*> places;
-  for (const std::string& name : names) {
-    const Entry& entry = container.tensors().entries().at(name);
-    Array& array = arrays[name];
-    array.element = container.tensors().element_of(name, /*must_be_real=*/false);
-    array.shape = entry.shape;
-    array.bytes.resize(entry.end - entry.begin);
+  for (const auto& [name, tensor] : tensors) {
+    Array& array = arrays[name] = {tensor.element, tensor.shape};
+    array.bytes.resize(*n_bytes_of(tensor.element, tensor.shape));
     places[name] = array.bytes.data();
   }
-  container.read(places);
+  contents.read(container, places);
   return arrays;
-}
-
-std::vector<std::string> tensor_names(const Container& container) {
-  std::vector<std::string> names;
-  for (const auto& [name, entry] : container.tensors().entries()) names.push_back(name);
-  return names;
 }
 
 Module take_module(const StoredModel& stored, std::map<std::string, Array>& arrays) {
@@ -147,7 +138,8 @@ Module load_model(const fs::path& path, std::optional<std::string_view> key) {
   return reading(path, [&](const Container& container) {
     const Contents contents = contents_of(container, /*for_training=*/false);
     const StoredModel& stored = contents.choose(key);
-    std::map<std::string, Array> arrays = read_arrays(container, {stored.tensor});
+    std::map<std::string, Array> arrays =
+        read_arrays(container, contents, {*contents.tensors.find(stored.tensor)});
     return take_module(stored, arrays);
   });
 }
@@ -156,7 +148,7 @@ Field load_field(const fs::path& path) {
   return reading(path, [](const Container& container) {
     const Contents contents = contents_of(container, /*for_training=*/false);
     contents.require_field();
-    Field field{.arrays = read_arrays(container, tensor_names(container)),
+    Field field{.arrays = read_arrays(container, contents, contents.tensors),
                 .metadata = container.description()["metadata"].text()};
     for (const StoredModel& stored : contents.models) {
       field.modules.emplace(stored.name, take_module(stored, field.arrays));
@@ -174,7 +166,7 @@ Trainer load_trainer(const fs::path& path, int device, std::optional<DType> netw
           "the model's parameters into it");
     }
     const StoredTraining& training = *contents.training;
-    std::map<std::string, Array> arrays = read_arrays(container, tensor_names(container));
+    std::map<std::string, Array> arrays = read_arrays(container, contents, contents.tensors);
     const Module module = take_module(contents.models[0], arrays);
     const Model& model = module.model;
     Trainer trainer(model.n_input_dims(), model.n_output_dims(), training.config_for(model),

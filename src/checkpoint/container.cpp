@@ -58,7 +58,6 @@ Layout layout_of(const std::map<std::string, TensorView>& tensors) {
     if (!n_bytes || shape.size() > max_axes) {
       refuse(shown(name).c_str(), "at most 16 axes and 2^48 bytes", shown(shape));
     }
-    if (!data && *n_bytes > 0) refuse(shown(name).c_str(), "values", "a null pointer");
     const std::uint64_t begin = std::exchange(end, end + *n_bytes);
     layout.push_back({name, {std::string(facts_of(element).code), shape, begin, end}});
   }
@@ -79,6 +78,12 @@ std::string header_of(const std::string& description, const Layout& layout) {
   std::string text = header.json(/*has_spaces=*/false);
   text.resize((text.size() + 7) / 8 * 8, ' ');
   return text;
+}
+
+/// The description after its checksum.
+std::string summed_text(const Draft& draft) {
+  return R"("format_version":)" + std::to_string(format_version) + ',' +
+         draft.members.json(/*has_spaces=*/false).substr(1);
 }
 
 }  // namespace
@@ -119,9 +124,7 @@ void Container::require(const Shapes& shapes, bool allows_others) const {
     if (found->second.shape != shape) disagree(of + shown(shape), of + shown(found->second.shape));
   }
   for (const auto& [name, entry] : entries) {
-    const bool is_required = shapes.contains(name);
-    if (!is_required && !allows_others) disagree("no " + shown(name), shown(entry.shape));
-    tensors_.element_of(name, /*must_be_real=*/is_required);
+    if (!shapes.contains(name) && !allows_others) disagree("no " + shown(name), shown(entry.shape));
   }
 }
 
@@ -139,9 +142,14 @@ void Container::read(const std::map<std::string, std::byte*>& into) const {
   }
 }
 
+std::uint64_t file_size(const Draft& draft) {
+  const Layout layout = layout_of(draft.tensors);
+  return 8 + header_of(checksum_member(0) + summed_text(draft), layout).size() +
+         (layout.empty() ? 0 : layout.back().second.end);
+}
+
 void write(const std::filesystem::path& path, const Draft& draft) {
-  const std::string text = R"("format_version":)" + std::to_string(format_version) + ',' +
-                           draft.members.json(/*has_spaces=*/false).substr(1);
+  const std::string text = summed_text(draft);
   const Layout layout = layout_of(draft.tensors);
   const std::uint64_t header_bytes = header_of(checksum_member(0) + text, layout).size();
   if (header_bytes > max_header_bytes) {
@@ -156,6 +164,7 @@ void write(const std::filesystem::path& path, const Draft& draft) {
   for (const auto& [name, entry] : std::map(layout.begin(), layout.end())) {
     checksum = crc32(bytes_of(label_of(name, entry)), checksum);
     const auto* values = static_cast<const std::byte*>(draft.tensors.at(name).data);
+    if (!values && entry.end > entry.begin) refuse(shown(name).c_str(), "values", "a null pointer");
     for (std::uint64_t at = entry.begin; at < entry.end; at += piece_bytes) {
       const std::span piece(buffer.data(), std::min<std::uint64_t>(entry.end - at, piece_bytes));
       cpu::interruption_point(piece.size());

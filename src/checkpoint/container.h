@@ -2,6 +2,8 @@
 // knows nothing of what the tensors mean.
 #pragma once
 
+#include <memory>
+
 #include "checkpoint/safetensors.h"
 
 namespace tinyenc::checkpoint {
@@ -22,7 +24,7 @@ class Container {
   const Safetensors& tensors() const { return tensors_; }
   const Value& description() const { return description_; }
 
-  /// Requires these tensors, and unless `allows_others` no more.
+  /// Requires these tensors, and unless `allows_others` no more. Their types are not checked.
   void require(const Shapes& shapes, bool allows_others = false) const;
 
   /// Checks the whole file, and keeps the tensors that have a place in `into`.
@@ -42,6 +44,9 @@ struct TensorView {
   const void* data;
 };
 
+/// Keeps alive the values that were computed for a file.
+using Owners = std::vector<std::shared_ptr<const void>>;
+
 /// What a file is written from.
 struct Draft {
   /// The members of the description that follow its checksum and its version.
@@ -49,7 +54,11 @@ struct Draft {
   std::map<std::string, TensorView> tensors;
   /// Its device and stream say where the tensors are.
   Call call = {};
+  Owners owners = {};
 };
+
+/// The bytes of the file that `write` gives. It looks at no values.
+std::uint64_t file_size(const Draft& draft);
 
 /// Fills an empty file. Another thread may change the values meanwhile: the file then has some old
 /// ones and some new ones, and their checksum.

@@ -4,6 +4,7 @@
 #include "checkpoint/description.h"
 #include "checkpoint/levels.h"
 #include "checkpoint/messages.h"
+#include "checkpoint/rounded_tables.h"
 #include "config/factory.h"
 #include "cpu/interruption.h"
 
@@ -21,6 +22,12 @@ Model with_stored_max_level(const Model& model, const Value& description) try {
   reject(error.what());
 }
 
+void require_element(const Safetensors& file, const std::string& name, Element element) {
+  const std::string& code = file.entries().at(name).code;
+  const std::string expected(facts_of(element).code);
+  if (code != expected) reject(shown(name) + ": expected " + expected + ", got " + in_quotes(code));
+}
+
 StoredModel model_in(const Value& description, const std::string& name) {
   const std::int64_t n_inputs = *description["n_input_dims"].whole_number();
   const Encoding computed(n_inputs, description["encoding"].json(),
@@ -36,8 +43,42 @@ StoredModel model_in(const Value& description, const std::string& name) {
   }
   model = with_stored_max_level(model, description);
   if (!name.empty() && !warning.empty()) warning = name + ": " + warning;
-  return {name, name.empty() ? "params" : name + ".params", std::move(model),
-          description["metadata"].text(), std::move(warning)};
+  return {name,
+          name.empty() ? "params" : name + ".params",
+          std::move(model),
+          description["metadata"].text(),
+          std::move(warning),
+          description.find("table_bits") != nullptr};
+}
+
+/// Adds the tensors that hold a model's parameters.
+void add_shapes(const StoredModel& stored, Shapes& shapes) {
+  shapes[stored.tensor] = {stored.model.n_params()};
+  if (!stored.has_rounded_tables) return;
+  for (const auto& [name, tensor] : rounded_tensors(stored.model, stored.tensor)) {
+    shapes[name] = tensor.shape;
+  }
+}
+
+/// Checks the type of every tensor, whose shape has been checked.
+std::map<std::string, Loaded> loaded_tensors(const Safetensors& file,
+                                             const std::vector<StoredModel>& models) {
+  std::map<std::string, Loaded> tensors;
+  for (const auto& [name, entry] : file.entries()) {
+    tensors[name] = {file.element_of(name, /*must_be_real=*/false), entry.shape};
+  }
+  for (const StoredModel& stored : models) {
+    if (!stored.has_rounded_tables) {
+      file.element_of(stored.tensor, /*must_be_real=*/true);
+      continue;
+    }
+    for (const auto& [name, expected] : rounded_tensors(stored.model, stored.tensor)) {
+      require_element(file, name, expected.element);
+      tensors.erase(name);
+    }
+    tensors[stored.tensor] = {Element::Float32, {stored.model.n_params()}};
+  }
+  return tensors;
 }
 
 StoredTraining training_in(const Value& json) {
@@ -69,14 +110,15 @@ void check_training(const Container& container, const Model& model, const Stored
   check_state(expected, found);
   check_state({{"counters", optimizer.n_counters()}}, {{"counters", stored.counters.size()}});
   for (const auto& [name, entry] : container.tensors().entries()) {
-    if (entry.code != "F32") reject(shown(name) + ": expected F32, got " + in_quotes(entry.code));
+    require_element(container.tensors(), name, Element::Float32);
   }
 }
 
 Contents model_contents(const Container& container, bool for_training) {
   Contents contents{.models = {model_in(container.description(), "")}};
   const Model& model = contents.models[0].model;
-  Shapes shapes = {{"params", {model.n_params()}}};
+  Shapes shapes;
+  add_shapes(contents.models[0], shapes);
   if (const Value& training = container.description()["training"];
       training.is(Value::Type::Object)) {
     contents.training = training_in(training);
@@ -111,7 +153,7 @@ Contents field_contents(const Container& container) {
     } catch (const CheckpointError& error) {
       reject(shown(name) + ": " + error.what());
     }
-    shapes[contents.models.back().tensor] = {contents.models.back().model.n_params()};
+    add_shapes(contents.models.back(), shapes);
   }
   container.require(shapes, /*allows_others=*/true);
   for (const auto& [name, entry] : container.tensors().entries()) {
@@ -130,7 +172,10 @@ Contents unverified_contents(const Container& container, bool for_training) {
   }
   check_members(container.description(), kind);
   try {
-    return kind == "field" ? field_contents(container) : model_contents(container, for_training);
+    Contents contents =
+        kind == "field" ? field_contents(container) : model_contents(container, for_training);
+    contents.tensors = loaded_tensors(container.tensors(), contents.models);
+    return contents;
   } catch (const ConfigError& error) {
     reject(std::string("the config in the file is not valid: ") + error.what());
   }
@@ -179,6 +224,21 @@ const StoredModel& Contents::choose(std::optional<std::string_view> key) const {
 
 void Contents::require_field() const {
   if (!is_field) reject("the file has one model, and no field; load_model reads it");
+}
+
+void Contents::read(const Container& container, std::map<std::string, std::byte*> into) const {
+  std::map<const StoredModel*, RoundedTables> rounded;
+  for (const StoredModel& stored : models) {
+    if (!stored.has_rounded_tables || !into.contains(stored.tensor)) continue;
+    RoundedTables& tables = rounded.emplace(&stored, stored.model).first->second;
+    into[stored.tensor + codes_suffix] = reinterpret_cast<std::byte*>(tables.codes.data());
+    into[stored.tensor + scales_suffix] = reinterpret_cast<std::byte*>(tables.scales.data());
+  }
+  container.read(into);
+  for (const auto& [stored, tables] : rounded) {
+    restore_tables(stored->model, stored->tensor, tables,
+                   reinterpret_cast<float*>(into.at(stored->tensor)));
+  }
 }
 
 Contents contents_of(const Container& container, bool for_training) {

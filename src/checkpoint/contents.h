@@ -16,6 +16,13 @@ struct StoredModel {
   std::string metadata;
   /// To be given once the checksum holds, or damage would be taken for another machine's rounding.
   std::string warning;
+  bool has_rounded_tables = false;
+};
+
+/// What a reader gets of a tensor.
+struct Loaded {
+  Element element;
+  std::vector<std::uint64_t> shape;
 };
 
 using StateSizes = std::map<std::string, std::uint64_t>;
@@ -35,15 +42,20 @@ struct Contents {
   bool is_field = false;
   std::vector<StoredModel> models = {};
   std::optional<StoredTraining> training = {};
+  /// A model is always one flat tensor here, of float32 if the file has its tables in 8 bits.
+  std::map<std::string, Loaded> tensors = {};
 
   /// The only model, or the one that `key` gives: its name or the end of it, with or without
   /// ".params".
   const StoredModel& choose(std::optional<std::string_view> key) const;
   void require_field() const;
+
+  /// Checks the whole file, and keeps those of `tensors` that have a place in `into`.
+  void read(const Container& container, std::map<std::string, std::byte*> into) const;
 };
 
 /// Checks the description against the sizes of the tensors, and with `for_training` a trainer's
-/// state against its config. The checksum is left to `Container::read`.
+/// state against its config. The checksum is left to `Contents::read`.
 Contents contents_of(const Container& container, bool for_training);
 
 /// The metadata of a file of any kind, once all of it has passed its checksum.

@@ -92,6 +92,12 @@ struct Rules {
        .kind = Kind::Number,
        .about = "The ratio of each table's levels that are on. With null or none, all are.",
        .count = Count::OneOrNull,
+       .is_required = false},
+      {.key = "table_bits",
+       .kind = Kind::Integer,
+       .about = "If present, the tables are in the tensors `params.codes` and `params.scales`.",
+       .low = 8,
+       .high = 8,
        .is_required = false}};
 
   Record module{"StoredModule", "A model in a field. Its parameters are the tensor `NAME.params`.",

@@ -4,6 +4,7 @@
 #include "checkpoint/contents.h"
 #include "checkpoint/levels.h"
 #include "checkpoint/messages.h"
+#include "checkpoint/rounded_tables.h"
 
 namespace tinyenc::checkpoint {
 namespace {
@@ -41,6 +42,17 @@ void check_params(const std::string& tensor, const ModuleView& module) {
   }
 }
 
+bool has_rounded_tables(const ModuleView& module) {
+  return module.rounds_tables && module.model.encoding().n_params() > 0;
+}
+
+std::map<std::string, TensorView> tensors_of(const ModuleView& module, const std::string& tensor,
+                                             Owners& owners) {
+  check_params(tensor, module);
+  if (!has_rounded_tables(module)) return {{tensor, module.params}};
+  return rounded_tensors(module.model, tensor, module.params, owners);
+}
+
 /// Adds the members that describe a module to those that are there.
 Value members_of(const ModuleView& module, Value members = Type::Object) {
   const Model& model = module.model;
@@ -59,7 +71,13 @@ Value members_of(const ModuleView& module, Value members = Type::Object) {
   } else if (!max_level_in_metadata(metadata).is(Type::Null)) {
     members.add("max_level", {});  // A reader would take the metadata's, as in an old file.
   }
+  if (has_rounded_tables(module)) members.add("table_bits", 8);
   return members.add("metadata", metadata);
+}
+
+/// Describes a file that has one module, with no tensors yet.
+Draft description_of(const ModuleView& module) {
+  return {members_of(module, Value(Type::Object).add("kind", "encoding")), {}};
 }
 
 void check_name(const std::string& name) {
@@ -70,9 +88,16 @@ void check_name(const std::string& name) {
 }  // namespace
 
 Draft draft_of(const ModuleView& module) {
-  check_params("params", module);
-  return {members_of(module, Value(Type::Object).add("kind", "encoding")),
-          {{"params", module.params}}};
+  Draft draft = description_of(module);
+  draft.tensors = tensors_of(module, "params", draft.owners);
+  return draft;
+}
+
+std::uint64_t file_size(const ModuleView& module) {
+  Draft draft = description_of(module);
+  draft.tensors = {{"params", module.params}};
+  if (has_rounded_tables(module)) draft.tensors = rounded_tensors(module.model, "params");
+  return file_size(draft);
 }
 
 Draft draft_of(const std::map<std::string, ModuleView>& modules,
@@ -86,9 +111,9 @@ Draft draft_of(const std::map<std::string, ModuleView>& modules,
   Value described = Type::Object;
   for (const auto& [name, module] : modules) {
     check_name(name);
-    const std::string tensor = name + ".params";
-    check_params(tensor, module);
-    if (arrays.contains(name) || !draft.tensors.emplace(tensor, module.params).second) {
+    auto tensors = tensors_of(module, name + ".params", draft.owners);
+    draft.tensors.merge(tensors);  // This leaves behind those whose names are taken.
+    if (arrays.contains(name) || !tensors.empty()) {
       throw std::invalid_argument("field: an array has the name of the module " + in_quotes(name) +
                                   ", or of its parameters");
     }

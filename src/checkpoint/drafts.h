@@ -12,9 +12,13 @@ struct ModuleView {
   Model model;
   TensorView params;
   std::string metadata;
+  /// Whether to store its tables, if it has any, in 8 bits. The values must then be on the CPU.
+  bool rounds_tables = false;
 };
 
 Draft draft_of(const ModuleView& module);
+/// The bytes of the module's own file. It looks at no values.
+std::uint64_t file_size(const ModuleView& module);
 Draft draft_of(const std::map<std::string, ModuleView>& modules,
                const std::map<std::string, TensorView>& arrays, std::string_view metadata);
 /// This refers to the trainer's own memory, so it must be written before the next step.

@@ -19,6 +19,7 @@ import tinyenc
 import tinyenc.torch as tcnn
 import vectors
 from checkpoint.files import SMALL, description_of, redescribe, save_small, split
+from export.fitted import FITS, fit
 from export.pages import ROOT, blocks
 from samples import SAMPLES, composite
 from systems import needs_posix_compiler
@@ -139,6 +140,18 @@ def check_drawn_modules(clone, device):
         assert answers[name][0].max_level == module.max_level
 
 
+def check_fits(clone):
+    """C++ reads each file, and then evaluates what it has read as a module of a field."""
+    for name, max_size in FITS.items():
+        x, expected = fit(clone / name, name)
+        run(clone, f"./answer model '{name}' again -1")
+        field = {"fit": tinyenc.load_model(clone / "again"), "fit.x": x, "fit.dy": expected}
+        tinyenc.save(clone / "question", field, table_bits=8 if max_size else None)
+        run(clone, "./answer derivatives question answered -1")
+        found = tinyenc.load_field(clone / "answered")["fit.y"]
+        vectors.assert_close(found, expected.flatten(), 1e-6, name)
+
+
 def check_that_both_languages_write_the_same_bytes(clone, device):
     config = {"encoding": SMALL, "network": NETWORKS[1], "loss": {"otype": "L1"}}
     trainer = tinyenc.Trainer(2, 1, config | {"optimizer": {"otype": "EMA", "nested": {}}})
@@ -239,6 +252,7 @@ def test_installed_library(clone):
     check_the_examples(clone, "")
     check_every_encoding_with_a_network(clone, -1)
     check_drawn_modules(clone, -1)
+    check_fits(clone)
     check_that_both_languages_write_the_same_bytes(clone, -1)
     check_that_both_languages_say_the_same(clone)
     check_the_released_files(clone)

@@ -23,6 +23,7 @@ def save(
     params: Any = None,
     *,
     metadata: Mapping[str, Any] | None = None,
+    table_bits: int | None = None,
 ) -> None:
     """Writes an encoding, a model or a whole field as a checkpoint, which is a safetensors file.
 
@@ -36,10 +37,12 @@ def save(
         params: The [n_params] parameters, as an array or a tensor, which keep their type. It is
             None for a field, and for an encoding that has no parameters.
         metadata: A dict of anything that JSON can hold. `read_metadata` gives it back.
+        table_bits: With 8, each value of a table is rounded to one byte. The network's parameters
+            are then stored as float32, and every reader gets float32 for both.
 
     Raises:
-        ValueError: The parameters do not have the model's size, or `path` ends as another format's
-            name does, such as in `.pt`.
+        ValueError: The parameters do not have the model's size, a table to be rounded is not
+            finite, or `path` ends as another format's name does, such as in `.pt`.
         TypeError: An argument or a part has a type that cannot be saved.
         OSError: The file cannot be written.
 
@@ -53,11 +56,14 @@ def save(
     from tinyenc.checkpoint._saving import field_of, save_contents, save_field
 
     metadata = {} if metadata is None else metadata
+    if table_bits not in (None, 8):
+        raise ValueError(f"table_bits: expected 8 or None, got {table_bits!r}")
+    rounds = table_bits is not None
     if not isinstance(encoding, Mapping):
-        return save_contents(path, Contents(encoding, params, metadata))
+        return save_contents(path, Contents(encoding, params, metadata, has_rounded_tables=rounds))
     if params is not None:
         raise TypeError("params: expected none with a field, which pairs each model with its own")
-    save_field(path, field_of(encoding.items(), metadata))
+    save_field(path, field_of(encoding.items(), metadata, rounds))
 
 
 def load(
@@ -83,7 +89,7 @@ def load(
 
     Returns:
         The `Encoding` and its [n_params] parameters. From a file of tinyenc's they have the type
-        that was saved, with bfloat16 as float32. From any other they are float32.
+        that was saved, with bfloat16 and 8 bits as float32. From any other they are float32.
 
     Raises:
         CheckpointError: The file is damaged, or does not fit the arguments.

@@ -46,6 +46,8 @@ class Contents:
     metadata: Mapping[str, Any] = field(default_factory=dict)
     stored_dtype: str | None = None
     """The type in the file that this came from, such as "bfloat16". Saving goes by `params`."""
+    has_rounded_tables: bool = False
+    """Whether the file had, or is to have, its tables in 8 bits."""
     training: Training | None = None
     foreign_training: ForeignTraining = field(default_factory=ForeignTraining)
     left_out: str = ""

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 from tinyenc import _core
 from tinyenc._model import create, wrap
-from tinyenc.checkpoint import _container, _levels
+from tinyenc.checkpoint import _levels
 from tinyenc.checkpoint._container import json_object
 from tinyenc.checkpoint._contents import Contents, Field, Training
 from tinyenc.checkpoint._errors import naming
@@ -49,7 +50,7 @@ def load_whole_field(path: str | os.PathLike[str]) -> Field:
         container = _core.Container(os.fspath(path))
         stored = container.contents(False)
         stored.require_field()
-        tensors = _container.read(container, container.tensors.shapes)
+        tensors = _read(container, stored, stored.tensors)
         modules = {each.name: _module(each, tensors.pop(each.tensor)) for each in stored.models}
         return Field(modules, tensors, json_object(container.metadata))
 
@@ -58,10 +59,10 @@ def _load_own(container: _core.Container, key: str | None, with_training: bool) 
     stored = container.contents(with_training)
     chosen = stored.choose(None if key is None else key.encode(errors="surrogatepass"))
     state = stored.training if with_training else None
-    tensors = _container.read(container, container.tensors.shapes if state else [chosen.tensor])
+    tensors = _read(container, stored, stored.tensors if state else [chosen.tensor])
     contents = _module(chosen, tensors.pop(chosen.tensor))
     if stored.is_field:
-        if key is None and len(container.tensors.shapes) > 1:
+        if key is None and len(stored.tensors) > 1:
             problem = f"the field has arrays too; to take its module alone, pass key= {chosen.name}"
             contents = replace(contents, left_out=problem)
         return replace(contents, metadata={**json_object(container.metadata), **contents.metadata})
@@ -73,11 +74,25 @@ def _load_own(container: _core.Container, key: str | None, with_training: bool) 
     return replace(contents, training=training)
 
 
+def _read(
+    container: _core.Container, stored: _core.StoredContents, names: Iterable[str]
+) -> dict[str, Tensor]:
+    """Checks the whole file, and gives these of its tensors."""
+    loaded = stored.tensors
+    tensors = {name: Tensor.empty(loaded[name].dtype, loaded[name].shape) for name in names}
+    stored.read(container, {name: each.storage.ctypes.data for name, each in tensors.items()})
+    return tensors
+
+
 def _module(stored: _core.StoredModel, params: Tensor) -> Contents:
     if stored.warning:
         warn(stored.warning)
     return Contents(
-        wrap(stored.model), params.to_numpy(), json_object(stored.metadata), params.dtype
+        wrap(stored.model),
+        params.to_numpy(),
+        json_object(stored.metadata),
+        params.dtype,
+        has_rounded_tables=stored.has_rounded_tables,
     )
 
 

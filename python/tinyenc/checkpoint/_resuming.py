@@ -64,7 +64,7 @@ def read_run(
         foreign = contents.foreign_training
         sections = to_plain(foreign.sections or {}, "") | sections
         if contents.training is not None:
-            sections = _own_sections(contents.training, sections)
+            sections = own_sections(contents.training, sections)
         elif foreign.state is not None:
             if n_output_dims is None and foreign.sections is None:
                 raise CheckpointError("the file does not record the outputs; pass n_output_dims=")
@@ -95,7 +95,7 @@ def state_of(
     return {name: state[name] for name in sizes}
 
 
-def _own_sections(training: Training, given: dict[str, Any]) -> dict[str, Any]:
+def own_sections(training: Training, given: dict[str, Any]) -> dict[str, Any]:
     with config_from_file():
         stored = {name: canonical_form(name, getattr(training, name)) for name in _SECTIONS}
     for name, section in given.items():

@@ -39,7 +39,17 @@ def save_field(path: str | os.PathLike[str], field: Field) -> None:
         _core.write_field(temporary, modules, arrays, metadata)
 
 
-def field_of(parts: Iterable[tuple[Any, Any]], metadata: Mapping[str, Any]) -> Field:
+def file_size(model: AnyModel, metadata: Mapping[str, Any], rounds_tables: bool) -> int:
+    """The bytes that `save_contents` would write from float32 parameters."""
+    params = _core.TensorView("float32", (model.n_params,), 0)
+    return _core.file_size(
+        _core.ModuleView(model._native, params, metadata_text(metadata), rounds_tables)
+    )
+
+
+def field_of(
+    parts: Iterable[tuple[Any, Any]], metadata: Mapping[str, Any], rounds_tables: bool = False
+) -> Field:
     """Sorts the named parts that a user gave into modules and arrays."""
     field = Field({}, {}, metadata)
     for name, part in parts:
@@ -51,7 +61,7 @@ def field_of(parts: Iterable[tuple[Any, Any]], metadata: Mapping[str, Any]) -> F
             case AnyModel():
                 field.modules[name] = Contents(part, None)
             case [AnyModel() as model, params]:
-                field.modules[name] = Contents(model, params)
+                field.modules[name] = Contents(model, params, has_rounded_tables=rounds_tables)
             case _:
                 try:
                     field.arrays[name] = Tensor.of(name, part, must_be_real=False)
@@ -68,7 +78,10 @@ def _params_of(name: str, contents: Contents) -> Tensor:
 
 
 def _view_of(contents: Contents, params: Tensor) -> _core.ModuleView:
-    return _core.ModuleView(contents.model._native, params.view(), metadata_text(contents.metadata))
+    metadata = metadata_text(contents.metadata)
+    return _core.ModuleView(
+        contents.model._native, params.view(), metadata, contents.has_rounded_tables
+    )
 
 
 def _encoded(name: str) -> bytes:

@@ -37,6 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="tcnn is a trainer file, in JSON if OUT ends in .json and else in MessagePack; torch "
         "is a state dict (default: tinyenc)",
     )
+    parser.add_argument(
+        "--table-bits", type=int, choices=[8], help="round each value of a table to one byte"
+    )
     add_force_option(parser)
     add_config_options(parser)
 
@@ -45,19 +48,24 @@ def run(arguments: argparse.Namespace) -> int:
     checked = check_checkpoint(arguments.input, arguments)
     refuse_to_overwrite(arguments.output, *checked.sources)
     target = _target_of(arguments.output, arguments.to)
+    if arguments.table_bits and target != "tinyenc":
+        raise UsageError("--table-bits: only tinyenc's own format has tables in 8 bits")
     if not checked.report() or (contents := checked.contents) is None:
         return 1
     if contents.left_out:
         raise ValueError(f"{arguments.input}: {contents.left_out.replace('key=', '--key')}")
     if target != "tinyenc":
         _check_for_tiny_cuda_nn(arguments.input, contents)
+    if arguments.table_bits and not contents.model.levels:
+        raise ValueError(f"{arguments.input}: the model has no tables, so leave out --table-bits")
     if not arguments.force:
         refuse_another_kind(arguments.output, _KINDS[target])
     make_room_for(arguments.output)
     if target == "tinyenc":
         contents, _ = read_fit(arguments.input, contents)
         params = Tensor.from_widened(contents.params, contents.stored_dtype)
-        save_contents(arguments.output, replace(contents, params=params))
+        rounds = contents.has_rounded_tables or arguments.table_bits is not None
+        save_contents(arguments.output, replace(contents, params=params, has_rounded_tables=rounds))
     else:
         is_half = target == "tcnn" and contents.stored_dtype == "float16"
         write = _trainer_file.write if target == "tcnn" else _state_dict.write

@@ -12,6 +12,7 @@ from tinyenc._model import DEFAULT_SEED
 from tinyenc.cli._common import format_bytes, report
 from tinyenc.fitting import _fit
 from tinyenc.fitting._options import Options
+from tinyenc.fitting._sizes import bytes_in
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,6 +24,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--out", metavar="CHECKPOINT", required=True, help="the file to save the trainer in")
     add("--config", metavar="FILE", help="each section that it has replaces the default one")
+    add(
+        "--max-size",
+        metavar="SIZE",
+        type=_size,
+        help="pick the best model for a file, such as 200kB",
+    )
     add("--steps", metavar="N", type=_count(1), help="in all; the default suits the data")
     add("--batch-size", metavar="N", type=_count(1), help="the points of each step")
     add("--seed", metavar="N", type=_count(0), help=f"default: {DEFAULT_SEED}")
@@ -54,7 +61,8 @@ def run(arguments: argparse.Namespace) -> int:
         steps = "more steps" if arguments.resume else "steps"
         print(f"Saved {arguments.out} after {n_taken:,} {steps} in {seconds:.1f} s{skipped}.")
     if received:
-        report("interrupted; the same command with --resume goes on")
+        can_resume = options.max_size is None
+        report("interrupted" + "; the same command with --resume goes on" * can_resume)
         return 128 + received
     if not n_taken:
         report(f"note: {n_before:,} steps have been taken already; a larger --steps goes on")
@@ -71,6 +79,13 @@ def run(arguments: argparse.Namespace) -> int:
     )
     print(f"PSNR: {fit.psnr():.1f} dB, in a file of {size}; the data's has {data_size}.")
     return 0
+
+
+def _size(text: str) -> int:
+    try:
+        return bytes_in(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _count(low: int) -> Callable[[str], int]:

@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _print_checkpoint(contents: Contents) -> None:
-    facts: dict[str, object] = {"values": f"{len(contents.params):,} in {contents.stored_dtype}"}
+    facts: dict[str, object] = {"values": f"{len(contents.params):,} in {_stored_type(contents)}"}
     if contents.network is not None:
         facts["network outputs"] = contents.n_output_dims
     if contents.metadata:
@@ -65,7 +65,7 @@ def _print_field(field: Field) -> None:
     facts: dict[str, object] = {}
     for name, each in field.modules.items():
         sizes = f"{each.model.n_input_dims} -> {each.model.n_output_dims}"
-        facts[name] = f"{sizes}, {len(each.params):,} values in {each.stored_dtype}"
+        facts[name] = f"{sizes}, {len(each.params):,} values in {_stored_type(each)}"
     for name, array in field.arrays.items():
         shape = array.storage.shape
         is_small = 0 < array.storage.size <= _MOST_VALUES_SHOWN
@@ -76,6 +76,14 @@ def _print_field(field: Field) -> None:
     if field.metadata:
         print(f"\nmetadata: {json.dumps(_shortened(field.metadata))}")
     print()
+
+
+def _stored_type(contents: Contents) -> str:
+    if not contents.has_rounded_tables:
+        return str(contents.stored_dtype)
+    return (
+        "8 bits" if contents.network is None else "8 bits for the tables, float32 for the network"
+    )
 
 
 def _shortened(metadata: Any) -> Any:

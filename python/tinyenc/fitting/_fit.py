@@ -21,15 +21,17 @@ from tinyenc._outputs import (
     refuse_to_overwrite,
 )
 from tinyenc.checkpoint._container import kind_of
+from tinyenc.checkpoint._errors import CheckpointError
 from tinyenc.checkpoint._loading import load_contents
 from tinyenc.config._files import read_file
 from tinyenc.config._plain import to_plain
-from tinyenc.fitting import _pictures
+from tinyenc.fitting import _pictures, _starting
 from tinyenc.fitting._data import Data
 from tinyenc.fitting._options import Options
 from tinyenc.fitting._reading import read_data
 from tinyenc.fitting._record import read_fit
 from tinyenc.fitting._run import Run
+from tinyenc.fitting._sizes import bytes_in
 from tinyenc.fitting._units import Config
 from tinyenc.training._trainer import Trainer
 
@@ -45,6 +47,7 @@ def fit(
     config: Any = None,
     *,
     out: str | os.PathLike[str] | None = None,
+    max_size: int | str | None = None,
     steps: int | None = None,
     batch_size: int | None = None,
     seed: int | None = None,
@@ -63,6 +66,8 @@ def fit(
         data: The path of a file, the array of an image or a volume, or a tuple `(points, targets)`.
         config: A whole config or its path. Each section that it has replaces the default one.
         out: The checkpoint to save in: every 30 seconds, on Ctrl-C and at the end.
+        max_size: The most bytes that `out` may have, as a number or a text such as "200kB". It
+            picks the model, and the file then has no optimizer's state.
         steps: The total number of steps. The default suits the data.
         batch_size: The number of points in each step. The default suits the data.
         seed: Picks the initial parameters and the batches. The default is 1337.
@@ -91,6 +96,7 @@ def fit(
     """
     options = Options(
         out=None if out is None else os.fspath(out),
+        max_size=None if max_size is None else _size(max_size),
         steps=None if steps is None else integer("steps", steps, 1, 2**32 - 1),
         batch_size=None if batch_size is None else integer("batch_size", batch_size, 1, 2**32 - 1),
         seed=None if seed is None else integer("seed", seed, 0, 2**32 - 1),
@@ -131,8 +137,8 @@ def prepare(source: Any, config: Any, options: Options) -> Run:
     if options.resume:
         if options.out is None:
             raise ValueError("resume: expected the checkpoint to go on from, as out=")
-        return Run.resume(options.out, data, given, options)
-    run = Run.start(data, given, options)
+        return _starting.resume(options.out, data, given, options)
+    run = _starting.start(data, given, options)
     if options.out and not options.force and has_content(options.out):
         _refuse_longer_run(options.out, run.record.steps)
     return run
@@ -161,6 +167,13 @@ def draw(run: Run, options: Options) -> None:
         _pictures.write_comparison(options.picture, run.predict, run.data, run.record)
     if options.plot:
         _pictures.write_loss_plot(options.plot, run.record)
+
+
+def _size(max_size: Any) -> int:
+    try:
+        return bytes_in(max_size)
+    except ValueError as error:
+        raise ValueError(f"max_size: {error}") from None
 
 
 def _sections(config: Any, inputs: list[Path]) -> Config:
@@ -200,12 +213,16 @@ def _check_outputs(options: Options, data: Data, inputs: list[Path]) -> None:
 def _refuse_longer_run(path: str, n_steps: int) -> None:
     record = None
     if kind_of(path) == "encoding":
-        contents, record = read_fit(path, load_contents(path, with_training=True))
+        try:
+            contents, record = read_fit(path, load_contents(path, with_training=True))
+        except CheckpointError as error:
+            raise CheckpointError(f"{error}; --force replaces it") from None
     if record is None:
         raise ValueError(f"{path}: the checkpoint that is there is no fit; --force replaces it")
     n_taken = sum(contents.training.counters[:2]) if contents.training else record.steps
     if n_taken > n_steps:
+        remedy = "--resume goes on from it, and " if contents.training else ""
         raise ValueError(
             f"{path}: it holds a run of {n_taken:,} steps, and this one has {n_steps:,}; "
-            "--resume goes on from it, and --force replaces it"
+            f"{remedy}--force replaces it"
         )

@@ -9,6 +9,7 @@ class Options(NamedTuple):
     """`tinyenc.fit` describes each of these."""
 
     out: str | None
+    max_size: int | None
     steps: int | None
     batch_size: int | None
     seed: int | None

@@ -58,6 +58,10 @@ class Record(BaseModel):
     losses: list[Annotated[list[float], Field(min_length=2, max_length=2)]] = []
     """Some of the steps, each with its loss."""
 
+    def without_losses(self) -> Record:
+        """What a file of a limited size holds, which must not grow as the run goes on."""
+        return self.model_copy(update={"losses": []})
+
     def as_metadata(self, model: AnyModel) -> dict[str, Any]:
         """The metadata for a model that has its units."""
         # A program that scales by hand gets a scaling that changes nothing. It then rounds to

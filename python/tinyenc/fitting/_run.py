@@ -1,8 +1,7 @@
-"""One run of training on some data: how it starts or resumes, its steps, and its saves."""
+"""One run of training on some data: its steps and its saves."""
 
 from __future__ import annotations
 
-import json
 import math
 import time
 import warnings
@@ -14,17 +13,14 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from tinyenc import _core
-from tinyenc._model import DEFAULT_SEED, AnyModel, create_model
+from tinyenc._model import AnyModel
 from tinyenc.checkpoint._contents import Contents
-from tinyenc.checkpoint._errors import naming
-from tinyenc.checkpoint._request import require_equal
-from tinyenc.checkpoint._resuming import read_run
+from tinyenc.checkpoint._saving import file_size, save_contents
 from tinyenc.config._diagnostics import ConfigWarning
-from tinyenc.config._factory import canonical_form
-from tinyenc.fitting import _defaults, _pictures, _units
+from tinyenc.fitting import _budget, _pictures, _units
 from tinyenc.fitting._data import Data
 from tinyenc.fitting._options import Options
-from tinyenc.fitting._record import Record, read_fit
+from tinyenc.fitting._record import Record
 from tinyenc.fitting._units import Config
 from tinyenc.training._trainer import Trainer
 
@@ -53,71 +49,14 @@ class Run:
         self._trainer = self._new_trainer(bare, options.device)
         self._batch = self._scaled(np.zeros(1, np.intp))
         self._saved_counts = (0, 0)
-
-    @staticmethod
-    def start(data: Data, given: Config, options: Options) -> Run:
-        batch_size = options.batch_size or _defaults.default_batch_size(data)
-        n_steps = options.steps or _defaults.default_steps(data, batch_size)
-        config = _defaults.config_for(data, n_steps, given)
-        stated = Trainer(data.n_inputs, data.n_outputs, config, strict=options.strict)
-        training, sections = stated.hyperparams(), stated.model.hyperparams()
-
-        # Units that the config states are kept.
-        inputs = outputs = None
-        if '"otype": "Domain"' not in json.dumps(sections["encoding"]):
-            inputs = _defaults.input_scaling(data)
-        if not stated.model._native.output_units:
-            is_linear = sections["network"]["output_activation"] == "None"
-            loss = training["loss"]["otype"]
-            outputs = _defaults.output_scaling(data, loss, is_linear and "loss" not in given)
-        del stated
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConfigWarning)  # They have been given.
-            whole = _units.with_units(sections, inputs, outputs)
-            model = create_model(data.n_inputs, data.n_outputs, whole)
-        black, white = data.black_and_white
-        record = Record(
-            kind=data.kind,
-            shape=list(data.shape),
-            sample_type=data.sample_type,
-            black=black,
-            white=white,
-            channel_names=data.channel_names,
-            nifti_header=data.nifti_header,
-            box=[corner.tolist() for corner in data.box] if data.surface else None,
-            digest=data.digest,
-            is_logarithmic=outputs is not None and outputs.is_logarithmic,
-            steps=n_steps,
-            batch_size=batch_size,
-            seed=DEFAULT_SEED if options.seed is None else options.seed,
+        self._rounds_tables = options.max_size is not None and (
+            file_size(model, record.without_losses().as_metadata(model), False) > options.max_size
         )
-        return Run(data, record, model, training, options)
 
-    @staticmethod
-    def resume(path: str, data: Data, given: Config, options: Options) -> Run:
-        stored = read_run(path, None, None, None, None)
-        contents, record = read_fit(path, stored.contents)
-        if record is None:
-            raise ValueError(f"{path}: --resume needs a file that `tinyenc fit` wrote")
-        _require_same_data(data, record, contents)
-        training = {name: stored.config.get(name) for name in ("loss", "optimizer")}
-        if contents.training is None:
-            raise ValueError(f"{path}: --resume needs the optimizer's state, which it lacks")
-        with naming(path):
-            require_equal(
-                "seed", record.seed if options.seed is None else options.seed, record.seed
-            )
-            for name in training.keys() & given.keys():
-                section = canonical_form(name, given[name], strict=options.strict)
-                require_equal(name, section, training[name])
-            _require_same_model(data, given, contents.model, record, options.strict)
-        record.digest = data.digest
-        record.batch_size = options.batch_size or record.batch_size
-        run = Run(data, record, contents.model, training, options)
-        run._trainer._restore(contents, path)
-        run._saved_counts = run.n_steps, run.n_skipped_steps
-        record.steps = max(options.steps or record.steps, run.n_steps)
-        return run
+    def restore(self, contents: Contents, path: str) -> None:
+        """Takes on the parameters and the optimizer's state of a save."""
+        self._trainer._restore(contents, path)
+        self._saved_counts = self.n_steps, self.n_skipped_steps
 
     @property
     def n_steps(self) -> int:
@@ -161,6 +100,9 @@ class Run:
                 progress.update()
             if step > first:
                 self._save()
+        if self._rounds_tables:  # All that is reported or drawn from here on is of the file.
+            params = self._trainer.inference_params
+            self._trainer.params = _budget.with_rounded_tables(self.model, params)
 
     def predict(self, points: NDArray[Any]) -> NDArray[Any]:
         return self._outputs.from_unit(self._trainer.predict(self._scaled_points(points)))
@@ -221,8 +163,18 @@ class Run:
         if not error < (math.inf if is_density else limit):
             raise self._diverged(f"its error is {error:.2g} times the range of the data")
         if self._options.out:
-            self.trainer_with_units("cpu").save(self._options.out)
+            self._write(self._options.out)
         self._saved_counts = counts
+
+    def _write(self, path: str) -> None:
+        if self._options.max_size is None:
+            return self.trainer_with_units("cpu").save(path)
+        # The size was worked out with the planned steps, which have at least as many digits.
+        record = self.record.without_losses().model_copy(update={"steps": self.n_steps})
+        params, metadata = self._trainer.inference_params, record.as_metadata(self.model)
+        save_contents(
+            path, Contents(self.model, params, metadata, has_rounded_tables=self._rounds_tables)
+        )
 
     def _diverged(self, symptom: str) -> ValueError:
         saved = self._saved_counts[0] if self._options.out else 0
@@ -233,44 +185,3 @@ class Run:
             f"the training diverged: {symptom}, and {kept}; lower the learning rate, and check "
             "that the loss suits the data and the network's output activation"
         )
-
-
-def _require_same_data(data: Data, record: Record, contents: Contents) -> None:
-    model = contents.model
-    expected = record.kind, tuple(record.shape), model.n_input_dims, model.n_output_dims
-    found = data.kind, data.shape, data.n_inputs, data.n_outputs
-    problem = f"{data.name}: expected the data that was being fitted"
-    if found != expected:
-        shown = "{} of shape {}, with {} inputs and {} outputs".format
-        raise ValueError(f"{problem}, {shown(*expected)}; got {shown(*found)}")
-    if record.digest is None:  # 0.2.0 noted only the range, which it had scaled to at most 1.
-        scaled = _units.output_scaling_of(model).to_unit(np.stack(data.range))
-        is_same = np.abs(scaled).max() < 1.001 and (data.kind == "image" or _spans_one(scaled))
-    else:
-        is_same = record.digest == data.digest
-    if not is_same:
-        raise ValueError(f"{problem}, but this has other values")
-
-
-def _spans_one(scaled: NDArray[Any]) -> bool:
-    """Whether each channel's extremes are those that its scaling was made from."""
-    largest = np.abs(scaled).max(0)
-    return bool((np.isclose(largest, 1) | (largest == 0)).all())
-
-
-def _require_same_model(
-    data: Data, given: Config, model: AnyModel, record: Record, strict: bool
-) -> None:
-    """A section may be the file's with its units or without, and completed or as it was written."""
-    stored = model.hyperparams()
-    bare = _units.without_units(model, record.is_logarithmic)
-    completed = _defaults.config_for(data, record.steps, given)
-    for name in stored.keys() & given.keys():
-        forms = [
-            create_model(data.n_inputs, data.n_outputs, bare | {name: section}, strict=is_strict)
-            for section, is_strict in [(completed[name], strict), (given[name], False)]
-            if section is completed[name] or "otype" in section
-        ]
-        sections = [form.hyperparams()[name] for form in forms]
-        if not any(section in (stored[name], bare[name]) for section in sections):
-            require_equal(name, sections[0], bare[name])
