@@ -197,6 +197,13 @@ def test_a_mesh_comes_back_closed_and_facing_outwards(ball, capsys):
     assert run("predict run grid back.png") == 1
 
 
+def test_a_lone_point_of_the_wrong_sign_gives_no_speck():
+    distances = np.linalg.norm(np.indices((16, 16, 16)) - 7.5, axis=0) - 5
+    distances[7, 7, 7], distances[1, 1, 1] = 0.1, -0.1
+    _meshes.write_mesh("back.ply", distances, [np.arange(16.0)] * 3)
+    assert trimesh.load("back.ply").body_count == 1
+
+
 def test_a_mesh_with_no_inside_is_refused(ball):
     trimesh.Trimesh(ball.vertices, ball.faces[:1]).export("sheet.obj")
     trimesh.PointCloud(ball.vertices).export("cloud.ply")

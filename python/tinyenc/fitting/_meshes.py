@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from pathlib import Path
 from typing import Any
 
@@ -79,6 +80,7 @@ def write_mesh(path: str, distances: NDArray[Any], axes: list[NDArray[Any]]) -> 
     trimesh, measure = library("trimesh", "meshes"), library("skimage.measure", "meshes")
     step = axes[0][1] - axes[0][0]
     cells = np.pad(distances / step, 1, constant_values=1)
+    cells[_is_alone(cells < 0)] *= -1
     if not cells.min() < 0:
         raise ValueError(f"{path}: the field has no inside, so there is no surface; train longer")
     # A corner that is all but on the surface would give triangles that readers collapse.
@@ -94,6 +96,17 @@ def write_mesh(path: str, distances: NDArray[Any], axes: list[NDArray[Any]]) -> 
         content = mesh.export(file_type=file_type)
     with replacing(path) as temporary:
         temporary.write_bytes(content)
+
+
+def _is_alone(is_inside: NDArray[Any]) -> NDArray[Any]:
+    """The points that lie on another side than all six of their neighbours.
+
+    Each would give a speck smaller than a cell, which the grid could not show rightly anyway.
+    """
+    is_alone = np.ones_like(is_inside)
+    for axis, shift in itertools.product(range(3), (-1, 1)):
+        is_alone &= np.roll(is_inside, shift, axis) != is_inside
+    return is_alone
 
 
 def _type_of(path: str) -> str:
