@@ -10,6 +10,7 @@ pytestmark = pytest.mark.usefixtures("nvrtc")
 
 F16, BF16, F32, F64 = _core.FLOAT16, _core.BFLOAT16, _core.FLOAT32, _core.FLOAT64
 FUSED = {"fused_forward", "fused_backward"}
+STREAMED = {"streamed_forward", "streamed_backward", "matrix_gradients"}
 GENERAL = {"layer_forward", "last_layer_gradient", "features_backward", "matrix_gradient"}
 
 
@@ -21,7 +22,7 @@ def network_kernels(name, architecture, dtype):
     real = F64 if dtype == F64 else F32
     kernels = _core.compile_kernels(model._native, architecture, real, real, dtype, False)
     assert all(image.startswith(b"\x7fELF") for _, image in kernels)
-    return {entry for entry in FUSED | GENERAL for name, _ in kernels if entry in name}
+    return {entry for entry in FUSED | STREAMED | GENERAL for name, _ in kernels if entry in name}
 
 
 @pytest.mark.parametrize(
@@ -53,3 +54,8 @@ def test_other_networks_take_a_layer_at_a_time(name, architecture, dtype):
 )
 def test_nvrtc_12_compiles_them_too(nvrtc_12, name, architecture, expected):
     assert network_kernels(name, architecture, F16) == expected
+
+
+@pytest.mark.parametrize("dtype", [BF16, F32])
+def test_hopper_streams_a_wide_network(nvrtc_12, dtype):
+    assert network_kernels("wide", 90, dtype) >= STREAMED

@@ -60,7 +60,7 @@ DType network_dtype(const Network& network, DType real, DType asked, const Devic
 TapeLayout CudaBackend::kept_layout(const Network& network, DType real, DType asked) const {
   const DeviceLimits limits = launcher_.limits();
   const DType dtype = network_dtype(network, real, asked, limits);
-  return {dtype, NetworkStages(network, size_of(dtype) == 2, false, true, limits).kept_width};
+  return {dtype, NetworkStages(network, dtype, true, false, true, limits).kept_width};
 }
 
 bool CudaBackend::fuses(const NetworkJob& job) const {
@@ -112,10 +112,13 @@ NetworkPass::NetworkPass(const NetworkJob& job, Launcher& launcher, bool determi
       limits_(launcher.limits()),
       deterministic_(deterministic),
       scratch_(scratch),
-      stages_(network_, size_of(job.dtype) == 2 && !job.params_direction, job.is_directed(),
+      stages_(network_, job.dtype, !job.params_direction, job.is_directed(),
               job.is_backward() || job.kept.data, limits_) {}
 
 bool NetworkPass::has_room_for_encoding() const {
+  // The gradients of a streamed network's matrices read the features from memory.
+  if (stages_.streamed)
+    return !job_.is_backward() && job_.fused.plan->tables.empty() && size_of(job_.dtype) == 2;
   const auto has_room = [&](Stage first, bool is_backward) {
     return !reads_features_from(first.end) && shape_of(first, is_backward);
   };
@@ -142,6 +145,7 @@ void NetworkPass::run() {
     features_.tangent = converted(features_.tangent, true);
   }
   kept_ = job_.kept.data ? Pair{job_.kept} : take_pair(stages_.kept_width);
+  if (stages_.streamed) return run_streamed();
 
   // The last backward stage computes its own activations, and the tape holds those before it.
   const int n_forward = !job_.is_backward() ? network_.n_layers()

@@ -7,7 +7,7 @@
 namespace tinyenc::cuda {
 
 /// Runs a network's job as a kernel or a few for each stage. The order of the stages is in
-/// network_launches.cpp, and their kernels are in fused_launches.cpp and product_launches.cpp.
+/// network_launches.cpp, and their kernels are in the other files of launches.
 class NetworkPass {
  public:
   using Pair = WithTangent<ConstView>;
@@ -48,13 +48,27 @@ class NetworkPass {
   void fused_backward(Stage stage, const FusedShape& shape, const Pair& output_gradient,
                       const Pair& input_gradient);
 
+  void run_streamed();
+  void streamed_forward();
+  void streamed_backward();
+  /// Packs the weights of a pass, and gives the arguments that its launches share.
+  StreamedArguments streamed_arguments(bool is_backward);
+  void launch_streamed(bool is_backward, std::vector<Kernel::Constant> constants,
+                       const StreamedArguments& arguments);
+  /// Adds to the gradients of the layers from `begin` on, given the gradient before each one's
+  /// activation at the points from `first_point` on. Only Hopper has this kernel.
+  void matrix_gradients(int begin, std::span<const Pair> output_gradients,
+                        std::int64_t first_point);
+
   void layer_forward(int l);
   void layer_backward(int l, Pair output_gradient, const Pair& input_gradient);
   Pair last_layer_gradient();
   /// Adds to the gradient of layer l's matrix and of its bias.
-  void matrix_gradient(int l, const Pair& output_gradient);
-  /// Launches `entry` of product.cuh for each tile of the product of `input` and `factor`, with the
-  /// activation of `activated`.
+  void matrix_gradient(int l, const Pair& output_gradient, std::int64_t first_point = 0);
+  /// Whether layer l's matrix fills enough of a tile of `matrix_gradients`.
+  bool is_large(int l) const;
+  /// Launches `entry` of layer_products.cuh for each tile of the product of `input` and `factor`,
+  /// with the activation of `activated`.
   void launch_product(const char* entry, const Layer& activated, ProductArguments arguments,
                       const Pair& input, const Pair& factor, bool ends_network,
                       bool adds_dfeatures = false);

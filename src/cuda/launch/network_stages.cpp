@@ -182,14 +182,20 @@ std::optional<FusedShape> fused_shape(const Network& network, Stage stage, const
   return {};
 }
 
-NetworkStages::NetworkStages(const Network& network, bool may_fuse, bool is_directed,
+NetworkStages::NetworkStages(const Network& network, DType dtype, bool may_fuse, bool is_directed,
                              bool has_backward, const DeviceLimits& limits)
-    : forward(cut(network, may_fuse, {.is_directed = is_directed}, limits)),
+    : forward(cut(network, may_fuse && size_of(dtype) == 2, {.is_directed = is_directed}, limits)),
       columns(network.n_layers()) {
   if (has_backward) {
     backward =
-        cut(network, may_fuse,
+        cut(network, may_fuse && size_of(dtype) == 2,
             {.is_backward = true, .is_directed = is_directed, .wants_gradient = true}, limits);
+  }
+  if (!is_directed && std::max(forward.size(), backward.size()) > 1)
+    streamed = streamed_shapes(network, dtype, limits);
+  if (streamed) {
+    stream(network, dtype, has_backward);
+    return;
   }
   for (int l = 0; l + 1 < network.n_layers(); ++l) {
     const auto starts_next = [&](const Stage& stage) { return stage.begin == l + 1; };
@@ -201,6 +207,26 @@ NetworkStages::NetworkStages(const Network& network, bool may_fuse, bool is_dire
     if (is_read_backward && math::is_curved(network.layers[l].activation))
       columns[l].slopes = take();
   }
+}
+
+void NetworkStages::stream(const Network& network, DType dtype, bool has_backward) {
+  forward = {{0, network.n_layers(), false}};
+  if (!has_backward) return;
+  backward = forward;
+  const auto take = [&](std::int64_t width) {
+    return int(std::exchange(kept_width, kept_width + width));
+  };
+  const std::span hidden(network.layers.begin(), network.layers.end() - 1);
+  for (int l = 0; const Layer& layer : hidden)
+    columns[l++].output = take(round_up(layer.width, 16));
+  for (int l = 0; const Layer& layer : hidden) {
+    columns[l++].slopes =
+        take(math::is_curved(layer.activation)
+                 ? round_up(layer.width, 16)
+                 : 4 * streamed->forward.sign_bytes / std::int64_t(size_of(dtype)));
+  }
+  // Rows that start at whole cache lines move fastest.
+  kept_width = round_up(kept_width, 128 / size_of(dtype));
 }
 
 }  // namespace tinyenc::cuda

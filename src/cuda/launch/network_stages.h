@@ -9,6 +9,7 @@
 #include "core/network.h"
 #include "cuda/driver.h"
 #include "cuda/kernels/arguments.h"
+#include "cuda/launch/streamed_shape.h"
 
 namespace tinyenc::cuda {
 
@@ -64,10 +65,15 @@ struct NetworkStages {
   std::vector<Stage> forward, backward;
   std::vector<Columns> columns;  ///< for each layer
   std::int64_t kept_width = 0;
+  /// If this is set, each direction has one stage, which is streamed.
+  std::optional<StreamedShapes> streamed;
 
   /// Without `has_backward` there are no backward stages, and nothing is kept for them.
-  NetworkStages(const Network& network, bool may_fuse, bool is_directed, bool has_backward,
-                const DeviceLimits& limits);
+  NetworkStages(const Network& network, DType dtype, bool may_fuse, bool is_directed,
+                bool has_backward, const DeviceLimits& limits);
+
+ private:
+  void stream(const Network& network, DType dtype, bool has_backward);
 };
 
 }  // namespace tinyenc::cuda

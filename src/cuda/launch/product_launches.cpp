@@ -9,8 +9,8 @@ namespace tinyenc::cuda {
 namespace {
 
 constexpr int n_warps = 4;
-/// How many steps' factors are in shared memory or on their way.
-constexpr int n_stages = 3;
+/// A warp's sums take half of its registers, so those have room for two blocks.
+constexpr int resident_blocks = 2;
 
 /// A warp's share of a tile, in blocks of 16 x 16. Its sums take half of its registers at most.
 struct WarpTile {
@@ -23,8 +23,22 @@ constexpr WarpTile largest_tiles[3][2] = {{{4, 4}, {2, 2}}, {{4, 2}, {2, 2}}, {{
 /// On Hopper the four warps lie one above another, and share the right factor.
 constexpr WarpTile largest_hopper_tiles[2] = {{2, 8}, {1, 8}};
 
+/// Whether three products on the tensor cores beat one on the ordinary cores. On RTX cards, the two
+/// kinds of core are equally fast in float32.
+bool has_fast_tf32(const DeviceLimits& limits) {
+  return limits.architecture == 80 || (limits.architecture >= 90 && limits.architecture < 110);
+}
+
+/// How many steps' factors are in shared memory or on their way. A second block hides more than a
+/// third stage does. The driver reserves 1 KiB for each block.
+int n_stages_of(int stage_bytes, const DeviceLimits& limits) {
+  if (limits.architecture < 80) return 1;
+  return resident_blocks * (3 * stage_bytes + 1024) <= limits.shared_bytes + 1024 ? 3 : 2;
+}
+
 struct ProductShape {
-  bool in_panels;   ///< whether the factors are laid out for Hopper's instructions
+  bool in_panels;  ///< whether the factors are laid out for Hopper's instructions
+  bool splits_floats;
   int depth_bytes;  ///< how much of each factor's sum one step takes
   int column_warps;
   WarpTile own;
@@ -32,6 +46,7 @@ struct ProductShape {
   ProductShape(const NetworkJob& job, std::int64_t n_rows, std::int64_t n_columns,
                const DeviceLimits& limits) {
     in_panels = limits.architecture == 90 && size_of(job.dtype) == 2 && n_columns > 32;
+    splits_floats = job.dtype == DType::Float32 && has_fast_tf32(limits);
     depth_bytes = in_panels ? 128 : 64;
     column_warps = n_columns > 16 && !in_panels ? 2 : 1;
     WarpTile largest = largest_tiles[std::countr_zero(size_of(job.dtype)) - 1][job.is_directed()];
@@ -53,31 +68,31 @@ struct ProductShape {
   }
 
   /// Rows are padded by 16 bytes, and panels not at all.
-  unsigned shared_bytes(const NetworkJob& job, bool b_moves, bool over_points) const {
+  int stage_bytes(const NetworkJob& job, bool b_moves, bool over_points) const {
     const int depth = depth_bytes / int(size_of(job.dtype));
     const auto slab = [&](int side) {
       return side * depth_bytes + (in_panels ? 0 : 16 * (over_points ? depth : side));
     };
-    return n_stages *
-           ((1 + job.is_directed()) * slab(n_rows()) + (1 + b_moves) * slab(n_columns()));
+    return (1 + job.is_directed()) * slab(n_rows()) + (1 + b_moves) * slab(n_columns());
   }
 
   Kernel kernel(const char* entry, std::vector<Kernel::Constant> constants, const NetworkJob& job,
-                const ProductArguments& arguments, bool b_moves) const {
+                const ProductArguments& arguments, bool b_moves, int n_stages) const {
     constants.insert(constants.end(), {{"directed", job.is_directed()},
                                        {"b_moves", b_moves},
                                        {"joins_features", arguments.n_inputs > 0},
                                        {"n_stages", n_stages},
                                        {"in_panels", in_panels},
+                                       {"splits_floats", splits_floats},
                                        {"depth_bytes", depth_bytes},
                                        {"column_warps", column_warps},
                                        {"row_blocks", own.row_blocks},
                                        {"column_blocks", own.column_blocks}});
-    return {.header = "product.cuh",
+    return {.header = "layer_products.cuh",
             .entry = entry,
             .block_size = 32 * n_warps,
             .constants = std::move(constants),
-            .resident_blocks = 2};
+            .resident_blocks = resident_blocks};
   }
 };
 
@@ -130,12 +145,14 @@ void NetworkPass::launch_product(const char* entry, const Layer& activated,
   // The batch's size has no say in the shape, so that changing it compiles nothing.
   const ProductShape shape(job_, 1 << 20, arguments.n_columns, limits_);
   const bool b_moves = job_.params_direction;
-  Kernel kernel = shape.kernel(entry, common_constants(ends_network), job_, arguments, b_moves);
+  const int stage_bytes = shape.stage_bytes(job_, b_moves, false);
+  const int n_stages = n_stages_of(stage_bytes, limits_);
+  Kernel kernel =
+      shape.kernel(entry, common_constants(ends_network), job_, arguments, b_moves, n_stages);
   kernel.constants.push_back({"keeps_slopes", arguments.slopes[0].data != nullptr});
   kernel.constants.push_back({"adds_dfeatures", adds_dfeatures});
   kernel.add_activation(activated);
-  launcher_.launch(kernel,
-                   {{shape.n_tiles(arguments), 1, 1}, shape.shared_bytes(job_, b_moves, false)},
+  launcher_.launch(kernel, {{shape.n_tiles(arguments), 1, 1}, unsigned(n_stages * stage_bytes)},
                    &arguments);
 }
 
@@ -178,11 +195,25 @@ void NetworkPass::layer_backward(int l, Pair output_gradient, const Pair& input_
                  packed_transpose(l, 0, layer.n_from_previous), false);
 }
 
-void NetworkPass::matrix_gradient(int l, const Pair& output_gradient) {
+bool NetworkPass::is_large(int l) const {
+  const Layer& layer = network_.layers[l];
+  return 2 * layer.width > GradientArguments::tile_rows &&
+         2 * layer.n_inputs * size_of(job_.dtype) > GradientArguments::tile_bytes;
+}
+
+void NetworkPass::matrix_gradient(int l, const Pair& output_gradient, std::int64_t first_point) {
+  if (limits_.architecture == 90 && job_.dtype == DType::Float32 && is_large(l))
+    return matrix_gradients(l, {&output_gradient, 1}, first_point);
   const Scratch::Scope scope(scratch_);
   const View gradient = job_.matrix(l, job_.gradient, job_.real);
-  const Pair input = input_of(l);
+  const std::int64_t n_points = output_gradient.value.n_points;
+  const auto own_rows = [&](const Pair& pair) {
+    return Pair{rows(pair.value, first_point, n_points), rows(pair.tangent, first_point, n_points)};
+  };
+  const Pair input = own_rows(input_of(l));
   ProductArguments arguments = product_arguments(l);
+  arguments.n_points = n_points;
+  set_pair(arguments.features, own_rows(features_));
   set_pair(arguments.input, output_gradient);
   set_pair(arguments.factor, input);
   arguments.n_rows = gradient.n_points;
@@ -191,18 +222,20 @@ void NetworkPass::matrix_gradient(int l, const Pair& output_gradient) {
   const ProductShape shape(job_, arguments.n_rows, arguments.n_columns, limits_);
   const unsigned n_tiles = shape.n_tiles(arguments);
   const std::int64_t most_shares =
-      std::max<std::int64_t>(1, 2 * limits_.n_multiprocessors / n_tiles);
-  arguments.n_terms = round_up(divide_up(job_.n_points, most_shares), 64);
-  const auto n_shares = static_cast<unsigned>(divide_up(job_.n_points, arguments.n_terms));
+      std::max<std::int64_t>(1, resident_blocks * limits_.n_multiprocessors / n_tiles);
+  arguments.n_terms = round_up(divide_up(n_points, most_shares), 64);
+  const auto n_shares = static_cast<unsigned>(divide_up(n_points, arguments.n_terms));
 
   const View flat{gradient.data, gradient.dtype, 1, gradient.n_points * gradient.n_features};
   const GradientParts parts(*this, flat, job_.bias(l, job_.gradient, job_.real), n_shares);
   if (scratch_.is_measuring()) return;
   arguments.gradient = parts.target();
   const bool b_moves = input.tangent.data;
+  const int stage_bytes = shape.stage_bytes(job_, b_moves, true);
+  const int n_stages = n_stages_of(stage_bytes, limits_);
   launcher_.launch(
-      shape.kernel("matrix_gradient", common_constants(false), job_, arguments, b_moves),
-      {{n_tiles, n_shares, 1}, shape.shared_bytes(job_, b_moves, true)}, &arguments);
+      shape.kernel("matrix_gradient", common_constants(false), job_, arguments, b_moves, n_stages),
+      {{n_tiles, n_shares, 1}, unsigned(n_stages * stage_bytes)}, &arguments);
   parts.finish();
 }
 
