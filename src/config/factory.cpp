@@ -22,46 +22,31 @@ Value describe(const std::vector<const char*>& names) {
   return list;
 }
 
-Value describe(const Field& field);
-
-Value describe(const std::vector<Field>& fields) {
+/// Every field has every member, of which its type says which count.
+Value describe(std::span<const Field> fields) {
   Value list = Type::Array;
-  for (const Field& field : fields) list.push(describe(field));
-  return list;
-}
-
-Value describe(const Field& field) {
-  Value entry = Type::Object;
-  entry.add("key", field.key).add("type", field.type).add("description", field.about);
-  entry.add("default", field.fallback).add("takes_null", field.takes_null);
-  const std::string_view type = field.type;
-  if (type == "integer" || type == "sizes" || type == "widths" || type == "layers" ||
-      type == "integer_per_input" || type == "indices") {
-    entry.add("minimum", field.low).add("maximum", field.high);
-    entry.add("power_of_two", field.is_power_of_two);
-  } else if (type == "real" || type == "real_per_input") {
+  for (const Field& field : fields) {
+    Value entry = Type::Object, limits = Type::Object, choices = Type::Object,
+          objects = Type::Array;
     const Bounds bounds = field.bounds;
     const bool excludes_zero = bounds == Bounds::Positive || bounds == Bounds::UpToOne;
-    Value limits = Type::Object;
     if (bounds != Bounds::None) limits.add(excludes_zero ? "gt" : "ge", 0);
     if (bounds == Bounds::BelowOne) limits.add("lt", 1);
     if (bounds == Bounds::UpToOne) limits.add("le", 1);
-    entry.add("bounds", std::move(limits));
-  } else if (type == "choice" || type == "object") {
-    Value choices = Type::Object;
     for (const Choice& choice : field.choices) choices.add(choice.name, describe(choice.aliases));
-    entry.add("choices", std::move(choices));
-    Value objects = Type::Array;
     for (const Field& object : field.objects) {
       Value own = Type::Object;
       own.add("otype", object.key).add("description", object.about);
       objects.push(own.add("fields", describe(object.item_fields)));
     }
-    if (type == "object") entry.add("objects", std::move(objects));
-  } else if (type == "parts" || type == "optimizers") {
-    entry.add("item_fields", describe(field.item_fields));
+    entry.add("key", field.key).add("type", field.type).add("description", field.about);
+    entry.add("default", field.fallback).add("takes_null", field.takes_null);
+    entry.add("minimum", field.low).add("maximum", field.high);
+    entry.add("power_of_two", field.is_power_of_two).add("bounds", limits);
+    entry.add("choices", choices).add("objects", objects);
+    list.push(entry.add("item_fields", describe(field.item_fields)));
   }
-  return entry;
+  return list;
 }
 
 }  // namespace
@@ -112,16 +97,15 @@ Value describe_family(std::string_view name) {
   const Family& family = find_family(name);
   Value entries = Type::Array;
   for (const auto& [choice, about, has_levels] : family.otypes) {
-    Value config = Type::Object, fields = Type::Array, entry = Type::Object;
+    Value config = Type::Object, entry = Type::Object;
     config.add("otype", choice.name);
     Report report;
     Reader reader(config, "", report);
     family.read(reader);
-    for (const Field& field : std::span(reader.fields()).subspan(1)) fields.push(describe(field));
     entry.add("otype", choice.name).add("aliases", describe(choice.aliases));
     entry.add("description", about).add("has_levels", has_levels);
     entry.add("is_default", std::string_view(choice.name) == family.default_otype);
-    entries.push(entry.add("fields", std::move(fields)));
+    entries.push(entry.add("fields", describe(std::span(reader.fields()).subspan(1))));
   }
   return entries;
 }

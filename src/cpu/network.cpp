@@ -4,9 +4,8 @@
 #include <utility>
 
 #include "core/integers.h"
-#include "cpu/cpu_backend.h"
 #include "cpu/cpu_training.h"
-#include "cpu/paths.h"
+#include "cpu/fused_encoding.h"
 #include "cpu/thread_pool.h"
 
 namespace tinyenc::cpu {
@@ -29,7 +28,7 @@ View take_rows(Scratch& scratch, DType dtype, std::int64_t n_rows, std::int64_t 
 }
 
 void fill_with_zeros(View view) {
-  std::memset(view.data, 0, view.n_points * view.point_stride * size_of(view.dtype));
+  if (view.data) std::memset(view.data, 0, view.n_points * view.point_stride * size_of(view.dtype));
 }
 
 Block first_rows(const Block& block, std::int64_t count) {
@@ -43,13 +42,6 @@ Block columns_of(const Block& block, std::int64_t first, std::int64_t count) {
 /// The columns of a layer's input, or of its gradient, that belong to the encoding.
 Block features_in(const Block& input, const Layer& layer) {
   return columns_of(input, layer.n_from_previous, layer.n_from_encoding);
-}
-
-/// Whether a leaf's outputs are its inputs, as in a bare network.
-bool copies_inputs(const FixedLeaf& leaf) {
-  if (leaf.math != MathId::Identity || leaf.inputs.is_mapped()) return false;
-  const auto identity = leaf.settings_as<math::Identity>();
-  return identity.scale == 1 && identity.offset == 0;
 }
 
 /// A layer's parameters in the type computed in, or the sums of their gradient.
@@ -170,11 +162,10 @@ class NetworkPass {
   /// The loops read whole vectors, and so past the end of a row. Whatever was left there could be
   /// subnormal numbers, which are slow to compute with.
   static void clear(const Buffers& buffers) {
-    for (const auto& blocks :
-         {std::span<const Block>(buffers.activations), std::span<const Block>(buffers.gradients)}) {
+    for (const std::span<const Block> blocks :
+         {std::span(buffers.activations), {buffers.gradients}}) {
       for (const Block& block : blocks) {
-        if (block.value.data) fill_with_zeros(block.value);
-        if (block.tangent.data) fill_with_zeros(block.tangent);
+        for (const View& part : {block.value, block.tangent}) fill_with_zeros(part);
       }
     }
   }
@@ -216,7 +207,7 @@ class NetworkPass {
     const LayerValues* sums = job_.gradient ? &sums_[slice * network_.n_layers()] : nullptr;
     for (int l = 0; sums && l < network_.n_layers(); ++l) {
       fill_with_zeros(sums[l].matrix);
-      if (has_bias(l)) fill_with_zeros(sums[l].bias);
+      fill_with_zeros(sums[l].bias);
     }
     const std::int64_t end = std::min(job_.n_points, (slice + 1) * slice_size_);
     double loss = 0;
@@ -260,28 +251,15 @@ class NetworkPass {
     loops_.copy(rows(from.value, first, count), to.value, false);
     if (from.tangent.data) {
       loops_.copy(rows(from.tangent, first, count), to.tangent, false);
-    } else if (to.tangent.data) {
+    } else {
       fill_with_zeros(to.tangent);
-    }
-  }
-
-  void encode(std::int64_t first, const Block& features) const {
-    if (!job_.fused.plan) return load(job_.features, first, features);
-    const std::int64_t count = features.value.n_points;
-    const ConstView x = rows(job_.fused.operands.x, first, count);
-    for (const FixedLeaf& leaf : job_.fused.plan->fixed) {
-      const View own = columns(features.value, leaf.first_output, leaf.width());
-      if (copies_inputs(leaf)) {
-        loops_.copy(leaf.inputs.part_of(x), own, false);
-      } else {
-        path_.fixed.evaluate(job_of(leaf, {x, {}}), {0, count}, own);
-      }
     }
   }
 
   void forward(std::int64_t first, std::int64_t count, const Buffers& buffers) const {
     const Block features = first_rows(buffers.activations[0], count);
-    encode(first, features);
+    job_.fused.plan ? encode_block(path_, job_.fused, first, features.value)
+                    : load(job_.features, first, features);
     std::int64_t kept_column = 0;
     for (int l = 0; l < network_.n_layers(); ++l) {
       const Block input = first_rows(buffers.activations[l], count);
@@ -344,7 +322,7 @@ class NetworkPass {
       gradient = earlier;
     }
     if (has_dfeatures) copy(dfeatures, gradient, true);
-    if (job_.fused.plan) return pull_back_encoding(first, gradient.value);
+    if (job_.fused.plan) return pull_back_block(path_, job_.fused, first, gradient.value);
     copy(gradient,
          {rows(job_.dfeatures.value, first, count), rows(job_.dfeatures.tangent, first, count)},
          false);
@@ -357,25 +335,6 @@ class NetworkPass {
       loops_.multiply(transposed(gradient.value), input.tangent, sums.matrix, true);
     }
     if (sums.bias.data) loops_.copy(highest, repeated(sums.bias, highest.n_points), true);
-  }
-
-  void pull_back_encoding(std::int64_t first, ConstView dfeatures) const {
-    static constexpr double zero = 0;  // Its bits are also those of a float32 zero.
-    const std::int64_t count = dfeatures.n_points;
-    const ConstView x = rows(job_.fused.operands.x, first, count);
-    const View dx = rows(job_.fused.dx, first, count);
-    const std::vector<FixedLeaf>& leaves = job_.fused.plan->fixed;
-    const bool first_covers_all = copies_inputs(leaves[0]) && leaves[0].width() == dx.n_features;
-    if (!first_covers_all) loops_.copy({&zero, dx.dtype, count, dx.n_features, 0, 0}, dx, false);
-    for (const FixedLeaf& leaf : leaves) {
-      const ConstView dy = columns(dfeatures, leaf.first_output, leaf.width());
-      const View own = leaf.inputs.part_of(dx);
-      if (copies_inputs(leaf)) {
-        loops_.copy(dy, own, !first_covers_all || &leaf != leaves.data());
-      } else {
-        path_.fixed.input_gradient(job_of(leaf, {x, {}}), {0, count}, dy, own);
-      }
-    }
   }
 
   const NetworkJob& job_;

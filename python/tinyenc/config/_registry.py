@@ -122,13 +122,13 @@ def is_required(field: dict[str, Any]) -> bool:
 
 def one_value_of(field: dict[str, Any]) -> dict[str, Any]:
     """For a field that takes a list, the field that one item fits."""
-    return {"bounds": {}} | field | {"type": LIST_TYPES[field["type"]].item}
+    return field | {"type": LIST_TYPES[field["type"]].item}
 
 
 def part_fields(family: str = "encoding") -> list[dict[str, Any]]:
     """The fields that place a part of a Composite among its inputs or its parameters."""
     fields = (field for entry in registry(family) for field in entry["fields"])
-    return [item_field for field in fields for item_field in field.get("item_fields", ())]
+    return [item_field for field in fields for item_field in field["item_fields"]]
 
 
 def inner_objects() -> list[dict[str, Any]]:
@@ -136,7 +136,7 @@ def inner_objects() -> list[dict[str, Any]]:
     fields = (
         field for family in FAMILIES for entry in registry(family) for field in entry["fields"]
     )
-    objects = {each["otype"]: each for field in fields for each in field.get("objects", ())}
+    objects = {each["otype"]: each for field in fields for each in field["objects"]}
     return [each | {"name": name, "aliases": []} for name, each in objects.items()]
 
 
