@@ -76,6 +76,10 @@ target_link_libraries(tinyenc PRIVATE Threads::Threads ${CMAKE_DL_LIBS}
 
 # Compiles src/cpu/vector/ for one instruction set, into a namespace of that name.
 file(GLOB vector_sources CONFIGURE_DEPENDS src/cpu/vector/*.cpp)
+# By itself, GCC finds the loops over a point's corners too long to unroll.
+set_source_files_properties(
+  src/cpu/vector/table_maths.cpp
+  PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:--param=max-completely-peeled-insns=3000>)
 function(add_cpu_path path)
   add_library(tinyenc_${path} OBJECT ${vector_sources})
   target_compile_features(tinyenc_${path} PRIVATE cxx_std_20)

@@ -24,16 +24,19 @@ class LevelGroups {
   std::int64_t size() const { return size_; }
   Range operator[](std::int64_t group) const { return {bounds_[group], bounds_[group + 1]}; }
 
-  /// Fetches one of `n_parts` equal parts of some levels into the cache. Reading them in order is
-  /// several times faster than at random. It does nothing unless the points will touch nearly all
-  /// the rows anyway, and the levels can stay in the cache.
+  /// Fetches one of `n_parts` equal parts of some levels' rows into the cache. Reading them in
+  /// order is several times faster than at random. It does nothing unless the points will touch
+  /// nearly all the rows anyway, and the levels can stay in the cache.
   void prefetch_levels(Range levels, std::int64_t part, std::int64_t n_parts) const {
-    const std::int64_t n_lines = bytes_of(levels) / cache_line;
+    const std::int64_t n_bytes = bytes_of(levels);
     const std::int64_t n_reads = n_points_ * (levels.end - levels.begin) * leaf_.n_corners;
-    if (bytes_of(levels) > 2 * group_bytes || n_reads < 4 * n_lines) return;
-    const char* start = table_ + leaf_.levels[levels.begin].offset * size_of(dtype_);
-    for (auto line = n_lines * part / n_parts; line < n_lines * (part + 1) / n_parts; ++line) {
-      prefetch(start + line * cache_line);
+    if (n_bytes > 2 * group_bytes || n_reads < 4 * (n_bytes / cache_line)) return;
+    const std::int64_t row_bytes = leaf_.n_features * size_of(dtype_), n_rows = n_bytes / row_bytes;
+    const std::int64_t end = n_rows * (part + 1) / n_parts * row_bytes;
+    // These are real reads, since AMD's cores drop most of a long run of prefetch instructions.
+    const volatile char* start = table_ + leaf_.levels[levels.begin].offset * size_of(dtype_);
+    for (std::int64_t at = n_rows * part / n_parts * row_bytes; at < end; at += cache_line) {
+      [[maybe_unused]] const char byte = start[at];
     }
   }
 

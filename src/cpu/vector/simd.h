@@ -110,7 +110,7 @@ struct Real {
 
 TINYENC_FN Real select(Mask m, Real a, Real b) { return Real(m.lanes ? a.lanes : b.lanes); }
 TINYENC_FN Index select(Mask m, Index a, Index b) { return Index(m.lanes ? a.lanes : b.lanes); }
-TINYENC_FN Index min(Index a, Index b) { return select(a < b, a, b); }
+TINYENC_FN Index min(Index a, Index b) { return Index(a.lanes < b.lanes ? a.lanes : b.lanes); }
 TINYENC_FN Mask signed_less(Index a, Index b) { return {Ints(a.lanes) < Ints(b.lanes)}; }
 TINYENC_FN Real to_single(Real x) { return x; }
 
@@ -244,16 +244,30 @@ TINYENC_FN Real multiply_add(Real a, Real b, Real c) {
 #endif
 }
 
+/// A vector where it is stored. Through memcpy, GCC may move one in halves, by way of the stack.
+template <class Vector>
+struct __attribute__((packed, may_alias)) LanesInMemory {
+  decltype(Vector::lanes) lanes;
+};
+
 template <class Vector, class Element>
 TINYENC_FN Vector load(const Element* elements) {
   Vector vector;
-  __builtin_memcpy(static_cast<void*>(&vector), elements, sizeof vector);
+  if constexpr (requires { vector.lanes; }) {
+    vector.lanes = reinterpret_cast<const LanesInMemory<Vector>*>(elements)->lanes;
+  } else {
+    __builtin_memcpy(static_cast<void*>(&vector), elements, sizeof vector);
+  }
   return vector;
 }
 
 template <class Vector, class Element>
 TINYENC_FN void store(Element* elements, Vector vector) {
-  __builtin_memcpy(static_cast<void*>(elements), &vector, sizeof vector);
+  if constexpr (requires { vector.lanes; }) {
+    reinterpret_cast<LanesInMemory<Vector>*>(elements)->lanes = vector.lanes;
+  } else {
+    __builtin_memcpy(static_cast<void*>(elements), &vector, sizeof vector);
+  }
 }
 
 }  // namespace tinyenc::cpu::TINYENC_CPU_PATH

@@ -111,19 +111,24 @@ using Column = ColumnOf<Scalar>;
 #if defined(__AVX2__) && !defined(TINYENC_FLOAT64)
 #define TINYENC_MAX_TRANSPOSED_WIDTH (n_lanes / 2)
 inline void transpose(const float* rows, int width, int first, int count, Column* columns) {
-  const Index starts = for_each_lane<Index>([](int lane) { return lane; }) * u32(width);
-  for (int c = 0; c < count; ++c) {
-    const Index places = starts + u32(first + c);
-    Real values[block_size / n_lanes] = {};
-    for (int part = 0; part < width; ++part) {
-      const Mask is_earlier = places < u32(part * n_lanes);
-      for (int i = 0; i < block_size / n_lanes; ++i) {
-        const Real run = load<Real>(rows + (i * width + part) * n_lanes);
-        values[i] = select(is_earlier, values[i], shuffle(run, places));
+  const auto transpose_by = [&](int n_runs) TINYENC_LAMBDA {
+    const Index starts = for_each_lane<Index>([](int lane) { return lane; }) * u32(n_runs);
+    for (int c = 0; c < count; ++c) {
+      const Index places = starts + u32(first + c);
+      for (int i = 0; i < block_size; i += n_lanes) {
+        const float* runs = rows + i * n_runs;
+        Real values = shuffle(load<Real>(runs), places);
+        for (int run = 1; run < n_runs; ++run) {
+          const Real later = shuffle(load<Real>(runs + run * n_lanes), places);
+          values = select(signed_less(places, u32(run * n_lanes)), values, later);
+        }
+        store(columns[c].at + i, values);
       }
     }
-    for (int i = 0; i < block_size / n_lanes; ++i) store(columns[c].at + i * n_lanes, values[i]);
-  }
+  };
+  // A table transposes its points again for each group of levels, so the usual width has a copy.
+  if (width == 3) return transpose_by(3);
+  transpose_by(width);
 }
 #elif defined(TINYENC_NEON)
 #define TINYENC_MAX_TRANSPOSED_WIDTH 4

@@ -43,6 +43,14 @@ struct Rows : RowAccess<F> {
   }
 
   static void store_block(const View view, const Row* rows) {
+    const bool is_dense = view.point_stride == F && view.feature_stride == 1;
+    if (is_dense && size_of(view.dtype) == sizeof(Scalar) && view.n_points == block_size) {
+      const auto* values = reinterpret_cast<const Scalar*>(rows);
+      for (int i = 0; i < block_size * F; i += n_lanes) {
+        store(static_cast<Scalar*>(view.data) + i, load<Real>(values + i));
+      }
+      return;
+    }
     with_type(view.dtype, [&]<class Stored>(Stored) {
       for (int i = 0; i < view.n_points; ++i) {
         write(element<Stored>(view, i, 0), view.feature_stride, rows[i]);
