@@ -34,6 +34,8 @@ def network_kernels(name, architecture, dtype):
         ("narrow", "newest", BF16),
         ("skips-in-units", 90, F16),
         ("gains", 80, F16),
+        ("gains", 90, F32),
+        ("narrow", 86, F32),
     ],
 )
 def test_a_small_network_is_one_kernel_each_way(name, architecture, dtype):
@@ -42,7 +44,12 @@ def test_a_small_network_is_one_kernel_each_way(name, architecture, dtype):
 
 @pytest.mark.parametrize(
     ("name", "architecture", "dtype"),
-    [("no-hidden-layer", 75, BF16), ("no-hidden-layer", 80, F64), ("wide-ends", 90, F16)],
+    [
+        ("no-hidden-layer", 75, BF16),
+        ("no-hidden-layer", 75, F32),
+        ("no-hidden-layer", 80, F64),
+        ("wide-ends", 90, F16),
+    ],
 )
 def test_other_networks_take_a_layer_at_a_time(name, architecture, dtype):
     assert network_kernels(name, architecture, dtype) == GENERAL

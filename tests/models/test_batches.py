@@ -36,9 +36,14 @@ def test_small_batches(backend, name, n_points, dtype):
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize("name", SHAPES)
-def test_a_batch_that_takes_each_block_through_several_tiles(name):
-    case, dtype = ModelCase(*SHAPES[name]), torch.float16
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [(name, torch.float16) for name in SHAPES]
+    + [(name, torch.float32) for name in ("sdf", "narrow", "bare", "skip")],
+    ids=str,
+)
+def test_a_batch_that_takes_each_block_through_several_tiles(name, dtype):
+    case = ModelCase(*SHAPES[name])
     inputs = case.inputs(dtype, 151)
     copies = (40_000 if name == "wide-ends" else 150_000) // len(inputs["x"])
     large = tiled(inputs, copies * len(inputs["x"]))

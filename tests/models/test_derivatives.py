@@ -144,6 +144,16 @@ def test_a_tiny_direction_does_not_underflow_in_float16(backend, name):
     case.check(backend, F16, inputs, wanted=["ddx", "ddparams"])
 
 
+@pytest.mark.parametrize("n_bins", [16, 64])
+def test_a_network_reads_every_bin_of_one_blob_near_the_ends_and_beyond(backend, n_bins):
+    """A fused kernel evaluates only the bins that it expects not to be zero."""
+    case = ModelCase(1, 4, {"otype": "OneBlob", "n_bins": n_bins}, mlp([]))
+    x = torch.cat([torch.arange(-2.5, 3.5, 1 / 256), torch.tensor([-1e6, 1e6])])[:, None]
+    inputs = {"x": x, "params": case.parameters(1).float(), "dy": x.new_ones(len(x), 4)}
+    found = backend.evaluate(case.model, inputs, ["y", "dparams"])
+    case.assert_close(found, case.expected(inputs), F32)
+
+
 def test_a_row_of_zeros_has_no_weights_and_no_gradient(backend):
     case = ModelCase(*SHAPES["gains"])
     inputs = case.inputs(F32, moves_params=True)

@@ -50,7 +50,8 @@ TINYENC_FN Logistic<Real> logistic(Real z) {
   return {decay, select(is_negative, smaller, larger), select(is_negative, larger, smaller)};
 }
 
-template <Activation kind, class Real>
+/// A float that `is_coarse` will be rounded to 16 bits.
+template <Activation kind, bool is_coarse = false, class Real>
 TINYENC_FN Activated<Real> activate(Real z, [[maybe_unused]] double constant) {
   using Scalar = ScalarOf<Real>;
   const Scalar one = 1;
@@ -77,6 +78,9 @@ TINYENC_FN Activated<Real> activate(Real z, [[maybe_unused]] double constant) {
   } else if constexpr (kind == Activation::Softplus) {
     const Logistic<Real> s = logistic(z * Scalar(constant));
     const Real ramp = select(is_negative, Real(Scalar(0)), z);
+    if constexpr (is_coarse) {
+      return {fma(coarse_log_ratio(s.decay, Scalar(1 / constant)), s.decay, ramp), s.value};
+    }
     return {fma(log_one_plus(s.decay), PlainOf<Real>(Scalar(1 / constant)), ramp), s.value};
   } else {
     static_assert(kind == Activation::Squareplus, "This activation has no formula yet.");
@@ -95,9 +99,9 @@ struct KnownActivation {
   static constexpr Activation kind = kind_;
   static constexpr bool is_curved = math::is_curved(kind);
 
-  template <class Real>
+  template <bool is_coarse = false, class Real>
   static TINYENC_FN Activated<Real> at(Real z) {
-    return activate<kind>(z, bit_cast<double>(constant_bits));
+    return activate<kind, is_coarse>(z, bit_cast<double>(constant_bits));
   }
   template <class Real>
   static TINYENC_FN Real pull_back(Real gradient, Real kept) {

@@ -36,6 +36,13 @@ TINYENC_FN double log_one_plus(double x) { return __builtin_log1p(x); }
 #endif
 TINYENC_FN double reciprocal(double x) { return 1 / x; }
 
+/// factor * log(1 + x) / x for x in [0, 1], to 7e-5 of its value, which 16 bits do not resolve.
+TINYENC_FN float coarse_log_ratio(float x, float factor) {
+  const float high =
+      fma(fma(x, 0.04310585f * factor, -0.16136234f * factor), x, 0.30922439f * factor);
+  return fma(fma(high, x, -0.49777444f * factor), x, factor);
+}
+
 template <class T>
 TINYENC_FN Dual<T> exp(Dual<T> x) {
   const T value = exp(x.value);

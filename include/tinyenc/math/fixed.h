@@ -6,7 +6,8 @@
 //   values(x, step, emit)    calls emit(i, value) for each value of one run
 //
 // Derivatives come from dual numbers. Maths with a table of coefficients, or with groups of any
-// size, also has its own `with_coefficients` or `group_capacity`.
+// size, also has its own `with_coefficients` or `group_capacity`. Maths that is zero in most steps
+// has its own `most_nonzero_steps`, and for_each_nonzero_step(x, visit).
 #pragma once
 
 #include "tinyenc/math/dual.h"
@@ -19,6 +20,10 @@ inline constexpr int max_group_inputs = 32;
 /// The size of an array that holds a group.
 template <class Math>
 inline constexpr int group_capacity = 3;
+
+/// At any point, all but this many of a group's steps give zeros.
+template <class Math>
+inline constexpr int most_nonzero_steps = 1 << 20;
 
 /// The maths with the address of its coefficients, which its settings cannot hold.
 template <class Math>

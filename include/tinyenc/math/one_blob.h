@@ -18,6 +18,15 @@ struct OneBlob {
     emit(0, mass_below(bin + 1, centre) - mass_below(bin, centre));
   }
 
+  /// The kernel reaches one bin to either side. Far from [0, 1] every bin is zero, so any will do.
+  template <class Visit>
+  TINYENC_FN void for_each_nonzero_step(const float* x, Visit visit) const {
+    const float centre = floor(x[0] * float(n_bins));
+    const int first = (absolute(centre) < float(3 * n_bins) ? int(centre) : 0) + 4 * n_bins - 1;
+    TINYENC_UNROLL
+    for (int i = 0; i < 3; ++i) visit(int(u32(first + i) % u32(n_bins)));
+  }
+
  private:
   /// The integral up to an edge of the kernel and of its copies one period to either side. Adjacent
   /// bins share an edge, which a GPU's compiler then evaluates once.
@@ -47,5 +56,8 @@ struct OneBlob {
     return fma(fma(inner, square, Plain(Scalar(15. / 16))), u, start);
   }
 };
+
+template <>
+inline constexpr int most_nonzero_steps<OneBlob> = 3;
 
 }  // namespace tinyenc::math

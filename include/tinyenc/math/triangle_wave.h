@@ -15,10 +15,12 @@ struct TriangleWave {
   template <class Real, class Emit>
   TINYENC_FN void values(const Real* x, int k, Emit emit) const {
     using Scalar = ScalarOf<Real>;
+    using Plain = PlainOf<Real>;
     // Whole periods go first, or rounding would swallow the phase of a high frequency.
     const Real phase = fraction(x[0] * Scalar(power_of_two(k - 1))) + Scalar(k % 4) / 4;
-    const Real centred = fraction(phase) - Scalar(0.5);
-    emit(0, fma(absolute(centred), PlainOf<Real>(Scalar(4)), PlainOf<Real>(Scalar(-1))));
+    const Real centred =
+        phase - select(primal(phase) < Scalar(1), Plain(Scalar(0.5)), Plain(Scalar(1.5)));
+    emit(0, fma(absolute(centred), Plain(Scalar(4)), Plain(Scalar(-1))));
   }
 
  private:

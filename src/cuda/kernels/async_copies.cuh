@@ -7,11 +7,15 @@ namespace tinyenc::cuda {
 
 TINYENC_FN u32 shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
 
-/// Copies 16 bytes, or zeros in their place.
-TINYENC_FN void start_copy(void* to, const void* from, bool exists) {
+/// Copies up to 16 bytes, and fills the rest of the 16 with zeros.
+TINYENC_FN void start_partial_copy(void* to, const void* from, int n_bytes) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
-               "r"(exists ? 16 : 0)
+               "r"(n_bytes)
                : "memory");
+}
+
+TINYENC_FN void start_copy(void* to, const void* from, bool exists) {
+  start_partial_copy(to, from, exists ? 16 : 0);
 }
 
 /// Copies 8 or 16 bytes, which are aligned to their size.

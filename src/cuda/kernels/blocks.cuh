@@ -26,6 +26,12 @@ TINYENC_FN int point_of_row(int row) { return (row & ~7) | (row & 3) << 1 | (row
 TINYENC_FN int own_point(int half) { return point_of_row(lane_index() / 4) + 8 * half; }
 TINYENC_FN int own_feature() { return lane_index() % 4 * 4; }
 
+/// Where a lane's two rows and two pairs of columns lie in a block of sums over points.
+struct SumsOrder {
+  int row = lane_index() / 4, row_step = 8;
+  int column = lane_index() % 4 * 2, column_step = 8;
+};
+
 /// A lane's part of a block.
 template <class Number>
 struct Block {
@@ -213,7 +219,35 @@ struct Place {
     }
   }
 
+  // These two move this block and the next, as 16 bytes a row from each lane. That mixes the two
+  // blocks' columns, but takes half as many requests.
+
+  TINYENC_FN void read_two(const Matrix& matrix, bool repeats_last, Fragment* two) const {
+    TINYENC_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      uint4 pairs = __ldg(eight_at(matrix, min(point(half), n_points - 1)));
+      if (!repeats_last && !has_point(half)) pairs = {};
+      two[0].at[half][0] = pairs.x;
+      two[0].at[half][1] = pairs.y;
+      two[1].at[half][0] = pairs.z;
+      two[1].at[half][1] = pairs.w;
+    }
+  }
+
+  TINYENC_FN void write_two(const Matrix& matrix, const Fragment* two) const {
+    TINYENC_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      const u32 *first = two[0].at[half], *second = two[1].at[half];
+      if (has_point(half))
+        *eight_at(matrix, point(half)) = {first[0], first[1], second[0], second[1]};
+    }
+  }
+
  private:
+  TINYENC_FN uint4* eight_at(const Matrix& matrix, i64 row) const {
+    return reinterpret_cast<uint4*>(four_at(matrix, row) + lane_index() % 4);
+  }
+
   TINYENC_FN uint2* four_at(const Matrix& matrix, i64 row) const {
     return reinterpret_cast<uint2*>(static_cast<Half*>(matrix.data) + row * matrix.point_stride +
                                     own_feature() + first_feature);

@@ -1,61 +1,15 @@
 // A run of layers backward, with or without tangents, in one kernel. It computes the activations
-// again, and keeps each matrix's gradient in float32 registers until the block has no points left.
+// again on its way up, and sums each matrix's gradient on its way down.
 #pragma once
 
 #include "cuda/kernels/block_sum.cuh"
-#include "cuda/kernels/fused_layers.cuh"
+#include "cuda/kernels/fused_sums.cuh"
 
 namespace tinyenc::cuda {
 
-/// A warp's share of the gradient of layer l, and then of the later layers. The warps divide the
-/// matrix's rows and columns between them, and those that are left over divide the points.
-template <class C, int l = 0>
-struct LayerSums {
-  static constexpr FusedLayer layer = C::layers[l];
-  static constexpr int row_warps = layer.row_warps, column_warps = layer.column_warps;
-  static constexpr int point_warps = C::block_size / warp_size / (row_warps * column_warps);
-  static constexpr int n_inputs = layer.n_from_previous + layer.n_from_encoding;
-  static constexpr int all_rows = blocks_in(layer.n_outputs), all_columns = blocks_in(n_inputs);
-  static constexpr int n_rows = (all_rows + row_warps - 1) / row_warps;
-  static constexpr int n_columns = (all_columns + column_warps - 1) / column_warps;
-
-  /// A bias is one more block of columns, whose inputs are ones.
-  Block<float> at[n_rows][n_columns + C::has_biases] = {};
-  LayerSums<C, l + 1> later;
-
-  /// Whether four warps have adjacent blocks of rows, as Hopper's instructions need.
-  static constexpr bool uses_warpgroups =
-      has_warpgroups && row_warps == 4 && all_rows % 4 == 0 && all_columns % column_warps == 0;
-
-  const u32 warp = warp_index();
-
-  TINYENC_FN int share() const { return warp % u32(row_warps * column_warps); }
-  TINYENC_FN int point_share() const {
-    return point_warps == 1 ? 0 : warp / u32(row_warps * column_warps);
-  }
-  /// A share that reaches past the matrix reads its last block again, and writes nothing there.
-  TINYENC_FN int row(int i) const {
-    return (i * row_warps + share() % u32(row_warps)) * block_side;
-  }
-  TINYENC_FN int column(int j) const {
-    return ((column_warps == 1 ? 0 : share() / u32(row_warps)) * n_columns + j) * block_side;
-  }
-  TINYENC_FN int row_to_read(int i) const {
-    return all_rows % row_warps == 0 ? row(i) : min(row(i), (all_rows - 1) * block_side);
-  }
-  TINYENC_FN int column_to_read(int j) const {
-    return all_columns % column_warps == 0 ? column(j)
-                                           : min(column(j), (all_columns - 1) * block_side);
-  }
-};
-
-template <class C, int l>
-  requires(l == C::n_layers)
-struct LayerSums<C, l> {};
-
 template <class C>
-struct FusedBackward : FusedLayers<C> {
-  using Layers = FusedLayers<C>;
+struct FusedBackward : FusedSums<C> {
+  using Layers = FusedSums<C>;
   using Layers::fused;
   using Layers::Layers;
   using Layers::n_orders;
@@ -63,7 +17,9 @@ struct FusedBackward : FusedLayers<C> {
   using Layers::warp;
   using Layers::warp_points;
   using typename Layers::Number;
+  using typename Layers::Piece;
   using typename Layers::T;
+  using typename Layers::Types;
   template <int width>
   using Rows = typename Layers::template Rows<width>;
   template <int l>
@@ -78,23 +34,27 @@ struct FusedBackward : FusedLayers<C> {
 
   TINYENC_FN void run() {
     LayerSums<C> sums;
+    if constexpr (C::wants_gradient) sums.pin_all();
     this->for_each_tile([&] {
-      prefetch_upstream();
-      // The other warps may still be reading the last tile's inputs.
-      if (C::encodes) wait_for_tiles();
+      if (C::encodes) begin_tile();
       Inputs<0> input = this->first_input([](const auto&) {});
       Previous<0> slopes;
       if constexpr (C::input_slopes_column >= 0) {
         slopes = this->template read_rows<Layers::template previous_width<0>>(
             fused.kept, true, C::input_slopes_column);
       }
-      if (!C::encodes) wait_for_tiles();
+      prefetch_upstream();
+      if (!C::encodes) begin_tile();
       Features dfeatures;
       Previous<0> gradient = pull_back_from<0>(input, slopes, dfeatures, sums);
       this->write_rows(fused.input_gradient, gradient);
       if constexpr (C::encodes && C::wants_dfeatures) pull_back_encoding(dfeatures);
     });
-    if constexpr (C::wants_gradient) add_sums(sums);
+    if constexpr (Types::uses_warpgroups) wait_for_products<0>();
+    if constexpr (C::wants_gradient) {
+      sums.pin_all();
+      this->add_sums(sums);
+    }
     if constexpr (C::loss >= 0) add_loss();
   }
 
@@ -114,39 +74,45 @@ struct FusedBackward : FusedLayers<C> {
     }
   }
 
-  static TINYENC_FN void wait_for_tiles() {
-    C::warps_share_points ? __syncthreads() : __syncwarp();
+  /// A team is the warps that divide a matrix's gradient, and so read each other's points.
+  TINYENC_FN void wait_for_team() const {
+    if constexpr (C::team_warps == 1) {
+      __syncwarp();
+    } else if constexpr (C::team_warps == n_warps) {
+      __syncthreads();
+    } else {
+      asm volatile("bar.sync %0, %1;" ::"r"(1 + warp / C::team_warps),
+                   "n"(C::team_warps * warp_size)
+                   : "memory");
+    }
   }
 
-  /// The gradient before layer l's activation. Two tiles take turns, so one barrier a layer is
-  /// enough.
-  template <int l>
-  static TINYENC_FN auto gradient_tile(int order = 0) {
-    constexpr bool is_odd = l & 1;
-    const typename Layers::template PointTile<is_odd ? C::odd_tile_width : C::even_tile_width> tile{
-        Layers::template shared_at<T>(is_odd ? C::odd_tile : C::even_tile)};
-    return tile.from_row(order * n_warps * warp_points);
+  /// Waits until no warp reads the last points' tiles.
+  TINYENC_FN void begin_tile() const {
+    if constexpr (Types::uses_warpgroups && C::wants_gradient) wait_for_products<0>();
+    wait_for_team();
   }
 
   template <int width, class TileOf>
   TINYENC_FN void store_rows(Rows<width>& rows, TileOf tile_of) const {
-    rows.for_each([&](int order, int m, int n, Fragment& fragment) {
-      tile_of(order).store(warp * warp_points + m * block_side, n * block_side, fragment);
+    rows.for_each([&](int order, int m, int n, Piece& piece) {
+      Types::store(tile_of(order), warp * warp_points + m * block_side, n * block_side, piece);
     });
   }
 
   TINYENC_FN void prefetch_upstream() const {
     if constexpr (C::ends_network) {
-      this->prefetch_next(fused.dy[0], sizeof(TypeOf<C::dy_type>), n_outputs);
+      this->prefetch_next(this->at_end(fused.dy[0]), sizeof(TypeOf<C::dy_type>), n_outputs);
     } else {
-      this->prefetch_next(fused.output_gradient[0], 2, n_outputs);
+      this->prefetch_next(fused.output_gradient[0], sizeof(T), n_outputs);
     }
   }
 
   /// The loss's gradient before the last activation, whose input is z.
   TINYENC_FN Block<float> loss_gradient(const Place& place, const Block<float>& z) const {
-    const auto targets = place.read<float, float>(fused.dy[0], n_outputs);
-    const auto densities = C::has_pdf ? place.read<float, float>(fused.dy[1], n_outputs) : targets;
+    const auto targets = place.read<float, float>(this->at_end(fused.dy[0]), n_outputs);
+    const auto densities =
+        C::has_pdf ? place.read<float, float>(this->at_end(fused.dy[1]), n_outputs) : targets;
     const auto activated = each([](float x) { return ActivationOf<last>::at(x); }, z);
     const auto y =
         this->in_units(place, n_outputs, each([](auto x) { return x.value; }, activated));
@@ -201,7 +167,7 @@ struct FusedBackward : FusedLayers<C> {
       if constexpr (ActivationOf<last>::kind != Activation::None || C::y_type >= 0) {
         this->template multiply<last, false>(input, finish);
       } else {
-        gradient.for_each([&](int order, int m, int n, Fragment&) {
+        gradient.for_each([&](int order, int m, int n, Piece&) {
           if (order == 0) finish(m, n, {});
         });
       }
@@ -215,7 +181,8 @@ struct FusedBackward : FusedLayers<C> {
   TINYENC_FN Previous<l> pull_back_from(Inputs<l>& input, const Previous<l>& slopes,
                                         Features& dfeatures, LayerSums<C, l>& sums) const {
     const auto input_tile = [](int order) { return Layers::template input_tile<l>(order); };
-    if constexpr (C::wants_gradient && !(l == 0 && C::encodes)) store_rows(input, input_tile);
+    constexpr bool was_encoded = l == 0 && C::encodes;
+    if constexpr (C::wants_gradient && !was_encoded) store_rows(input, input_tile);
     Outputs<l> gradient;
     if constexpr (l == last) {
       gradient = upstream(input);
@@ -225,7 +192,7 @@ struct FusedBackward : FusedLayers<C> {
       gradient = pull_back_from<l + 1>(next, own_slopes, dfeatures, sums.later);
     }
     if constexpr (C::wants_gradient)
-      store_rows(gradient, [](int order) { return gradient_tile<l>(order); });
+      store_rows(gradient, [](int order) { return Layers::template gradient_tile<l>(order); });
 
     constexpr int previous_width = Layers::template previous_width<l>;
     Previous<l> earlier;
@@ -236,30 +203,39 @@ struct FusedBackward : FusedLayers<C> {
       }
       // Reading the input back from its tile leaves its registers to the sums.
       const int row = warp * warp_points + m * block_side;
-      const Fragment kept =
-          C::wants_gradient ? input_tile(0).load(row, n * block_side) : input.at[0][m][n];
+      const Piece kept =
+          C::wants_gradient ? Types::load(input_tile(0), row, n * block_side) : input.at[0][m][n];
       pull_back_activation<ActivationOf<l - 1>>(product, kept, slopes, m, n, earlier);
     };
     constexpr int end = C::wants_dfeatures ? Layers::template in_width<l> : previous_width;
     constexpr bool goes_on = end > 0;
-    if constexpr (C::wants_gradient && LayerSums<C, l>::uses_warpgroups) {
-      publish_tiles();
-      wait_for_tiles();
-      if constexpr (C::has_biases) accumulate<false>(sums);
-      const auto start = [&] { start_accumulating(sums); };
-      if constexpr (goes_on) this->template multiply<l, true, end>(gradient, finish, start);
-      if constexpr (!goes_on) start();
-      wait_for_products<0>();
+    if constexpr (C::wants_gradient && Types::uses_warpgroups) {
+      // The barrier passes while the product for the earlier layer runs, and that product finishes
+      // while the matrix's gradient runs, so the tensor cores always have work.
+      constexpr bool is_asynchronous = LayerSums<C, l>::uses_warpgroups;
+      const auto add_to_sums = [&]<int part, int n_parts>(Part<part, n_parts>) {
+        if constexpr (part == 0) {
+          if (is_asynchronous) publish_tiles();
+          wait_for_products<goes_on>();
+          wait_for_team();
+          if constexpr (C::has_biases || !is_asynchronous)
+            Layers::template accumulate<!is_asynchronous>(sums);
+        }
+        if constexpr (is_asynchronous) Layers::template start_accumulating<part, n_parts>(sums);
+      };
+      if constexpr (goes_on) {
+        this->template multiply<l, true, end, is_asynchronous>(gradient, finish, add_to_sums);
+      } else {
+        add_to_sums(Part<0, 1>{});
+      }
     } else {
       if constexpr (goes_on) this->template multiply<l, true, end>(gradient, finish);
       if constexpr (C::wants_gradient) {
-        wait_for_tiles();
-        accumulate<true>(sums);
+        wait_for_team();
+        Layers::template accumulate<true>(sums);
+        TINYENC_UNROLL
+        for (auto& blocks : sums.at) pin(blocks);
       }
-    }
-    if constexpr (C::wants_gradient) {
-      TINYENC_UNROLL
-      for (auto& blocks : sums.at) pin(blocks);
     }
     return earlier;
   }
@@ -279,10 +255,10 @@ struct FusedBackward : FusedLayers<C> {
   }
 
   template <class Function, int width>
-  static TINYENC_FN void pull_back_activation(const Block<Number>& gradient, const Fragment& output,
+  static TINYENC_FN void pull_back_activation(const Block<Number>& gradient, const Piece& output,
                                               const Rows<width>& slopes, int m, int n,
                                               Rows<width>& result) {
-    if constexpr (Function::kind == Activation::ReLU) {
+    if constexpr (Function::kind == Activation::ReLU && sizeof(T) == 2) {
       result.set(m, n, gradient);
       TINYENC_UNROLL
       for (int order = 0; order < n_orders; ++order)
@@ -290,120 +266,20 @@ struct FusedBackward : FusedLayers<C> {
     } else if constexpr (Function::is_curved) {
       result.set(m, n, Layers::template pull_back<Function>(gradient, slopes.get(m, n)));
     } else {
-      const Block<float> values = widened<T>(output);
+      const Block<float> values = Types::block_of(output);
       result.set(m, n,
                  Layers::template pull_back<Function>(gradient, Layers::joined(values, values)));
     }
   }
 
   TINYENC_FN void pull_back_encoding(Features& dfeatures) const {
-    store_rows(dfeatures, [](int) { return gradient_tile<-1>(); });
+    dfeatures.for_each([&](int, int m, int n, Piece& piece) {
+      Layers::template gradient_tile<-1>().store(warp * warp_points + m * block_side,
+                                                 n * block_side, piece);
+    });
     __syncwarp();
-    this->own_features(gradient_tile<-1>())
+    this->own_features(Layers::template gradient_tile<-1>())
         .pull_back(fused.x, fused.dx, this->gradient_unit(), typename C::Leaves{});
-  }
-
-  template <int l>
-  static TINYENC_FN void start_accumulating(LayerSums<C, l>& sums) {
-    using Sums = LayerSums<C, l>;
-    constexpr int n_points = n_warps * warp_points / Sums::point_warps;
-    const int first = sums.point_share() * n_points;
-    begin_products();
-    TINYENC_UNROLL
-    for (int order = 0; order < n_orders; ++order) {
-      const auto gradient = gradient_tile<l>(n_orders - 1 - order).from_row(first);
-      auto input = Layers::template input_tile<l>(order).from_row(first);
-      input.values = input.at(0, sums.column(0));
-      TINYENC_UNROLL
-      for (int i = 0; i < n_points / block_side * Sums::n_rows; ++i) {
-        start_product_over_rows<T, Sums::n_columns>(sums.at[i % Sums::n_rows], gradient, input,
-                                                    i / Sums::n_rows * block_side,
-                                                    i % Sums::n_rows * 4 * block_side, 0);
-      }
-    }
-    end_products();
-  }
-
-  /// Adds to the bias's gradient, if there is one, and perhaps to the matrix's.
-  template <bool with_matrix, int l>
-  static TINYENC_FN void accumulate(LayerSums<C, l>& sums) {
-    using Sums = LayerSums<C, l>;
-    constexpr int n_points = n_warps * warp_points / Sums::point_warps;
-    // The tangent of a product has a term for the tangent of each factor.
-    TINYENC_UNROLL
-    for (int order = 0; order < (with_matrix ? n_orders : 1); ++order) {
-      TINYENC_UNROLL_BY((Sums::n_rows * Sums::n_columns > 4 ? 2 : 4))
-      for (int k = 0; k < n_points; k += block_side) {
-        const int point = sums.point_share() * n_points + k;
-        Factor inputs[Sums::n_columns];
-        TINYENC_UNROLL
-        for (int j = 0; with_matrix && j < Sums::n_columns; ++j) {
-          inputs[j] =
-              Layers::template input_tile<l>(order).right_over_rows(point, sums.column_to_read(j));
-        }
-        TINYENC_UNROLL
-        for (int i = 0; i < Sums::n_rows; ++i) {
-          const Fragment gradient =
-              gradient_tile<l>(n_orders - 1 - order).left_over_rows(point, sums.row_to_read(i));
-          TINYENC_UNROLL
-          for (int j = 0; with_matrix && j < Sums::n_columns; ++j)
-            multiply_add<T>(sums.at[i][j], gradient, inputs[j]);
-          if constexpr (C::has_biases) {
-            if (order == 0) multiply_add<T>(sums.at[i][Sums::n_columns], gradient, all_ones<T>());
-          }
-        }
-      }
-    }
-  }
-
-  /// The warps that divided the points hand their sums to the first of them, always in one order.
-  template <int l>
-  static TINYENC_FN void gather_point_shares(LayerSums<C, l>& sums) {
-    using Sums = LayerSums<C, l>;
-    constexpr int n_columns = Sums::n_columns + C::has_biases, count = Sums::n_rows * n_columns * 8;
-    float* mailbox =
-        Layers::template shared_at<float>(0) + sums.share() * count * warp_size + lane_index();
-    const auto for_each_sum = [&](auto visit) {
-      TINYENC_UNROLL
-      for (int i = 0; i < count; ++i) {
-        visit(sums.at[i / 8 / n_columns][i / 8 % n_columns].at[i / 4 % 2][i % 4],
-              mailbox[i * warp_size]);
-      }
-    };
-    TINYENC_UNROLL_BY(1)
-    for (int turn = 1; turn < Sums::point_warps; ++turn) {
-      __syncthreads();
-      if (sums.point_share() == turn) for_each_sum([](float own, float& shared) { shared = own; });
-      __syncthreads();
-      if (sums.point_share() == 0) for_each_sum([](float& own, float shared) { own += shared; });
-    }
-  }
-
-  template <int l>
-  TINYENC_FN void add_sums(LayerSums<C, l>& sums) const {
-    using Sums = LayerSums<C, l>;
-    constexpr FusedLayer layer = C::layers[l];
-    gather_point_shares(sums);
-    const GradientTarget& target = fused.gradient;
-    float* matrix = static_cast<float*>(target.matrices) + blockIdx.x * target.part_stride +
-                    layer.matrix_offset;
-    float* bias =
-        static_cast<float*>(target.biases) + blockIdx.x * target.part_stride + layer.bias_offset;
-    TINYENC_UNROLL
-    for (int i = 0; i < Sums::n_rows; ++i) {
-      if (sums.point_share() != 0) continue;
-      TINYENC_UNROLL
-      for (int j = 0; j < Sums::n_columns; ++j) {
-        this->add_gradient(matrix, layer.n_outputs, Sums::n_inputs, sums.row(i),
-                           weights_of_inputs(sums.column(j), layer.n_from_previous, Sums::n_inputs),
-                           sums.at[i][j]);
-      }
-      if constexpr (C::has_biases) {
-        this->add_gradient(bias, layer.n_outputs, 1, sums.row(i), {sums.column(0), 1},
-                           sums.at[i][Sums::n_columns]);
-      }
-    }
-    if constexpr (l < last) add_sums(sums.later);
   }
 };
 

@@ -18,7 +18,9 @@ struct FusedForward : FusedLayers<C> {
   TINYENC_FN void run(FillTable fill_table) {
     this->for_each_tile([&] {
       auto input = this->first_input(fill_table);
-      if constexpr (C::keeps_features) this->write_rows(fused.features, input);
+      input.for_each([&](int, int m, int n, const auto& piece) {
+        if (C::keeps_features) Layers::Types::write(this->place(m, n), fused.features[0], piece);
+      });
       run_from<0>(input);
     });
   }

@@ -2,17 +2,20 @@
 // and each of its warps takes a few points through them all with the activations in registers.
 #pragma once
 
+#include "cuda/kernels/async_copies.cuh"
 #include "cuda/kernels/feature_tile.cuh"
 #include "cuda/kernels/network.cuh"
-#include "cuda/kernels/warpgroup.cuh"
 
 namespace tinyenc::cuda {
 
-struct Nothing {};
-template <class>
-inline constexpr bool is_nothing = false;
-template <>
-inline constexpr bool is_nothing<Nothing> = true;
+template <int index_, int count_>
+struct Part {
+  static constexpr int index = index_, count = count_;
+};
+
+struct Nothing {
+  TINYENC_FN void operator()(auto) const {}
+};
 
 template <class C>
 struct FusedLayers : NetworkEnds<C> {
@@ -20,6 +23,8 @@ struct FusedLayers : NetworkEnds<C> {
   using Ends::n_orders;
   using typename Ends::Number;
   using typename Ends::T;
+  using Types = FusedTypes<T>;
+  using Piece = typename Types::Piece;
   static constexpr int n_warps = C::block_size / warp_size;
   static constexpr int warp_points = C::row_blocks * block_side;
 
@@ -38,17 +43,17 @@ struct FusedLayers : NetworkEnds<C> {
   template <int width>
   struct Rows {
     static constexpr int n_blocks = width > 0 ? width / block_side : 1;
-    Fragment at[n_orders][C::row_blocks][n_blocks];
+    Piece at[n_orders][C::row_blocks][n_blocks];
 
     TINYENC_FN Block<Number> get(int m, int n) const {
-      return Ends::joined(widened<T>(at[0][m][n]), widened<T>(at[n_orders - 1][m][n]));
+      return Ends::joined(Types::block_of(at[0][m][n]), Types::block_of(at[n_orders - 1][m][n]));
     }
     TINYENC_FN void set(int m, int n, const Block<Number>& block) {
       TINYENC_UNROLL
       for (int order = 0; order < n_orders; ++order)
-        at[order][m][n] = rounded<T>(part_of(block, order));
+        at[order][m][n] = Types::piece_of(part_of(block, order));
     }
-    /// Calls visit(order, row block, column block, fragment).
+    /// Calls visit(order, row block, column block, piece).
     template <class Visit>
     TINYENC_FN void for_each(Visit visit) {
       TINYENC_UNROLL
@@ -65,21 +70,24 @@ struct FusedLayers : NetworkEnds<C> {
 
   TINYENC_FN explicit FusedLayers(const FusedArguments& arguments)
       : Ends{arguments}, fused(arguments) {
+    stage_inputs(i64(blockIdx.x) * n_warps * warp_points + warp * warp_points);
     load_weights<0>();
     publish_tiles();
     __syncthreads();
   }
 
-  /// Calls visit() with `first_point` set to each of this warp's shares of the batch.
-  /// Warps past the end go on with the others, whose barriers and products they take part in.
+  /// Calls visit() with `first_point` set to each of this warp's shares of the batch, of which
+  /// there is at least one.   /// Warps past the end go on with the others, whose barriers and
+  /// products they take part in.
   template <class Visit>
   TINYENC_FN void for_each_tile(Visit visit) {
+    i64 first = i64(blockIdx.x) * n_warps * warp_points;
     TINYENC_UNROLL_BY(1)
-    for (i64 first = i64(blockIdx.x) * n_warps * warp_points; first < fused.n_points;
-         first += tile_step()) {
+    do {
       first_point = first + warp * warp_points;
       visit();
-    }
+      first += tile_step();
+    } while (first < fused.n_points);
   }
 
   TINYENC_FN Place place(int m, int n) const {
@@ -93,7 +101,7 @@ struct FusedLayers : NetworkEnds<C> {
   }
 
   template <int width>
-  using PointTile = SharedTile<T, InSquares<width, 8>>;
+  using PointTile = typename Types::template PointTile<width>;
 
   /// The input of layer l for all the block's points.
   template <int l>
@@ -130,20 +138,30 @@ struct FusedLayers : NetworkEnds<C> {
     }
   }
 
+  // These two move what lies between two kernels.
+
   template <int width>
   TINYENC_FN Rows<width> read_rows(const Matrix* matrices, bool repeats_last,
                                    int column = 0) const {
     Rows<width> rows;
-    rows.for_each([&](int order, int m, int n, Fragment& fragment) {
-      fragment = place(m, n).shifted(column).read_fragment(matrices[order], repeats_last);
+    rows.for_each([&](int order, int m, int n, Piece& piece) {
+      const Place own = place(m, n).shifted(column);
+      if constexpr (C::pairs_blocks) {
+        if (is_in_pair<width>(n) && n % 2 == 0) own.read_two(matrices[order], repeats_last, &piece);
+      }
+      if (!is_in_pair<width>(n)) piece = Types::read(own, matrices[order], repeats_last);
     });
     return rows;
   }
 
   template <int width>
   TINYENC_FN void write_rows(const Matrix* matrices, Rows<width>& rows, int column = 0) const {
-    rows.for_each([&](int order, int m, int n, Fragment& fragment) {
-      place(m, n).shifted(column).write_fragment(matrices[order], fragment);
+    rows.for_each([&](int order, int m, int n, Piece& piece) {
+      const Place own = place(m, n).shifted(column);
+      if constexpr (C::pairs_blocks) {
+        if (is_in_pair<width>(n) && n % 2 == 0) own.write_two(matrices[order], &piece);
+      }
+      if (!is_in_pair<width>(n)) Types::write(own, matrices[order], piece);
     });
   }
 
@@ -152,8 +170,8 @@ struct FusedLayers : NetworkEnds<C> {
   TINYENC_FN Rows<in_width<l>> input_of(const Rows<previous_width<l>>& previous) const {
     constexpr int n_previous = previous_width<l> / block_side;
     Rows<in_width<l>> rows;
-    rows.for_each([&](int order, int m, int n, Fragment& fragment) {
-      fragment = n < n_previous ? previous.at[order][m][n] : feature(order, m, n - n_previous);
+    rows.for_each([&](int order, int m, int n, Piece& piece) {
+      piece = n < n_previous ? previous.at[order][m][n] : feature(order, m, n - n_previous);
     });
     return rows;
   }
@@ -162,31 +180,40 @@ struct FusedLayers : NetworkEnds<C> {
   template <class FillTable>
   TINYENC_FN Rows<in_width<0>> first_input(FillTable fill_table) const {
     if constexpr (C::encodes) {
-      prefetch_next(fused.x, 4, C::dense_inputs);
+      if constexpr (stages_inputs) wait_for_copies<0>();
+      if constexpr (!stages_inputs) prefetch_next(fused.x, 4, C::dense_inputs);
       const auto features = own_features(input_tile<0>());
       __syncwarp();
-      features.fill(fused.x, typename C::Leaves{});
+      if constexpr (stages_inputs) {
+        features.fill(StagedInputs<C::dense_inputs>{staged_inputs()}, typename C::Leaves{});
+      } else {
+        features.fill(fused.x, typename C::Leaves{});
+      }
       fill_table(features);
       __syncwarp();
-    } else {
+      stage_inputs(first_point + tile_step());
+    }
+    const auto input = input_of<0>(read_rows<previous_width<0>>(fused.input, true));
+    if constexpr (!C::encodes) {
       TINYENC_UNROLL
       for (int order = 0; order < n_orders; ++order) {
-        if (previous_width<0> > 0) prefetch_next(fused.input[order], 2, previous_width<0>);
+        if (previous_width<0> > 0) prefetch_next(fused.input[order], sizeof(T), previous_width<0>);
         if (C::encoding_width > 0)
-          prefetch_next(fused.features[order], order > 0 ? 4 : 2, C::encoding_width);
+          prefetch_next(fused.features[order], order > 0 ? 4 : sizeof(T), C::encoding_width);
       }
     }
-    return input_of<0>(read_rows<previous_width<0>>(fused.input, true));
+    return input;
   }
 
   /// Multiplies by layer l's matrix, or backward by its transpose, and calls
   /// finish(row block, column block, sums) for each block of the product up to column `end`.
-  /// `meanwhile` may start one more group of products, which runs while the last blocks finish.
-  template <int l, bool is_backward, int end = out_width<l>, int first = 0, int width, class Finish,
-            class Meanwhile = Nothing>
+  /// Hopper takes the product in parts, and calls meanwhile(`Part`) once each has started. If that
+  /// `starts_products` too, they go on while the part's blocks finish.
+  template <int l, bool is_backward, int end = out_width<l>, bool starts_products = false,
+            int first = 0, int width, class Finish, class Meanwhile = Nothing>
   TINYENC_FN void multiply(Rows<width>& rows, Finish finish, Meanwhile meanwhile = {}) const {
     constexpr int n_left = end / block_side - first;
-    constexpr int count = has_warpgroups ? smaller(n_left, C::blocks_at_once) : 1;
+    constexpr int count = smaller(n_left, C::blocks_at_once);
     constexpr bool adds_bias = C::has_biases && !is_backward;
     Block<float> sums[n_orders * C::row_blocks][count];
     TINYENC_UNROLL
@@ -196,26 +223,26 @@ struct FusedLayers : NetworkEnds<C> {
         const float4 b = *reinterpret_cast<float4*>(biases<l>() + (first + i % count) * block_side +
                                                     own_feature());
         block = {{{b.x, b.y, b.z, b.w}, {b.x, b.y, b.z, b.w}}};
-      } else if (adds_bias || !has_warpgroups) {
+      } else if (adds_bias || !Types::uses_warpgroups) {
         block = {};
       }
     }
-    if constexpr (has_warpgroups) {
+    if constexpr (Types::uses_warpgroups) {
       start_products<l, is_backward, adds_bias>(rows, first * block_side, sums);
-      constexpr bool overlaps = count == n_left && !is_nothing<Meanwhile>;
-      if constexpr (overlaps) meanwhile();
-      wait_for_products<overlaps>();
+      constexpr int n_parts = (end / block_side + C::blocks_at_once - 1) / C::blocks_at_once;
+      meanwhile(Part<first / C::blocks_at_once, n_parts>{});
+      wait_for_products<starts_products>();
       TINYENC_UNROLL
       for (auto& blocks : sums) pin(blocks);
     } else {
       TINYENC_UNROLL
-      for (int k = 0; k < width / block_side; ++k) {
-        const Factor factor = is_backward
-                                  ? weights<l>().right_over_rows(k * block_side, first * block_side)
-                                  : weights<l>().right(first * block_side, k * block_side);
+      for (int step = 0; step < width / block_side * count; ++step) {
+        const int k = step / count, n = step % count, column = (first + n) * block_side;
+        const auto factor = is_backward ? weights<l>().right_over_rows(k * block_side, column)
+                                        : weights<l>().right(column, k * block_side);
         TINYENC_UNROLL
         for (int i = 0; i < n_orders * C::row_blocks; ++i) {
-          multiply_add<T>(sums[i][0], rows.at[i / C::row_blocks][i % C::row_blocks][k], factor);
+          multiply_add<T>(sums[i][n], rows.at[i / C::row_blocks][i % C::row_blocks][k], factor);
         }
       }
     }
@@ -225,7 +252,7 @@ struct FusedLayers : NetworkEnds<C> {
       finish(m, first + n, Ends::joined(sums[m][n], sums[C::directed * C::row_blocks + m][n]));
     }
     if constexpr (count < n_left)
-      multiply<l, is_backward, end, first + count>(rows, finish, meanwhile);
+      multiply<l, is_backward, end, starts_products, first + count>(rows, finish, meanwhile);
   }
 
   /// `slopes` is filled only for a curved activation, and costs nothing unless it is read.
@@ -234,12 +261,16 @@ struct FusedLayers : NetworkEnds<C> {
     Rows<out_width<l>> output;
     multiply<l, false>(input, [&](int m, int n, const Block<Number>& z) {
 #if __CUDA_ARCH__ >= 800
-      if constexpr (ActivationOf<l>::kind == Activation::ReLU && !C::directed) {
+      if constexpr (ActivationOf<l>::kind == Activation::ReLU && !C::directed && sizeof(T) == 2) {
         output.at[0][m][n] = rounded<T, true>(z);
         return;
       }
 #endif
-      const auto activated = each([](Number x) { return ActivationOf<l>::at(x); }, z);
+      const auto activated = each(
+          [](Number x) {
+            return ActivationOf<l>::template at < sizeof(T) == 2 && !C::directed > (x);
+          },
+          z);
       output.set(m, n, each([](auto x) { return x.value; }, activated));
       if constexpr (ActivationOf<l>::is_curved) {
         slopes.set(m, n, each([](auto x) { return x.slope; }, activated));
@@ -249,6 +280,35 @@ struct FusedLayers : NetworkEnds<C> {
   }
 
  private:
+  static constexpr bool stages_inputs = C::input_stage >= 0;
+
+  template <int width>
+  static TINYENC_FN constexpr bool is_in_pair(int block) {
+    return C::pairs_blocks && (block | 1) < width / block_side;
+  }
+
+  TINYENC_FN float* staged_inputs() const {
+    return shared_at<float>(C::input_stage) + warp * warp_points * C::dense_inputs;
+  }
+
+  /// Starts to copy the inputs of this warp's points from `first` on, with zeros past the end.
+  TINYENC_FN void stage_inputs(i64 first) const {
+    if constexpr (stages_inputs) {
+      constexpr int n_values = warp_points * C::dense_inputs;
+      const float* from = static_cast<float*>(fused.x.data);
+      const int n_left =
+          max(min(fused.n_points - first, i64(warp_points)), i64(0)) * C::dense_inputs;
+      if (n_left > 0) from += first * C::dense_inputs;
+      TINYENC_UNROLL
+      for (int turn = 0; turn < n_values; turn += 4 * warp_size) {
+        const int i = turn + 4 * lane_index(), count = max(min(n_left - i, 4), 0);
+        if (turn + 4 * warp_size <= n_values || i < n_values)
+          start_partial_copy(staged_inputs() + i, from + (count > 0 ? i : 0), 4 * count);
+      }
+      end_copy_group();
+    }
+  }
+
   template <int l, bool is_backward, bool adds, int width, int count>
   TINYENC_FN void start_products(Rows<width>& rows, int first,
                                  Block<float> (&sums)[n_orders * C::row_blocks][count]) const {
@@ -271,14 +331,14 @@ struct FusedLayers : NetworkEnds<C> {
   }
 
   /// The features' tangents come in float32, since their scale is not known before they are.
-  TINYENC_FN Fragment feature(int order, int m, int n) const {
+  TINYENC_FN Piece feature(int order, int m, int n) const {
     if constexpr (C::encodes) {
       return input_tile<0>().from_row(warp * warp_points).load(m * block_side, n * block_side);
     } else {
-      if (order == 0) return place(m, n).read_fragment(fused.features[0], true);
+      if (order == 0) return Types::read(place(m, n), fused.features[0], true);
       const auto tangents =
           place(m, n).template read<float, float>({fused.features[1], true}, C::encoding_width);
-      return rounded<T>(each([&](float x) { return x * this->direction_scale; }, tangents));
+      return Types::piece_of(each([&](float x) { return x * this->direction_scale; }, tangents));
     }
   }
 
@@ -287,7 +347,7 @@ struct FusedLayers : NetworkEnds<C> {
   template <int l>
   static TINYENC_FN auto weights() {
     constexpr int offset = C::layers[l].weights_tile;
-    return SharedTile<T, InSquares<in_width<l>, 0>>(shared_at<T>(offset));
+    return typename Types::template WeightTile<in_width<l>>{shared_at<T>(offset)};
   }
 
   template <int l>
@@ -314,8 +374,7 @@ struct FusedLayers : NetworkEnds<C> {
       const Columns from = weights_of_inputs(column, layer.n_from_previous, n_inputs);
       read_four<Stored>(matrix, row, from.first, row < layer.n_outputs ? from.end : 0, values);
       if (n_fours % C::block_size != 0 && four >= n_fours) continue;
-      store_rounded<2>(weights<l>().at(shuffled(row), shuffled(column)), values);
-      store_rounded<2>(weights<l>().at(shuffled(row), shuffled(column + 2)), values + 2);
+      Types::store_weights(weights<l>(), row, column, values);
     }
     for (int i = threadIdx.x; C::has_biases && i < out_width<l>; i += C::block_size) {
       const Stored* bias = static_cast<Stored*>(fused.biases) + layer.bias_offset;

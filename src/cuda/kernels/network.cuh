@@ -55,6 +55,16 @@ struct NetworkEnds {
     return each([](Real a, Real b) { return Along::make(a, b); }, value, tangent);
   }
 
+  /// The outputs or their gradient. Strides that are constants save most of the work on addresses,
+  /// which is a quarter of a small network's time.
+  static TINYENC_FN Array at_end(const Array& array) {
+    if constexpr (requires { requires C::dense_outputs > 0; }) {
+      return {{array.data, C::dense_outputs, 1}, C::dense_outputs % 4 == 0};
+    } else {
+      return array;
+    }
+  }
+
   /// The last activation's values, scaled and offset.
   TINYENC_FN Block<Number> in_units(const Place& place, int n_outputs,
                                     const Block<Number>& y) const {
@@ -89,15 +99,16 @@ struct NetworkEnds {
       const Block<Number> y = in_units(place, n_outputs, values);
       const Real unit = C::directed ? math::reciprocal(direction_scale) : 1;
       place.write<TypeOf<C::y_type>>(
-          arguments.y, n_outputs, each([&](Number x) { return math::highest_order(x) * unit; }, y));
+          at_end(arguments.y), n_outputs,
+          each([&](Number x) { return math::highest_order(x) * unit; }, y));
     }
   }
 
   TINYENC_FN Block<Number> read_upstream(const Place& place, int n_outputs) const {
-    const auto dy = place.read<TypeOf<C::dy_type>, Real>(arguments.dy[0], n_outputs);
+    const auto dy = place.read<TypeOf<C::dy_type>, Real>(at_end(arguments.dy[0]), n_outputs);
     Block<Real> moved = {};
     if constexpr (C::dy_direction_type >= 0) {
-      moved = place.read<TypeOf<C::dy_direction_type>, Real>(arguments.dy[1], n_outputs);
+      moved = place.read<TypeOf<C::dy_direction_type>, Real>(at_end(arguments.dy[1]), n_outputs);
     }
     const Real scale = arguments.loss_scale;
     const auto scaled = [&](Real a, Real b) {
@@ -141,20 +152,26 @@ struct NetworkEnds {
     }
   }
 
-  /// Adds a block of sums over points, whose columns are not shuffled, to a row-major matrix.
+  /// Adds a block of sums over points to a row-major matrix.
   TINYENC_FN void add_gradient(Real* matrix, int n_rows, int n_columns, int first_row,
-                               Columns columns, const Block<Real>& sums) const {
+                               Columns columns, const Block<Real>& sums,
+                               SumsOrder order = {}) const {
     const Real unit = gradient_unit();
     const bool moves_pairs = n_columns % 2 == 0 && reinterpret_cast<u64>(matrix) % 8 == 0;
+    const bool moves_fours =
+        order.column_step == 2 && n_columns % 4 == 0 && reinterpret_cast<u64>(matrix) % 16 == 0;
     TINYENC_UNROLL
     for (int i = 0; i < 4; ++i) {
-      const int row = first_row + lane_index() / 4 + i / 2 * 8;
-      const int column = columns.first + lane_index() % 4 * 2 + i % 2 * 8;
-      if (row >= n_rows || column >= columns.end) continue;
+      const int row = first_row + order.row + i / 2 * order.row_step;
+      const int column = columns.first + order.column + i % 2 * order.column_step;
+      if (row >= n_rows || column >= columns.end || (moves_fours && i % 2 == 1)) continue;
       const Real* own = &sums.at[i / 2][i % 2 * 2];
       const Real pair[] = {own[0] * unit, own[1] * unit};
       Real* to = matrix + i64(row) * n_columns + column;
-      if (moves_pairs) {
+      if (moves_fours) {
+        const Real four[] = {pair[0], pair[1], own[2] * unit, own[3] * unit};
+        add_atomically<4, true>(to, four);
+      } else if (moves_pairs) {
         add_atomically<2, true>(to, pair);
       } else {
         atomicAdd(to, pair[0]);

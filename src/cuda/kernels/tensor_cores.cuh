@@ -101,11 +101,18 @@ struct SharedTile : Layout {
     return {{{upper.x, upper.y}, {lower.x, lower.y}}};
   }
 
+  /// What `left` loads. From sm_90 on, this takes the registers as a product wants them, and so
+  /// leaves the columns shuffled.
+  TINYENC_FN void store_left(int row, int column, const Fragment& a) const {
+    const u32 address = __cvta_generic_to_shared(within(row, column, point_then_across()));
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address),
+                 "r"(a.at[0][0]), "r"(a.at[1][0]), "r"(a.at[0][1]), "r"(a.at[1][1])
+                 : "memory");
+  }
+
   /// The left factor, from a tile whose rows are points and whose columns are summed over.
   TINYENC_FN Fragment left(int row, int column) const {
-    const int lane = lane_index();
-    const uint4 r = load_quarters<false>(
-        within(row, column, Layout::offset(point_of_row(lane % 16), lane / 16 * 8)));
+    const uint4 r = load_quarters<false>(within(row, column, point_then_across()));
     return {{{r.x, r.z}, {r.y, r.w}}};
   }
 
@@ -138,6 +145,11 @@ struct SharedTile : Layout {
 
   TINYENC_FN uint2* four_at(int row, int column) const {
     return reinterpret_cast<uint2*>(at(row, column) + Layout::offset(own_point(0), own_feature()));
+  }
+
+  static TINYENC_FN int point_then_across() {
+    const int lane = lane_index();
+    return Layout::offset(point_of_row(lane % 16), lane / 16 * 8);
   }
 
   static TINYENC_FN int across_then_down() {

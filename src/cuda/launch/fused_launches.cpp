@@ -1,4 +1,5 @@
 // The kernels that take a run of layers at once.
+#include <algorithm>
 #include <climits>
 
 #include "cuda/launch/network_pass.h"
@@ -9,6 +10,10 @@ namespace {
 
 bool is_dense(ConstView view) {
   return !view.data || (view.point_stride == view.n_features && view.feature_stride == 1);
+}
+
+bool is_dense_and_aligned(ConstView view) {
+  return is_dense(view) && reinterpret_cast<std::uintptr_t>(view.data) % 16 == 0;
 }
 
 /// The values from the start of one array to the end of a later one, as one row.
@@ -29,15 +34,21 @@ LaunchShape launch_shape(std::int64_t n_blocks, const FusedShape& shape) {
 std::optional<FusedShape> NetworkPass::shape_of(Stage stage, bool is_backward) const {
   if (!stage.is_fused) return {};
   const bool encodes = job_.fused.plan && stage.begin == 0;
-  FusedTask task{
-      .is_backward = is_backward,
-      .is_directed = job_.is_directed(),
-      .wants_gradient = is_backward && job_.gradient,
-      .encodes = encodes,
-      .reads_table = encodes && !job_.fused.plan->tables.empty(),
-      .pulls_back_encoding = encodes && is_backward && job_.fused.dx.data,
-      .prefers_thin_tiles = job_.n_points <= 256 * limits_.n_multiprocessors ||
-                            (encodes && !is_backward && job_.fused.operands.x.n_features >= 24)};
+  const ConstView& x = job_.fused.operands.x;
+  const bool has_wide_inputs = encodes && x.n_features >= 24;
+  const bool copies_inputs = has_wide_inputs && job_.fused.plan->tables.empty() &&
+                             limits_.architecture >= 80 && is_dense_and_aligned(x) &&
+                             is_dense(job_.fused.dx);
+  FusedTask task{.dtype = job_.dtype,
+                 .is_backward = is_backward,
+                 .is_directed = job_.is_directed(),
+                 .wants_gradient = is_backward && job_.gradient,
+                 .encodes = encodes,
+                 .reads_table = encodes && !job_.fused.plan->tables.empty(),
+                 .pulls_back_encoding = encodes && is_backward && job_.fused.dx.data,
+                 .staged_inputs = copies_inputs ? int(x.n_features) : 0,
+                 .is_small_batch = job_.n_points <= 256 * limits_.n_multiprocessors,
+                 .has_wide_inputs = has_wide_inputs};
   auto shape = fused_shape(network_, stage, task, limits_);
   if (shape || !is_backward || task.wants_gradient) return shape;
   // The stages were cut for a pass with gradients, so its shape is sure to do.
@@ -62,6 +73,12 @@ Kernel NetworkPass::fused_kernel(const char* header, const char* entry, Stage st
   const bool encodes = fused.plan && stage.begin == 0;
   const bool reads_features = network_.n_feature_readers(stage.begin, stage.end) > 0;
   const bool has_dense_inputs = encodes && is_dense(fused.operands.x) && is_dense(fused.dx);
+  const ConstView ends[] = {job_.y, job_.dy.value, job_.loss ? job_.loss->pdf : job_.dy.tangent};
+  const bool has_dense_outputs = is_last(stage) && std::ranges::all_of(ends, is_dense_and_aligned);
+  // Only the fused kernels know the order of columns that `read_two` needs.
+  const bool pairs_blocks = size_of(job_.dtype) == 2 &&
+                            std::ranges::all_of(stages_.forward, &Stage::is_fused) &&
+                            std::ranges::all_of(stages_.backward, &Stage::is_fused);
   const auto matrices = reinterpret_cast<std::uintptr_t>(
       job_.matrix(stage.begin, job_.params, job_.params_dtype).data);
   kernel.constants.insert(kernel.constants.end(),
@@ -73,6 +90,9 @@ Kernel NetworkPass::fused_kernel(const char* header, const char* entry, Stage st
                            {"table_registers", 16},
                            {"params_are_aligned", matrices % 16 == 0},
                            {"encodes", encodes},
+                           {"input_stage", shape.input_stage},
+                           {"pairs_blocks", pairs_blocks},
+                           {"dense_outputs", has_dense_outputs ? network_.n_outputs : 0},
                            {"dense_inputs", has_dense_inputs ? fused.operands.x.n_features : 0}});
   return kernel;
 }
@@ -146,7 +166,7 @@ void NetworkPass::fused_backward(Stage stage, const FusedShape& shape, const Pai
        {"input_slopes_column", is_first ? -1 : stages_.columns[stage.begin - 1].slopes},
        {"loss", takes_loss ? static_cast<int>(job_.loss->kind) : -1},
        {"has_pdf", takes_loss && job_.loss->pdf.data},
-       {"warps_share_points", shape.warps_share_points},
+       {"team_warps", shape.team_warps},
        {"even_tile", shape.gradient_tiles[0]},
        {"odd_tile", shape.gradient_tiles[1]},
        {"even_tile_width", shape.gradient_widths[0]},

@@ -27,14 +27,16 @@ struct Stage {
 
 /// What a fused kernel has to do, as far as that takes registers or shared memory.
 struct FusedTask {
+  DType dtype = DType::Float16;
   bool is_backward = false;
   bool is_directed = false;
   bool wants_gradient = false;
   bool encodes = false;
   bool reads_table = false;
   bool pulls_back_encoding = false;
-  /// A small batch could not fill the GPU with larger tiles, and wide inputs wait on memory.
-  bool prefers_thin_tiles = false;
+  int staged_inputs = 0;         ///< those of a point, if they are to be copied ahead of their use
+  bool is_small_batch = false;   ///< one that could not fill the GPU with large tiles
+  bool has_wide_inputs = false;  ///< which a forward pass spends most of its time waiting for
 };
 
 /// A fused kernel's launch shape and the layout of its shared memory.
@@ -44,7 +46,8 @@ struct FusedShape {
   int blocks_at_once = 1;  ///< the 16 x 16 blocks of a row whose sums are in registers together
   int resident_blocks = 0;
   int shared_bytes = 0;
-  bool warps_share_points = false;
+  int team_warps = 1;    ///< the warps that divide a matrix's gradient between them
+  int input_stage = -1;  ///< where the next points' inputs are copied to, in bytes
   /// The two tiles that gradients alternate between, for even and for odd layers.
   std::array<int, 2> gradient_tiles = {}, gradient_widths = {};
   std::array<FusedLayer, max_stage_layers> layers = {};
