@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Final
 
-from tinyenc._records import Call, OptimizerArrays, ParamsLayout, Request, View
+from tinyenc._records import Call, ParamsLayout, Request, View
 from tinyenc.config._diagnostics import Diagnostic
 
 __version__: str
@@ -240,8 +240,13 @@ CAPTURED_SETTINGS_MESSAGE: str
 def is_being_captured(call: Call, /) -> bool: ...
 def matrices_of(model: Model, /) -> list[int]: ...
 
-class SkipNotice:
+class OptimizerState:
     def __init__(self, device: int, /) -> None: ...
+    def point_at(self, arrays: list[int], counters: int, scratch: int, n_checked: int, /) -> None:
+        """`scratch` has `OPTIMIZER_SCRATCH` floats, which start at 0 and last with the state.
+
+        A step is skipped unless `n_checked` leading gradients are finite.
+        """
     def has_stalled(self) -> bool: ...
 
 class OptimizerArray:
@@ -278,8 +283,7 @@ class Optimizer:
         self,
         params: int,
         gradient: int,
-        arrays: OptimizerArrays,
-        notice: SkipNotice,
+        state: OptimizerState,
         rate_factor: float,
         is_captured: bool,
         call: Call,

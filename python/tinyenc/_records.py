@@ -73,13 +73,3 @@ class ParamsLayout(NamedTuple):
     """The sizes of the matrices, which come first. The rest belongs to tables."""
     n_before: int = 0
     n_after: int = 0
-
-
-class OptimizerArrays(NamedTuple):
-    """An optimizer's state, and the `OPTIMIZER_SCRATCH` floats that start at 0 and last with it."""
-
-    state: list[int]
-    counters: int
-    scratch: int
-    n_checked: int
-    """The step is skipped unless this many leading gradients are finite."""

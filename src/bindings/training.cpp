@@ -12,21 +12,6 @@
 
 namespace tinyenc::bindings {
 
-/// What stays the same from one step of an optimizer to the next.
-struct OptimizerArrays {
-  std::vector<float*> state;
-  std::uint32_t* counters;
-  float* scratch;
-  std::uint64_t n_checked;
-};
-
-inline OptimizerArrays optimizer_arrays_of(std::vector<Address> state, Address counters,
-                                           Address scratch, std::uint64_t n_checked) {
-  OptimizerArrays arrays{{}, pointer<std::uint32_t>(counters), pointer<float>(scratch), n_checked};
-  for (const Address address : state) arrays.state.push_back(pointer<float>(address));
-  return arrays;
-}
-
 inline ParamsLayout params_layout_of(std::uint64_t size, std::vector<std::uint64_t> matrices,
                                      std::uint64_t n_before, std::uint64_t n_after) {
   return {size, std::move(matrices), n_before, n_after};
@@ -34,9 +19,6 @@ inline ParamsLayout params_layout_of(std::uint64_t size, std::vector<std::uint64
 
 }  // namespace tinyenc::bindings
 
-template <>
-struct pybind11::detail::type_caster<tinyenc::bindings::OptimizerArrays>
-    : tinyenc::bindings::RecordCaster<tinyenc::bindings::optimizer_arrays_of> {};
 template <>
 struct pybind11::detail::type_caster<tinyenc::ParamsLayout>
     : tinyenc::bindings::RecordCaster<tinyenc::bindings::params_layout_of> {};
@@ -78,21 +60,30 @@ Verdict<Optimizer> with_changes(const Optimizer& optimizer, std::string_view jso
                [&](auto changes, auto&) { return optimizer.with_changes(changes); });
 }
 
+/// What stays the same from one step of an optimizer to the next.
+struct OptimizerState : SkipNotice {
+  using SkipNotice::SkipNotice;
+  std::vector<float*> arrays;
+  OptimizerStep step = {};
+
+  void point_at(const std::vector<Address>& state, Address counters, Address scratch,
+                std::uint64_t n_checked) {
+    arrays.resize(state.size());
+    std::ranges::transform(state, arrays.begin(), pointer<float>);
+    step = {nullptr,   nullptr,  arrays, pointer<std::uint32_t>(counters), pointer<float>(scratch),
+            address(), n_checked};
+  }
+};
+
 void step_optimizer(const Optimizer& optimizer, Address params, Address gradient,
-                    const OptimizerArrays& arrays, SkipNotice& notice, float rate_factor,
-                    bool is_captured, const Call& call) {
-  with_training_backend(call, [&](TrainingBackend& backend) {
-    optimizer.step({.params = pointer<float>(params),
-                    .gradient = pointer<float>(gradient),
-                    .state = arrays.state,
-                    .counters = arrays.counters,
-                    .scratch = arrays.scratch,
-                    .notice = notice.address(),
-                    .n_checked = arrays.n_checked,
-                    .rate_factor = rate_factor,
-                    .is_captured = is_captured},
-                   backend);
-  });
+                    const OptimizerState& state, float rate_factor, bool is_captured,
+                    const Call& call) {
+  OptimizerStep step = state.step;
+  step.params = pointer<float>(params);
+  step.gradient = pointer<float>(gradient);
+  step.rate_factor = rate_factor;
+  step.is_captured = is_captured;
+  with_training_backend(call, [&](TrainingBackend& backend) { optimizer.step(step, backend); });
 }
 
 Verdict<Trainer> build_trainer(std::int64_t n_input_dims, std::int64_t n_output_dims,
@@ -199,9 +190,10 @@ void bind_training(py::module_& module) {
       .def("objection_to", &Loss::objection_to)
       .def("evaluate", evaluate_loss, Interruptible());
 
-  py::class_<SkipNotice>(module, "SkipNotice")
+  py::class_<OptimizerState>(module, "OptimizerState")
       .def(py::init<int>())
-      .def("has_stalled", &SkipNotice::has_stalled);
+      .def("point_at", &OptimizerState::point_at)
+      .def("has_stalled", [](OptimizerState& self) { return self.has_stalled(); });
 
   py::class_<OptimizerArray>(module, "OptimizerArray")
       .def_readonly("name", &OptimizerArray::name)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from tinyenc import _core
 from tinyenc._checks import NoOtherSettings, integer
-from tinyenc._records import Call, OptimizerArrays, ParamsLayout
+from tinyenc._records import Call, ParamsLayout
 from tinyenc.config._factory import accept
 from tinyenc.training._arguments import Floats, as_json, float32
 from tinyenc.training._locks import fork_safe_lock
@@ -33,19 +33,17 @@ class Optimizer(NoOtherSettings):
         self._lock = fork_safe_lock()
         self._counters = np.zeros(native.n_counters, np.uint32)
         self._scratch = np.zeros(_core.OPTIMIZER_SCRATCH, np.float32)
-        self._notice = _core.SkipNotice(_core.CPU)
-        self._state = [
+        self._arrays = [
             np.zeros(array.n_rows * array.row_size, np.float32)
             if array.first_param is None
             else np.tile(params[array.first_param :][: array.row_size], array.n_rows)
             for array in native.arrays
         ]
-        self._arrays = OptimizerArrays(
-            [array.ctypes.data for array in self._state],
-            self._counters.ctypes.data,
-            self._scratch.ctypes.data,
-            n_checked=params.size,
+        self._state = _core.OptimizerState(_core.CPU)
+        counters, scratch, *arrays = (
+            each.ctypes.data for each in (self._counters, self._scratch, *self._arrays)
         )
+        self._state.point_at(arrays, counters, scratch, params.size)
 
     @property
     def params(self) -> Floats:
@@ -61,7 +59,7 @@ class Optimizer(NoOtherSettings):
         """
         params = self._params.copy()
         for part in self._native.inference_ranges:
-            params[part.first_param : part.first_param + part.size] = self._state[part.array]
+            params[part.first_param : part.first_param + part.size] = self._arrays[part.array]
         return params
 
     @property
@@ -88,8 +86,8 @@ class Optimizer(NoOtherSettings):
         values = float32("gradient", gradient, self._params.shape)
         addresses = self._params.ctypes.data, values.ctypes.data
         with self._lock:
-            self._native.step(*addresses, self._arrays, self._notice, 1.0, False, Call())
-            if self._notice.has_stalled():
+            self._native.step(*addresses, self._state, 1.0, False, Call())
+            if self._state.has_stalled():
                 raise RuntimeError(_core.STALL_MESSAGE)
 
     def hyperparams(self) -> dict[str, Any]:

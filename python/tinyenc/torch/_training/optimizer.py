@@ -95,7 +95,7 @@ class Optimizer(torch.optim.Optimizer):
                 param_group["config"] = self._canonical(text, params)
                 if not has_rate:
                     param_group["lr"] = groups.first_rate(param_group["config"])
-            if unknown := [each for each in params if each not in self._layouts]:
+            if unknown := [each for each in params if each not in self._plans]:
                 self._lay_out_added(unknown, None if has_config else param_group["config"])
             # Distributed checkpoints would take a step of their own to make state that is missing.
             for each in params:
@@ -220,7 +220,7 @@ class Optimizer(torch.optim.Optimizer):
             super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
-        layouts = {params: tuple(layout) for params, layout in self._layouts.items()}
+        layouts = {params: tuple(plan.layout) for params, plan in self._plans.items()}
         return {**super().__getstate__(), "_layouts": layouts, "_strict": self._strict}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -235,7 +235,7 @@ class Optimizer(torch.optim.Optimizer):
                 del group[name]
         if is_pickle := "_layouts" in state:
             state = dict(state)
-            self._start({key: ParamsLayout(*each) for key, each in state.pop("_layouts").items()})
+            self._start(state.pop("_layouts"))
         elif self._captured.graphs.any_alive():
             self._load_in_place(state)
         super().__setstate__(state)
@@ -246,11 +246,9 @@ class Optimizer(torch.optim.Optimizer):
                 if params.is_cuda and self.state.get(params):  # The next step may be captured.
                     self._plan(params, group["config"])
 
-    def _start(self, layouts: dict[Tensor, ParamsLayout]) -> None:
-        self._layouts = layouts
-        self._owners: dict[Tensor, owners.Owner] = {}
+    def _start(self, layouts: dict[Tensor, Any]) -> None:
+        self._plans = {key: TensorPlan(key, ParamsLayout(*each)) for key, each in layouts.items()}
         self._sharders: list[Any] = []
-        self._plans: dict[Tensor, TensorPlan] = {}
         self._captured = graphs.CapturedSteps(self._plans)
         self._n_swapped = 0
 
@@ -263,12 +261,12 @@ class Optimizer(torch.optim.Optimizer):
     ) -> None:
         found, n_after = owners.owners_among(modules), sum(each.numel() for each in params)
         for each in params:
-            size, matrices = each.numel(), None
-            if each in found:
-                self._owners[each], matrices = found[each], found[each].matrices
+            size, matrices = each.numel(), owners.matrices_of(found.get(each))
             n_after -= size
-            sizes = (size,) if matrices is None else matrices
-            self._layouts[each] = ParamsLayout(size, sizes, n_before, n_after)
+            layout = ParamsLayout(
+                size, (size,) if matrices is None else matrices, n_before, n_after
+            )
+            self._plans[each] = TensorPlan(each, layout, found.get(each))
             n_before += size
         if sharded := set(filter(is_sharded, params)):
             self._sharders += owners.sharders_of(sharded)
@@ -277,7 +275,7 @@ class Optimizer(torch.optim.Optimizer):
         """Under a config that they share with earlier tensors, they come after those."""
         n_before = 0
         if shared_config is not None:
-            n_before = sum(layout.size for layout in self._layouts.values())
+            n_before = sum(plan.layout.size for plan in self._plans.values())
             layout = ParamsLayout(sum(each.numel() for each in params), n_before=n_before)
             # It is strict because a Composite would leave them over, and so never train them.
             accept(_core.build_optimizer(shared_config, layout, True))
@@ -285,16 +283,14 @@ class Optimizer(torch.optim.Optimizer):
         self._lay_out(params, owners.all_modules() if may_be_owned else (), n_before)
 
     def _plan(self, params: Tensor, config: str) -> TensorPlan:
-        earlier, state = self._plans.get(params), self.state[params]
-        if earlier is not None and earlier.config == config and earlier.has_same_memory(state):
-            return earlier
-        if earlier is not None and earlier.sent_rates and not earlier.has_same_memory(state):
-            self._captured.refuse("a parameter or its state has moved")
-        if params not in self._layouts:  # It was put straight into a group's list.
+        if (plan := self._plans.get(params)) is None:  # It was put straight into a group's list.
             self._lay_out_added([params], config)
-        plan = TensorPlan(params, self._layouts[params], config, earlier)
-        plan.bind(state)
-        self._plans[params] = plan
+            plan = self._plans[params]
+        has_moved = not plan.has_same_memory(self.state[params])
+        if has_moved and plan.sent_rates:
+            self._captured.refuse("a parameter or its state has moved")
+        if has_moved or plan.config != config:
+            plan.prepare(config, self.state[params])
         return plan
 
     def _step(self) -> None:
@@ -319,9 +315,7 @@ class Optimizer(torch.optim.Optimizer):
                     plan.sent_rates = config, factor
                     graphs.hold_while_captured(call, (gradient, plan.memory(self.state[params])))
                 addresses = values.data_ptr(), gradient.data_ptr()
-                steps.append(
-                    (plan.native, *addresses, plan.arrays, plan.notice, factor, is_captured, call)
-                )
+                steps.append((plan.native, *addresses, plan.state, factor, is_captured, call))
                 work.append((plan, values, gradient))
         try:
             # No Python code runs between these calls, so Ctrl-C cannot leave some tensors behind.
@@ -368,15 +362,14 @@ class Optimizer(torch.optim.Optimizer):
                 loaded["state"][plan.params] = self.state[plan.params]
 
     def _check_not_replaced(self, params: Tensor) -> None:
-        if (owner := self._owners.get(params)) is None:
+        if (plan := self._plans.get(params)) is None or plan.owner is None:
             return
-        present = owner.present_params()
-        is_trained_by_none = (
-            isinstance(present, torch.nn.Parameter) and present not in self._layouts
-        )
+        module, name = plan.owner
+        present = getattr(module(), name, None)
+        is_trained_by_none = isinstance(present, torch.nn.Parameter) and present not in self._plans
         if is_trained_by_none and present.grad is not None:
             raise RuntimeError(
-                f"{owner.name}: the module has replaced this parameter of the optimizer, "
+                f"{name}: the module has replaced this parameter of the optimizer, "
                 "so no step would train it; make the optimizer after sharding or loading the module"
             )
 
@@ -388,5 +381,5 @@ class Optimizer(torch.optim.Optimizer):
 
 def _check_progress(plans: Iterable[TensorPlan]) -> None:
     # Every plan is asked, so that one stall raises once.
-    if stalled := [plan.params for plan in plans if plan.notice.has_stalled()]:
+    if stalled := [plan.params for plan in plans if plan.device and plan.state.has_stalled()]:
         raise RuntimeError(f"a parameter of shape {list(stalled[0].shape)}: {_core.STALL_MESSAGE}")

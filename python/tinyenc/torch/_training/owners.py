@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import weakref
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
@@ -14,17 +13,8 @@ from torch import Tensor
 from tinyenc import _core
 from tinyenc.torch._modules.base import Module
 
-
-class Owner:
-    """The module that holds a parameter, which this does not keep alive."""
-
-    def __init__(self, module: torch.nn.Module, name: str) -> None:
-        self._module, self.name = weakref.ref(module), name
-        self.matrices = _matrices_of(module, name)
-        """The sizes of the matrices ahead of the table, or None if there is no table."""
-
-    def present_params(self) -> Any:
-        return getattr(self._module(), self.name, None)
+Owner = tuple[torch.nn.Module, str]
+"""A module, and its name for a parameter."""
 
 
 def owners_among(modules: Iterable[torch.nn.Module]) -> dict[Tensor, Owner]:
@@ -33,8 +23,8 @@ def owners_among(modules: Iterable[torch.nn.Module]) -> dict[Tensor, Owner]:
         with suppress(AttributeError):  # A module whose constructor failed may still be around.
             for name, params in module.named_parameters(recurse=False):
                 # A table that is tied to a layer's weight stays a table.
-                if params not in owners or owners[params].matrices is None:
-                    owners[params] = Owner(module, name)
+                if matrices_of(owners.get(params)) is None:
+                    owners[params] = module, name
     return owners
 
 
@@ -49,9 +39,11 @@ def sharders_of(sharded: set[Tensor]) -> list[Any]:
     return [each for each in sharders if not sharded.isdisjoint(each.parameters())]
 
 
-def _matrices_of(module: torch.nn.Module, name: str) -> tuple[int, ...] | None:
-    """All the biases count as one more matrix."""
-    if isinstance(module, Module) and name == "params":
-        return tuple(_core.matrices_of(module._model._native))
-    is_embedding = isinstance(module, torch.nn.Embedding | torch.nn.EmbeddingBag)
-    return () if is_embedding and name == "weight" else None
+def matrices_of(owner: Owner | None) -> tuple[int, ...] | None:
+    """The sizes of the matrices ahead of the table, or None if there is no table."""
+    match owner:
+        case Module() as module, "params":  # All the biases count as one more matrix.
+            return tuple(_core.matrices_of(module._model._native))
+        case torch.nn.Embedding() | torch.nn.EmbeddingBag(), "weight":
+            return ()
+    return None

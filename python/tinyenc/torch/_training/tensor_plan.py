@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import weakref
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from tinyenc import _core
-from tinyenc._records import OptimizerArrays, ParamsLayout
+from tinyenc._records import ParamsLayout
 from tinyenc.torch._sharding import first_local_index, is_sharded, local
 from tinyenc.torch._tensors import current_call, has_readable_memory, readable
 from tinyenc.torch._training.groups import described
+from tinyenc.torch._training.owners import Owner
 
 State = dict[str, Tensor]
 
@@ -22,47 +24,44 @@ _COUNTERS = "step"
 class TensorPlan:
     """Holds addresses in the optimizer's state, but not that state, which may be replaced."""
 
-    def __init__(
-        self, params: Tensor, layout: ParamsLayout, config: str, earlier: TensorPlan | None
-    ) -> None:
+    config: str | None = None
+    device: torch.device | None = None
+    sent_rates: tuple[str, float] | None = None
+    """The config and the factor that graphs replay with, once any has captured the step."""
+
+    def __init__(self, params: Tensor, layout: ParamsLayout, owner: Owner | None = None) -> None:
+        self.params, self.layout = params, layout
+        self.owner = owner and (weakref.ref(owner[0]), owner[1])
+
+    @torch.no_grad()
+    def prepare(self, config: str, state: State) -> None:
+        params, values, self.config = self.params, local(self.params), None
         if params.dtype != torch.float32 or not (params.is_cpu or params.is_cuda):
             raise TypeError(
                 f"expected float32 parameters on the CPU or a CUDA device, got {params.dtype} on "
                 f"{params.device}; for mixed precision, keep them float32 and use autocast"
             )
-        if layout.size != params.numel():
-            raise ValueError(f"a parameter of {layout.size} values now has {params.numel()}")
-        self.params, self.config, self.device = params, config, params.device
+        if self.layout.size != params.numel():
+            raise ValueError(f"a parameter of {self.layout.size} values now has {params.numel()}")
         self.is_sharded = is_sharded(params)
-        self._layout = _of_shard(params, layout, config) if self.is_sharded else layout
-        self.native = described(config, self._layout)
-        self.sent_rates: tuple[str, float] | None = None
-        """The config and the factor that graphs replay with, once any has captured the step."""
-        self.scratch: Tensor
-        self.notice: _core.SkipNotice
-        if earlier is not None and earlier.device == self.device:
-            self.scratch, self.notice = earlier.scratch, earlier.notice
-            self.sent_rates = earlier.sent_rates
-        else:
+        layout = _of_shard(params, self.layout, config) if self.is_sharded else self.layout
+        self.native, self._size = described(config, layout), layout.size
+        if self.device != params.device:
             self._refuse_in_capture()
-            self.scratch = local(params).new_zeros(_core.OPTIMIZER_SCRATCH)
-            self.notice = _core.SkipNotice(current_call(self.scratch)[0])
-
-    @torch.no_grad()
-    def bind(self, state: State) -> None:
+            self.scratch = values.new_zeros(_core.OPTIMIZER_SCRATCH)
+            self.state = _core.OptimizerState(current_call(self.scratch).device)
+            self.device, self.sent_rates = params.device, None
         self.conform(state)
         counters, *arrays = (local(state[name]).data_ptr() for name in self._specification())
-        if self._layout.size > 0 and 0 in (counters, local(self.params).data_ptr()):
-            raise TypeError(f"expected parameters with memory, got a {type(self.params).__name__}")
+        if layout.size > 0 and 0 in (counters, values.data_ptr()):
+            raise TypeError(f"expected parameters with memory, got a {type(params).__name__}")
         # A pass of its own over a table's gradient would cost a fifth of the step.
-        n_checked = sum(self._layout.matrices)
-        self.arrays = OptimizerArrays(arrays, counters, self.scratch.data_ptr(), n_checked)
-        values = local(self.params)
+        self.state.point_at(arrays, counters, self.scratch.data_ptr(), sum(layout.matrices))
         self.is_in_place = values.is_contiguous() and has_readable_memory(values)
-        self._addresses = self._addresses_of(state)
+        self.config, self._addresses = config, self._addresses_of(state)
 
     def has_same_memory(self, state: State) -> bool:
-        return self._addresses_of(state) == self._addresses
+        return self.config is not None and self._addresses_of(state) == self._addresses
 
     def memory(self, state: State) -> list[Tensor]:
         """All that a step writes to. These aliases keep it even if a tensor gets other `data`."""
@@ -86,14 +85,16 @@ class TensorPlan:
     def dense_gradient(self, gradient: Any) -> Tensor:
         if self.is_sharded:
             gradient = gradient.detach().redistribute(placements=self.params.placements).to_local()  # type: ignore[attr-defined]
-        if gradient.numel() != self._layout.size or gradient.device != self.device:
+        if gradient.numel() != self._size or gradient.device != self.device:
             raise ValueError("a gradient does not have the size and the device of its parameter")
         return readable(gradient).contiguous()
 
     def send_rates(self, config: str, factor: float) -> None:
         """Tells the graphs that have captured this step, if any ever has."""
         if self.sent_rates not in (None, (config, factor)):
-            described(config).send_rates(factor, self.arrays.scratch, current_call(self.scratch))
+            described(config).send_rates(
+                factor, self.scratch.data_ptr(), current_call(self.scratch)
+            )
             self.sent_rates = config, factor
 
     def inference_values(self, state: State) -> Tensor | None:
