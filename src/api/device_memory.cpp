@@ -22,7 +22,7 @@ void Buffer::grow(std::size_t n_bytes) {
     data_ = ::operator new(n_bytes, cache_line);
     platform::advise_huge_pages(data_, n_bytes);
   } else {
-    data_ = cuda::DeviceScope(device_).allocate(n_bytes);
+    data_ = cuda::DeviceScope(device_)->allocate(n_bytes);
   }
   size_ = n_bytes;
 }
@@ -37,7 +37,7 @@ void Buffer::release() noexcept {
 void copy_bytes(void* to, const void* from, std::size_t n_bytes, const Call& call) {
   if (n_bytes == 0) return;
   if (call.device != cpu_device) {
-    return cuda::DeviceScope(call.device).copy(to, from, n_bytes, call.stream);
+    return cuda::DeviceScope(call.device)->copy(to, from, n_bytes, call.stream);
   }
   std::memmove(to, from, n_bytes);
 }
@@ -45,13 +45,13 @@ void copy_bytes(void* to, const void* from, std::size_t n_bytes, const Call& cal
 void clear_bytes(void* memory, std::size_t n_bytes, const Call& call) {
   if (n_bytes == 0) return;
   if (call.device != cpu_device) {
-    return cuda::DeviceScope(call.device).clear(memory, n_bytes, call.stream);
+    return cuda::DeviceScope(call.device)->set_bytes(memory, 0, n_bytes, call.stream);
   }
   std::memset(memory, 0, n_bytes);
 }
 
 void wait_for(const Call& call) {
-  if (call.device != cpu_device) cuda::DeviceScope(call.device).wait_for_stream(call.stream);
+  if (call.device != cpu_device) cuda::DeviceScope(call.device)->wait_for_stream(call.stream);
 }
 
 bool is_being_captured(const Call& call) {

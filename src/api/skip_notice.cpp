@@ -24,7 +24,7 @@ math::Notice* pinned_notice(int device) {
   std::span<math::Notice>& unused = unused_by_device[device];
   if (unused.empty()) {
     void* const block =
-        cuda::DeviceScope(device).allocate_pinned(notices_per_block * sizeof(math::Notice));
+        cuda::DeviceScope(device)->allocate_pinned(notices_per_block * sizeof(math::Notice), 0);
     unused = {static_cast<math::Notice*>(block), notices_per_block};
   }
   math::Notice& notice = unused.front() = {};

@@ -51,11 +51,12 @@ void Uploader::upload(std::span<ConstView> views, void* stream) {
   for (const ConstView& view : views) n_bytes += room_for(view);
 
   Stage& stage = stages_[n_uploads_++ % stages_.size()];
-  if (!stage.copy_is_done) stage.copy_is_done = device.create_event();
-  device.wait_for_event(stage.copy_is_done);
+  if (!stage.copy_is_done)
+    stage.copy_is_done = device->create_event(cuda::Driver::event_without_timing);
+  device->wait_for_event(stage.copy_is_done);
   if (stage.n_bytes < n_bytes) {
     const std::size_t size = std::max(n_bytes, stage.n_bytes + stage.n_bytes / 4);
-    void* const old = std::exchange(stage.memory, device.allocate_pinned(size));
+    void* const old = std::exchange(stage.memory, device->allocate_pinned(size, 0));
     stage.n_bytes = size;
     if (old) cuda::release(device_, cuda::Resource::PinnedMemory, old);
   }
@@ -69,8 +70,8 @@ void Uploader::upload(std::span<ConstView> views, void* stream) {
     view = {destination + offset, DType::Float32, view.n_points, view.n_features};
     offset += room_for(view);
   }
-  device.copy(destination, stage.memory, n_bytes, stream);
-  device.record_event(stage.copy_is_done, stream);
+  device->copy(destination, stage.memory, n_bytes, stream);
+  device->record_event(stage.copy_is_done, stream);
 }
 
 }  // namespace tinyenc

@@ -10,6 +10,8 @@
 namespace tinyenc::cuda {
 namespace {
 
+constexpr unsigned destructor_is_not_awaited = 1, graph_takes_reference = 1;
+
 struct Held {
   Captures captures;
   std::shared_ptr<void> kept;
@@ -26,10 +28,14 @@ bool Captures::note(int device, void* stream) {
   if (!graph) return false;
   using Counter = decltype(n_alive_);
   ++*n_alive_;
-  scope.when_destroyed(graph, new Counter(n_alive_), [](void* argument) {
-    const std::unique_ptr<Counter> counter(static_cast<Counter*>(argument));
-    --**counter;
-  });
+  // The driver calls this once the graph and all its instances are destroyed and have ended. That
+  // happens on a thread of its own, where CUDA may not be used.
+  const auto lower = [](void* argument) {
+    --**std::unique_ptr<Counter>(static_cast<Counter*>(argument));
+  };
+  void* const object =
+      scope->create_user_object(new Counter(n_alive_), lower, 1, destructor_is_not_awaited);
+  scope->retain_user_object(graph, object, 1, graph_takes_reference);
   return true;
 }
 

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <string>
 
+#include "cuda/driver_functions.h"
 #include "cuda/version.h"
 #include "tinyenc/devices.h"
 
@@ -54,28 +55,10 @@ class DeviceScope {
 
   int index() const { return index_; }
   const DeviceLimits& limits() const;
-
-  /// Loads machine code or PTX for good, and returns the kernel of that name.
-  void* load_kernel(const std::string& image, const char* name, bool has_dynamic_shared) const;
-  void launch(void* kernel, const LaunchShape& shape, int block_size, void* stream,
-              const void* argument) const;
-  void clear(void* memory, std::size_t n_bytes, void* stream) const;
-  /// Either side may be host memory.
-  void copy(void* to, const void* from, std::size_t n_bytes, void* stream) const;
-  void wait_for_stream(void* stream) const;
-
-  /// What these three make is the caller's to `release`.
-  void* allocate(std::size_t n_bytes) const;
-  void* allocate_pinned(std::size_t n_bytes) const;
-  void* create_event() const;
-  void record_event(void* event, void* stream) const;
-  void wait_for_event(void* event) const;
+  const Driver* operator->() const;
 
   /// The graph that is capturing `stream`, or null.
   void* capturing_graph(void* stream) const;
-  /// Calls `notify` once the graph and all its instances are destroyed and have ended. That happens
-  /// on a thread of the driver's, where CUDA may not be used.
-  void when_destroyed(void* graph, void* argument, void (*notify)(void*)) const;
 
  private:
   int index_;

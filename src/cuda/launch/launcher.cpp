@@ -12,6 +12,8 @@
 namespace tinyenc::cuda {
 namespace {
 
+constexpr int max_dynamic_shared_size = 8;  // an attribute of the driver's functions
+
 /// TINYENC_CUDA_ARCH=75 runs the code of an older GPU on a newer one.
 int architecture_for(const DeviceLimits& limits) {
   static const int forced = std::atoi(platform::variable("TINYENC_CUDA_ARCH").c_str());
@@ -29,7 +31,10 @@ void* loaded_kernel(const DeviceScope& device, const Kernel& kernel, bool has_dy
   lock.unlock();
   const std::string name = kernel.name();
   const std::string image = compile_cached(name, kernel.source(), toolchain_for(device.limits()));
-  void* function = device.load_kernel(image, name.c_str(), has_dynamic_shared);
+  void* function = device->function(device->load_module(image.c_str()), name.c_str());
+  if (has_dynamic_shared) {
+    device->set_function_attribute(function, max_dynamic_shared_size, device.limits().shared_bytes);
+  }
   lock.lock();
   return loaded.emplace(key, function).first->second;
 }
@@ -54,7 +59,8 @@ DeviceLimits StreamLauncher::limits() const {
 
 void StreamLauncher::launch(const Kernel& kernel, const LaunchShape& shape, const void* argument) {
   void* function = loaded_kernel(device_, kernel, shape.shared_bytes > 0);
-  device_.launch(function, shape, kernel.block_size, stream_, argument);
+  device_->launch(function, shape.blocks[0], shape.blocks[1], shape.blocks[2], kernel.block_size, 1,
+                  1, shape.shared_bytes, stream_, &argument, nullptr);
 }
 
 }  // namespace tinyenc::cuda

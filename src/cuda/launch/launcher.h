@@ -27,7 +27,7 @@ class StreamLauncher final : public Launcher {
   DeviceLimits limits() const override;
   void launch(const Kernel& kernel, const LaunchShape& shape, const void* argument) override;
   void clear(void* memory, std::size_t n_bytes) override {
-    device_.clear(memory, n_bytes, stream_);
+    device_->set_bytes(memory, 0, n_bytes, stream_);
   }
 
  private:
