@@ -61,6 +61,22 @@ def not_floating(name: str, value: object) -> TypeError:
     return TypeError(f"{name}: expected a floating-point tensor, got {found}")
 
 
+def check_shape(name: str, tensor: Tensor, *wanted: int | str) -> None:
+    """A word in `wanted` stands for any size."""
+    if tensor.dim() != len(wanted) or any(
+        not isinstance(size, str) and size != tensor.shape[i] for i, size in enumerate(wanted)
+    ):
+        shape = ", ".join(map(str, wanted))
+        raise ValueError(f"{name}: expected the shape [{shape}], got {list(tensor.shape)}")
+
+
+def check_device(name: str, tensor: Tensor, device: torch.device, reason: str = "") -> None:
+    if tensor.device != device:
+        raise ValueError(
+            f"{name}: expected a tensor on {device}{reason}, got one on {tensor.device}"
+        )
+
+
 def from_stored(stored: StoredTensor, device: torch.device) -> Tensor:
     """A checkpoint's tensor, in its own type. NumPy holds bfloat16 as bare bits."""
     bits = stored.storage.view("<i2") if stored.dtype == "bfloat16" else stored.storage
@@ -80,10 +96,9 @@ def as_points(
         raise not_floating(name, values)
     size = values.shape
     if not size or (shape is not None and size != shape):
-        wanted = "[..., features]" if shape is None else list(shape)
-        raise ValueError(f"{name}: expected the shape {wanted}, got {list(size)}")
-    if device is not None and values.device != device:
-        raise ValueError(f"{name}: expected a tensor on {device}, got one on {values.device}")
+        check_shape(name, values, *(("...", "features") if shape is None else shape))
+    if device is not None:
+        check_device(name, values, device)
     if values.layout is not torch.strided:
         values = values.to_dense()
     if len(size) != 2:

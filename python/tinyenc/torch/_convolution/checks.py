@@ -9,18 +9,10 @@ from torch import Tensor
 
 from tinyenc.config._convolution import MAX_FILTER_AXIS, MAX_FILTER_VALUES
 from tinyenc.torch._convolution.graph import Graph, public_name, real_type
+from tinyenc.torch._tensors import check_device, check_shape
 
+LIKE_FILTERS = ", like the filters"
 _MAX_POINTS = (1 << 31) - 2
-
-
-def check_shape(name: str, tensor: Tensor, *wanted: int | str) -> None:
-    """A name in `wanted` stands for any length."""
-    if tensor.ndim != len(wanted) or any(
-        not isinstance(length, str) and length != found
-        for length, found in zip(wanted, tensor.shape, strict=True)
-    ):
-        shape = ", ".join(map(str, wanted))
-        raise ValueError(f"{name}: expected the shape [{shape}], got {list(tensor.shape)}")
 
 
 def check_filters(filters: Tensor) -> None:
@@ -89,15 +81,7 @@ def _check_storage(name: str, tensor: Tensor, filters: Tensor) -> None:
     wanted = torch.int64 if name.endswith(("index", "splits")) else real_type(filters)
     if tensor.dtype != wanted and (name, tensor.dtype) != ("neighbors_index", torch.int32):
         raise TypeError(f"{name}: expected {wanted}, got {tensor.dtype}")
-    check_device(name, tensor, filters)
-
-
-def check_device(name: str, tensor: Tensor, filters: Tensor) -> None:
-    if tensor.device != filters.device:
-        raise ValueError(
-            f"{name}: expected a tensor on {filters.device}, like the filters, got one on "
-            f"{tensor.device}"
-        )
+    check_device(name, tensor, filters.device, LIKE_FILTERS)
 
 
 def check_values(graph: Graph) -> None:

@@ -13,6 +13,7 @@ from torch import Tensor
 from tinyenc.torch._convolution import checks, kernels, operators
 from tinyenc.torch._convolution.graph import Graph, public_name, real_type
 from tinyenc.torch._convolution.kernels import Options
+from tinyenc.torch._tensors import check_shape
 
 Extents = Tensor | float | Sequence[float]
 
@@ -170,7 +171,7 @@ def continuous_conv_workspace_size(
         >>> workspace = torch.empty(largest, dtype=torch.uint8)
     """
     checks.check_filters(_tensor("filters", filters))
-    checks.check_shape("out_positions", _tensor("out_positions", out_positions), "points", 3)
+    check_shape("out_positions", _tensor("out_positions", out_positions), "points", 3)
     row_bytes = math.prod(filters.shape[:4]) * real_type(filters).itemsize
     return kernels.workspace_sizes(len(out_positions), row_bytes)
 
@@ -204,7 +205,7 @@ def run(**given: Any) -> Tensor:
     graph = graph_of(given, filters)
     n_edges = graph.neighbors_index.numel()
     if (by_input := _graph_tensor("inp_neighbors_index", given, filters)) is not None:
-        checks.check_shape("inp_neighbors_index", by_input, n_edges)
+        check_shape("inp_neighbors_index", by_input, n_edges)
     if graph.importance_sums is not None and graph.neighbors_importance is None and n_edges:
         raise ValueError(
             "inp_neighbors_importance_sum: expected it only together with neighbors_importance"

@@ -147,7 +147,7 @@ def _patch_buffer(
             budget = min(budget // 2, share * torch.get_num_threads())
         memory = _tensors.empty(filters, max(minimum, min(budget, maximum)), dtype=torch.uint8)
     else:
-        checks.check_device("workspace", options.workspace, filters)
+        _tensors.check_device("workspace", options.workspace, filters.device, checks.LIKE_FILTERS)
         if not options.workspace.is_contiguous():
             raise ValueError("workspace: expected a contiguous tensor")
         memory = options.workspace.data.view(-1).view(torch.uint8)

@@ -12,7 +12,7 @@ from torch import Tensor
 from tinyenc._checks import LARGEST, integer, level_ratio, number
 from tinyenc.config._plain import to_plain
 from tinyenc.torch._internals import is_compiling
-from tinyenc.torch._tensors import TYPES, not_floating
+from tinyenc.torch._tensors import TYPES, check_shape, not_floating
 
 
 def seed(value: Any) -> int:
@@ -30,16 +30,6 @@ def max_level(value: Any) -> float | None:
     if value is not None and abs(number("max_level", value, "a number or None")) > LARGEST:
         raise ValueError(f"max_level: expected a finite ratio, or None for all, got {value!r}")
     return level_ratio(value)
-
-
-def changed(name: str, before: Any, value: Any) -> Any:
-    """What a module stores when one of its plain attributes is given a new value."""
-    if name == "seed":
-        return seed(value)
-    if name in ("n_input_dims", "n_output_dims"):
-        check_size(name, before, value)
-        return before
-    return value
 
 
 def check_size(name: str, size: int, value: Any) -> None:
@@ -82,5 +72,4 @@ def check_replacement(name: str, value: Any, shape: tuple[int, ...]) -> None:
     # FSDP puts this process's flat share of a parameter in its place.
     if value.dim() == 1 and torch.distributed.is_available() and torch.distributed.is_initialized():
         return
-    if value.shape != shape:
-        raise ValueError(f"{name}: expected the shape {list(shape)}, got {list(value.shape)}")
+    check_shape(name, value, *shape)

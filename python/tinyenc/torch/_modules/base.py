@@ -257,8 +257,10 @@ class Module(RoutedModule):
                 value.requires_grad_(False)
         elif name == "jit_fusion" and value not in (True, False):
             raise TypeError(f"jit_fusion: expected True or False, got {value!r}")
-        elif not name.startswith("_") and name in self.__dict__:
-            value = attributes.changed(name, self.__dict__[name], value)
+        elif name == "seed" and name in vars(self):
+            value = attributes.seed(value)
+        elif name in ("n_input_dims", "n_output_dims") and name in vars(self):
+            return attributes.check_size(name, vars(self)[name], value)
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:

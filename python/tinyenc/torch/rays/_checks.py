@@ -11,22 +11,16 @@ import torch
 from torch import Tensor
 
 from tinyenc import _core
-from tinyenc.torch._tensors import not_floating
+from tinyenc.torch._tensors import check_device, check_shape, not_floating
 
 MAX_COUNT = 2**31 - 1
 """The most rays, and the most samples, of one call."""
 
 
 def _check_layout(name: str, value: Tensor, shape: Sequence[Any] | None, like: Tensor) -> None:
-    """In `shape`, a word stands for any size."""
-    if shape is not None and (
-        value.dim() != len(shape)
-        or any(not isinstance(n, str) and n != value.shape[i] for i, n in enumerate(shape))
-    ):
-        wanted = ", ".join(map(str, shape))
-        raise ValueError(f"{name}: expected the shape [{wanted}], got {list(value.shape)}")
-    if value.device != like.device:
-        raise ValueError(f"{name}: expected a tensor on {like.device}, got one on {value.device}")
+    if shape is not None:
+        check_shape(name, value, *shape)
+    check_device(name, value, like.device)
     if value.layout != torch.strided:
         raise TypeError(f"{name}: expected a dense tensor, got {value.layout}")
 

@@ -69,16 +69,14 @@ class SamplePoints(Rules):
         return None, None, sums[:, :3], sums[:, 3:], d_end, d_end, None
 
 
-def _fake_points(origins: Tensor, _: Tensor, t_starts: Tensor, *rest: Tensor) -> Any:
-    return origins.new_empty(t_starts.shape[0], 3), origins.new_empty(t_starts.shape[0], 3)
-
-
 _place = Operator(
     SamplePoints,
-    "ray_sample_points(Tensor origins, Tensor directions, Tensor t_starts, Tensor t_ends,"
-    " Tensor ray_indices) -> (Tensor, Tensor)",
-    _kernels.place_samples,
-    _fake_points,
+    *_routes.by_name(
+        "ray_sample_points(Tensor origins, Tensor directions, Tensor t_starts, Tensor t_ends,"
+        " Tensor ray_indices) -> (Tensor, Tensor)",
+        _kernels.place_samples,
+        _kernels.empty_points,
+    ),
 )
 
 

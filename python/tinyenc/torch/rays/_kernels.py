@@ -1,9 +1,12 @@
-"""The calls into the core, on plain tensors of one real type and with no autograd."""
+"""The calls into the core, on plain tensors of one real type and with no autograd.
+
+An operator's arguments have the names of its pass's fields, and most go through to it unread.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -48,6 +51,8 @@ def needs_check(indices: Tensor, bound: int) -> bool:
 
 def run(name: str, like: Tensor, **fields: Any) -> None:
     """Runs a pass of `include/tinyenc/math/rays/`. What it writes must be contiguous already."""
+    if "splits" in fields:  # `like` then has a value for each sample.
+        fields |= {"n_rays": fields["splits"].shape[0] - 2, "n_samples": like.shape[0]}
     alive = []
     plain = {}
     for key, value in fields.items():
@@ -61,61 +66,34 @@ def run(name: str, like: Tensor, **fields: Any) -> None:
     _core.run_ray_pass(name, TYPES.get(like.dtype, _core.FLOAT32), plain, current_call(like))
 
 
-def packing(splits: Tensor, matter: Tensor) -> dict[str, Any]:
-    return {"splits": splits, "n_rays": splits.shape[0] - 2, "n_samples": matter.shape[0]}
-
-
 def find_splits(ray_indices: Tensor, n_rays: int) -> Tensor:
     splits = ray_indices.new_zeros(n_rays + 2)
-    run("find_splits", splits, ray_indices=ray_indices, **packing(splits, ray_indices))
+    run("find_splits", ray_indices, ray_indices=ray_indices, splits=splits)
     if needs_check(ray_indices, n_rays) and splits[-1]:
         raise _checks.bad_ray_indices(ray_indices, n_rays)
     return splits
 
 
-def place_samples(
-    origins: Tensor, directions: Tensor, t_starts: Tensor, t_ends: Tensor, ray_indices: Tensor
-) -> tuple[Tensor, Tensor]:
-    n_rays, n_samples = origins.shape[0], t_starts.shape[0]
+def empty_points(origins: Tensor, t_starts: Tensor, **_: Tensor) -> tuple[Tensor, Tensor]:
+    return origins.new_empty(t_starts.shape[0], 3), origins.new_empty(t_starts.shape[0], 3)
+
+
+def place_samples(**fields: Any) -> tuple[Tensor, Tensor]:
+    n_rays, ray_indices = fields["origins"].shape[0], fields["ray_indices"]
     if needs_check(ray_indices, n_rays):
         find_splits(ray_indices, n_rays)
-    points, sample_directions = origins.new_empty(n_samples, 3), origins.new_empty(n_samples, 3)
-    run(
-        "place_samples",
-        origins,
-        origins=origins,
-        directions=directions,
-        t_starts=t_starts,
-        t_ends=t_ends,
-        ray_indices=ray_indices,
-        points=points,
-        sample_directions=sample_directions,
-        n_rays=n_rays,
-        n_samples=n_samples,
-    )
-    return points, sample_directions
+    points, directions = empty_points(**fields)
+    fields |= {"points": points, "sample_directions": directions}
+    run("place_samples", points, n_rays=n_rays, n_samples=len(points), **fields)
+    return points, directions
 
 
-def march(
-    origins: Tensor,
-    directions: Tensor,
-    t_min: Tensor | None,
-    t_max: Tensor | None,
-    jitter: Tensor | None,
-    boxes: Tensor,
-    binaries: Tensor,
-    steps: Sequence[float],
-    capacity: int | None,
-) -> Selected:
-    steps = Steps(*steps)
-    fields: dict[str, Any] = {
+def march(steps: Sequence[float], capacity: int | None, **fields: Any) -> Selected:
+    origins, binaries, steps = fields["origins"], fields["binaries"], Steps(*steps)
+    rays = [fields[name] for name in ("origins", "directions", "t_min", "t_max")]
+    fields |= {
         "origins": origins.contiguous(),
-        "directions": directions.contiguous(),
-        "t_min": t_min,
-        "t_max": t_max,
-        "jitter": jitter,
-        "boxes": boxes,
-        "binaries": binaries,
+        "directions": fields["directions"].contiguous(),
         "first_intervals": origins.new_empty(origins.shape[0], dtype=torch.int32),
         "n_rays": origins.shape[0],
         "growth": math.log1p(steps.cone_angle),
@@ -127,57 +105,32 @@ def march(
             len(binaries), _core.SUMMARY_WORDS, dtype=torch.int32
         )
         run("summarize", origins, **fields)
-
-    def explain(is_sound: Tensor) -> ValueError:
-        return _checks.unsound_ray(is_sound, origins, directions, t_min, t_max)
-
-    return _select("march", origins, fields, capacity, explain)
+    return _select("march", origins, len(origins), fields, capacity, rays)
 
 
-def select_visible(
-    matter: Tensor,
-    t_starts: Tensor,
-    t_ends: Tensor,
-    splits: Tensor,
-    was_kept: Tensor,
-    least_alpha: Tensor | None,
-    is_density: bool,
-    least_transmittance: float,
-    capacity: int | None,
-) -> Selected:
-    fields = {
-        "matter": matter.contiguous(),
-        "t_starts": t_starts,
-        "t_ends": t_ends,
-        "is_density": is_density,
-        "was_kept": was_kept,
-        "least_alpha": least_alpha,
-        "least_transmittance": least_transmittance,
-        **packing(splits, matter),
-    }
-    return _select("select_visible", matter, fields, capacity)
+def select_visible(matter: Tensor, capacity: int | None, **fields: Any) -> Selected:
+    fields["matter"] = matter.contiguous()
+    return _select("select_visible", matter, len(fields["was_kept"]), fields, capacity)
 
 
 def _select(
-    name: str,
-    like: Tensor,
-    fields: dict[str, Any],
-    capacity: int | None,
-    explain: Callable[[Tensor], ValueError] | None = None,
+    name: str, like: Tensor, n_rays: int, fields: Any, capacity: int | None, rays: Any = None
 ) -> Selected:
-    """Counts each ray's samples, and then writes them. Only finding the capacity waits."""
+    """Counts each ray's samples, and then writes them. Only finding the capacity waits.
+
+    Without one, `rays` is there to explain a ray that is not kept.
+    """
     if capacity is None and like.is_cuda and torch.cuda.is_current_stream_capturing():
         raise RuntimeError("capacity: a CUDA graph can capture `sampling` only with a capacity")
-    n_rays = fields["n_rays"]
     counts = like.new_empty(n_rays, dtype=torch.int64)
     kept = like.new_empty(n_rays, dtype=torch.bool)
     run(name, like, counts=counts, kept=kept, **fields)
     # With no rays, the core still needs an address to know that this is the second run.
     totals = counts.cumsum(0) if n_rays else counts.new_zeros(1)
     if capacity is None:
-        capacity = int(totals[-1].where(kept.all(), -1) if explain else totals[-1])
-        if explain and capacity < 0:
-            raise explain(kept)
+        capacity = int(totals[-1].where(kept.all(), -1) if rays else totals[-1])
+        if rays and capacity < 0:
+            raise _checks.unsound_ray(kept, *rays)
         _checks.refuse_too_many_samples(capacity)
     ray_indices = counts.new_empty(capacity)
     t_starts, t_ends = like.new_empty(capacity), like.new_empty(capacity)

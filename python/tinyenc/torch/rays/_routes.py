@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -21,11 +22,19 @@ def is_portable(like: Tensor) -> bool:
     return not is_compiling() and (is_in_torch_func() or is_in_forward_mode())
 
 
+def by_name(schema: str, *functions: Callable[..., Any]) -> Any:
+    """The schema, and functions that pass an operator's arguments on to these as keywords."""
+    names = re.findall(r"(\w+)[,)]", schema.partition("->")[0])
+    return schema, *[
+        lambda *args, run=run: run(**dict(zip(names, args, strict=True))) for run in functions
+    ]
+
+
 class RoutedOperator(PlainOperator):
     """It is `portable` where the core cannot run."""
 
     def __init__(self, portable: Callable[..., Any], *definition: Any) -> None:
-        super().__init__(*definition)
+        super().__init__(*by_name(*definition))
         self._portable = portable
 
     def __call__(self, *args: Any) -> Any:
@@ -58,7 +67,7 @@ march = RoutedOperator(
     " Tensor boxes, Tensor binaries, float[] steps, SymInt? capacity)"
     " -> (Tensor, Tensor, Tensor, Tensor)",
     _kernels.march,
-    lambda origins, *rest: _fake_selection(origins, origins.shape[0], rest[-1]),
+    lambda origins, capacity, **_: _fake_selection(origins, origins.shape[0], capacity),
 )
 select_visible = RoutedOperator(
     _portable.select_visible,
@@ -66,5 +75,5 @@ select_visible = RoutedOperator(
     " Tensor was_kept, Tensor? least_alpha, bool is_density, float least_transmittance,"
     " SymInt? capacity) -> (Tensor, Tensor, Tensor, Tensor)",
     _kernels.select_visible,
-    lambda matter, *rest: _fake_selection(matter, rest[3].shape[0], rest[-1]),
+    lambda matter, was_kept, capacity, **_: _fake_selection(matter, was_kept.shape[0], capacity),
 )

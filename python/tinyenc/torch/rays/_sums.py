@@ -24,11 +24,6 @@ def _n_channels(values: Tensor | None) -> int:
     return 0 if values is None else values.shape[1]
 
 
-def _fields(tensors: Sequence[Any], is_density: bool) -> dict[str, Any]:
-    fields = dict(zip(_INPUTS, tensors, strict=False)) | _kernels.packing(tensors[4], tensors[0])
-    return fields | {"n_channels": _n_channels(tensors[3]), "is_density": is_density}
-
-
 class RaySum:
     """The core's passes `name` and `name`_gradient. `results` are fields of the first."""
 
@@ -40,18 +35,16 @@ class RaySum:
             return None, None, *self._differentiate(saved, upstream, ctx.options[0], wanted), None
 
         returned = ", ".join(["Tensor"] * len(results))
-        self._forward = Operator(
-            type(name.title(), (Rules,), {"backward": staticmethod(backward)}),
-            f"ray_{name}({_TENSORS}, bool is_density) -> ({returned})",
-            self._run,
-            self._empty_results,
-        )
         upstream = ", ".join(f"Tensor? d_{result}" for result in results)
-        self._backward = PlainOperator(
+        schema = f"ray_{name}({_TENSORS}, bool is_density) -> ({returned})"
+        rules = type(name.title(), (Rules,), {"backward": staticmethod(backward)})
+        self._forward = Operator(rules, *_routes.by_name(schema, self._run, self._empty_results))
+        schema = (
             f"ray_{name}_backward({_TENSORS}, {upstream}, bool is_density, bool[4] wanted)"
-            " -> (Tensor, Tensor, Tensor, Tensor)",
-            self._run_gradient,
-            self._empty_gradients,
+            " -> (Tensor, Tensor, Tensor, Tensor)"
+        )
+        self._backward = PlainOperator(
+            *_routes.by_name(schema, self._run_gradient, _empty_gradients)
         )
 
     def __call__(self, *tensors: Any, is_density: bool = False) -> Any:
@@ -78,33 +71,35 @@ class RaySum:
         (found,) = pull_back([each for each in upstream if each is not None])
         return [found.get(i) for i in range(4)]
 
-    def _empty_results(self, matter: Tensor, *rest: Any) -> Any:
-        n_rays, widths = rest[3].shape[0] - 2, {"sums": _n_channels(rest[2])}
+    def _empty_results(self, matter: Tensor, values: Any, splits: Tensor, **_: Any) -> Any:
+        n_rays, widths = splits.shape[0] - 2, {"sums": _n_channels(values)}
         shapes = [
             matter.shape if name in _PER_SAMPLE else (n_rays, widths.get(name, 1))
             for name in self._results
         ]
         return _single(tuple(map(matter.new_empty, shapes)))
 
-    def _run(self, *arguments: Any) -> Any:
-        results = self._empty_results(*arguments)
-        named = zip(self._results, [results] if len(self._results) == 1 else results, strict=True)
-        _kernels.run(self._name, arguments[0], **_fields(arguments, arguments[5]), **dict(named))
+    def _run(self, **fields: Any) -> Any:
+        results = self._empty_results(**fields)
+        fields |= zip(self._results, [results] if len(self._results) == 1 else results, strict=True)
+        _run_pass(self._name, fields)
         return results
 
-    @staticmethod
-    def _empty_gradients(*arguments: Any) -> Any:
-        """The kernels keep partial results in the first gradient, so that is always there."""
-        wanted = True, *arguments[-1][1:]
-        pairs = zip(arguments, wanted, strict=False)
-        return tuple(like.new_empty(like.shape) if is_wanted else None for like, is_wanted in pairs)
-
-    def _run_gradient(self, *arguments: Any) -> Any:
-        gradients = self._empty_gradients(*arguments)
-        pairs = zip((*_INPUTS, *self._results), (*gradients, *arguments[5:-2]), strict=True)
-        fields = _fields(arguments, arguments[-2]) | {f"d_{name}": each for name, each in pairs}
-        _kernels.run(f"{self._name}_gradient", arguments[0], **fields)
+    def _run_gradient(self, **fields: Any) -> Any:
+        gradients = _empty_gradients(**fields)
+        fields |= {f"d_{name}": each for name, each in zip(_INPUTS, gradients, strict=True)}
+        _run_pass(f"{self._name}_gradient", fields)
         return gradients
+
+
+def _run_pass(name: str, fields: dict[str, Any]) -> None:
+    _kernels.run(name, fields["matter"], n_channels=_n_channels(fields["values"]), **fields)
+
+
+def _empty_gradients(wanted: Sequence[bool], **fields: Any) -> Any:
+    """The kernels keep partial results in the first gradient, so that is always there."""
+    pairs = zip([fields[name] for name in _INPUTS], (True, *wanted[1:]), strict=True)
+    return tuple(like.new_empty(like.shape) if is_wanted else None for like, is_wanted in pairs)
 
 
 def _single(results: Sequence[Tensor]) -> Any:
