@@ -288,7 +288,8 @@ class Optimizer:
         is_captured: bool,
         call: Call,
         /,
-    ) -> None: ...
+    ) -> bool:
+        """Gives `state.has_stalled()`."""
 
 class Trainer:
     """See `tinyenc/trainer.h`. A call's device says where the caller's arrays are."""

@@ -75,15 +75,15 @@ struct OptimizerState : SkipNotice {
   }
 };
 
-void step_optimizer(const Optimizer& optimizer, Address params, Address gradient,
-                    const OptimizerState& state, float rate_factor, bool is_captured,
-                    const Call& call) {
+bool step_optimizer(const Optimizer& optimizer, Address params, Address gradient,
+                    OptimizerState& state, float rate_factor, bool is_captured, const Call& call) {
   OptimizerStep step = state.step;
   step.params = pointer<float>(params);
   step.gradient = pointer<float>(gradient);
   step.rate_factor = rate_factor;
   step.is_captured = is_captured;
   with_training_backend(call, [&](TrainingBackend& backend) { optimizer.step(step, backend); });
+  return state.has_stalled();
 }
 
 Verdict<Trainer> build_trainer(std::int64_t n_input_dims, std::int64_t n_output_dims,

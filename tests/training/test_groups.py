@@ -7,6 +7,10 @@ import pickletools
 import numpy as np
 import pytest
 import torch
+from torch.optim.optimizer import (
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
 
 import tinyenc
 import tinyenc.torch as tcnn
@@ -151,3 +155,19 @@ def test_pickles_name_only_public_things():
         words = {word for _, word, _ in pickletools.genops(stored) if isinstance(word, str)}
         assert {word for word in words if "tinyenc" in word} <= {"tinyenc", "tinyenc.torch"}
         assert pickle.loads(stored).hyperparams() == subject.hyperparams()
+
+
+def test_hooks_and_profilers_see_a_step():
+    optimizer, seen = tcnn.Optimizer(with_gradients(tables()), ADAM), []
+    for register in [
+        optimizer.register_step_pre_hook,
+        optimizer.register_step_post_hook,
+        register_optimizer_step_pre_hook,
+        register_optimizer_step_post_hook,
+    ]:
+        with register(lambda *_, name=register.__name__: seen.append(name)):
+            optimizer.step()
+        assert seen.pop() == register.__name__ and not seen
+    with torch.autograd.profiler.profile() as profile:
+        optimizer.step()
+    assert "Optimizer.step#Optimizer.step" in [event.name for event in profile.function_events]

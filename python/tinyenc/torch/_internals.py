@@ -98,6 +98,38 @@ def hidden_from_old_compilers(method: _Method) -> _Method:
     return cast(_Method, run)
 
 
+# Optimizers.
+
+_TAKES_LISTS = torch.__version__ >= "2.6"
+
+
+def note_changes(tensors: list[Tensor]) -> None:
+    """Lets autograd refuse a backward pass through their old values."""
+    for each in [tensors] if _TAKES_LISTS else tensors:
+        torch.autograd.graph.increment_version(each)
+
+
+_is_profiling = _private("torch.autograd:_profiler_enabled", lambda: True)
+_hooks_before = _private("torch.optim.optimizer:_global_optimizer_pre_hooks", True)
+_hooks_after = _private("torch.optim.optimizer:_global_optimizer_post_hooks", True)
+
+
+def observed_on_demand(step: Callable[..., Any]) -> Any:
+    """PyTorch's wrapper for hooks and profilers takes as long as a small step, so this skips it if
+    there are none. The fallback never does.
+    """
+    observed = torch.optim.Optimizer.profile_hook_step(step)
+
+    @functools.wraps(step)
+    def run(self: Any, *arguments: Any, **named: Any) -> Any:
+        before = _hooks_before or getattr(self, "_optimizer_step_pre_hooks", True)
+        after = _hooks_after or getattr(self, "_optimizer_step_post_hooks", True)
+        is_observed = is_compiling() or before or after or _is_profiling()
+        return (observed if is_observed else step)(self, *arguments, **named)
+
+    return run
+
+
 # These tell whether a transform is at work. PyTorch's public interfaces reveal one only by refusing
 # to do something.
 

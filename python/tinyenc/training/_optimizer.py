@@ -86,8 +86,7 @@ class Optimizer(NoOtherSettings):
         values = float32("gradient", gradient, self._params.shape)
         addresses = self._params.ctypes.data, values.ctypes.data
         with self._lock:
-            self._native.step(*addresses, self._state, 1.0, False, Call())
-            if self._state.has_stalled():
+            if self._native.step(*addresses, self._state, 1.0, False, Call()):
                 raise RuntimeError(_core.STALL_MESSAGE)
 
     def hyperparams(self) -> dict[str, Any]:

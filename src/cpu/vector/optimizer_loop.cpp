@@ -25,6 +25,15 @@ struct Lanes {
 };
 
 #ifndef TINYENC_FLOAT64
+/// These take half the instructions of the general ones.
+TINYENC_FN Real absolute(Real x) {
+  return math::bit_cast<Real>(math::bit_cast<Index>(x) & ~0u / 2);
+}
+TINYENC_FN Real clamp(Real x, float low, float high) {
+  const Real raised = select(Real(low) > x, Real(low), x);
+  return select(Real(high) < raised, Real(high), raised);
+}
+
 /// Two numbers side by side. Adam is one long chain of dependent operations, which leaves a
 /// processor idle unless it has several such chains to work on.
 template <class Half>
@@ -53,6 +62,10 @@ struct Pair {
   friend TINYENC_FN Pair sqrt(Pair a) { return {sqrt(a.low), sqrt(a.high)}; }
   friend TINYENC_FN Pair fma(Pair a, Pair b, Pair c) {
     return {fma(a.low, b.low, c.low), fma(a.high, b.high, c.high)};
+  }
+  friend TINYENC_FN Pair absolute(Pair a) { return {absolute(a.low), absolute(a.high)}; }
+  friend TINYENC_FN Pair clamp(Pair a, float least, float most) {
+    return {clamp(a.low, least, most), clamp(a.high, least, most)};
   }
   template <class Masks>
   friend TINYENC_FN Pair select(Masks mask, Pair a, Pair b) {
@@ -92,8 +105,10 @@ TINYENC_FN void update_each(const math::Segment& segment, const math::RuleSettin
 
 }  // namespace
 
-void update_params(const math::Segment& segment, const math::RuleSettings& given, Range range) {
-  const math::RuleSettings settings = given;  // No store can change a copy.
+void update_params(const math::Segment& whole, const math::RuleSettings& given, Range range) {
+  // No store can change a copy.
+  const math::Segment segment = whole;
+  const math::RuleSettings settings = given;
 #ifndef TINYENC_FLOAT64
   using Four = Lanes<Pair<Pair<Real>>>;
   for (; range.begin + Four::count <= range.end; range.begin += Four::count) {

@@ -15,7 +15,7 @@ from tinyenc import _core
 from tinyenc._records import ParamsLayout
 from tinyenc.config._diagnostics import warn
 from tinyenc.config._factory import accept
-from tinyenc.torch._internals import is_compiling
+from tinyenc.torch._internals import is_compiling, note_changes, observed_on_demand
 from tinyenc.torch._sharding import is_sharded, local
 from tinyenc.torch._tensors import current_call, readable
 from tinyenc.torch._training import graphs, groups, owners
@@ -186,7 +186,9 @@ class Optimizer(torch.optim.Optimizer):
             >>> with optimizer.inference_params(), torch.no_grad():
             ...     y = module(torch.rand(100, 3))
         """
-        _check_progress(self._plans.values())
+        # Every plan is asked, so that one stall raises once.
+        plans = [plan for plan in self._plans.values() if plan.device]
+        _refuse_stall(plans, [plan.state.has_stalled() for plan in plans])
         trained: list[tuple[Tensor, Tensor]] = []
         n_swapped = self._n_swapped
         try:
@@ -249,6 +251,7 @@ class Optimizer(torch.optim.Optimizer):
     def _start(self, layouts: dict[Tensor, Any]) -> None:
         self._plans = {key: TensorPlan(key, ParamsLayout(*each)) for key, each in layouts.items()}
         self._sharders: list[Any] = []
+        vars(self)["profile_hook_step"] = observed_on_demand  # PyTorch wraps `step` with this.
         self._captured = graphs.CapturedSteps(self._plans)
         self._n_swapped = 0
 
@@ -286,16 +289,16 @@ class Optimizer(torch.optim.Optimizer):
         if (plan := self._plans.get(params)) is None:  # It was put straight into a group's list.
             self._lay_out_added([params], config)
             plan = self._plans[params]
-        has_moved = not plan.has_same_memory(self.state[params])
+        has_moved = not plan.has_same_memory(state := self.state[params])
         if has_moved and plan.sent_rates:
             self._captured.refuse("a parameter or its state has moved")
         if has_moved or plan.config != config:
-            plan.prepare(config, self.state[params])
+            plan.prepare(config, state)
         return plan
 
     def _step(self) -> None:
         graphs.release_after_graphs()
-        device, steps, work = None, [], []
+        device, plans, steps, tensors = None, [], [], []
         for group in self.param_groups:
             groups.check_options(group)
             config, factor = group["config"], groups.rate_factor(group)
@@ -316,17 +319,17 @@ class Optimizer(torch.optim.Optimizer):
                     graphs.hold_while_captured(call, (gradient, plan.memory(self.state[params])))
                 addresses = values.data_ptr(), gradient.data_ptr()
                 steps.append((plan.native, *addresses, plan.state, factor, is_captured, call))
-                work.append((plan, values, gradient))
+                plans.append(plan)
+                tensors.append((values, gradient))
         try:
             # No Python code runs between these calls, so Ctrl-C cannot leave some tensors behind.
-            list(itertools.starmap(_core.Optimizer.step, steps))
+            have_stalled = list(itertools.starmap(_core.Optimizer.step, steps))
         finally:
-            for plan, values, _ in work:
+            for plan, (values, _) in zip(plans, tensors, strict=True):
                 if not plan.is_in_place:
                     local(plan.params.detach()).copy_(values)
-                # Autograd must learn of the change, to refuse a backward pass through old values.
-                torch.autograd.graph.increment_version(plan.params)
-        _check_progress(plan for plan, _, _ in work)
+            note_changes([plan.params for plan in plans])
+        _refuse_stall(plans, have_stalled)
 
     def _start_call(self, plan: TensorPlan) -> tuple[Call, bool]:
         """The call on the plan's device, and whether a CUDA graph is capturing it."""
@@ -379,7 +382,7 @@ class Optimizer(torch.optim.Optimizer):
             module.reshard()
 
 
-def _check_progress(plans: Iterable[TensorPlan]) -> None:
-    # Every plan is asked, so that one stall raises once.
-    if stalled := [plan.params for plan in plans if plan.device and plan.state.has_stalled()]:
-        raise RuntimeError(f"a parameter of shape {list(stalled[0].shape)}: {_core.STALL_MESSAGE}")
+def _refuse_stall(plans: list[TensorPlan], have_stalled: list[bool]) -> None:
+    if True in have_stalled:
+        shape = list(plans[have_stalled.index(True)].params.shape)
+        raise RuntimeError(f"a parameter of shape {shape}: {_core.STALL_MESSAGE}")

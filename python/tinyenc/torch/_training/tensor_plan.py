@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -19,6 +20,7 @@ State = dict[str, Tensor]
 
 # `load_state_dict` converts all state to the parameter's type, except under this key.
 _COUNTERS = "step"
+_n_bytes = attrgetter("nbytes")
 
 
 class TensorPlan:
@@ -52,7 +54,8 @@ class TensorPlan:
             self.state = _core.OptimizerState(current_call(self.scratch).device)
             self.device, self.sent_rates = params.device, None
         self.conform(state)
-        counters, *arrays = (local(state[name]).data_ptr() for name in self._specification())
+        self._names = list(self._specification())
+        counters, *arrays = (local(state[name]).data_ptr() for name in self._names)
         if layout.size > 0 and 0 in (counters, values.data_ptr()):
             raise TypeError(f"expected parameters with memory, got a {type(params).__name__}")
         # A pass of its own over a table's gradient would cost a fifth of the step.
@@ -65,7 +68,7 @@ class TensorPlan:
 
     def memory(self, state: State) -> list[Tensor]:
         """All that a step writes to. These aliases keep it even if a tensor gets other `data`."""
-        arrays = (state[name] for name in self._specification())
+        arrays = (state[name] for name in self._names)
         return [each.detach() for each in (self.params, self.scratch, *arrays)]
 
     def conform(self, state: State) -> None:
@@ -107,13 +110,19 @@ class TensorPlan:
             flat[part.first_param : part.first_param + part.size] = values
         return flat.view(local(self.params).shape)
 
-    def _addresses_of(self, state: State) -> list[tuple[int, int, bool]]:
-        tensors = [self.params, *state.values()]
-        return [
-            (each.data_ptr(), each.nbytes, each.is_contiguous())
-            for each in (map(local, tensors) if self.is_sharded else tensors)
-            if isinstance(each, Tensor)
-        ]
+    def _addresses_of(self, state: State) -> list[Any]:
+        """Every step asks this, so it makes few calls from Python."""
+        tensors: Any = [self.params, *map(state.get, self._names)]
+        if self.is_sharded:
+            tensors = [*map(local, tensors)]
+        try:
+            return [
+                *map(Tensor.data_ptr, tensors),
+                *map(_n_bytes, tensors),
+                *map(Tensor.is_contiguous, tensors),
+            ]
+        except TypeError:  # Some of the state is missing, or is no tensor.
+            return []
 
     def _specification(self) -> dict[str, tuple[torch.dtype, int]]:
         """The type and the size of each tensor of the state, with the counters first."""
