@@ -185,7 +185,11 @@ def may_exceed_second_order() -> bool:
 
 # Autograd nodes.
 
-_will_engine_execute = _private("torch._C:_will_engine_execute_node", lambda node: True)
+_will_engine_execute = _private("torch._C:_will_engine_execute_node")
+# A number for the backward pass that is running. It is None if `will_run` can only guess.
+current_backward_pass: Callable[[], int | None] = (
+    _private("torch._C:_current_graph_task_id") if _will_engine_execute else None
+) or (lambda: None)
 
 
 def will_run(node: Any) -> bool:
@@ -195,7 +199,7 @@ def will_run(node: Any) -> bool:
     `torch.autograd.functional.hvp` for unused gradients of the third order.
     """
     try:
-        return bool(_will_engine_execute(node))
+        return _will_engine_execute is None or bool(_will_engine_execute(node))
     except RuntimeError:  # This is its answer for a leaf that `autograd.grad` was asked for.
         return True
 

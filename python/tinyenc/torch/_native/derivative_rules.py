@@ -29,6 +29,7 @@ from tinyenc.torch._native.registration import (
     is_plain,
     needed_gradients,
 )
+from tinyenc.torch._native.shared_pass import SharedPass
 from tinyenc.torch._native.vmap_rule import PARAMS, POINTS, TAPE, vmap_rule
 
 _NOTHING = (None, None, None)
@@ -89,15 +90,24 @@ class EagerForward(Forward):
 
     @staticmethod
     def forward(ctx: Any, kernels: Kernels, options: Settings, x: Tensor, params: Tensor) -> Tensor:  # type: ignore[override]
-        ctx.kernels, ctx.options, tape = kernels, options, kernels.new_tape(x)
+        ctx.kernels, ctx.options, ctx.shared, tape = kernels, options, None, kernels.new_tape(x)
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(x, params, tape)
         return kernels.forward(x, params, tape)
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor | None) -> Any:
+        if ctx.shared is not None:
+            has_left, work = ctx.shared.meet(dy)
+            if has_left:
+                return None, None, None, None
+            if work is not None:
+                at, along_x, tape, wanted = work
+                return None, None, *hessian_times(ctx, at, (along_x, None, dy), tape, wanted)
         if dy is None or is_grad_enabled() or not is_plain(dy):
-            return Forward.backward(ctx, dy)
+            found = Forward.backward(ctx, dy)
+            _offer_to_share(ctx, *found[2:4])
+            return found
         x, params, tape = ctx.saved_tensors
         wanted = ctx.needs_input_grad[2:]
         wanted = needed_gradients(ctx) if wanted[0] else wanted
@@ -105,12 +115,27 @@ class EagerForward(Forward):
         return None, None, dx, dparams
 
 
+def _offer_to_share(ctx: Any, dx: Tensor | None, dparams: Tensor | None) -> None:
+    """The first normals that are taken of an output may share its pass."""
+    if ctx.shared is None and dx is not None and dparams is None and is_plain(dx):
+        node: Any = dx.grad_fn
+        if node is not None and node.needs_input_grad[2:4] == ctx.needs_input_grad[2:4]:
+            ctx.shared = node.shared = SharedPass(ctx, node)
+
+
 class Gradient(Rules):
     """The node of the backward pass. Its tensors are x, the parameters, dy and the tape."""
 
     @staticmethod
-    def backward(ctx: Any, *grads: Tensor | None) -> Any:
-        return _pull_back(ctx, (*grads, None))
+    def backward(ctx: Any, along_x: Tensor | None, along_params: Tensor | None) -> Any:
+        (*at, tape), wanted, along_dy = ctx.saved_tensors, needed_gradients(ctx)[:3], None
+        if (shared := getattr(ctx, "shared", None)) is not None:
+            # The output's node may have to wait for the gradient of dy.
+            has_left, along_dy = shared.meet(None if wanted[2] else (at, along_x, tape, wanted))
+            if has_left:
+                return None, None, *_NOTHING, None
+        direction = along_x, along_params, along_dy
+        return None, None, *hessian_times(ctx, at, direction, tape, wanted), None
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
@@ -127,12 +152,9 @@ class ValueAndGradient(Rules):
 
     @staticmethod
     def backward(ctx: Any, along_dy: Tensor | None, along_x: Tensor | None) -> Any:
-        return _pull_back(ctx, (along_x, None, along_dy))
-
-
-def _pull_back(ctx: Any, direction: Triple) -> Any:
-    *at, tape = ctx.saved_tensors
-    return None, None, *hessian_times(ctx, at, direction, tape, needed_gradients(ctx)[:3]), None
+        *at, tape = ctx.saved_tensors
+        found = hessian_times(ctx, at, (along_x, None, along_dy), tape, needed_gradients(ctx)[:3])
+        return None, None, *found, None
 
 
 class HessianProduct(Rules):
