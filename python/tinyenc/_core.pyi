@@ -110,13 +110,13 @@ def run(
     """`allocate` gives a tensor of so many bytes for the workspace. On the CPU it may be None."""
 
 def bind_to_tensors(
-    model: Model, call: Call, input_dtype: int, types: Mapping[Any, int], allocate: Any, /
+    model: Model, call: Call, input_dtype: int, types: Any, ask: Any, allocate: Any, /
 ) -> Callable[..., None]:
     """Gives a function that runs the model on PyTorch's tensors, and keeps its plans.
 
-    That takes the stream, the threads, `deterministic` and the operation. Then come x, the
-    contiguous parameters, the tape, y, dy, dx, dparams and the three parts of a direction. Results
-    are dense, and what is None or left out is absent.
+    That takes the operation, x, the contiguous parameters, the tape, y, dy, dx, dparams and the
+    three parts of a direction. Results are dense, and what is None or left out is absent. Each
+    time, `ask()` gives a CPU's number of threads, or a GPU's stream and `deterministic`.
     """
 
 class Captures:

@@ -72,9 +72,21 @@ struct TensorCalls {
   Model model;
   Call bound;
   TapeLayout tape_layout;
-  py::object types, allocate;
+  py::object types, ask, allocate;
   int most_threads = platform::cpu_quota().value_or(INT_MAX);
   PlannedCall plans[4] = {};  ///< by operation; the GIL guards them
+
+  Call present_options() const {
+    Call call = bound;
+    const py::object answer = result_of([&] { return PyObject_CallNoArgs(ask.ptr()); });
+    if (call.device == cpu_device) {
+      call.n_threads = std::min<int>(PyLong_AsLong(answer.ptr()), most_threads);
+    } else {
+      call.stream = PyLong_AsVoidPtr(PyTuple_GET_ITEM(answer.ptr(), 0));
+      call.deterministic = PyTuple_GET_ITEM(answer.ptr(), 1) == Py_True;
+    }
+    return call;
+  }
 
   DType dtype_of(py::handle tensor) const {
     static const TensorMember dtype("dtype");
@@ -113,10 +125,7 @@ struct TensorCalls {
   void run(PyObject* const* arguments, Py_ssize_t n_arguments) {
     static const TensorMember numel("numel");
     auto next = [&, i = 0]() mutable { return i < n_arguments ? arguments[i++] : Py_None; };
-    Call call = bound;
-    call.stream = PyLong_AsVoidPtr(next());
-    call.n_threads = std::min<int>(PyLong_AsLong(next()), most_threads);
-    call.deterministic = next() == Py_True;
+    Call call = present_options();
     Request request{Operation(PyLong_AsLong(next())), matrix(next()).value(), {}};
     const ConstView& x = request.x;
     const py::handle params = next();
@@ -152,10 +161,10 @@ PyObject* run_on_tensors(PyObject* capsule, PyObject* const* arguments, Py_ssize
 }
 
 py::object bind_to_tensors(const Model& model, Call call, int input_dtype, py::object types,
-                           py::object allocate) {
+                           py::object ask, py::object allocate) {
   static PyMethodDef method{"run", std::bit_cast<PyCFunction>(&run_on_tensors), METH_FASTCALL, ""};
   const TapeLayout tape = model.tape_layout(DType(input_dtype), call);
-  const py::capsule calls(new TensorCalls{model, call, tape, types, allocate},
+  const py::capsule calls(new TensorCalls{model, call, tape, types, ask, allocate},
                           [](void* owned) { delete static_cast<TensorCalls*>(owned); });
   return result_of([&] { return PyCFunction_New(&method, calls.ptr()); });
 }

@@ -84,7 +84,6 @@ def step(module, x):
 def native_calls():
     """Records each call of the core, with the results asked for and whether it had a tape."""
     calls = []
-    run = Kernels._run
     names = {
         _core.FORWARD: "forward",
         _core.JVP: "jvp",
@@ -93,14 +92,16 @@ def native_calls():
     }
 
     def spy(kernels, operation, *tensors):
-        run(kernels, operation, *tensors)
+        vars(kernels)["_run"](operation, *tensors)
         tape, y, dy, dx, dparams = (*tensors, None, None, None)[2:7]
         given = {"dx": dx, "dparams": dparams, "dy": None if dy is None else y, "tape": tape}
         found = [name for name, each in given.items() if each is not None and each.numel()]
         calls.append(" ".join([names[operation], *found]))
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Kernels, "_run", spy)
+        # A property comes before each object's own attribute.
+        in_front = property(spy.__get__, lambda kernels, run: vars(kernels).update(_run=run))
+        patch.setattr(Kernels, "_run", in_front, raising=False)
         yield calls
 
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, get_num_threads
+from torch import Tensor
 
 from tinyenc import _core
 from tinyenc._records import Call
@@ -44,6 +44,7 @@ class Shapes:
     def __init__(self, model_text: str, dtype: torch.dtype) -> None:
         model = model_of(model_text)
         self._n_outputs, self._n_params, self._dtype = model.n_output_dims, model.n_params, dtype
+        self._run: Callable[..., None] = lambda *_: None
 
     def new_tape(self, x: Tensor) -> Tensor | None:
         return None
@@ -101,9 +102,6 @@ class Shapes:
         self._run(operation, x, params.contiguous(), tape, ddy, dy, dx, dparams, *along)
         return dx, dparams, ddy
 
-    def _run(self, *arguments: Any) -> None:
-        """Fills the results."""
-
 
 class Kernels(Shapes):
     """A model, bound to one device, one set of types and one set of settings."""
@@ -122,16 +120,18 @@ class Kernels(Shapes):
         self.settings = Settings(model_text, dtype, level_tensor(max_level), loss_scale)
         self.device, self.real, self.params_dtype = device, real, params_dtype
         self.is_cpu = device.type == "cpu"
-        self._index = _core.CPU if self.is_cpu else device.index
         self._tape_dtype, self._tape_width = tape_layout(model_text, device, real, dtype)
-        call = Call(self._index, 0, max_level, network_dtype=TYPES[dtype], loss_scale=loss_scale)
-        # A GPU's workspace is dropped as soon as its work is queued. That is safe, since PyTorch
-        # reuses the memory only for later work on the same stream.
-        allocate = (
-            None if self.is_cpu else torch.empty(0, dtype=torch.uint8, device=device).new_empty
-        )
+        index = _core.CPU if self.is_cpu else device.index
+        call = Call(index, 0, max_level, network_dtype=TYPES[dtype], loss_scale=loss_scale)
+        ask: Callable[[], Any] = torch.get_num_threads  # A CPU always gives the same bits.
+        allocate = None
+        if not self.is_cpu:
+            ask = lambda: (current_stream(index), is_deterministic())  # noqa: E731
+            # The workspace is dropped as soon as its work is queued. That is safe, since PyTorch
+            # reuses the memory only for later work on the same stream.
+            allocate = torch.empty(0, dtype=torch.uint8, device=device).new_empty
         native = model_of(model_text)._native
-        self._call = _core.bind_to_tensors(native, call, TYPES[real], TYPES, allocate)
+        self._run = _core.bind_to_tensors(native, call, TYPES[real], TYPES, ask, allocate)
 
     def __deepcopy__(self, memo: Any) -> Kernels:
         return self
@@ -140,13 +140,6 @@ class Kernels(Shapes):
         if (n_points := x.shape[0]) * self._tape_width < _SHORTEST_TAPE:
             return None
         return x.new_empty(n_points, self._tape_width, dtype=self._tape_dtype)
-
-    def _run(self, *arguments: Any) -> None:
-        """Runs with PyTorch's current stream, threads and determinism."""
-        if self.is_cpu:  # It gives the same bits on every run in any case.
-            self._call(0, get_num_threads(), False, *arguments)
-        else:
-            self._call(current_stream(self._index), 0, is_deterministic(), *arguments)
 
 
 bind = functools.lru_cache(maxsize=256)(Kernels)
