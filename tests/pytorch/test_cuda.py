@@ -145,6 +145,24 @@ def test_a_setting_cannot_change_under_a_graph_that_replays_it(route):
     assert torch.equal(module(x), other(x))
 
 
+@pytest.mark.parametrize("is_watched", [True, False])
+def test_a_graph_counts_from_its_capture_until_its_reset(is_watched, monkeypatch):
+    if not is_watched:
+        monkeypatch.setattr("tinyenc.torch._native.captures.young_captures", list)
+    module, x, graph = common.model("cuda"), points(33, 3).cuda(), torch.cuda.CUDAGraph()
+    refused = pytest.raises(RuntimeError, match="a CUDA graph has captured this module")
+    with torch.no_grad():
+        module(x)
+        with torch.cuda.graph(graph):
+            module(x)
+            with refused:
+                module.max_level = 0.5
+    with pytest.raises(RuntimeError, match="a CUDA graph has captured this module"):
+        module.max_level = 0.5
+    graph.reset()
+    module.max_level = 0.5
+
+
 @common.needs_torch("2.6")
 def test_the_compilers_own_graphs_never_replay_an_old_max_level():
     module, x = common.model("cuda"), points(33, 3).cuda()

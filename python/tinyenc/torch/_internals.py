@@ -7,6 +7,7 @@ that takes over if a version of PyTorch lacks it. A fallback is slower, but its 
 from __future__ import annotations
 
 import functools
+import gc
 import pkgutil
 import traceback
 from collections.abc import Callable
@@ -71,6 +72,21 @@ def version_of(tensor: Tensor) -> object:
     Nothing public gives it. The fallback never equals itself, so each use checks the tensor again.
     """
     return None if tensor.is_inference() else getattr(tensor, "_version", object())
+
+
+def young_captures() -> list[Any]:
+    """The graph of each `torch.cuda.graph` for the current stream that Python has made just now.
+
+    Nothing else leads from a capture to its graph in PyTorch 2.11. A long capture may have aged
+    past the few thousand objects that this looks at, and another kind of capture is not among them.
+    """
+    stream, young = torch.cuda.current_stream(), gc.get_objects(0) + gc.get_objects(1)
+    found = (vars(each) for each in young if type(each) is torch.cuda.graph)
+    return [
+        each["cuda_graph"]
+        for each in found
+        if "cuda_graph" in each and each.get("capture_stream") == stream
+    ]
 
 
 def is_compilers_capture() -> bool:
@@ -186,10 +202,12 @@ def may_exceed_second_order() -> bool:
 # Autograd nodes.
 
 _will_engine_execute = _private("torch._C:_will_engine_execute_node")
-# A number for the backward pass that is running. It is None if `will_run` can only guess.
-current_backward_pass: Callable[[], int | None] = (
-    _private("torch._C:_current_graph_task_id") if _will_engine_execute else None
-) or (lambda: None)
+_task_id = _private("torch._C:_current_graph_task_id")
+
+
+def current_backward_pass() -> int | None:
+    """A number for the pass that is running, or None if `will_run` can only guess."""
+    return _task_id() if _task_id and _will_engine_execute else None
 
 
 def will_run(node: Any) -> bool:

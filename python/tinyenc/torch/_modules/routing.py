@@ -88,7 +88,7 @@ class RoutedModule(torch.nn.Module):
             y = EagerForward.apply(route, route.settings, points, params)
         else:
             y = route.forward(points, params)
-        return y if points is x or x.dim() == 2 else y.view(*x.shape[:-1], self.n_output_dims)
+        return y if x.dim() == 2 else y.view(*x.shape[:-1], self.n_output_dims)
 
     def value_and_gradient(self, x: Tensor, output: int = 0) -> tuple[Tensor, Tensor]:
         """Evaluates the module, together with the gradient of one output with respect to `x`.

@@ -1,6 +1,7 @@
 """Knows which modules a CUDA graph has captured, since a graph replays the settings it saw."""
 
 import gc
+import weakref
 from typing import Any
 
 import torch
@@ -8,8 +9,38 @@ from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from tinyenc import _core
-from tinyenc.torch._internals import current_stream, is_compilers_capture
+from tinyenc.torch._internals import current_stream, is_compilers_capture, young_captures
 from tinyenc.torch._tensors import current_call
+
+
+class _Graphs:
+    """The graphs that have captured one module.
+
+    The driver can count any graph, but that slows each replay by a microsecond. Only a short graph
+    feels that, and there we can mostly watch PyTorch's object instead.
+    """
+
+    def __init__(self) -> None:
+        self._counted, self._watched = _core.Captures(), weakref.WeakSet[Any]()
+
+    def note(self, on_gpu: Tensor) -> None:
+        if unfinished := [graph for graph in young_captures() if not _can_replay(graph)]:
+            self._watched.update(unfinished)
+        else:
+            self._counted.note(current_call(on_gpu))
+
+    def any_alive(self) -> bool:
+        is_under_way = bool(self._watched) and torch.cuda.is_current_stream_capturing()
+        return is_under_way or any(map(_can_replay, self._watched)) or self._counted.any_alive()
+
+
+def _can_replay(graph: Any) -> bool:
+    try:
+        graph.pool()
+    except RuntimeError:  # Its capture has not ended, or it has been reset.
+        return False
+    return True
+
 
 # The key is the module, or its `params` in a compiled program, whose operators know of no module.
 _graphs: Any = WeakIdKeyDictionary()
@@ -24,7 +55,7 @@ def note(key: object, on_gpu: Tensor, is_guarded: bool = False) -> None:
     if not current_stream(on_gpu.get_device()):  # The default stream cannot be captured.
         return
     if torch.cuda.is_current_stream_capturing() and not (is_guarded and is_compilers_capture()):
-        _graphs.setdefault(key, _core.Captures()).note(current_call(on_gpu))
+        _graphs.setdefault(key, _Graphs()).note(on_gpu)
 
 
 def refuse_change(setting: str, module: torch.nn.Module) -> None:

@@ -368,7 +368,7 @@ class Optimizer(torch.optim.Optimizer):
         if (plan := self._plans.get(params)) is None or plan.owner is None:
             return
         module, name = plan.owner
-        present = getattr(module(), name, None)
+        present: Any = getattr(module(), name, None)
         is_trained_by_none = isinstance(present, torch.nn.Parameter) and present not in self._plans
         if is_trained_by_none and present.grad is not None:
             raise RuntimeError(
