@@ -29,8 +29,14 @@ def refuse_to_overwrite(output: str | Path, *inputs: str | Path | None) -> None:
                 raise SameFileError(f"the output {output} would overwrite the input {path}")
 
 
-def make_room_for(output: str) -> None:
-    """Creates an output's folder, and fails now if the output could not be written later."""
+def prepare_output(output: str, kind: FileKind | None, force: bool) -> None:
+    """Creates an output's folder, and fails now if it could not or should not be written later.
+
+    A kind of None stands for a picture or the like, which only a name of its own format can take.
+    """
+    if not force and has_content(output) and (found := _kind_of(output)) != kind:
+        what = f"is {found}" if found else f"is not {kind}"
+        raise ValueError(f"{output}: the file that is there {what}; --force replaces it")
     path = Path(output)
     if path.is_dir() or output.endswith(("/", os.sep)):
         raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), output)
@@ -47,16 +53,10 @@ def has_content(output: str | Path) -> bool:
     return path.is_file() and path.stat().st_size > 0
 
 
-def refuse_another_kind(output: str | Path, kind: FileKind | None) -> None:
-    """None stands for a picture or the like, which only a name of its own format can take."""
-    if has_content(output) and (found := _kind_of(Path(os.path.realpath(output)))) != kind:
-        what = f"is {found}" if found else f"is not {kind}"
-        raise ValueError(f"{output}: the file that is there {what}; --force replaces it")
-
-
-def _kind_of(path: Path) -> FileKind | None:
+def _kind_of(output: str) -> FileKind | None:
     from tinyenc.checkpoint._container import kind_of  # It brings NumPy, which is slow to import.
 
+    path = Path(os.path.realpath(output))
     with path.open("rb") as file:
         start = file.read(64)
     if start.startswith(b"\x93NUMPY"):

@@ -233,7 +233,7 @@ def test_inspect_plots(run):
     assert Path("levels.png").read_bytes().startswith(b"\x89PNG")
     assert run("inspect a.json --plot ./a.json")[0] == 2
     for command, message in [
-        ("inspect a.json --plot levels.doc", "'doc' is not supported"),
+        ("inspect a.json --plot levels.doc", "a plot's format"),
         ("inspect a.json --plot a.json/levels.png", "a.json: File exists"),
         ("inspect a.json --plot x.png --key dir_encoding", "expected an encoding with levels"),
     ]:

@@ -56,14 +56,11 @@ def save(
     from tinyenc.checkpoint._saving import field_of, save_contents, save_field
 
     metadata = {} if metadata is None else metadata
-    if table_bits not in (None, 8):
-        raise ValueError(f"table_bits: expected 8 or None, got {table_bits!r}")
-    rounds = table_bits is not None
     if not isinstance(encoding, Mapping):
-        return save_contents(path, Contents(encoding, params, metadata, has_rounded_tables=rounds))
+        return save_contents(path, Contents(encoding, params, metadata), table_bits)
     if params is not None:
         raise TypeError("params: expected none with a field, which pairs each model with its own")
-    save_field(path, field_of(encoding.items(), metadata, rounds))
+    save_field(path, field_of(encoding.items(), metadata), table_bits)
 
 
 def load(

@@ -18,21 +18,25 @@ from tinyenc.checkpoint._contents import Contents, Field
 from tinyenc.checkpoint._tensor import Tensor
 
 
-def save_contents(path: str | os.PathLike[str], contents: Contents) -> None:
+def save_contents(
+    path: str | os.PathLike[str], contents: Contents, table_bits: int | None = None
+) -> None:
     if not isinstance(contents.model, AnyModel):
         raise TypeError(
             "encoding: expected a tinyenc.Encoding, a tinyenc.Model or a mapping of a field's "
             f"parts, got {type(contents.model).__name__}"
         )
     params = _params_of("params", contents)
-    module = _view_of(contents, params)
+    module = _view_of(contents, params, table_bits)
     with replacing(path, ".safetensors") as temporary:
         _core.write_model(temporary, module)
 
 
-def save_field(path: str | os.PathLike[str], field: Field) -> None:
+def save_field(path: str | os.PathLike[str], field: Field, table_bits: int | None = None) -> None:
     params = {name: _params_of(f"{name}.params", each) for name, each in field.modules.items()}
-    modules = {_encoded(name): _view_of(field.modules[name], params[name]) for name in params}
+    modules = {
+        _encoded(name): _view_of(field.modules[name], params[name], table_bits) for name in params
+    }
     arrays = {_encoded(name): tensor.view() for name, tensor in field.arrays.items()}
     metadata = metadata_text(field.metadata)
     with replacing(path, ".safetensors") as temporary:
@@ -47,9 +51,7 @@ def file_size(model: AnyModel, metadata: Mapping[str, Any], rounds_tables: bool)
     )
 
 
-def field_of(
-    parts: Iterable[tuple[Any, Any]], metadata: Mapping[str, Any], rounds_tables: bool = False
-) -> Field:
+def field_of(parts: Iterable[tuple[Any, Any]], metadata: Mapping[str, Any]) -> Field:
     """Sorts the named parts that a user gave into modules and arrays."""
     field = Field({}, {}, metadata)
     for name, part in parts:
@@ -61,7 +63,7 @@ def field_of(
             case AnyModel():
                 field.modules[name] = Contents(part, None)
             case [AnyModel() as model, params]:
-                field.modules[name] = Contents(model, params, has_rounded_tables=rounds_tables)
+                field.modules[name] = Contents(model, params)
             case _:
                 try:
                     field.arrays[name] = Tensor.of(name, part, must_be_real=False)
@@ -77,11 +79,12 @@ def _params_of(name: str, contents: Contents) -> Tensor:
     return Tensor.of(name, np.empty(0, np.float32) if contents.params is None else contents.params)
 
 
-def _view_of(contents: Contents, params: Tensor) -> _core.ModuleView:
+def _view_of(contents: Contents, params: Tensor, table_bits: int | None) -> _core.ModuleView:
+    if table_bits not in (None, 8):
+        raise ValueError(f"table_bits: expected 8 or None, got {table_bits!r}")
     metadata = metadata_text(contents.metadata)
-    return _core.ModuleView(
-        contents.model._native, params.view(), metadata, contents.has_rounded_tables
-    )
+    rounds = contents.has_rounded_tables or table_bits is not None
+    return _core.ModuleView(contents.model._native, params.view(), metadata, rounds)
 
 
 def _encoded(name: str) -> bytes:

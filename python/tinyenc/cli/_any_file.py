@@ -6,7 +6,7 @@ import argparse
 
 from tinyenc.checkpoint._formats import is_checkpoint
 from tinyenc.cli._checked import CheckedFile
-from tinyenc.cli._checkpoint_file import check_checkpoint, check_convolution, check_field
+from tinyenc.cli._checkpoint_file import check_checkpoint
 from tinyenc.cli._common import input_count
 from tinyenc.cli._config_file import USUAL_INPUTS, check_config
 
@@ -31,13 +31,8 @@ def add_config_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--strict", action="store_true", help="make warnings errors")
 
 
-def check_file(file: str, arguments: argparse.Namespace) -> CheckedFile:
+def check_file(file: str, arguments: argparse.Namespace, takes_field: bool = True) -> CheckedFile:
+    """A command that `takes_field` can work on all the modules of one at once."""
     if file != "-" and (arguments.config or is_checkpoint(file)):
-        return check_convolution(file, arguments) or check_checkpoint(file, arguments)
+        return check_checkpoint(file, arguments, takes_convolution=True, takes_field=takes_field)
     return check_config(file, arguments)
-
-
-def check_whole_file(file: str, arguments: argparse.Namespace) -> CheckedFile:
-    """For the commands that can take all the modules of a field at once."""
-    is_stored = file != "-" and is_checkpoint(file)
-    return (check_field(file, arguments) if is_stored else None) or check_file(file, arguments)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 
-from tinyenc.cli._any_file import FILE_HELP, add_config_options, check_whole_file
+from tinyenc.cli._any_file import FILE_HELP, add_config_options, check_file
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    checked = check_whole_file(arguments.file, arguments)
+    checked = check_file(arguments.file, arguments)
     if not checked.report():
         return 1
     config = dict(sorted(checked.config.items()))

@@ -5,9 +5,8 @@ from __future__ import annotations
 import argparse
 import re
 import warnings
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING
 
 from tinyenc.cli._checked import CheckedFile, Section
 from tinyenc.cli._common import describe_error
@@ -17,78 +16,56 @@ from tinyenc.config._files import read_file
 if TYPE_CHECKING:
     from tinyenc.checkpoint._contents import Contents
 
-_Loaded = TypeVar("_Loaded")
+_FLAGS = ("config", "n_input_dims", "n_output_dims", "key")
 
 
-def check_checkpoint(file: str, arguments: argparse.Namespace) -> CheckedFile:
-    """Loads one model from `file`. What is wrong with it is returned, not raised."""
-    from tinyenc.checkpoint._loading import load_contents
-
-    parents: list[Path] = []
-
-    def load() -> Contents:
-        request = _request(arguments)
-        if arguments.config:
-            request["config"] = read_file(arguments.config, None, parents)
-        return load_contents(file, **request)
-
-    contents, diagnostics = _attempt(file, load, arguments.strict)
-    sections = [] if contents is None else _sections_of(contents)
-    sources = [file, *filter(None, [arguments.config]), *parents]
-    return CheckedFile(file, {}, sections, diagnostics, contents, sources=sources)
-
-
-def check_field(file: str, arguments: argparse.Namespace) -> CheckedFile | None:
-    """The same for all of a field; None for any other file, or if an option asks for one module."""
-    from tinyenc.checkpoint._container import kind_of
-    from tinyenc.checkpoint._loading import load_whole_field
-
-    if any(value is not None for value in _request(arguments).values()) or kind_of(file) != "field":
-        return None
-    field, diagnostics = _attempt(file, lambda: load_whole_field(file), arguments.strict)
-    modules = {} if field is None else field.modules
-    sections = [each for name in modules for each in _sections_of(modules[name], f"{name}.")]
-    return CheckedFile(file, {}, sections, diagnostics, field=field, sources=[file])
-
-
-def check_convolution(file: str, arguments: argparse.Namespace) -> CheckedFile | None:
-    """Checks a file that holds a convolution. For any other file it returns None."""
-    from tinyenc.checkpoint._convolution import holds_convolution, load_convolution
-
-    if not holds_convolution(file):
-        return None
-    layout, diagnostics = _attempt(
-        file, lambda: load_convolution(file, **_request(arguments)).layout, arguments.strict
-    )
-    if layout is None:
-        return CheckedFile(file, {}, [], diagnostics)
-    sections = [Section(None, "convolution", layout.config, None)]
-    checked = CheckedFile(file, {}, sections, diagnostics, sources=[file])
-    checked.note("convolution", f"{layout.in_channels} -> {layout.out_channels} channels")
-    return checked
-
-
-def _request(arguments: argparse.Namespace) -> dict[str, Any]:
-    flags = ("config", "n_input_dims", "n_output_dims", "key")
-    return {flag: getattr(arguments, flag) for flag in flags}
-
-
-def _attempt(
-    file: str, load: Callable[[], _Loaded], strict: bool
-) -> tuple[_Loaded | None, list[Diagnostic]]:
-    loaded, errors = None, []
+def check_checkpoint(
+    file: str,
+    arguments: argparse.Namespace,
+    takes_convolution: bool = False,
+    takes_field: bool = False,
+) -> CheckedFile:
+    """Loads one model, or what else the command takes. What is wrong is returned, not raised."""
+    checked, errors = CheckedFile(file, {}, [], []), []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ConfigWarning)
         try:
-            loaded = load()
+            checked = _load(file, arguments, takes_convolution, takes_field)
         except (ValueError, OSError, MemoryError) as error:
             errors.append(describe_error(error).removeprefix(f"{file}: "))
     doubts = [str(each.message) for each in caught if each.category is ConfigWarning]
-    return loaded, [
-        Diagnostic(severity, "", _with_flags(message))
-        for severity, messages in [("error" if strict else "warning", doubts), ("error", errors)]
-        for message in messages
-    ]
+    of_doubts = "error" if arguments.strict else "warning"
+    for severity, messages in (of_doubts, doubts), ("error", errors):
+        checked.diagnostics.extend(Diagnostic(severity, "", _with_flags(each)) for each in messages)
+    return checked
+
+
+def _load(
+    file: str, arguments: argparse.Namespace, takes_convolution: bool, takes_field: bool
+) -> CheckedFile:
+    from tinyenc.checkpoint._container import kind_of
+    from tinyenc.checkpoint._convolution import load_convolution
+    from tinyenc.checkpoint._loading import load_contents, load_whole_field
+
+    request = {flag: getattr(arguments, flag) for flag in _FLAGS}
+    kind, sources = kind_of(file), [Path(file)]
+    if kind == "convolution" and takes_convolution:
+        layout = load_convolution(file, **request).layout
+        sections = [Section(None, "convolution", layout.config, None)]
+        checked = CheckedFile(file, {}, sections, [], sources=sources)
+        checked.note("convolution", f"{layout.in_channels} -> {layout.out_channels} channels")
+        return checked
+    if kind == "field" and takes_field and all(value is None for value in request.values()):
+        field = load_whole_field(file)
+        modules = field.modules.items()
+        sections = [each for name, module in modules for each in _sections_of(module, f"{name}.")]
+        return CheckedFile(file, {}, sections, [], field=field, sources=sources)
+    if arguments.config:
+        parents: list[Path] = []
+        request["config"] = read_file(arguments.config, None, parents)
+        sources += [Path(arguments.config), *parents]
+    contents = load_contents(file, **request)
+    return CheckedFile(file, {}, _sections_of(contents), [], contents, sources=sources)
 
 
 def _sections_of(contents: Contents, prefix: str = "") -> list[Section]:
@@ -102,5 +79,5 @@ def _sections_of(contents: Contents, prefix: str = "") -> list[Section]:
 
 def _with_flags(message: str) -> str:
     """Names the command's flags where a message names the function's arguments."""
-    arguments = r"\b(config|key|n_input_dims|n_output_dims)="
+    arguments = rf"\b({'|'.join(_FLAGS)})="
     return re.sub(arguments, lambda match: "--" + match[1].replace("_", "-"), message)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tinyenc import _core
-from tinyenc._outputs import FileKind, make_room_for, refuse_another_kind, refuse_to_overwrite
+from tinyenc._outputs import FileKind, prepare_output, refuse_to_overwrite
 from tinyenc.checkpoint._contents import Contents, require_all_levels
 from tinyenc.checkpoint._saving import save_contents
 from tinyenc.checkpoint._tensor import Tensor
@@ -58,14 +58,11 @@ def run(arguments: argparse.Namespace) -> int:
         _check_for_tiny_cuda_nn(arguments.input, contents)
     if arguments.table_bits and not contents.model.levels:
         raise ValueError(f"{arguments.input}: the model has no tables, so leave out --table-bits")
-    if not arguments.force:
-        refuse_another_kind(arguments.output, _KINDS[target])
-    make_room_for(arguments.output)
+    prepare_output(arguments.output, _KINDS[target], arguments.force)
     if target == "tinyenc":
         contents, _ = read_fit(arguments.input, contents)
         params = Tensor.from_widened(contents.params, contents.stored_dtype)
-        rounds = contents.has_rounded_tables or arguments.table_bits is not None
-        save_contents(arguments.output, replace(contents, params=params, has_rounded_tables=rounds))
+        save_contents(arguments.output, replace(contents, params=params), arguments.table_bits)
     else:
         is_half = target == "tcnn" and contents.stored_dtype == "float16"
         write = _trainer_file.write if target == "tcnn" else _state_dict.write

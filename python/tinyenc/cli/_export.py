@@ -6,7 +6,7 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from tinyenc._model import AnyModel, with_network
-from tinyenc._outputs import refuse_another_kind, refuse_to_overwrite
+from tinyenc._outputs import prepare_output, refuse_to_overwrite
 from tinyenc.cli._any_file import FILE_HELP, add_config_options, check_file
 from tinyenc.cli._checked import CheckedFile
 from tinyenc.cli._common import UsageError, add_force_option, report
@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.slang is arguments.cuda is arguments.onnx is None:
         raise UsageError("expected at least one of --slang, --cuda, --onnx")
-    checked = check_file(arguments.file, arguments)
+    checked = check_file(arguments.file, arguments, takes_field=False)
     if not checked.report():
         return 1
     contents = checked.contents
@@ -55,8 +55,8 @@ def run(arguments: argparse.Namespace) -> int:
         exports.append(_onnx.planned(arguments.onnx, model))
     for path in (path for export in exports for path in export.paths):
         refuse_to_overwrite(path, *checked.sources)
-    if arguments.onnx is not None and not arguments.force:
-        refuse_another_kind(arguments.onnx, "an ONNX graph")
+    if arguments.onnx is not None:
+        prepare_output(arguments.onnx, "an ONNX graph", arguments.force)
     params: Any = contents.params if contents else model.init_params()
     if not contents and model.n_params:
         report(f"{checked.name}: note: a config has no trained values; writing initial ones")

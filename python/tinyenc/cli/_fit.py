@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import argparse
 import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from tinyenc._model import DEFAULT_SEED
-from tinyenc.cli._common import format_bytes, report
+from tinyenc.cli._common import UsageError, format_bytes, report
 from tinyenc.fitting import _fit
 from tinyenc.fitting._options import Options
-from tinyenc.fitting._sizes import bytes_in
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,15 +21,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--out", metavar="CHECKPOINT", required=True, help="the file to save the trainer in")
     add("--config", metavar="FILE", help="each section that it has replaces the default one")
-    add(
-        "--max-size",
-        metavar="SIZE",
-        type=_size,
-        help="pick the best model for a file, such as 200kB",
-    )
-    add("--steps", metavar="N", type=_count(1), help="in all; the default suits the data")
-    add("--batch-size", metavar="N", type=_count(1), help="the points of each step")
-    add("--seed", metavar="N", type=_count(0), help=f"default: {DEFAULT_SEED}")
+    add("--max-size", metavar="SIZE", help="pick the best model for a file, such as 200kB")
+    add("--steps", metavar="N", type=int, help="in all; the default suits the data")
+    add("--batch-size", metavar="N", type=int, help="the points of each step")
+    add("--seed", metavar="N", type=int, help=f"default: {DEFAULT_SEED}")
     add("--device", help="cpu, cuda or cuda:N (default: a GPU if one can be used)")
     add("--deterministic", action="store_true", help="give the same bits on every run on a GPU")
     add("--resume", action="store_true", help="go on from CHECKPOINT")
@@ -43,13 +35,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if not arguments.out:
-        raise ValueError("--out: expected the name of a file")
-    given: dict[str, Any] = vars(arguments) | {
-        "device": arguments.device or _fit.best_device(),
-        "progress": True,
-    }
-    options = Options(*(given[name] for name in Options._fields))
+    try:
+        options = Options.of(vars(arguments) | {"progress": True})
+    except ValueError as error:
+        name, _, problem = str(error).partition(":")
+        raise UsageError(f"--{name.replace('_', '-')}:{problem}") from None
     fit = _fit.prepare(arguments.data, arguments.config, options)
     print(f"Fitting {fit.model.n_params:,} parameters to {fit.data.description}.", flush=True)
     n_before, n_skipped_before, started = fit.n_steps, fit.n_skipped_steps, time.perf_counter()
@@ -79,21 +69,3 @@ def run(arguments: argparse.Namespace) -> int:
     )
     print(f"PSNR: {fit.psnr():.1f} dB, in a file of {size}; the data's has {data_size}.")
     return 0
-
-
-def _size(text: str) -> int:
-    try:
-        return bytes_in(text)
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
-
-
-def _count(low: int) -> Callable[[str], int]:
-    def parse(text: str) -> int:
-        if not (text.isdecimal() and low <= int(text) < 2**32):
-            raise argparse.ArgumentTypeError(
-                f"expected an integer from {low} to {2**32 - 1}, got {text!r}"
-            )
-        return int(text)
-
-    return parse

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tinyenc._outputs import make_room_for, refuse_another_kind
+from tinyenc._outputs import prepare_output
 from tinyenc.checkpoint._contents import Contents
 from tinyenc.cli import _points
 from tinyenc.fitting import _images, _meshes, _pictures, _units, _volumes
@@ -50,9 +50,7 @@ def write_grid(contents: Contents, record: Record | None, arguments: argparse.Na
     else:
         _images.check_image(path, shape[-1])
     check_size(arguments.checkpoint, shape)
-    if not arguments.force:
-        refuse_another_kind(path, None)
-    make_room_for(path)
+    prepare_output(path, None, arguments.force)
     if axes:
         _meshes.write_mesh(path, _gathered(rows, shape, np.float32)[..., 0], axes)
     elif is_nifti:

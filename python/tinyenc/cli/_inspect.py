@@ -7,15 +7,14 @@ import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from tinyenc._outputs import refuse_another_kind, refuse_to_overwrite
-from tinyenc.cli._any_file import FILE_HELP, add_config_options, check_whole_file
+from tinyenc._outputs import prepare_output, refuse_to_overwrite
+from tinyenc.cli._any_file import FILE_HELP, add_config_options, check_file
 from tinyenc.cli._common import add_force_option, print_facts
 from tinyenc.cli._levels import plot_levels, print_encoding
 
 if TYPE_CHECKING:
     from tinyenc.checkpoint._contents import Contents, Field
 
-_VALUES_AT_ONCE = 1 << 20
 _MOST_VALUES_SHOWN = 16
 
 
@@ -27,11 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    checked = check_whole_file(arguments.file, arguments)
-    if arguments.plot:
-        refuse_to_overwrite(arguments.plot, *checked.sources)
-        if not arguments.force:
-            refuse_another_kind(arguments.plot, None)
+    checked = check_file(arguments.file, arguments)
     if not checked.report():
         return 1
     if checked.contents:
@@ -45,6 +40,8 @@ def run(arguments: argparse.Namespace) -> int:
         else:
             print_facts({key: value for key, value in canonical.items() if key != "otype"})
     if arguments.plot:
+        refuse_to_overwrite(arguments.plot, *checked.sources)
+        prepare_output(arguments.plot, None, arguments.force)
         encodings = [section.encoding for section in checked.sections if section.encoding]
         plot_levels([level for each in encodings for level in each.levels], arguments.plot)
     return 0
@@ -102,12 +99,10 @@ def _value_columns(contents: Contents) -> dict[str, list[str]]:
     columns: dict[str, list[str]] = {"min": [], "max": [], "non-finite": []}
     for level in encoding.levels:
         values = table[level.offset : level.offset + level.rows * level.n_features]
-        low, high, n_finite = np.inf, -np.inf, 0
-        for start in range(0, len(values), _VALUES_AT_ONCE):
-            piece = values[start : start + _VALUES_AT_ONCE]
-            finite = piece[np.isfinite(piece)]
-            low, high = float(finite.min(initial=low)), float(finite.max(initial=high))
-            n_finite += len(finite)
+        is_finite = np.isfinite(values)
+        n_finite = np.count_nonzero(is_finite)
+        low = float(values.min(initial=np.inf, where=is_finite))
+        high = float(values.max(initial=-np.inf, where=is_finite))
         columns["min"].append(f"{low:.4g}" if n_finite else "-")
         columns["max"].append(f"{high:.4g}" if n_finite else "-")
         columns["non-finite"].append(f"{len(values) - n_finite:,}")

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from pathlib import Path
 
-from tinyenc._atomic import replacing
 from tinyenc._model import Encoding
-from tinyenc._outputs import make_room_for
 from tinyenc._results import Level
 from tinyenc.cli._common import format_bytes, print_facts, print_table
+from tinyenc.fitting._figures import new_figure, write_figure
 
 _COLOURS = {"dense": "#0072b2", "hashed": "#e69f00", "tiled": "#009e73"}
 
@@ -48,13 +46,7 @@ def plot_levels(levels: Sequence[Level], path: str) -> None:
     """Draws each level's rows as a bar, below the cells that share them."""
     if not levels:
         raise ValueError("--plot: expected an encoding with levels, such as Grid or Permuto")
-    try:
-        from matplotlib.figure import Figure
-        from matplotlib.ticker import MaxNLocator
-    except ImportError as error:
-        raise ImportError("--plot needs matplotlib: pip install matplotlib") from error
-
-    figure = Figure(figsize=(8, 4.5), dpi=150, layout="constrained")
+    figure = new_figure(path, figsize=(8, 4.5), dpi=150)
     axes = figure.subplots()
     for storage, colour in _COLOURS.items():
         if rows := {i: x.rows for i, x in enumerate(levels) if _storage(x) == storage}:
@@ -64,11 +56,9 @@ def plot_levels(levels: Sequence[Level], path: str) -> None:
     n_params = sum(level.rows * level.n_features for level in levels)
     axes.set(xlabel="level", ylabel="count", yscale="log", title=f"{n_params:,} parameters")
     axes.set(xlim=(-0.8, len(levels) - 0.2), ylim=(1, None))
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.locator_params("x", integer=True, min_n_ticks=1)
     figure.legend(loc="outside right upper", frameon=False)
-    make_room_for(path)
-    with replacing(path) as temporary:
-        figure.savefig(temporary, format=Path(path).suffix[1:].lower() or "png")
+    write_figure(path, figure)
 
 
 def _resolution(level: Level) -> str:

@@ -14,7 +14,7 @@ from tinyenc import _core
 from tinyenc._arrays import Array
 from tinyenc._atomic import replacing
 from tinyenc._model import AnyModel
-from tinyenc._outputs import make_room_for, refuse_another_kind, refuse_to_overwrite
+from tinyenc._outputs import prepare_output, refuse_to_overwrite
 from tinyenc.checkpoint._contents import Contents
 from tinyenc.cli._any_file import add_config_options
 from tinyenc.cli._checkpoint_file import check_checkpoint
@@ -117,9 +117,7 @@ def write_chunks(
     header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
     path = arguments.output
     _core.check_suffix(path, ".npy")
-    if not arguments.force:
-        refuse_another_kind(path, "an array")
-    make_room_for(path)
+    prepare_output(path, "an array", arguments.force)
     with (
         replacing(path) as temporary,
         temporary.open("wb") as file,

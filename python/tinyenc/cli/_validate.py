@@ -6,7 +6,7 @@ import argparse
 import json
 from typing import Any
 
-from tinyenc.cli._any_file import FILE_HELP, add_config_options, check_whole_file
+from tinyenc.cli._any_file import FILE_HELP, add_config_options, check_file
 from tinyenc.cli._checked import CheckedFile, Section
 from tinyenc.cli._terminal import expand_wildcards
 from tinyenc.config._diagnostics import printable_lines
@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     results = []
     for file in expand_wildcards(arguments.files):
-        checked = check_whole_file(file, arguments)
+        checked = check_file(file, arguments)
         results.append(_as_data(checked))
         if arguments.format == "text":
             lines = [*checked.messages(), f"{checked.name}: {_verdict(checked)}"]

@@ -5,7 +5,12 @@ from __future__ import annotations
 import importlib
 from typing import Any
 
-_PACKAGES = {"images": "OpenImageIO", "volumes": "nibabel", "meshes": "trimesh libigl scikit-image"}
+_PACKAGES = {
+    "images": "OpenImageIO",
+    "volumes": "nibabel",
+    "meshes": "trimesh libigl scikit-image",
+    "plot": "matplotlib",
+}
 
 
 def library(module: str, extra: str) -> Any:

@@ -10,16 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tinyenc import _core
-from tinyenc._checks import integer
-from tinyenc._devices import devices
-from tinyenc._logging import logger
-from tinyenc._outputs import (
-    SameFileError,
-    has_content,
-    make_room_for,
-    refuse_another_kind,
-    refuse_to_overwrite,
-)
+from tinyenc._outputs import SameFileError, has_content, prepare_output, refuse_to_overwrite
 from tinyenc.checkpoint._container import kind_of
 from tinyenc.checkpoint._errors import CheckpointError
 from tinyenc.checkpoint._loading import load_contents
@@ -27,11 +18,11 @@ from tinyenc.config._files import read_file
 from tinyenc.config._plain import to_plain
 from tinyenc.fitting import _pictures, _starting
 from tinyenc.fitting._data import Data
+from tinyenc.fitting._figures import new_figure
 from tinyenc.fitting._options import Options
 from tinyenc.fitting._reading import read_data
 from tinyenc.fitting._record import read_fit
 from tinyenc.fitting._run import Run
-from tinyenc.fitting._sizes import bytes_in
 from tinyenc.fitting._units import Config
 from tinyenc.training._trainer import Trainer
 
@@ -94,38 +85,12 @@ def fit(
         >>> round(float(trainer.predict([[2500.0]])[0, 0]), -1)
         550.0
     """
-    options = Options(
-        out=None if out is None else os.fspath(out),
-        max_size=None if max_size is None else _size(max_size),
-        steps=None if steps is None else integer("steps", steps, 1, 2**32 - 1),
-        batch_size=None if batch_size is None else integer("batch_size", batch_size, 1, 2**32 - 1),
-        seed=None if seed is None else integer("seed", seed, 0, 2**32 - 1),
-        device=best_device() if device is None else device,
-        deterministic=deterministic,
-        resume=resume,
-        force=force,
-        picture=None if picture is None else os.fspath(picture),
-        plot=None if plot is None else os.fspath(plot),
-        strict=strict,
-        progress=progress,
-    )
+    options = Options.of(locals())
     run = prepare(data, config, options)
     if received := train(run):
         signal.raise_signal(received)  # The run is saved, so it may now have its usual effect.
     draw(run, options)
     return run.trainer_with_units(options.device)
-
-
-def best_device() -> str:
-    cuda = devices()["cuda"]
-    for index, gpu in enumerate(cuda["gpus"]):
-        if not gpu["problem"]:
-            return f"cuda:{index}" if index else "cuda"
-    if cuda["gpus"]:
-        logger.warning(
-            f"note: training on the CPU, since the GPU cannot be used: {cuda['problem']}"
-        )
-    return "cpu"
 
 
 def prepare(source: Any, config: Any, options: Options) -> Run:
@@ -169,13 +134,6 @@ def draw(run: Run, options: Options) -> None:
         _pictures.write_loss_plot(options.plot, run.record)
 
 
-def _size(max_size: Any) -> int:
-    try:
-        return bytes_in(max_size)
-    except ValueError as error:
-        raise ValueError(f"max_size: {error}") from None
-
-
 def _sections(config: Any, inputs: list[Path]) -> Config:
     """Adds the files that it reads to `inputs`."""
     if config is None:
@@ -199,15 +157,13 @@ def _check_outputs(options: Options, data: Data, inputs: list[Path]) -> None:
     if options.picture:
         _pictures.check_comparison(options.picture, data)
     if options.plot:
-        _pictures.new_figure(options.plot)
+        new_figure(options.plot)
     for output in outputs:
         refuse_to_overwrite(output, *inputs)
     if options.out is not None:
         _core.check_suffix(options.out, ".safetensors")
     for output in outputs:
-        if not options.force:
-            refuse_another_kind(output, "a checkpoint" if output == options.out else None)
-        make_room_for(output)
+        prepare_output(output, "a checkpoint" if output == options.out else None, options.force)
 
 
 def _refuse_longer_run(path: str, n_steps: int) -> None:

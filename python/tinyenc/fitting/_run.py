@@ -17,8 +17,8 @@ from tinyenc._model import AnyModel
 from tinyenc.checkpoint._contents import Contents
 from tinyenc.checkpoint._saving import file_size, save_contents
 from tinyenc.config._diagnostics import ConfigWarning
-from tinyenc.fitting import _budget, _pictures, _units
-from tinyenc.fitting._data import Data
+from tinyenc.fitting import _budget, _units
+from tinyenc.fitting._data import Data, chunks
 from tinyenc.fitting._options import Options
 from tinyenc.fitting._record import Record
 from tinyenc.fitting._units import Config
@@ -108,8 +108,16 @@ class Run:
         return self._outputs.from_unit(self._trainer.predict(self._scaled_points(points)))
 
     def psnr(self) -> float:
-        error = _pictures.relative_squared_error(self.predict, self.data)
-        return -10 * math.log10(error) if error else math.inf
+        """Over all the values. An image's fit is first clipped to its range."""
+        data, is_image = self.data, self.data.kind == "image"
+        (black, white), (low, high) = data.black_and_white, data.range
+        peak = white - black if is_image else np.where(high > low, high - low, white - black)
+        total = 0.0
+        for points, targets in map(data.take, chunks(data.n_points)):
+            fit = self.predict(points)
+            error = (fit.clip(black, white) if is_image else fit) - targets
+            total += float(np.square(error / peak).sum())
+        return 10 * math.log10(data.values.size / total) if total else math.inf
 
     def surface_error(self) -> float | None:
         """The mean distance that the field gives on a mesh, where it should give 0."""

@@ -25,7 +25,7 @@ def bytes_in(size: Any) -> int:
             text = re.sub(r"[,_\s]", "", text)
         if "," in text:
             raise ValueError(
-                f"expected a size with no comma, such as 1.5MB or 1500kB, got {size!r}"
+                f"max_size: expected a size with no comma, such as 1.5MB or 1500kB, got {size!r}"
             )
         if match := _SIZE.fullmatch(text):
             power = _PREFIXES.index(match["prefix"] or "")
@@ -34,6 +34,6 @@ def bytes_in(size: Any) -> int:
         count = size
     if count is None or not 1 <= count < math.inf:
         raise ValueError(
-            f"expected a size of a byte or more, such as 200000, 200kB or 1.5MiB, got {size!r}"
+            f"max_size: expected a byte or more, such as 200000, 200kB or 1.5MiB, got {size!r}"
         )
     return int(count)
