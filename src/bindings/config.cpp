@@ -1,10 +1,13 @@
 // The factory.
 #include <pybind11/stl.h>
 
+#include <algorithm>
+
 #include "bindings/bindings.h"
 #include "bindings/verdict.h"
 #include "config/factory.h"
 #include "config/limits.h"
+#include "config/part.h"
 #include "config/survey.h"
 
 namespace tinyenc::bindings {
@@ -59,6 +62,18 @@ py::object plain_json(std::string_view json) {
   return to_python(config::parse_json(json, "").json());
 }
 
+bool has_box(const config::Part& part) {
+  return !part.boxes.empty() || std::ranges::any_of(part.parts, has_box);
+}
+
+/// A plan cannot tell, since it leaves out a box that changes nothing.
+bool has_domain(const Model& model) {
+  const Value canonical = config::parse_json(model.encoding().hyperparams(), "encoding");
+  config::Report report;
+  config::Reader reader(canonical, "encoding", report);
+  return has_box(config::read_whole_encoding(reader, int(model.n_input_dims())));
+}
+
 void bind_survey(py::module_& module) {
   using config::LevelNote, config::Survey;
   py::class_<LevelNote>(module, "LevelNote")
@@ -75,6 +90,7 @@ void bind_survey(py::module_& module) {
   module.def("survey", [](int n_inputs, py::handle encoding, py::handle network) {
     return config::survey(n_inputs, to_value(encoding), to_value(network));
   });
+  module.def("has_domain", has_domain);
   module.def("revised", [](const Model& model, std::map<int, float> scales, std::set<int> legacy) {
     return Model(config::revised(model.encoding(), {scales, legacy}));
   });

@@ -295,6 +295,16 @@ def test_an_encoding_is_completed_from_the_data_and_keeps_its_own_units():
     assert model_of(model.hyperparams()) == model
 
 
+@pytest.mark.parametrize("corner", [1, 40])
+def test_a_domain_at_any_depth_states_the_units(corner):
+    domain = {"otype": "Domain", "max": corner, "base": {"otype": "HashGrid", "n_levels": 1}}
+    detail = {"otype": "MultiLevelEncodingLoD", "base": domain}
+    parts = [{"otype": "Composite", "nested": [each]} for each in (domain, detail)]
+    for encoding in detail, *parts:
+        found = tinyenc.fit(PHOTO, {"encoding": encoding}, steps=1, device="cpu").model
+        assert found.encoding.hyperparams() == tinyenc.canonicalize(2, encoding)
+
+
 def test_a_run_saves_as_it_goes(monkeypatch):
     step = tinyenc.Trainer.step
 

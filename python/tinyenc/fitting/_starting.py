@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import warnings
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tinyenc import _core
 from tinyenc._model import DEFAULT_SEED, AnyModel, create_model
 from tinyenc.checkpoint._contents import Contents, require_all_levels
 from tinyenc.checkpoint._errors import naming
@@ -107,7 +107,7 @@ def _judged(
     stated = Trainer(data.n_inputs, data.n_outputs, config, strict=strict)
     training, sections = stated.hyperparams(), stated.model.hyperparams()
     inputs = outputs = None
-    if '"otype": "Domain"' not in json.dumps(sections["encoding"]):
+    if not _core.has_domain(stated.model._native):
         inputs = _defaults.input_scaling(data)
     if not stated.model._native.output_units:
         is_linear = sections["network"]["output_activation"] == "None"
