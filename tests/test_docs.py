@@ -11,7 +11,7 @@ from PIL import Image
 from manual import DOCS, PAGES, ROOT, blocks_of, name_of, prose_of
 
 # Other pages' commands need files that the reader brings.
-PAGES_WITH_COMMANDS = {"install", "choosing",  "fitting", "configs", "export"}
+PAGES_WITH_COMMANDS = {"install", "choosing", "fitting", "configs", "export"}
 MANUAL = [page for page in PAGES if page.is_relative_to(DOCS) and page != DOCS / "index.md"]
 
 

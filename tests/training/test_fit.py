@@ -319,6 +319,34 @@ def test_a_run_saves_as_it_goes(monkeypatch):
 
 
 @pytest.mark.parametrize(
+    ("stop", "options", "n_saved"), [(3, "", 6), (3, "--force", 3), (8, "", 8)]
+)
+def test_a_fresh_run_that_is_cut_short_leaves_a_longer_one(
+    stop, options, n_saved, monkeypatch, capsys
+):
+    tinyenc.fit(PHOTO, out="run", steps=6, device="cpu")
+    step = tinyenc.Trainer.step
+
+    def interrupted(trainer, *arrays):
+        if trainer.n_steps == stop - 1:
+            signal.raise_signal(signal.SIGTERM)
+        return step(trainer, *arrays)
+
+    monkeypatch.setattr(_run, "SECONDS_PER_SAVE", 0)
+    monkeypatch.setattr(tinyenc.Trainer, "step", interrupted)
+    assert run(f"fit photo.npy --out run --steps 10 --device cpu {options}") == 128 + signal.SIGTERM
+    assert tinyenc.Trainer.load("run").n_steps == n_saved
+    out, err = capsys.readouterr()
+    assert ("Saved" in out) == ("--resume" in err) == (n_saved == stop)
+    assert err.count("holds a run of 6 steps") == (not options)
+
+
+def test_an_empty_name_is_refused():
+    with pytest.raises(ValueError, match="out: expected the name of a file"):
+        tinyenc.fit(PHOTO, out="")
+
+
+@pytest.mark.parametrize(
     "command",
     [
         "fit photo.npy --steps 1 --out longer",

@@ -46,12 +46,13 @@ def run(arguments: argparse.Namespace) -> int:
     received = _fit.train(fit)
     seconds = time.perf_counter() - started
     n_taken, n_skipped = fit.n_steps - n_before, fit.n_skipped_steps - n_skipped_before
-    if n_taken:
+    is_saved = fit.n_saved_steps == fit.n_steps
+    if n_taken and is_saved:
         skipped = f", of which {n_skipped:,} were skipped" if n_skipped else ""
         steps = "more steps" if arguments.resume else "steps"
         print(f"Saved {arguments.out} after {n_taken:,} {steps} in {seconds:.1f} s{skipped}.")
     if received:
-        can_resume = options.max_size is None
+        can_resume = is_saved and options.max_size is None
         report("interrupted" + "; the same command with --resume goes on" * can_resume)
         return 128 + received
     if not n_taken:
@@ -62,8 +63,8 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"Drew the data and its fit in {arguments.picture}.")
     if arguments.plot:
         print(f"Plotted the loss in {arguments.plot}.")
-    if (error := fit.surface_error()) is not None:
-        print(f"The mean error on the surface is {error:.2g}, in the mesh's units.")
+    if (distance := fit.surface_error()) is not None:
+        print(f"The mean error on the surface is {distance:.2g}, in the mesh's units.")
     size, data_size = (
         format_bytes(Path(each).stat().st_size) for each in (arguments.out, arguments.data)
     )

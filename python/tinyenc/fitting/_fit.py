@@ -105,7 +105,7 @@ def prepare(source: Any, config: Any, options: Options) -> Run:
         return _starting.resume(options.out, data, given, options)
     run = _starting.start(data, given, options)
     if options.out and not options.force and has_content(options.out):
-        _refuse_longer_run(options.out, run.record.steps)
+        run.n_steps_of_earlier_run = _steps_of_run_in(options.out, run.record.steps)
     return run
 
 
@@ -166,7 +166,8 @@ def _check_outputs(options: Options, data: Data, inputs: list[Path]) -> None:
         prepare_output(output, "a checkpoint" if output == options.out else None, options.force)
 
 
-def _refuse_longer_run(path: str, n_steps: int) -> None:
+def _steps_of_run_in(path: str, n_steps: int) -> int:
+    """Refuses a file that a run of `n_steps` must not replace."""
     record = None
     if kind_of(path) == "encoding":
         try:
@@ -182,3 +183,4 @@ def _refuse_longer_run(path: str, n_steps: int) -> None:
             f"{path}: it holds a run of {n_taken:,} steps, and this one has {n_steps:,}; "
             f"{remedy}--force replaces it"
         )
+    return n_taken

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from tinyenc import _core
+from tinyenc._logging import logger
 from tinyenc._model import AnyModel
 from tinyenc.checkpoint._contents import Contents
 from tinyenc.checkpoint._saving import file_size, save_contents
@@ -48,7 +49,10 @@ class Run:
         bare = _units.without_units(model, record.is_logarithmic)
         self._trainer = self._new_trainer(bare, options.device)
         self._batch = self._scaled(np.zeros(1, np.intp))
-        self._saved_counts = (0, 0)
+        self._checked_counts = (0, 0)
+        self.n_saved_steps = 0
+        self.n_steps_of_earlier_run = 0
+        """Of the run that is in the output, which stays there until this one is as long."""
         self._rounds_tables = options.max_size is not None and (
             file_size(model, record.without_losses().as_metadata(model), False) > options.max_size
         )
@@ -56,7 +60,8 @@ class Run:
     def restore(self, contents: Contents, path: str) -> None:
         """Takes on the parameters and the optimizer's state of a save."""
         self._trainer._restore(contents, path)
-        self._saved_counts = self.n_steps, self.n_skipped_steps
+        self._checked_counts = self.n_steps, self.n_skipped_steps
+        self.n_saved_steps = self.n_steps
 
     @property
     def n_steps(self) -> int:
@@ -161,7 +166,7 @@ class Run:
     def _save(self) -> None:
         """Refuses a run that has diverged, which must not replace what was saved before."""
         counts = self.n_steps, self.n_skipped_steps
-        n_taken, n_skipped = np.subtract(counts, self._saved_counts)
+        n_taken, n_skipped = np.subtract(counts, self._checked_counts)
         if 2 * n_skipped > n_taken:
             raise self._diverged(f"{n_skipped:,} of {n_taken:,} steps had no finite gradient")
         points, targets = self._batch
@@ -170,9 +175,15 @@ class Run:
         is_density = self._training["loss"]["otype"] in _LOSSES_OF_DENSITIES
         if not error < (math.inf if is_density else limit):
             raise self._diverged(f"its error is {error:.2g} times the range of the data")
-        if self._options.out:
+        if self._options.out and self.n_steps >= self.n_steps_of_earlier_run:
             self._write(self._options.out)
-        self._saved_counts = counts
+            self.n_saved_steps = self.n_steps
+        elif self._options.out and 0 < n_taken == self.n_steps:  # This is the first save.
+            logger.warning(
+                f"note: {self._options.out} holds a run of {self.n_steps_of_earlier_run:,} steps, "
+                "so this one is not saved until it is as long; --force saves it from the start"
+            )
+        self._checked_counts = counts
 
     def _write(self, path: str) -> None:
         if self._options.max_size is None:
@@ -185,7 +196,7 @@ class Run:
         )
 
     def _diverged(self, symptom: str) -> ValueError:
-        saved = self._saved_counts[0] if self._options.out else 0
+        saved = self.n_saved_steps
         kept = (
             f"{self._options.out} is as it was at step {saved:,}" if saved else "nothing was saved"
         )
