@@ -80,7 +80,7 @@ def hint(annotation: Any) -> str:
     if origin is tuple:
         return f"tuple[{', '.join('...' if each is ... else hint(each) for each in arguments)}]"
     if isinstance(annotation, ForwardRef):
-        return annotation.__forward_arg__
+        return annotation.__forward_arg__.removeprefix(_models.NAME_PREFIX)
     text = repr(annotation) if origin else annotation.__name__
     return text.replace("typing.", "").replace("NoneType", "None")
 

@@ -6,6 +6,8 @@ import json
 import pickle
 import random
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import jsonschema
@@ -209,6 +211,49 @@ def test_a_model_keeps_an_unknown_key_for_the_warning():
         tinyenc.create(3, schemas.Grid(n_levls=4), strict=True)
     with pytest.raises(tinyenc.ConfigError, match="n_levls"):
         schemas.parse(grid(n_levls=4), strict=True)
+
+
+def test_a_subclass_nests_and_its_defaults_count():
+    class Small(schemas.Grid):
+        n_levels: int = 4
+        interpolation: str = pydantic.Field(default_factory=lambda: "Smoothstep")
+
+    class Parts(schemas.Composite):
+        pass
+
+    class Smoothed(schemas.EMA):
+        nested: schemas.Optimizer = schemas.SGD()
+
+    assert (Small().n_levels, Small(n_levels=2).n_levels) == (4, 2)
+    assert tinyenc.canonicalize(3, Small())["interpolation"] == "Smoothstep"
+    assert tinyenc.create(3, Parts(nested=[Small()])).n_output_dims == 8
+    assert Smoothed().model_dump()["nested"] == {"otype": "SGD"}
+
+
+def test_a_programs_own_names_do_not_reach_the_models():
+    """A model is completed at its first use, so this needs a fresh process."""
+    program = """if True:
+        from tinyenc import schemas
+        Encoding = Optimizer = Softplus = _WithLevels = int
+        class Parts(schemas.Composite): pass
+        def main(Optimizer=int):
+            assert type(schemas.EMA(nested={"otype": "SGD"}).nested) is schemas.SGD
+        main()
+        assert type(Parts(nested=[{"otype": "Grid"}]).nested[0]) is schemas.Grid
+        assert schemas.CutlassMLP(activation={"otype": "Softplus", "beta": 9}).activation.beta == 9
+    """
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_the_pickles_of_an_earlier_release_get_the_newer_keys():
+    stored = pickle.loads((ROOT / "tests/released/0.2.0-schemas/configs.pkl").read_bytes())
+    parts = [schemas.OneBlob(n_dims_to_encode=1), schemas.Permuto()]
+    network = schemas.FullyFusedMLP(n_neurons=32)
+    # Equality would compare pydantic's own state too, which differs between its versions.
+    assert repr(stored) == repr(
+        [schemas.Grid(n_levels=3), schemas.Composite(nested=parts), network]
+    )
+    assert stored[0].align_corners is False
 
 
 def test_a_key_that_is_not_valid_unicode():

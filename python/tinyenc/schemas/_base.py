@@ -77,11 +77,28 @@ class Model(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="allow", defer_build=True)
     _family: ClassVar[str]
+    _usual_defaults: ClassVar[dict[str, Any]]
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """A pickle lacks the keys that were added after its release."""
+        super().__setstate__(state | {"__dict__": self._usual_defaults | state["__dict__"]})
+
+    @classmethod
+    def _changed_defaults(cls) -> dict[str, Any]:
+        """Those of a subclass. They count as given, since the factory knows only its own."""
+        fields = cls.model_fields
+        return {
+            key: fields[key].get_default(call_default_factory=True)
+            for key, usual in cls._usual_defaults.items()
+            if not fields[key].is_required() and fields[key].default != usual
+        }
 
     @model_validator(mode="before")
     @classmethod
     def _respell(cls, data: Any) -> Any:
         """Makes the data plain, and gives enum values the letter case of their `Literal`."""
+        if isinstance(data, Mapping):
+            data = {**cls._changed_defaults(), **data}
         data = to_plain(data, cls._family)
         for key, field in cls.model_fields.items() if isinstance(data, dict) else ():
             for name in _names_in(field.annotation) if isinstance(data.get(key), str) else ():

@@ -28,6 +28,8 @@ _EXAMPLES = {
     "optimizers": "[schemas.Adam(n_params_to_optimize=1000)]",
 }
 _IN_ORDER = Field(union_mode="left_to_right")
+# Pydantic looks for a name among those of the calling program first, where `Encoding` is common.
+NAME_PREFIX = "_tinyenc_"
 
 
 def declared(field: dict[str, Any]) -> tuple[Any, Any]:
@@ -59,20 +61,24 @@ def _values(field: dict[str, Any]) -> Any:
         case "choice":
             return Literal[tuple(_registry.spellings(field["choices"]))]
         case "object":
-            forms = _either(*(ForwardRef(each["otype"]) for each in field["objects"]))
+            forms = _either(*(_named(each["otype"]) for each in field["objects"]))
             if field["choices"]:  # A name that has no constant may be written as an object too.
                 names = _values(field | {"type": "choice"})
                 forms = Annotated[_either(names, forms, dict[str, Any]), _IN_ORDER]
             return Annotated[forms, _base.NAMES_ITS_OTYPE]
         case "encoding" | "optimizer":
-            return ForwardRef(field["type"].title())
+            return _named(field["type"].title())
         case "base":
-            return ForwardRef("_WithLevels")
+            return _named("_WithLevels")
         case "optimizers":
-            return _tuple_of(ForwardRef("Optimizer"))
+            return _tuple_of(_named("Optimizer"))
         case "parts":  # A part with no inputs is not read, so it need not be an encoding.
-            return _tuple_of(Annotated[_either(ForwardRef("Encoding"), dict[str, Any]), _IN_ORDER])
+            return _tuple_of(Annotated[_either(_named("Encoding"), dict[str, Any]), _IN_ORDER])
     raise NotImplementedError(field["type"])
+
+
+def _named(name: str) -> Any:
+    return ForwardRef(NAME_PREFIX + name, module=__name__)
 
 
 def _either(*options: Any) -> Any:
@@ -97,6 +103,7 @@ def _model(entry: dict[str, Any], family: str | None) -> type[_base.Model]:
     base = _base.Model if family else _base.InnerModel
     model = create_model(entry["name"], __base__=base, __module__=__name__, __doc__=about, **keys)
     model._family = family or base._family
+    model._usual_defaults = {key: field.default for key, field in model.model_fields.items()}
     return model
 
 
@@ -126,6 +133,7 @@ def _definitions() -> Iterator[tuple[str, Any]]:
 
 __all__ = []
 for _name, _definition in _definitions():
-    globals()[_name] = _definition
+    globals()[_name] = globals()[NAME_PREFIX + _name] = _definition
     __all__.append(_name)
-_WithLevels = _union([entry for entry in _registry.registry() if entry["has_levels"]], "encoding")
+_with_levels = [entry for entry in _registry.registry() if entry["has_levels"]]
+globals()[NAME_PREFIX + "_WithLevels"] = _union(_with_levels, "encoding")
