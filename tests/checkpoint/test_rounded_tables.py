@@ -162,6 +162,20 @@ def test_convert_rounds_a_module_of_any_type_and_keeps_it_rounded(dtype, path, t
     torch.testing.assert_close(found[0], module(x).float(), atol=0.05, rtol=0)
 
 
+@pytest.mark.parametrize("key", [None, "part"])
+def test_pytorch_rounds_a_module_and_a_field(key, path):
+    model, params = save_model(path)
+    rounded = tinyenc.load_model(path)[1]
+    tinyenc.save(path, model, params)
+    module = tcnn.load(path, device="cpu")
+    field = torch.nn.ModuleDict({key: module}) if key else module
+    tcnn.save(path, field, table_bits=8)
+    assert np.array_equal(tcnn.load(path, key=key, device="cpu").params.detach(), rounded)
+    assert np.array_equal(module.params.detach(), params)
+    with pytest.raises(ValueError, match="table_bits: expected 8 or None"):
+        tcnn.save(path, field, table_bits=4)
+
+
 def test_convert_refuses_what_can_have_no_rounded_tables(path, tmp_path, capsys):
     tinyenc.save(path, tinyenc.create(3, {"otype": "OneBlob"}))
     command = ["convert", str(path), str(tmp_path / "out"), "--table-bits", "8"]

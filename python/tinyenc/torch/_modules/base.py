@@ -171,7 +171,13 @@ class Module(RoutedModule):
             shard, first = local(self.params), first_local_index(self.params)
             shard.copy_(self._initial_params(self.seed, device)[first : first + len(shard)])
 
-    def save(self, path: str | os.PathLike[str], metadata: Mapping[str, Any] | None = None) -> None:
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        metadata: Mapping[str, Any] | None = None,
+        *,
+        table_bits: int | None = None,
+    ) -> None:
         """Writes a checkpoint, from which `tinyenc.torch.load` makes this module again.
 
         The file holds the config, the parameters in their own type, `seed`, `dtype`, `loss_scale`
@@ -181,6 +187,7 @@ class Module(RoutedModule):
         Args:
             path: The file to write. If writing fails, the file that was there stays as it was.
             metadata: A dict of anything that JSON can hold. `tinyenc.read_metadata` gives it back.
+            table_bits: With 8, each value of a table is rounded to one byte, as in `tinyenc.save`.
 
         Raises:
             TypeError: `metadata` holds something that JSON cannot.
@@ -196,7 +203,7 @@ class Module(RoutedModule):
         """
         metadata = checked_metadata({} if metadata is None else metadata)
         refuse_other_state(self, ["params"])
-        save_contents(path, self._contents(metadata))
+        save_contents(path, self._contents(metadata), table_bits)
 
     def _contents(self, metadata: Mapping[str, Any]) -> Contents:
         settings = {

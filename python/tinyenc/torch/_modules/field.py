@@ -27,6 +27,8 @@ def save(
     path: str | os.PathLike[str],
     field: torch.nn.Module | Mapping[str, Any],
     metadata: Mapping[str, Any] | None = None,
+    *,
+    table_bits: int | None = None,
 ) -> None:
     """Writes a field into one checkpoint. A *field* is a model with tinyenc's modules inside.
 
@@ -37,6 +39,7 @@ def save(
         path: The file to write. If writing fails, the file that was there stays as it was.
         field: A `torch.nn.Module`, or a mapping from names to modules and tensors.
         metadata: A dict of anything that JSON can hold. `tinyenc.read_metadata` gives it back.
+        table_bits: With 8, each value of a table is rounded to one byte, as in `tinyenc.save`.
 
     Raises:
         TypeError: A part of `field` or of `metadata` has a type that cannot be saved.
@@ -56,7 +59,7 @@ def save(
         raise TypeError(f"field: expected a module or a mapping, got {type(field).__name__}")
     if isinstance(field, torch.nn.Module) and "" in (ours := _our_modules(field)):
         refuse_other_state(ours[""], ["params"], values_suffice=False)
-        return ours[""].save(path, metadata)
+        return Module.save(ours[""], path, metadata, table_bits=table_bits)
     parts: dict[Any, Any] = {}
     for name, part in _parts_of(field):
         if name in parts:
@@ -65,7 +68,7 @@ def save(
     metadata = checked_metadata({} if metadata is None else metadata)
     if configs := dict(_convolution_configs(field)):
         metadata[CONVOLUTIONS_KEY] = configs
-    save_field(path, field_of(parts.items(), metadata))
+    save_field(path, field_of(parts.items(), metadata), table_bits)
 
 
 def load_field(
