@@ -5,8 +5,8 @@
 
 namespace tinyenc::cuda {
 
-/// The points that four warps take together.
-inline constexpr int team_points = 64;
+/// The rows that four warps take together. A point has one, and its tangent another.
+inline constexpr int team_rows = 64;
 /// A step is this much of a point's row, of which each of four lanes has 16 bytes.
 inline constexpr int step_bytes = 64;
 

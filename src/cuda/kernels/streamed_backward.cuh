@@ -13,6 +13,7 @@ struct StreamedBackward : StreamedLayers<C> {
   using Layers::Layers;
   using Layers::streamed;
   using typename Layers::Hidden;
+  using typename Layers::Number;
   using typename Layers::Signs;
   using typename Layers::T;
   using typename Layers::Values;
@@ -30,7 +31,7 @@ struct StreamedBackward : StreamedLayers<C> {
 
  private:
   TINYENC_FN void request_last_gradient(int tiles_ahead) const {
-    this->request_input(streamed.output_gradient[0], streamed.layers[last].n_outputs, tiles_ahead);
+    this->request_input(streamed.output_gradient, streamed.layers[last].n_outputs, tiles_ahead);
   }
 
   TINYENC_FN void take_back(int l, bool& has_dfeatures) {
@@ -38,13 +39,13 @@ struct StreamedBackward : StreamedLayers<C> {
     const int n_steps = Values::count_in(layer.n_outputs);
     if (Layers::has_signs && l < last) wait_for_copies<0>();
     if (l == last - 1) request_last_gradient(1);
-    if (l > 0) request_slopes(l - 1);
+    if (Layers::has_signs && l > 0) request_signs(l - 1);
     auto gradient_of = gradients_of(l);
     const bool gives_dfeatures = C::wants_dfeatures && layer.n_from_encoding > 0;
     if (gives_dfeatures) {
       this->multiply_end(
           n_steps, [&](int step) { return gradient_of(step, true); },
-          [&](const Place& place, const Block<float>& sums) {
+          [&](const Place& place, const Block<Number>& sums) {
             if (has_dfeatures) return add_to_dfeatures(place, sums);
             this->template write_dfeatures<false>(place, C::end_columns, sums);
           });
@@ -69,23 +70,26 @@ struct StreamedBackward : StreamedLayers<C> {
   /// Gives the steps of the gradient before layer l's activation, and writes each on its first use.
   TINYENC_FN auto gradients_of(int l) const {
     const StreamedLayer& layer = streamed.layers[l];
-    const auto slopes = this->steps_of(streamed.kept[0], layer.slopes_column, layer.n_outputs);
+    const auto slopes = this->steps_of(streamed.kept, layer.slopes_column, layer.n_outputs);
     const auto written =
-        this->steps_of(streamed.input_gradient[0], layer.output_column, layer.n_outputs);
+        this->steps_of(streamed.input_gradient, layer.output_column, layer.n_outputs);
     Values ahead = {};
     if (Hidden::is_curved && l < last) ahead = slopes.read(0);
+    const int to_next_layer = streamed.layers[max(l - 1, 0)].slopes_column - layer.slopes_column;
     return [=, is_last = l == last](int step, bool is_first_use) mutable {
       Values values = Layers::held(is_last ? step + Layers::hidden_steps : step);
       if (is_last || !is_first_use) return values;
       if constexpr (Hidden::is_curved) {
-        const Values kept = ahead;
         TINYENC_UNROLL
-        for (int n = 0; n < Values::n_blocks; ++n)
-          values.set(n, Layers::template pull_back<Hidden>(values.get(n), kept.get(n)));
+        for (int n = 0; n < Values::n_blocks; ++n) {
+          values.set(n, Layers::rows_of(Layers::template pull_back<Hidden>(
+                            Layers::numbers_of(values.get(n)), Layers::numbers_of(ahead.get(n)))));
+        }
         ahead = slopes.read(step + 1);
+        if (l > 0) slopes.prefetch(step, to_next_layer);
       } else if constexpr (Layers::has_signs) {
-        pull_back_by_signs(values,
-                           {Layers::held_signs(l, 0).at[step], Layers::held_signs(l, 1).at[step]});
+        pull_back_by_signs(values, {Layers::held_signs(l, 0).at[step],
+                                    Layers::held_signs(l, Layers::lane_points - 1).at[step]});
       }
       if constexpr (C::wants_gradient) written.write(step, values);
       if constexpr (C::n_passes > 1 || C::wants_dfeatures) Layers::hold(step, values);
@@ -108,36 +112,27 @@ struct StreamedBackward : StreamedLayers<C> {
         TINYENC_UNROLL
         for (int i = 0; i < 8; ++i)
           kept.at[i / 4][i % 4] = signs[i / 4] & 1 << Values::sign_bit(4 * n + i % 4) ? 1 : 0;
-        values.set(n, Layers::template pull_back<Hidden>(values.get(n), kept));
+        values.set(n, each([](float d, float at) { return Hidden::pull_back(d, at); },
+                           values.get(n), kept));
       }
     }
   }
 
-  /// Layer l's signs go to shared memory, and its slopes as far as L2.
-  TINYENC_FN void request_slopes(int l) const {
-    if constexpr (Layers::has_signs) {
-      this->for_each_row_of_signs(l,
-                                  [](Signs& held, const Signs& kept) { start_copy(held, kept); });
-      end_copy_group();
-    } else if constexpr (Hidden::is_curved) {
-      const int point = this->first_point() + lane_index() / 2;
-      const int width = point < int(streamed.n_points) ? streamed.layers[l].n_outputs : 0;
-      const T* row = this->kept_row(point) + streamed.layers[l].slopes_column;
-      constexpr int piece = prefetch_bytes / sizeof(T);
-      TINYENC_UNROLL_BY(1)
-      for (int i = lane_index() % 2 * piece; i < width; i += 2 * piece) prefetch(row + i);
-      __syncwarp();
-    }
+  TINYENC_FN void request_signs(int l) const {
+    this->for_each_row_of_signs(l, [](Signs& held, const Signs& kept) { start_copy(held, kept); });
+    end_copy_group();
   }
 
   /// One thread makes all the additions to a value, so they keep their order.
-  TINYENC_FN void add_to_dfeatures(const Place& place, const Block<float>& sums) const {
-    const float unit = this->gradient_unit();
-    const Block<float> terms = each([&](float x) { return x * unit; }, sums);
+  TINYENC_FN void add_to_dfeatures(const Place& place, const Block<Number>& sums) const {
+    const Block<float> rows = Layers::rows_of(sums);
     TINYENC_UNROLL
-    for (int half = 0; half < 2; ++half) {
-      float* to = element<float>(streamed.dfeatures[0], place.point(half), place.feature());
-      if (place.has_point(half)) add_atomically<4, true>(to, terms.at[half]);
+    for (int row = 0; row < 2; ++row) {
+      const int half = row % Layers::lane_points, order = row / Layers::lane_points;
+      const float unit = this->gradient_unit(order);
+      const Block<float> terms = each([&](float x) { return x * unit; }, rows);
+      float* to = element<float>(streamed.dfeatures[order], place.point(half), place.feature());
+      if (place.has_point(half)) add_atomically<4, true>(to, terms.at[row]);
     }
   }
 };

@@ -14,6 +14,8 @@ struct StreamedForward : StreamedLayers<C> {
   using Layers::Layers;
   using Layers::streamed;
   using typename Layers::Hidden;
+  using typename Layers::InMemory;
+  using typename Layers::Number;
   using typename Layers::Signs;
   using typename Layers::T;
   using typename Layers::Values;
@@ -22,10 +24,10 @@ struct StreamedForward : StreamedLayers<C> {
     const int last = streamed.n_layers - 1, n_features = streamed.layers[0].n_from_encoding;
     int last_reader = last;
     while (streamed.layers[last_reader].n_from_encoding == 0) --last_reader;
-    if (!C::encodes) this->request_input(streamed.features[0], n_features, 0);
+    if (!C::encodes) this->request_input(streamed.features, n_features, 0);
     if (C::encodes) this->hold(C::n_held_steps - 1, {});  // The features may fill only half of it.
     const auto end_layer = [&](int l) {
-      if (!C::encodes && l == last_reader) this->request_input(streamed.features[0], n_features, 1);
+      if (!C::encodes && l == last_reader) this->request_input(streamed.features, n_features, 1);
       if (C::keeps && Layers::has_signs && l > 0) write_signs(l - 1);
     };
     this->for_each_tile([&] {
@@ -39,8 +41,8 @@ struct StreamedForward : StreamedLayers<C> {
         end_layer(l);
       }
       this->multiply_end(
-          n_steps_of(last), inputs_of(last), [&](const Place& place, const Block<float>& sums) {
-            const auto output = [](float z) { return C::template Activations<1>::at(z).value; };
+          n_steps_of(last), inputs_of(last), [&](const Place& place, const Block<Number>& sums) {
+            const auto output = [](Number z) { return C::template Activations<1>::at(z).value; };
             this->write_output(place, streamed.layers[last].n_outputs, each(output, sums));
           });
       end_layer(last);
@@ -74,9 +76,9 @@ struct StreamedForward : StreamedLayers<C> {
     return Values::count_in(layer.n_from_previous) + Values::count_in(layer.n_from_encoding);
   }
 
-  TINYENC_FN StepsInMemory<T> slopes_of(int l) const {
+  TINYENC_FN InMemory slopes_of(int l) const {
     const StreamedLayer& layer = streamed.layers[l];
-    return this->steps_of(streamed.kept[0], layer.slopes_column, layer.n_outputs);
+    return this->steps_of(streamed.kept, layer.slopes_column, layer.n_outputs);
   }
 
   /// The source of layer l's product, which also keeps the previous layer's outputs.
@@ -84,7 +86,7 @@ struct StreamedForward : StreamedLayers<C> {
     static_assert(sizeof(T) == 2 || C::n_passes == 1);
     const StreamedLayer& previous = streamed.layers[max(l - 1, 0)];
     const int n_from_previous = Values::count_in(streamed.layers[l].n_from_previous);
-    const auto kept = this->steps_of(streamed.kept[0], previous.output_column, previous.n_outputs);
+    const auto kept = this->steps_of(streamed.kept, previous.output_column, previous.n_outputs);
     const auto slopes = slopes_of(max(l - 1, 0));
     return [=](int step, int pass = 0) {
       const bool is_feature = step >= n_from_previous;
@@ -102,16 +104,17 @@ struct StreamedForward : StreamedLayers<C> {
   }
 
   static TINYENC_FN Values activate(int step, const Block<float>* sums,
-                                    const StepsInMemory<T>& kept_slopes) {
+                                    const InMemory& kept_slopes) {
     Values outputs, slopes;
     TINYENC_UNROLL
     for (int n = 0; n < Values::n_blocks; ++n) {
-      if constexpr (sizeof(T) == 2 && Hidden::kind == Activation::ReLU) {
+      if constexpr (sizeof(T) == 2 && Hidden::kind == Activation::ReLU && !C::directed) {
         outputs.set(n, rounded<T, true>(sums[n]));
       } else {
-        const auto activated = each([](float z) { return Hidden::at(z); }, sums[n]);
-        outputs.set(n, each([](auto x) { return x.value; }, activated));
-        slopes.set(n, each([](auto x) { return x.slope; }, activated));
+        const auto activated =
+            each([](Number z) { return Hidden::at(z); }, Layers::numbers_of(sums[n]));
+        outputs.set(n, Layers::rows_of(each([](auto x) { return x.value; }, activated)));
+        slopes.set(n, Layers::rows_of(each([](auto x) { return x.slope; }, activated)));
       }
     }
     if constexpr (C::keeps && Hidden::is_curved) kept_slopes.write(step, slopes);
@@ -121,7 +124,7 @@ struct StreamedForward : StreamedLayers<C> {
   /// A bit is set unless the value is at most 0.
   static TINYENC_FN void hold_signs(int step, const Values& outputs) {
     TINYENC_UNROLL
-    for (int half = 0; half < 2; ++half) {
+    for (int half = 0; half < Layers::lane_points; ++half) {
       u32 bits = 0;
       TINYENC_UNROLL
       for (int i = 0; i < 4; ++i) {

@@ -1,92 +1,23 @@
-// What the two streamed kernels share. A team of four warps takes 64 points through all the layers
+// What the two streamed kernels share. A team of four warps takes 64 rows through all the layers
 // of a wide network, while the weights stream past. A lane's part of one product is its part of the
 // next one's left factor, so it holds that in shared memory which no other lane touches.
 #pragma once
 
-#include "cuda/kernels/network.cuh"
+#include "cuda/kernels/steps.cuh"
 #include "cuda/kernels/weight_stream.cuh"
 
 namespace tinyenc::cuda {
 
-/// A lane's 16 bytes of a step, for each of its two points.
-template <class T>
-struct Step {
-  static constexpr int n_terms = step_bytes / sizeof(T), n_blocks = n_terms / block_side;
-
-  u32 at[2][4];
-
-  static TINYENC_FN int count_in(u32 width) { return (width + n_terms - 1) / n_terms; }
-
-  /// Where a byte of signs has that of a lane's value i. The two in a register are four apart.
-  static TINYENC_FN constexpr int sign_bit(int i) { return sizeof(T) == 2 ? i / 2 + i % 2 * 4 : i; }
-
-  TINYENC_FN Fragment fragment(int i) const {
-    return {{{at[0][2 * i], at[0][2 * i + 1]}, {at[1][2 * i], at[1][2 * i + 1]}}};
-  }
-
-  TINYENC_FN Block<float> get(int block) const {
-    if constexpr (sizeof(T) == 2) return widened<T>(fragment(block));
-    return math::bit_cast<Block<float>>(at);
-  }
-
-  TINYENC_FN void set(int i, const Fragment& words) {
-    TINYENC_UNROLL
-    for (int j = 0; j < 4; ++j) at[j / 2][2 * i + j % 2] = words.at[j / 2][j % 2];
-  }
-
-  TINYENC_FN void set(int block, const Block<float>& values) {
-    if constexpr (sizeof(T) == 2) set(block, rounded<T>(values));
-    if constexpr (sizeof(T) == 4) *this = math::bit_cast<Step>(values);
-  }
-};
-
-/// Where a lane has its steps of some columns of one of our own arrays. Those are padded to whole
-/// blocks, and a step of 16-bit values is two of them.
-template <class T>
-struct StepsInMemory {
-  uint4* first;
-  int lower_offset;
-  int counts[2];
-
-  TINYENC_FN StepsInMemory(const Matrix& matrix, int column, u32 width, int first_point,
-                           int n_points) {
-    const int point = first_point + own_point(0), stride = matrix.point_stride;
-    const int own = lane_index() % 4 * (Step<T>::n_terms / 4);
-    first = reinterpret_cast<uint4*>(static_cast<T*>(matrix.data) + i64(point) * stride +
-                                     (column + own));
-    lower_offset = stride * sizeof(T) / 2;
-    const int count = Step<T>::count_in((width + 15) / 16 * 16 - own);
-    counts[0] = point < n_points ? count : 0;
-    counts[1] = point + 8 < n_points ? count : 0;
-    // The compiler would otherwise work these out again for each step.
-    asm("" : "+l"(first), "+r"(counts[0]), "+r"(counts[1]));
-  }
-
-  TINYENC_FN bool has(int step, int half) const { return step < counts[half]; }
-  TINYENC_FN uint4* at(int step, int half) const {
-    return first + (4 * step + half * lower_offset);
-  }
-
-  TINYENC_FN Step<T> read(int step) const {
-    const uint4 words[] = {has(step, 0) ? __ldg(at(step, 0)) : uint4{},
-                           has(step, 1) ? __ldg(at(step, 1)) : uint4{}};
-    return math::bit_cast<Step<T>>(words);
-  }
-
-  /// L2 is to drop these first, since much else passes through it before they are read.
-  TINYENC_FN void write(int step, const Step<T>& values) const {
-    TINYENC_UNROLL
-    for (int half = 0; half < 2; ++half) {
-      if (has(step, half)) __stcs(at(step, half), math::bit_cast<uint4>(values.at[half]));
-    }
-  }
-};
-
 template <class C>
 struct StreamedLayers : NetworkEnds<C> {
   using Ends = NetworkEnds<C>;
+  using Ends::n_orders;
+  using typename Ends::Number;
   using typename Ends::T;
   using Values = Step<T>;
+  using InMemory = StepsInMemory<T, C::directed>;
+  static constexpr int team_points = team_rows / n_orders, warp_points = team_points / 4,
+                       lane_points = 2 / n_orders;
   using Hidden = typename C::template Activations<0>;
   static constexpr int pass_width = C::n_groups * C::group_columns;
   static constexpr int pass_steps = pass_width / Values::n_terms;
@@ -122,15 +53,34 @@ struct StreamedLayers : NetworkEnds<C> {
 
   TINYENC_FN int first_point(int tiles_ahead = 0) const {
     return ((tile + tiles_ahead * C::n_teams) * gridDim.x + blockIdx.x) * team_points +
-           warp % 4 * block_side;
+           warp % 4 * warp_points;
   }
   TINYENC_FN Place place(int block) const {
-    return {first_point(), streamed.n_points, block * block_side};
+    const i64 end = C::directed ? first_point() + warp_points : streamed.n_points;
+    return {first_point(), min(end, streamed.n_points), block * block_side};
+  }
+
+  /// With dual numbers a block has only its upper points, and the lower ones repeat them.
+  static TINYENC_FN Block<Number> numbers_of(const Block<float>& rows) {
+    Block<Number> numbers;
+    TINYENC_UNROLL
+    for (int i = 0; i < 8; ++i)
+      numbers.at[i / 4][i % 4] =
+          Ends::Along::make(rows.at[i / 4 % lane_points][i % 4], rows.at[1][i % 4]);
+    return numbers;
+  }
+
+  static TINYENC_FN Block<float> rows_of(const Block<Number>& numbers) {
+    Block<float> rows = part_of(numbers, 0);
+    TINYENC_UNROLL
+    for (int i = 0; C::directed && i < 4; ++i)
+      rows.at[1][i] = math::highest_order(numbers.at[0][i]);
+    return rows;
   }
 
   /// Starts to copy a tile's rows of `from`, which it then holds after the hidden steps.
-  TINYENC_FN void request_input(const Matrix& from, int width, int tiles_ahead) const {
-    const StepsInMemory<T> steps(from, 0, width, first_point(tiles_ahead), streamed.n_points);
+  TINYENC_FN void request_input(const Matrix* from, int width, int tiles_ahead) const {
+    const InMemory steps(from, 0, width, first_point(tiles_ahead), streamed.n_points);
     TINYENC_UNROLL_BY(1)
     for (int step = 0; step < Values::count_in(width); ++step) {
       TINYENC_UNROLL
@@ -157,8 +107,8 @@ struct StreamedLayers : NetworkEnds<C> {
       *own_word(step, half) = math::bit_cast<uint4>(values.at[half]);
   }
 
-  TINYENC_FN StepsInMemory<T> steps_of(const Matrix& matrix, int column, int width) const {
-    return {matrix, column, u32(width), first_point(), int(streamed.n_points)};
+  TINYENC_FN InMemory steps_of(const Matrix* matrices, int column, int width) const {
+    return {matrices, column, u32(width), first_point(), int(streamed.n_points)};
   }
 
   /// The backward pass holds two layers' signs, so that one's arrive while the other's are in use.
@@ -169,20 +119,18 @@ struct StreamedLayers : NetworkEnds<C> {
                                         C::block_size)[row * C::block_size + threadIdx.x];
   }
 
-  /// Calls visit(held, kept) with the signs of those of a lane's two points that exist.
+  /// Calls visit(held, kept) with the signs of those of a lane's points that exist.
   template <class Visit>
   TINYENC_FN void for_each_row_of_signs(int l, Visit visit) const {
     TINYENC_UNROLL
-    for (int half = 0; half < 2; ++half) {
+    for (int half = 0; half < lane_points; ++half) {
       const int point = first_point() + own_point(half);
-      T* row = kept_row(point) + streamed.layers[l].slopes_column;
+      const Matrix& kept = streamed.kept[0];
+      T* row = static_cast<T*>(kept.data) + i64(point) * int(kept.point_stride) +
+               streamed.layers[l].slopes_column;
       if (point < int(streamed.n_points))
         visit(held_signs(l, half), reinterpret_cast<Signs*>(row)[lane_index() % 4]);
     }
-  }
-
-  TINYENC_FN T* kept_row(int point) const {
-    return static_cast<T*>(streamed.kept[0].data) + i64(point) * int(streamed.kept[0].point_stride);
   }
 
   /// Multiplies the steps that source(step, pass) gives by the next weights, and then holds what
@@ -214,7 +162,7 @@ struct StreamedLayers : NetworkEnds<C> {
     Block<float> sums[C::end_columns / block_side];
     multiply<C::end_columns, C::end_steps>(sums, n_steps, source);
     TINYENC_UNROLL
-    for (int n = 0; n < C::end_columns / block_side; ++n) finish(place(n), sums[n]);
+    for (int n = 0; n < C::end_columns / block_side; ++n) finish(place(n), numbers_of(sums[n]));
   }
 
  private:
@@ -291,7 +239,8 @@ struct StreamedLayers : NetworkEnds<C> {
     TINYENC_UNROLL
     for (int n = 0; n < n_blocks; ++n) {
       const float4 b = C::adds_biases ? biases[4 * n + lane_index() % 4] : float4{};
-      sums[n] = {{{b.x, b.y, b.z, b.w}, {b.x, b.y, b.z, b.w}}};
+      const float4 lower = C::directed ? float4{} : b;
+      sums[n] = {{{b.x, b.y, b.z, b.w}, {lower.x, lower.y, lower.z, lower.w}}};
     }
   }
 };

@@ -40,8 +40,9 @@ TINYENC_FN void pack_weights(const PackArguments& arguments) {
   };
   const int n_words = 4 * n_steps * n_columns;
   for (int i = threadIdx.x; i < n_words; i += C::block_size) {
-    const int line = i / n_columns;
-    const int column = column_at(first_place + i % n_columns, product.lane_columns);
+    // Adjacent threads take the lines of a step, whose weights share cache lines.
+    const int line = i / (4 * n_columns) * 4 + i % 4, place = i / 4 % n_columns;
+    const int column = column_at(first_place + place, product.lane_columns);
     u32 high[4], low[4];
     TINYENC_UNROLL
     for (int lane = 0; lane < 4; ++lane) {
@@ -55,8 +56,9 @@ TINYENC_FN void pack_weights(const PackArguments& arguments) {
         low[lane] = parts.low;
       }
     }
-    chunk[i] = math::bit_cast<uint4>(high);
-    if constexpr (sizeof(T) == 4) chunk[n_words + i] = math::bit_cast<uint4>(low);
+    uint4* word = chunk + line * n_columns + place;
+    *word = math::bit_cast<uint4>(high);
+    if constexpr (sizeof(T) == 4) word[n_words] = math::bit_cast<uint4>(low);
   }
   if (const int i = threadIdx.x; product.bias_offset >= 0 && i < product.n_groups * n_columns) {
     const int column = column_at(shuffled(i), product.lane_columns);

@@ -243,7 +243,7 @@ NetworkPass::Pair NetworkPass::take_pair(std::int64_t width) {
 
 NetworkPass::Pair NetworkPass::kept_at(int column, std::int64_t width) const {
   if (column < 0) return {};
-  return {columns(kept_.value, column, width), columns(kept_.tangent, column, width)};
+  return columns(kept_, column, width);
 }
 
 NetworkPass::Pair NetworkPass::input_of(int l) const {

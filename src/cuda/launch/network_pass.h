@@ -110,6 +110,16 @@ class NetworkPass {
   Matrix output_units_ = {};
 };
 
+inline NetworkPass::Pair rows(const NetworkPass::Pair& pair, std::int64_t first,
+                              std::int64_t count) {
+  return {rows(pair.value, first, count), rows(pair.tangent, first, count)};
+}
+
+inline NetworkPass::Pair columns(const NetworkPass::Pair& pair, std::int64_t first,
+                                 std::int64_t count) {
+  return {columns(pair.value, first, count), columns(pair.tangent, first, count)};
+}
+
 inline void set_pair(Matrix (&matrices)[2], const NetworkPass::Pair& pair) {
   matrices[0] = matrix_of(pair.value);
   matrices[1] = matrix_of(pair.tangent);

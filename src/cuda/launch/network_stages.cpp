@@ -232,7 +232,7 @@ NetworkStages::NetworkStages(const Network& network, DType dtype, bool may_fuse,
         {.dtype = dtype, .is_backward = true, .is_directed = is_directed, .wants_gradient = true},
         limits);
   }
-  if (!is_directed && std::max(forward.size(), backward.size()) > 1)
+  if (may_fuse && std::max(forward.size(), backward.size()) > 1)
     streamed = streamed_shapes(network, dtype, limits);
   if (streamed) {
     stream(network, dtype, has_backward);

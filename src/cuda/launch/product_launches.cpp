@@ -9,8 +9,6 @@ namespace tinyenc::cuda {
 namespace {
 
 constexpr int n_warps = 4;
-/// A warp's sums take half of its registers, so those have room for two blocks.
-constexpr int resident_blocks = 2;
 
 /// A warp's share of a tile, in blocks of 16 x 16. Its sums take half of its registers at most.
 struct WarpTile {
@@ -29,12 +27,12 @@ bool has_fast_tf32(const DeviceLimits& limits) {
   return limits.architecture == 80 || (limits.architecture >= 90 && limits.architecture < 110);
 }
 
-/// How many steps' factors are in shared memory or on their way. A second block hides more than a
-/// third stage does. The driver reserves 1 KiB for each block.
-int n_stages_of(int stage_bytes, const DeviceLimits& limits) {
-  if (limits.architecture < 80) return 1;
-  return resident_blocks * (3 * stage_bytes + 1024) <= limits.shared_bytes + 1024 ? 3 : 2;
-}
+/// How a kernel fills a multiprocessor.
+struct Occupancy {
+  int resident_blocks;
+  int n_stages;  ///< how many steps' factors a block has in shared memory or on their way
+  unsigned shared_bytes;
+};
 
 struct ProductShape {
   bool in_panels;  ///< whether the factors are laid out for Hopper's instructions
@@ -67,21 +65,35 @@ struct ProductShape {
                     divide_up(arguments.n_columns, n_columns()));
   }
 
-  /// Rows are padded by 16 bytes, and panels not at all.
-  int stage_bytes(const NetworkJob& job, bool b_moves, bool over_points) const {
+  Occupancy occupancy(const NetworkJob& job, bool b_moves, bool over_points,
+                      const DeviceLimits& limits) const {
+    // Rows are padded by 16 bytes, and panels not at all.
     const int depth = depth_bytes / int(size_of(job.dtype));
     const auto slab = [&](int side) {
       return side * depth_bytes + (in_panels ? 0 : 16 * (over_points ? depth : side));
     };
-    return (1 + job.is_directed()) * slab(n_rows()) + (1 + b_moves) * slab(n_columns());
+    const int stage_bytes =
+        (1 + job.is_directed()) * slab(n_rows()) + (1 + b_moves) * slab(n_columns());
+    // The driver reserves 1 KiB for each block.
+    const auto room_for_blocks = [&](int n_stages) {
+      return (limits.shared_bytes + 1024) / (n_stages * stage_bytes + 1024);
+    };
+    // A second block hides more waiting than a third stage does.
+    const int n_stages = limits.architecture < 80 ? 1 : room_for_blocks(3) >= 2 ? 3 : 2;
+    // The sums of the largest tiles leave registers for two blocks. A thin one needs more blocks
+    // to keep memory busy.
+    const bool is_thin = over_points && !in_panels && size_of(job.dtype) <= 4 &&
+                         own.row_blocks * own.column_blocks <= 2;
+    return {std::clamp(room_for_blocks(n_stages), 1, is_thin ? 4 : 2), n_stages,
+            unsigned(n_stages * stage_bytes)};
   }
 
   Kernel kernel(const char* entry, std::vector<Kernel::Constant> constants, const NetworkJob& job,
-                const ProductArguments& arguments, bool b_moves, int n_stages) const {
+                const ProductArguments& arguments, bool b_moves, const Occupancy& occupancy) const {
     constants.insert(constants.end(), {{"directed", job.is_directed()},
                                        {"b_moves", b_moves},
                                        {"joins_features", arguments.n_inputs > 0},
-                                       {"n_stages", n_stages},
+                                       {"n_stages", occupancy.n_stages},
                                        {"in_panels", in_panels},
                                        {"splits_floats", splits_floats},
                                        {"depth_bytes", depth_bytes},
@@ -92,7 +104,7 @@ struct ProductShape {
             .entry = entry,
             .block_size = 32 * n_warps,
             .constants = std::move(constants),
-            .resident_blocks = resident_blocks};
+            .resident_blocks = occupancy.resident_blocks};
   }
 };
 
@@ -145,15 +157,13 @@ void NetworkPass::launch_product(const char* entry, const Layer& activated,
   // The batch's size has no say in the shape, so that changing it compiles nothing.
   const ProductShape shape(job_, 1 << 20, arguments.n_columns, limits_);
   const bool b_moves = job_.params_direction;
-  const int stage_bytes = shape.stage_bytes(job_, b_moves, false);
-  const int n_stages = n_stages_of(stage_bytes, limits_);
+  const Occupancy occupancy = shape.occupancy(job_, b_moves, false, limits_);
   Kernel kernel =
-      shape.kernel(entry, common_constants(ends_network), job_, arguments, b_moves, n_stages);
+      shape.kernel(entry, common_constants(ends_network), job_, arguments, b_moves, occupancy);
   kernel.constants.push_back({"keeps_slopes", arguments.slopes[0].data != nullptr});
   kernel.constants.push_back({"adds_dfeatures", adds_dfeatures});
   kernel.add_activation(activated);
-  launcher_.launch(kernel, {{shape.n_tiles(arguments), 1, 1}, unsigned(n_stages * stage_bytes)},
-                   &arguments);
+  launcher_.launch(kernel, {{shape.n_tiles(arguments), 1, 1}, occupancy.shared_bytes}, &arguments);
 }
 
 void NetworkPass::layer_forward(int l) {
@@ -207,13 +217,10 @@ void NetworkPass::matrix_gradient(int l, const Pair& output_gradient, std::int64
   const Scratch::Scope scope(scratch_);
   const View gradient = job_.matrix(l, job_.gradient, job_.real);
   const std::int64_t n_points = output_gradient.value.n_points;
-  const auto own_rows = [&](const Pair& pair) {
-    return Pair{rows(pair.value, first_point, n_points), rows(pair.tangent, first_point, n_points)};
-  };
-  const Pair input = own_rows(input_of(l));
+  const Pair input = rows(input_of(l), first_point, n_points);
   ProductArguments arguments = product_arguments(l);
   arguments.n_points = n_points;
-  set_pair(arguments.features, own_rows(features_));
+  set_pair(arguments.features, rows(features_, first_point, n_points));
   set_pair(arguments.input, output_gradient);
   set_pair(arguments.factor, input);
   arguments.n_rows = gradient.n_points;
@@ -221,8 +228,10 @@ void NetworkPass::matrix_gradient(int l, const Pair& output_gradient, std::int64
       arguments.n_inputs > 0 ? round_up(arguments.n_inputs, 16) : gradient.n_features;
   const ProductShape shape(job_, arguments.n_rows, arguments.n_columns, limits_);
   const unsigned n_tiles = shape.n_tiles(arguments);
+  const bool b_moves = input.tangent.data;
+  const Occupancy occupancy = shape.occupancy(job_, b_moves, true, limits_);
   const std::int64_t most_shares =
-      std::max<std::int64_t>(1, resident_blocks * limits_.n_multiprocessors / n_tiles);
+      std::max<std::int64_t>(1, occupancy.resident_blocks * limits_.n_multiprocessors / n_tiles);
   arguments.n_terms = round_up(divide_up(n_points, most_shares), 64);
   const auto n_shares = static_cast<unsigned>(divide_up(n_points, arguments.n_terms));
 
@@ -230,12 +239,9 @@ void NetworkPass::matrix_gradient(int l, const Pair& output_gradient, std::int64
   const GradientParts parts(*this, flat, job_.bias(l, job_.gradient, job_.real), n_shares);
   if (scratch_.is_measuring()) return;
   arguments.gradient = parts.target();
-  const bool b_moves = input.tangent.data;
-  const int stage_bytes = shape.stage_bytes(job_, b_moves, true);
-  const int n_stages = n_stages_of(stage_bytes, limits_);
   launcher_.launch(
-      shape.kernel("matrix_gradient", common_constants(false), job_, arguments, b_moves, n_stages),
-      {{n_tiles, n_shares, 1}, unsigned(n_stages * stage_bytes)}, &arguments);
+      shape.kernel("matrix_gradient", common_constants(false), job_, arguments, b_moves, occupancy),
+      {{n_tiles, n_shares, 1}, occupancy.shared_bytes}, &arguments);
   parts.finish();
 }
 

@@ -127,7 +127,7 @@ void NetworkPass::launch_streamed(bool is_backward, std::vector<Kernel::Constant
                 common_constants(!job_.is_backward())};
   kernel.constants.insert(kernel.constants.end(), constants.begin(), constants.end());
   kernel.constants.insert(kernel.constants.end(),
-                          {{"directed", false},
+                          {{"directed", job_.is_directed()},
                            {"adds_biases", shape.chunk_bytes > shape.weight_bytes},
                            {"n_teams", shape.n_teams},
                            {"n_slots", shape.n_slots},
@@ -150,7 +150,8 @@ void NetworkPass::launch_streamed(bool is_backward, std::vector<Kernel::Constant
   }
   kernel.resident_blocks = 1;
   const std::int64_t n_blocks =
-      std::min<std::int64_t>(divide_up(arguments.n_points, team_points), limits_.n_multiprocessors);
+      std::min<std::int64_t>(divide_up(arguments.n_points * (1 + job_.is_directed()), team_rows),
+                             limits_.n_multiprocessors);
   launcher_.launch(kernel, {{unsigned(n_blocks), 1, 1}, unsigned(shape.shared_bytes)}, &arguments);
 }
 
@@ -169,20 +170,23 @@ void NetworkPass::streamed_forward() {
 
 void NetworkPass::streamed_backward() {
   const int last = network_.n_layers() - 1;
-  const ConstView last_gradient = last_layer_gradient().value;
+  const Pair last_gradient = last_layer_gradient();
   StreamedArguments arguments = streamed_arguments(true);
   const std::int64_t width = job_.gradient ? stages_.columns[0].slopes : 0;
-  const std::int64_t n_bytes = job_.n_points * width * size_of(job_.dtype);
+  const std::int64_t n_bytes =
+      job_.n_points * (1 + job_.is_directed()) * width * size_of(job_.dtype);
   const std::int64_t n_slices = std::max<std::int64_t>(1, n_bytes / slice_bytes);
   const std::int64_t size = divide_up(job_.n_points, n_slices);
-  const View gradients = scratch_.take(job_.dtype, size, width);
-  arguments.input_gradient[0] = matrix_of(gradients);
+  const auto take = [&] { return scratch_.take(job_.dtype, size, width); };
+  const Pair gradients{take(), job_.is_directed() ? take() : View{}};
+  set_pair(arguments.input_gradient, gradients);
 
   for (std::int64_t first = 0; first < job_.n_points; first += size) {
     const std::int64_t count = arguments.n_points = std::min(size, job_.n_points - first);
-    arguments.kept[0] = matrix_of(rows(kept_.value, first, count));
-    arguments.output_gradient[0] = matrix_of(rows(last_gradient, first, count));
-    arguments.dfeatures[0] = matrix_of(rows(job_.dfeatures.value, first, count));
+    set_pair(arguments.kept, rows(kept_, first, count));
+    set_pair(arguments.output_gradient, rows(last_gradient, first, count));
+    set_pair(arguments.dfeatures,
+             rows({job_.dfeatures.value, job_.dfeatures.tangent}, first, count));
     launch_streamed(true,
                     {{"wants_gradient", job_.gradient != nullptr},
                      {"wants_dfeatures", job_.dfeatures.value.data != nullptr}},
@@ -190,10 +194,10 @@ void NetworkPass::streamed_backward() {
     if (!job_.gradient) continue;
     std::vector<Pair> of_layers;
     for (int l = 0; l < last; ++l) {
-      of_layers.push_back({columns(rows(gradients, 0, count), stages_.columns[l].output,
-                                   network_.layers[l].width)});
+      const Pair own = columns(gradients, stages_.columns[l].output, network_.layers[l].width);
+      of_layers.push_back(rows(own, 0, count));
     }
-    of_layers.push_back({rows(last_gradient, first, count)});
+    of_layers.push_back(rows(last_gradient, first, count));
     // Tensor cores bound a gradient in float32, where a thin matrix would waste most of its tile.
     const auto is_apart = [&](int l) { return job_.dtype == DType::Float32 && !is_large(l); };
     const int begin = is_apart(0), end = last + !is_apart(last);

@@ -10,8 +10,8 @@ namespace {
 
 /// A pass's sums take half of a thread's registers.
 constexpr int max_pass_width = 256;
-/// Up to this width, a few fused kernels in a row are faster.
-constexpr int widest_unstreamed = 128;
+/// Up to this many bytes of a point's layer, a few fused kernels in a row are faster.
+constexpr int widest_unstreamed = 256;
 constexpr int most_slots = 8;
 
 struct Candidate {
@@ -58,7 +58,7 @@ std::optional<StreamedShape> shape_for(const Network& network, int width, bool i
         std::max(n_columns * chunk_steps, end_columns) * step_bytes * (1 + is_float);
     shape.chunk_bytes = shape.weight_bytes + adds_biases * bias_bytes;
     const int slot_bytes = shape.chunk_bytes + 16;
-    const std::int64_t held_bytes = n_teams * team_points * point_bytes;
+    const std::int64_t held_bytes = n_teams * team_rows * point_bytes;
     shape.n_slots =
         int(std::min<std::int64_t>((limits.shared_bytes - held_bytes) / slot_bytes, most_slots));
     shape.shared_bytes = int(held_bytes) + shape.n_slots * slot_bytes;
@@ -75,7 +75,7 @@ std::optional<StreamedShapes> streamed_shapes(const Network& network, DType dtyp
   if (limits.architecture != 90 || dtype == DType::Float64) return {};
   int width = 0;
   for (const Layer& layer : network.layers) width = std::max(width, int(layer.n_from_previous));
-  if (width <= widest_unstreamed) return {};
+  if (width * int(size_of(dtype)) <= widest_unstreamed) return {};
   const auto forward = shape_for(network, width, false, dtype, limits);
   const auto backward = shape_for(network, width, true, dtype, limits);
   if (!forward || !backward) return {};
