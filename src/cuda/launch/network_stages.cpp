@@ -34,6 +34,8 @@ constexpr Candidate thin_shapes[] = {{4, 1, 8, 4}, {8, 1, 8, 4}};
 constexpr Candidate hopper_staging_shapes[] = {{16, 1, 16, 4}, {8, 1, 8, 4}};
 
 constexpr int max_fused_width = 256;
+/// Up to this width, the trips to memory that fusing saves outweigh even slow float32 products.
+constexpr int max_slow_float_width = 96;
 constexpr int max_registers = 255, registers_per_multiprocessor = 1 << 16;
 /// Every layer is unrolled, so this bounds the time to compile a kernel to a few seconds.
 constexpr int max_instructions = 7000;
@@ -201,6 +203,7 @@ std::optional<FusedShape> fused_shape(const Network& network, Stage stage, const
     const Layer& layer = network.layers[l];
     if (std::max({layer.n_from_previous, layer.n_from_encoding, layer.width}) > max_fused_width)
       return {};
+    if (is_float(task) && !has_fast_tf32(limits) && layer.width > max_slow_float_width) return {};
   }
   std::span<const Candidate> candidates = forward_shapes;
   if (task.wants_gradient) candidates = backward_shapes;

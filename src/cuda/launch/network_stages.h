@@ -20,6 +20,12 @@ inline std::int64_t padded_inputs(const Layer& layer) {
   return round_up(layer.n_from_previous, 16) + layer.n_from_encoding;
 }
 
+/// Whether three products on the tensor cores beat one on the ordinary cores. On RTX cards, the two
+/// kinds of core are equally fast in float32.
+inline bool has_fast_tf32(const DeviceLimits& limits) {
+  return limits.architecture == 80 || (limits.architecture >= 90 && limits.architecture < 110);
+}
+
 struct Stage {
   int begin, end;
   bool is_fused;

@@ -21,12 +21,6 @@ constexpr WarpTile largest_tiles[3][2] = {{{4, 4}, {2, 2}}, {{4, 2}, {2, 2}}, {{
 /// On Hopper the four warps lie one above another, and share the right factor.
 constexpr WarpTile largest_hopper_tiles[2] = {{2, 8}, {1, 8}};
 
-/// Whether three products on the tensor cores beat one on the ordinary cores. On RTX cards, the two
-/// kinds of core are equally fast in float32.
-bool has_fast_tf32(const DeviceLimits& limits) {
-  return limits.architecture == 80 || (limits.architecture >= 90 && limits.architecture < 110);
-}
-
 /// How a kernel fills a multiprocessor.
 struct Occupancy {
   int resident_blocks;
