@@ -104,7 +104,7 @@ struct SharedTile : Layout {
   /// What `left` loads. From sm_90 on, this takes the registers as a product wants them, and so
   /// leaves the columns shuffled.
   TINYENC_FN void store_left(int row, int column, const Fragment& a) const {
-    const u32 address = __cvta_generic_to_shared(within(row, column, point_then_across()));
+    const u32 address = within(row, column, point_then_across());
     asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address),
                  "r"(a.at[0][0]), "r"(a.at[1][0]), "r"(a.at[0][1]), "r"(a.at[1][1])
                  : "memory");
@@ -137,10 +137,12 @@ struct SharedTile : Layout {
   }
 
  private:
-  /// What is at `offset` in the first block, but in the block that starts at (row, column).
-  TINYENC_FN T* within(int row, int column, int offset) const {
-    if constexpr (Layout::is_swizzled) return values + (Layout::offset(row, column) ^ offset);
-    return at(row, column) + offset;
+  /// The address of what is at `offset` in the first block, but in the block that starts at (row,
+  /// column). The column comes last, so that a row of blocks needs only one register.
+  TINYENC_FN u32 within(int row, int column, int offset) const {
+    const u32 start = __cvta_generic_to_shared(values), size = sizeof(T);
+    if constexpr (Layout::is_swizzled) return start + size * (Layout::offset(row, column) ^ offset);
+    return start + size * (Layout::offset(row, 0) + offset) + size * Layout::offset(0, column);
   }
 
   TINYENC_FN uint2* four_at(int row, int column) const {
@@ -159,8 +161,7 @@ struct SharedTile : Layout {
 
   /// Each lane names one row of one of the block's four 8 x 8 quarters.
   template <bool transposes>
-  static TINYENC_FN uint4 load_quarters(const T* own_row) {
-    const u32 address = __cvta_generic_to_shared(own_row);
+  static TINYENC_FN uint4 load_quarters(u32 address) {
     uint4 r;
     if constexpr (transposes) {
       asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
