@@ -20,6 +20,7 @@ from tinyenc.torch._convolution import checks, functions, open3d, search
 from tinyenc.torch._convolution.activations import ACTIVATIONS
 from tinyenc.torch._convolution.functions import Extents
 from tinyenc.torch._convolution.graph import Graph
+from tinyenc.torch._convolution.kernels import Options
 from tinyenc.torch._internals import hidden_from_old_compilers
 from tinyenc.torch._modules.attributes import check_replacement, check_size, fixed_by_the_config
 from tinyenc.torch._native.registration import is_plain
@@ -27,14 +28,6 @@ from tinyenc.torch._other_state import refuse_other_state
 from tinyenc.torch._sharding import whole
 from tinyenc.torch._tensors import device_or_default
 
-_OPERATOR_KEYS = (
-    "align_corners",
-    "coordinate_mapping",
-    "normalize",
-    "interpolation",
-    "max_temp_mem_MB",
-    "allow_tf32",
-)
 # The config's key that says whether a module has each of these.
 _OPTIONAL_PARTS = {"bias": "use_bias", "dense": "use_dense_layer_for_center"}
 
@@ -157,7 +150,7 @@ class Convolution(torch.nn.Module):
             out_importance=out_importance,
             workspace=None,
             **call,
-            **{key: config[key] for key in _OPERATOR_KEYS},
+            **{key: config[key] for key in Options._fields if key in config},
         )
         if self.dense is not None:
             # Neither autocast nor TF32 touches a float64 product, and this one is small.
