@@ -175,3 +175,18 @@ def test_a_damaged_box_reads_no_cell_outside_the_grid(device, corner):
     grid.aabbs[:, ::3] = corner
     ray_indices, *_ = grid.sampling(*random_rays(device), render_step_size=0.05, capacity=5000)
     assert ray_indices.max() < 60
+
+
+def test_bad_cameras_are_named_and_rule_out_no_cell():
+    grid, intrinsics, poses = random_grid("cpu"), torch.eye(3)[None], torch.eye(4).expand(3, 4, 4)
+    for name, arguments in [
+        ("c2w", (intrinsics, poses[:, :2], 9, 9)),
+        ("c2w", (intrinsics, torch.ones(1, 5, 4), 9, 9)),
+        ("K", (intrinsics.expand(2, 3, 3), poses, 9, 9)),
+        ("width", (intrinsics, poses, -1, 9)),
+        ("height", (intrinsics, poses, 9, 0)),
+        ("near_plane", (intrinsics, poses, 9, 9, NAN)),
+    ]:
+        with pytest.raises(ValueError, match=f"{name}: expected"):
+            grid.mark_invisible_cells(*arguments)
+    assert not grid.occs.any()

@@ -274,6 +274,12 @@ class OccGridEstimator(torch.nn.Module):
         boxes, binaries = self._checked_grid()
         K = _checks.reals("K", K, ["cameras", 3, 3], boxes).to(boxes.dtype)
         c2w = _checks.reals("c2w", c2w, ["cameras", "3 or 4", 4], boxes).to(boxes.dtype)
+        if c2w.shape[1] not in (3, 4):
+            _checks.reals("c2w", c2w, ["cameras", 4, 4])
+        if len(K) != 1:
+            _checks.reals("K", K, [len(c2w), 3, 3])
+        frame = _checks.number("width", width, 1), _checks.number("height", height, 1)
+        near_plane = _checks.number("near_plane", near_plane)
         rotations = c2w[:, :3, :3].mT
         projections = K @ torch.cat([rotations, -rotations @ c2w[:, :3, 3:]], 2)
         centre = boxes.new_full([3], 0.5)
@@ -281,7 +287,7 @@ class OccGridEstimator(torch.nn.Module):
         for occs, box in zip(self.occs.view(len(boxes), -1), boxes, strict=True):
             for cells in torch.split(all_cells, _checks.count("chunk", chunk, 1)):
                 points = _occupancy.points_in(cells, centre, box, binaries.shape[1:])
-                is_seen = _occupancy.seen_by_cameras(points, projections, width, height, near_plane)
+                is_seen = _occupancy.seen_by_cameras(points, projections, *frame, near_plane)
                 occs[cells] = is_seen.to(occs.dtype) - 1
         binaries &= (self.occs >= 0).view(binaries.shape)
 

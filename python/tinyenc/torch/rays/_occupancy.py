@@ -70,7 +70,7 @@ def mean_of_visible(occs: Tensor) -> Tensor:
 
 
 def seen_by_cameras(
-    points: Tensor, projections: Tensor, width: int, height: int, near_plane: float
+    points: Tensor, projections: Tensor, width: float, height: float, near_plane: float
 ) -> Tensor:
     """Which points are in some camera's picture, and too near to none. A projection is [3, 4]."""
     projected = (projections[:, None, :, :3] * points[:, None]).sum(-1) + projections[:, None, :, 3]
