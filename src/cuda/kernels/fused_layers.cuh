@@ -27,6 +27,8 @@ struct FusedLayers : NetworkEnds<C> {
   using Piece = typename Types::Piece;
   static constexpr int n_warps = C::block_size / warp_size;
   static constexpr int warp_points = C::row_blocks * block_side;
+  /// The warps that have to take as many tiles as each other: a team, or a warpgroup.
+  static constexpr int joint_warps = C::team_warps > 4 ? C::team_warps : 4;
 
   /// A layer's input is the previous layer's padded output, and then the features.
   template <int l>
@@ -66,28 +68,29 @@ struct FusedLayers : NetworkEnds<C> {
 
   const FusedArguments& fused;
   const int warp = warp_index();
-  i64 first_point = 0;  ///< of this warp
+  /// Of this warp. Tiles go round the blocks first, so that a last round that is not full is short
+  /// on every multiprocessor.
+  i64 first_point =
+      (i64(warp / joint_warps * gridDim.x + blockIdx.x) * joint_warps + warp % joint_warps) *
+      warp_points;
 
   TINYENC_FN explicit FusedLayers(const FusedArguments& arguments)
       : Ends{arguments}, fused(arguments) {
-    stage_inputs(i64(blockIdx.x) * n_warps * warp_points + warp * warp_points);
+    stage_inputs(first_point);
     load_weights<0>();
     publish_tiles();
     __syncthreads();
   }
 
-  /// Calls visit() with `first_point` set to each of this warp's shares of the batch, of which
-  /// there is at least one.   /// Warps past the end go on with the others, whose barriers and
-  /// products they take part in.
+  /// Calls visit() with `first_point` set to each of this warp's shares of the batch, and at least
+  /// once. Warps past the end go on with the others, whose barriers and products they take part in.
   template <class Visit>
   TINYENC_FN void for_each_tile(Visit visit) {
-    i64 first = i64(blockIdx.x) * n_warps * warp_points;
     TINYENC_UNROLL_BY(1)
     do {
-      first_point = first + warp * warp_points;
       visit();
-      first += tile_step();
-    } while (first < fused.n_points);
+      first_point += tile_step();
+    } while (first_point - warp % joint_warps * warp_points < fused.n_points);
   }
 
   TINYENC_FN Place place(int m, int n) const {
