@@ -210,3 +210,58 @@ def test_a_mesh_with_no_inside_is_refused(ball):
     for name, message in ("sheet.obj", "encloses some space"), ("cloud.ply", "with triangles"):
         with pytest.raises(ValueError, match=message):
             read_data(name)
+
+
+@pytest.mark.parametrize(
+    "suffix", ["bmp", "gif", "ico", "jp2", "png", "ppm", "sgi", "tga", "tif", "webp"]
+)
+def test_a_picture_of_another_program_is_read_as_it_reads_it(suffix):
+    options = {"lossless": True, "sizes": [PHOTO.shape[1::-1]]}
+    Image.fromarray(PHOTO).save(name := f"still.{suffix}", **options)
+    with Image.open(name) as image:
+        assert np.array_equal(read_data(name).values[..., :3], image.convert("RGB"))
+
+
+def obj_text(mesh, first_index):
+    vertices = [f"v {x} {y} {z}\n" for x, y, z in mesh.vertices]
+    return "".join(vertices + [f"f {a} {b} {c}\n" for a, b, c in mesh.faces + first_index])
+
+
+def test_an_obj_file_as_people_save_it_gives_the_same_mesh(monkeypatch):
+    monkeypatch.setattr(_meshes, "N_SAMPLES", 1 << 10)
+    monkeypatch.setitem(sys.modules, "charset_normalizer", None)  # trimesh does not bring it.
+    first, second = trimesh.creation.box(), trimesh.creation.box().apply_translation([2, 0, 0])
+    text = obj_text(first, 1) + obj_text(second, 9)
+    for content in [
+        text.encode("utf-8-sig"),
+        text.encode("utf-16"),
+        ("# Würfel\n" + text).encode("latin-1"),
+        text.replace(" ", "\t").encode(),
+        text.replace("\nv", "\n  v", 1).encode(),
+        text.replace("\n", "\r").encode(),
+        text.replace("\n", " # a remark\r\n").encode(),
+        text.replace(" ", "\\\n ").encode(),
+        re.sub(r"(?m)^f (\d+)", r"vt 0 0\nf \1/1", text).encode(),
+        (obj_text(first, -8) + obj_text(second, -8)).encode(),
+    ]:
+        Path("two.obj").write_bytes(content)
+        corners = read_data("two.obj").surface.corners
+        assert np.array_equal(corners, (first + second).triangles.reshape(-1, 3))
+    for first_index in 0, -9:
+        Path("two.obj").write_text(obj_text(first, first_index))
+        with pytest.raises(ValueError, match=f"a face has the vertex {first_index}, after 8"):
+            read_data("two.obj")
+
+
+@pytest.mark.parametrize("flipped", [0, 5, 12, 17])
+def test_a_flipped_face_does_not_fill_a_cavity(flipped, monkeypatch):
+    monkeypatch.setattr(_meshes, "N_SAMPLES", 1 << 12)
+    cavity = trimesh.creation.box([0.6] * 3)
+    cavity.invert()
+    hollow = trimesh.creation.box() + cavity
+    hollow.faces[flipped] = hollow.faces[flipped, ::-1].copy()
+    hollow.export("hollow.stl")
+    data = read_data("hollow.stl")
+    radii = np.abs(data.points).max(1)
+    is_clear = np.abs(data.values[:, 0]) > 0.01
+    assert np.array_equal(data.values[is_clear, 0] < 0, np.abs(radii[is_clear] - 0.4) < 0.1)

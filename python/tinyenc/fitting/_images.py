@@ -5,6 +5,7 @@ from __future__ import annotations
 import tempfile
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -40,23 +41,25 @@ def read_image(path: str) -> Data:
     if start.startswith(b"\x89PNG") and b"\0\0\0\x08acTL" in start:
         raise ValueError("an animated PNG cannot be read whole; save its frames as pages of a TIFF")
     oiio = library("OpenImageIO", "images")
+    with _opened(oiio, path) as file:
+        specs = _pages_of(path, file)
+    first = specs[0]
+    check_size("the image", (len(specs) * first.depth, first.height, first.width, first.nchannels))
+    # After a search past its last page, the reader of WebP calls a sound file damaged.
+    with _opened(oiio, path) as file:
+        pages = [_read_page(oiio, file, index, spec) for index, spec in enumerate(specs)]
+    values = checked("the image", pages[0] if len(pages) == 1 else np.stack(pages))
+    kind: Kind = "image" if values.ndim == 3 else "volume"
+    return Data(kind, values, channel_names=list(first.channelnames))
+
+
+def _opened(oiio: Any, path: str) -> closing[Any]:
     settings = oiio.ImageSpec()
     settings.attribute(_ALPHA_AS_STORED, 1)
     file = oiio.ImageInput.open(path, settings)
     if file is None:
         raise ValueError(f"cannot be read as an image: {_line(oiio.geterror())}")
-    try:
-        specs = _pages_of(path, file)
-        first = specs[0]
-        check_size(
-            "the image", (len(specs) * first.depth, first.height, first.width, first.nchannels)
-        )
-        pages = [_read_page(oiio, file, index, spec) for index, spec in enumerate(specs)]
-    finally:
-        file.close()
-    values = checked("the image", pages[0] if len(pages) == 1 else np.stack(pages))
-    kind: Kind = "image" if values.ndim == 3 else "volume"
-    return Data(kind, values, channel_names=list(first.channelnames))
+    return closing(file)
 
 
 def _pages_of(path: str, file: Any) -> list[Any]:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import itertools
+import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +33,8 @@ def read_mesh(path: str) -> Data:
     """Points in the mesh's own units, with their distances, which are negative inside."""
     trimesh, igl = library("trimesh", "meshes"), library("igl", "meshes")
     Path(path).stat()  # trimesh's own error for a missing file does not give the cause.
-    mesh = trimesh.load(path, _type_of(path), force="mesh", process=False, skip_materials=True)
+    source = _tidied(path) if path.lower().endswith(TEXT_SUFFIXES) else path
+    mesh = trimesh.load(source, _type_of(path), force="mesh", process=False, skip_materials=True)
     if len(mesh.faces) == 0:
         raise ValueError("expected a mesh with triangles, got none")
     corners = checked("the triangles", mesh.vertices[mesh.faces]).reshape(-1, 3)
@@ -42,7 +46,11 @@ def read_mesh(path: str) -> Data:
         raise ValueError("expected a mesh with some area, got only points and lines")
     vertices, faces = np.asarray(unit.vertices), np.asarray(unit.faces)
     if not unit.is_winding_consistent:
-        faces = igl.bfs_orient(faces)[0]
+        # Each part then faces as most of it did, since that is what tells a cavity from a body.
+        oriented, parts = igl.bfs_orient(faces)
+        votes = np.where((oriented == faces).all(1), unit.area_faces, -unit.area_faces)
+        is_turned = np.bincount(parts, votes)[parts] < 0
+        faces = np.where(is_turned[:, np.newaxis], oriented[:, ::-1], oriented)
 
     random, share = np.random.default_rng(0), N_SAMPLES // N_SHARES
     on_surface = trimesh.sample.sample_surface(unit, share * (len(SPREADS) + 1), seed=0)[0]
@@ -60,6 +68,33 @@ def read_mesh(path: str) -> Data:
     values = size * np.where(is_inside, -distances, distances)[:, np.newaxis]
     surface = Surface(corners, centre + size * held_out)
     return Data("mesh", values, centre + size * points, surface=surface)
+
+
+def _tidied(path: str) -> io.StringIO:
+    """The text with single spaces, no comments, and each corner counted from the first vertex.
+
+    trimesh passes over a line that starts with a byte-order mark or a space, which gives the later
+    vertices other numbers. It also counts a negative index back from the last vertex of the file.
+    """
+    content = Path(path).read_bytes()
+    text = content.decode(json.detect_encoding(content), errors="replace")
+    text = re.sub(r"#[^\r\n]*|\\\r?\n", " ", text)
+    tidy, n_vertices = io.StringIO(), 0
+    for words in map(str.split, text.splitlines()):
+        n_vertices += words[:1] == ["v"]
+        if words[:1] == ["f"]:
+            words[1:] = [_counted_from_first(corner, n_vertices) for corner in words[1:]]
+        tidy.write(" ".join(words) + "\n")
+    tidy.seek(0)
+    return tidy
+
+
+def _counted_from_first(corner: str, n_vertices: int) -> str:
+    """A corner's vertex, without its texture coordinate and its normal."""
+    index = int(corner.partition("/")[0])
+    if index == 0 or index < -n_vertices:
+        raise ValueError(f"a face has the vertex {index}, after {n_vertices:,} vertices")
+    return str(index if index > 0 else n_vertices + 1 + index)
 
 
 def grid_in(box: list[list[float]]) -> list[NDArray[Any]]:
