@@ -92,5 +92,5 @@ def test_a_state_dict_brings_its_offset(offset, align_corners, tmp_path):
 
 def test_a_bad_offset_in_a_state_dict_is_refused():
     module = layer(align_corners=False)
-    with pytest.raises(tinyenc.ConfigError, match="offset: .* 3 numbers, got a list of 2"):
+    with pytest.raises(tinyenc.ConfigError, match=r"offset: .* 3 numbers, got a list of 2"):
         module.load_state_dict(module.state_dict() | {"offset": torch.ones(2)})

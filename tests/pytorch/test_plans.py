@@ -43,14 +43,27 @@ def test_a_kept_plan_still_refuses_tensors_of_other_sizes(device):
     [
         lambda saved: saved.t().contiguous().t(),
         lambda saved: torch.cat([saved.new_zeros(1), saved.flatten()])[1:].view(saved.shape),
+        lambda saved: torch._neg_view(-saved),
     ],
-    ids=["transposed", "shifted"],
+    ids=["transposed", "shifted", "negated"],
 )
 def test_a_hook_may_give_saved_tensors_back_in_another_layout(pack, device):
     module, x = common.model(device), points(70, 3).to(device)
     expected = eikonal_step(module, x)
+    plain = torch.autograd.grad(module(x).sum(), module.params)
     with torch.autograd.graph.saved_tensors_hooks(lambda saved: pack(saved.detach()), lambda s: s):
         assert_close(eikonal_step(module, x), expected, 1e-4)
+        assert_close(torch.autograd.grad(module(x).sum(), module.params), plain, 1e-4)
+
+
+@pytest.mark.parametrize("dtype", [torch.int64, torch.bool, torch.complex64])
+@pytest.mark.parametrize("is_portable", [False, True])
+def test_parameters_that_are_not_real_numbers_are_refused(dtype, is_portable):
+    module, x = common.model("cpu"), points(5, 3)
+    module.portable = is_portable
+    module(x)
+    with pytest.raises(TypeError, match=f"params: expected float16, .*, got {dtype}"):
+        torch.func.functional_call(module, {"params": module.params.detach().to(dtype)}, x)
 
 
 def test_a_gradient_may_be_zeros_that_have_no_memory(device):

@@ -161,6 +161,10 @@ class RoutedModule(torch.nn.Module):
         ):
             return kernels, x if len(shape) == 2 else x.reshape(-1, shape[-1]), params
 
+        if params.dtype not in (torch.float32, torch.float16, torch.bfloat16, torch.float64):
+            raise TypeError(
+                f"params: expected float16, bfloat16, float32 or float64, got {params.dtype}"
+            )
         x = self._checked_input(x, params)
         dtype = self._dtype or self._default_dtype(params)
         real = real_type(params, dtype)

@@ -70,14 +70,19 @@ def _third_derivative_times(
     return third_derivative(function, (x, params, dy), (first, second), wanted)
 
 
+def _pull_back(
+    ctx: Any, dy: Tensor | None, x: Tensor, params: Tensor, tape: Tensor | None = None
+) -> Any:
+    wanted = *needed_gradients(ctx)[:2], False
+    return None, None, *hessian_times(ctx, (x, params, None), (None, None, dy), tape, wanted)
+
+
 class Forward(Rules):
     """The node of the output. Its tensors are x, the parameters and perhaps a tape."""
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor | None) -> Any:
-        x, params, tape = (*ctx.saved_tensors, None)[:3]
-        wanted = *needed_gradients(ctx)[:2], False
-        return None, None, *hessian_times(ctx, (x, params, None), (None, None, dy), tape, wanted)
+        return _pull_back(ctx, dy, *ctx.saved_tensors)
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
@@ -104,11 +109,11 @@ class EagerForward(Forward):
             if work is not None:
                 at, along_x, tape, wanted = work
                 return None, None, *hessian_times(ctx, at, (along_x, None, dy), tape, wanted)
-        if dy is None or is_grad_enabled() or not is_plain(dy):
-            found = Forward.backward(ctx, dy)
+        x, params, tape = ctx.saved_tensors  # A hook may give these back as any kind of tensor.
+        if dy is None or is_grad_enabled() or not is_plain(dy, x, params, tape):
+            found = _pull_back(ctx, dy, x, params, tape)
             _offer_to_share(ctx, *found[2:4])
             return found
-        x, params, tape = ctx.saved_tensors
         wanted = ctx.needs_input_grad[2:]
         wanted = needed_gradients(ctx) if wanted[0] else wanted
         dx, dparams = ctx.kernels.backward(x, params, dy, tape, wanted)
