@@ -136,7 +136,7 @@ sanitize: $(VENV)/has-sanitized
 	setarch --addr-no-randomize $(VENV)/model
 	setarch --addr-no-randomize $(VENV)/checkpoint $(VENV)/sanitized --damage
 	$(CXX) -std=c++20 -O1 -g -fsanitize=thread -Isrc -pthread -o $(VENV)/races \
-	  tests/native/thread_pool.cpp $(addprefix src/cpu/,interruption.cpp openmp.cpp thread_pool.cpp) \
+	  tests/native/thread_pool.cpp $(addprefix src/cpu/,interruption.cpp thread_pool.cpp) \
 	  src/platform/*.cpp src/platform/posix/*.cpp -ldl
 	setarch --addr-no-randomize $(VENV)/races
 

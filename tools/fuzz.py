@@ -31,8 +31,9 @@ import tinyenc.checkpoint._resuming
 import tinyenc.checkpoint.foreign._loading
 import tinyenc.schemas
 import tinyenc.torch as tcnn
+from tinyenc.checkpoint._container import kind_of
 from tinyenc.config import _registry
-from tinyenc.config._files import _json, _toml, _yaml  # noqa: F401
+from tinyenc.config._files import _toml, _yaml  # noqa: F401
 
 TESTS = Path(__file__).parent.parent / "tests"
 GRID = {"otype": "HashGrid", "n_levels": 2, "log2_hashmap_size": 4, "base_resolution": 2}
@@ -80,7 +81,7 @@ def with_description(raw: bytes, text: bytes) -> bytes:
 def load(path: Path, contents: bytes, **request: object) -> None:
     path.write_bytes(contents)
     with contextlib.suppress(tinyenc.CheckpointError):
-        if convolution.holds_convolution(path):
+        if kind_of(path) == "convolution":
             convolution.load_convolution(path)
         else:
             encoding, params = tinyenc.load(path, **request)

@@ -30,16 +30,6 @@ SUMMARY_WORDS: int
 
 class CudaError(RuntimeError): ...
 
-class Level:
-    scale: Final[float]
-    resolution: Final[int]
-    resolutions: Final[list[int]]
-    rows: Final[int]
-    offset: Final[int]
-    hashed: Final[bool]
-    n_features: Final[int]
-    n_input_dims: Final[int]
-
 class LayerLayout:
     """The `Layer` of `tinyenc/model.h`: where its parameters are, and what it reads."""
 
@@ -80,7 +70,8 @@ class Model:
     @property
     def encoding(self) -> Model: ...
     @property
-    def levels(self) -> list[Level]: ...
+    def levels(self) -> list[dict[str, Any]]:
+        """The fields of each `Level` in `_results.py`."""
     @property
     def layers(self) -> list[LayerLayout]: ...
     @property
@@ -151,11 +142,11 @@ class LevelNote:
 
 class Survey:
     levels: Final[list[LevelNote]]
+    has_domain: Final[bool]
     n_dropped_parts: Final[int]
     keys_of_our_own: Final[list[str]]
 
 def survey(n_inputs: int, encoding: Any, network: Any, /) -> Survey: ...
-def has_domain(model: Model, /) -> bool: ...
 def revised(encoding: Model, scales: dict[int, float], legacy_indexing: set[int], /) -> Model: ...
 def implied_input_dims(config: object, guess: int, /) -> int: ...
 def describe_family(family: str, /) -> str: ...

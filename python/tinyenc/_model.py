@@ -52,12 +52,7 @@ class AnyModel(NumpyCalls):
     @property
     def levels(self) -> tuple[Level, ...]:
         """A `Level` for each level of every Grid and Permuto inside, in the parameters' order."""
-        return tuple(
-            Level(**{name: getattr(level, name) for name in Level._fields})._replace(
-                resolution=_resolution_of(level)
-            )
-            for level in self._native.levels
-        )
+        return tuple(Level(**level) for level in self._native.levels)
 
     @property
     def max_level(self) -> float | None:
@@ -351,10 +346,6 @@ def create_silently(n_input_dims: int, config: Any, alignment: int = 1) -> Encod
 
 def parse_encoding(n_input_dims: int, canonical: str, alignment: int) -> Encoding:
     return Encoding(_core.parse_encoding(n_input_dims, canonical, alignment))
-
-
-def _resolution_of(level: _core.Level) -> int | tuple[int, ...] | None:
-    return tuple(level.resolutions) if len({*level.resolutions}) > 1 else level.resolution or None
 
 
 def wrap(native: _core.Model) -> AnyModel:

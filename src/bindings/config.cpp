@@ -1,13 +1,10 @@
 // The factory.
 #include <pybind11/stl.h>
 
-#include <algorithm>
-
 #include "bindings/bindings.h"
 #include "bindings/verdict.h"
 #include "config/factory.h"
 #include "config/limits.h"
-#include "config/part.h"
 #include "config/survey.h"
 
 namespace tinyenc::bindings {
@@ -62,18 +59,6 @@ py::object plain_json(std::string_view json) {
   return to_python(config::parse_json(json, "").json());
 }
 
-bool has_box(const config::Part& part) {
-  return !part.boxes.empty() || std::ranges::any_of(part.parts, has_box);
-}
-
-/// A plan cannot tell, since it leaves out a box that changes nothing.
-bool has_domain(const Model& model) {
-  const Value canonical = config::parse_json(model.encoding().hyperparams(), "encoding");
-  config::Report report;
-  config::Reader reader(canonical, "encoding", report);
-  return has_box(config::read_whole_encoding(reader, int(model.n_input_dims())));
-}
-
 void bind_survey(py::module_& module) {
   using config::LevelNote, config::Survey;
   py::class_<LevelNote>(module, "LevelNote")
@@ -85,12 +70,12 @@ void bind_survey(py::module_& module) {
       .def_readonly("given_legacy_indexing", &LevelNote::given_legacy_indexing);
   py::class_<Survey>(module, "Survey")
       .def_readonly("levels", &Survey::levels)
+      .def_readonly("has_domain", &Survey::has_domain)
       .def_readonly("n_dropped_parts", &Survey::n_dropped_parts)
       .def_readonly("keys_of_our_own", &Survey::keys_of_our_own);
   module.def("survey", [](int n_inputs, py::handle encoding, py::handle network) {
     return config::survey(n_inputs, to_value(encoding), to_value(network));
   });
-  module.def("has_domain", has_domain);
   module.def("revised", [](const Model& model, std::map<int, float> scales, std::set<int> legacy) {
     return Model(config::revised(model.encoding(), {scales, legacy}));
   });

@@ -7,8 +7,8 @@
 #include "bindings/arguments.h"
 #include "core/integers.h"
 #include "cpu/neighbor_search.h"
-#include "cpu/openmp.h"
 #include "cpu/paths.h"
+#include "cpu/thread_pool.h"
 #include "cuda/jit/kernel_cache.h"
 #include "cuda/launch/patch_launch.h"
 

@@ -1,6 +1,8 @@
 // The one handle that every front end holds. An encoding is a model with no layers.
 #include "tinyenc/model.h"
 
+#include <algorithm>
+
 #include "api/origin.h"
 #include "bindings/bindings.h"
 #include "bindings/calls.h"
@@ -11,6 +13,7 @@ namespace tinyenc::bindings {
 namespace {
 
 namespace py = pybind11;
+using namespace py::literals;
 
 std::vector<std::int64_t> padding_features(const Model& model) {
   const EncodingDescription& encoding = EncodingDescription::of(model);
@@ -23,20 +26,26 @@ std::vector<std::int64_t> padding_features(const Model& model) {
   return found;
 }
 
+py::list levels_of(const Model& model) {
+  py::list levels;
+  for (const Level& level : model.levels()) {
+    py::object resolution = level.resolution ? py::cast(level.resolution) : py::none();
+    if (std::ranges::count(level.resolutions, level.resolution) < std::ssize(level.resolutions)) {
+      resolution = py::tuple(py::cast(level.resolutions));
+    }
+    levels.append(py::dict("scale"_a = level.scale, "resolution"_a = resolution,
+                           "rows"_a = level.rows, "offset"_a = level.offset,
+                           "hashed"_a = level.hashed, "n_features"_a = level.n_features,
+                           "n_input_dims"_a = level.n_input_dims));
+  }
+  return levels;
+}
+
 void init_params(const Model& model, Address params, std::uint64_t seed) {
   model.init_params({pointer<float>(params), model.n_params()}, seed);
 }
 
 void bind_records(py::module_& module) {
-  py::class_<Level>(module, "Level")
-      .def_readonly("scale", &Level::scale)
-      .def_readonly("resolution", &Level::resolution)
-      .def_readonly("resolutions", &Level::resolutions)
-      .def_readonly("rows", &Level::rows)
-      .def_readonly("offset", &Level::offset)
-      .def_readonly("hashed", &Level::hashed)
-      .def_readonly("n_features", &Level::n_features)
-      .def_readonly("n_input_dims", &Level::n_input_dims);
   py::class_<Layer>(module, "LayerLayout")
       .def_readonly("n_outputs", &Layer::n_outputs)
       .def_readonly("width", &Layer::width)
@@ -83,7 +92,7 @@ void bind_model(py::module_& module) {
                              [](const Model& model) { return model.encoding().alignment(); })
       .def_property_readonly("hyperparams", &Model::hyperparams)
       .def_property_readonly("encoding", [](const Model& model) { return Model(model.encoding()); })
-      .def_property_readonly("levels", &Model::levels)
+      .def_property_readonly("levels", levels_of)
       .def_property_readonly("max_level", &Model::max_level)
       .def_property_readonly("layers", &Model::layers, py::return_value_policy::copy)
       .def_property_readonly(

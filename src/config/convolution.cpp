@@ -22,11 +22,6 @@ void read_offset(Reader& reader, bool align_corners) {
 void read_convolution(Reader& reader) {
   reader.read_otype(convolution_family().otype_field());
   if (!reader.ok()) return;
-  const auto keep_boolean = [&](const char* key, bool fallback, const char* about) {
-    const auto setting = reader.boolean({.key = key, .about = about, .fallback = fallback});
-    reader.keep(setting);
-    return setting.value;
-  };
   const auto keep_choice = [&](const char* key, std::vector<Choice> choices, const char* about) {
     // Where our default is "None", Open3D's is Python's None.
     const char* fallback = choices.front().name;
@@ -56,23 +51,26 @@ void read_convolution(Reader& reader) {
   keep_choice("interpolation", {{"linear"}, {"linear_border"}, {"nearest_neighbor"}},
               "How the filter is sampled. With linear_border it fades to zero outside.");
   read_offset(reader,
-              keep_boolean("align_corners", true,
+              keep_boolean(reader, "align_corners", true,
                            "Puts the outer cells' centres on the extent, not their faces."));
-  keep_boolean("normalize", true, "Divides by the count of neighbours, or the sum of the window.");
+  keep_boolean(reader, "normalize", true,
+               "Divides by the count of neighbours, or the sum of the window.");
   keep_choice("window_function", {{"None"}, {"Poly6"}},
               "The weight of a neighbour at the normalised distance x. Poly6 is max(0, 1 - x)^3.");
   keep_choice("radius_search_metric", {{"L2"}, {"L1"}, {"Linf"}},
               "The distance that the search and the window use.");
-  keep_boolean("radius_search_ignore_query_points", false,
+  keep_boolean(reader, "radius_search_ignore_query_points", false,
                "Makes the search leave out points that coincide.");
-  keep_boolean("use_dense_layer_for_center", false, "Adds a linear map of a point's own features.");
-  keep_boolean("use_bias", true, "Adds a learned value to each output channel.");
+  keep_boolean(reader, "use_dense_layer_for_center", false,
+               "Adds a linear map of a point's own features.");
+  keep_boolean(reader, "use_bias", true, "Adds a learned value to each output channel.");
   keep_choice("activation", activations(), "The activation of the output.");
   reader.keep(reader.integer({.key = "max_temp_mem_MB",
                               .about = "The most scratch memory to take, in MiB.",
                               .fallback = 64,
                               .high = 1 << 20}));
-  keep_boolean("allow_tf32", false, "Lets a GPU's matrix products round their factors to 10 bits.");
+  keep_boolean(reader, "allow_tf32", false,
+               "Lets a GPU's matrix products round their factors to 10 bits.");
   reader.warn_of_unread_keys();
 }
 

@@ -152,6 +152,29 @@ class Reader {
   Value canonical_ = Value::Type::Object;
 };
 
+/// Each of these reads a field and adds it to the canonical form.
+inline float keep_real(Reader& reader, const char* key, float fallback, Bounds bounds,
+                       const char* about) {
+  const auto setting =
+      reader.real({.key = key, .about = about, .fallback = fallback, .bounds = bounds});
+  reader.keep(setting);
+  return setting.value;
+}
+
+inline std::uint32_t keep_count(Reader& reader, const char* key, int fallback, int low,
+                                const char* about) {
+  const auto setting =
+      reader.integer({.key = key, .about = about, .fallback = fallback, .low = low});
+  reader.keep(setting);
+  return static_cast<std::uint32_t>(setting.value);
+}
+
+inline bool keep_boolean(Reader& reader, const char* key, bool fallback, const char* about) {
+  const auto setting = reader.boolean({.key = key, .about = about, .fallback = fallback});
+  reader.keep(setting);
+  return setting.value;
+}
+
 /// A count that comes beside a config, from 1 to `high`. It is 0 if it is refused.
 std::int64_t read_argument(Report& report, const char* name, const Value& value, std::int64_t high);
 

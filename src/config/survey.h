@@ -25,6 +25,7 @@ struct LevelNote {
 
 struct Survey {
   std::vector<LevelNote> levels;
+  bool has_domain = false;  ///< which a plan cannot tell, if its box changes nothing
   /// The parts that get no inputs, and so are left out without being read.
   int n_dropped_parts = 0;
   /// The path of each key without which tiny-cuda-nn computes something else, and that it lacks.

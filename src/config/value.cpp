@@ -71,16 +71,9 @@ Value::Value(const std::vector<int>& integers)
     : type_(Type::Array), items_(integers.begin(), integers.end()) {}
 Value::Value(const Value&) = default;
 Value::Value(Value&&) noexcept = default;
+Value& Value::operator=(const Value&) = default;
+Value& Value::operator=(Value&&) noexcept = default;
 Value::~Value() = default;
-
-Value& Value::operator=(Value other) noexcept {
-  type_ = other.type_;
-  number_ = other.number_;
-  text_.swap(other.text_);
-  items_.swap(other.items_);
-  keys_.swap(other.keys_);
-  return *this;
-}
 
 Value Value::exactly(double real) { return {real, shortest(real)}; }
 

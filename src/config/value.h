@@ -31,7 +31,8 @@ class Value {
   // Out of line, or every file that includes this one would compile the recursion again.
   Value(const Value&);
   Value(Value&&) noexcept;
-  Value& operator=(Value) noexcept;
+  Value& operator=(const Value&);
+  Value& operator=(Value&&) noexcept;
   ~Value();
 
   /// Spelt with the fewest digits that read back as the same float64.

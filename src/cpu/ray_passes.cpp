@@ -4,7 +4,7 @@
 
 #include "core/integers.h"
 #include "cpu/interruption.h"
-#include "cpu/openmp.h"
+#include "cpu/thread_pool.h"
 #include "tinyenc/math/rays/distortion.h"
 #include "tinyenc/math/rays/marching.h"
 

@@ -1,6 +1,7 @@
 #include "cpu/thread_pool.h"
 
 #include <algorithm>
+#include <atomic>
 #include <condition_variable>
 #include <mutex>
 #include <sstream>
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include "platform/environment.h"
+#include "platform/openmp.h"
 #include "platform/process.h"
 #include "platform/processors.h"
 #include "platform/rounding.h"
@@ -20,6 +22,32 @@ constexpr int max_threads = 1024;
 
 /// What a task counts for, besides the work that it reports itself.
 constexpr std::int64_t work_of_a_task = 1 << 14;
+
+/// The tasks of one loop, which any number of threads may work on.
+struct Tasks {
+  const std::int64_t count;
+  const std::function<void(std::int64_t)>& task;
+  Watch* const watch = Watch::current();
+  std::atomic<std::int64_t> next = 0;
+
+  /// Returns when no task is left to start, or when the call should stop.
+  void work() {
+    const WatchScope scope(watch);
+    try {
+      for (std::int64_t i; (i = next.fetch_add(1, std::memory_order_relaxed)) < count;) {
+        interruption_point(work_of_a_task);
+        task(i);
+      }
+    } catch (const Interrupted&) {
+      next = count;
+    }
+  }
+
+  /// For the caller, after every thread has returned from `work`.
+  void throw_if_interrupted() const {
+    if (watch && watch->has_stopped()) throw Interrupted();
+  }
+};
 
 struct Job {
   Tasks& tasks;
@@ -116,7 +144,7 @@ void parallel_for(std::int64_t n_tasks, int n_threads,
                   const std::function<void(std::int64_t)>& task) {
   const auto n_helpers =
       n_tasks > 1 ? std::min<std::int64_t>(n_tasks, thread_count(n_threads)) - 1 : 0;
-  Tasks tasks(n_tasks, task);
+  Tasks tasks{n_tasks, task};
   if (n_helpers > 0) {
     Job job{tasks, static_cast<int>(n_helpers)};
     pool().run(job);
@@ -126,20 +154,15 @@ void parallel_for(std::int64_t n_tasks, int n_threads,
   tasks.throw_if_interrupted();
 }
 
-void Tasks::work() {
-  const WatchScope scope(watch_);
-  try {
-    for (std::int64_t i; (i = next_.fetch_add(1, std::memory_order_relaxed)) < n_tasks_;) {
-      interruption_point(work_of_a_task);
-      task_(i);
-    }
-  } catch (const Interrupted&) {
-    next_ = n_tasks_;
-  }
-}
-
-void Tasks::throw_if_interrupted() const {
-  if (watch_ && watch_->has_stopped()) throw Interrupted();
+// PyTorch's OpenMP threads spin when they are done, and would take half the cores from our pool, so
+// work that alternates with PyTorch's borrows them. Our pool gives the same results.
+void parallel_for_beside_openmp(std::int64_t n_tasks, int n_threads,
+                                const std::function<void(std::int64_t)>& task) {
+  if (!platform::has_openmp() || n_tasks <= 1) return parallel_for(n_tasks, n_threads, task);
+  Tasks tasks{n_tasks, task};
+  platform::run_on_openmp_threads([](void* data) { static_cast<Tasks*>(data)->work(); }, &tasks,
+                                  thread_count(n_threads));
+  tasks.throw_if_interrupted();
 }
 
 }  // namespace tinyenc::cpu

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <functional>
 
@@ -20,22 +19,9 @@ int thread_count(int requested);
 void parallel_for(std::int64_t n_tasks, int n_threads,
                   const std::function<void(std::int64_t)>& task);
 
-/// The tasks of one loop, which any number of threads may work on.
-class Tasks {
- public:
-  Tasks(std::int64_t n_tasks, const std::function<void(std::int64_t)>& task)
-      : task_(task), n_tasks_(n_tasks) {}
-
-  /// Returns when no task is left to start, or when the call should stop.
-  void work();
-  /// For the caller, after every thread has returned from `work`.
-  void throw_if_interrupted() const;
-
- private:
-  const std::function<void(std::int64_t)>& task_;
-  const std::int64_t n_tasks_;
-  Watch* const watch_ = Watch::current();
-  std::atomic<std::int64_t> next_ = 0;
-};
+/// `parallel_for` on OpenMP's threads if there are any, and else on our own. It is for work that
+/// alternates with PyTorch's. Like that work, it can hang after a fork unless `n_threads` is 1.
+void parallel_for_beside_openmp(std::int64_t n_tasks, int n_threads,
+                                const std::function<void(std::int64_t)>& task);
 
 }  // namespace tinyenc::cpu

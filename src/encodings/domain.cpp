@@ -36,6 +36,7 @@ Part read(Reader& reader, Inputs inputs) {
   const auto base = reader.required(
       "encoding", {.key = "base", .about = "The encoding that gets the mapped inputs."});
   reader.note_as_our_own("otype");
+  reader.report().survey.has_domain = true;
   for (const Numbers& corner : {max, min}) inputs.settle(corner);
   if (!base.is_given) return Part(inputs.count);
 

@@ -1,7 +1,7 @@
 // The list of optimizers, and how they nest.
 #include <algorithm>
 
-#include "optimizers/fields.h"
+#include "config/training.h"
 
 namespace tinyenc::config {
 namespace {
@@ -69,9 +69,9 @@ void read_node(Reader& reader, int parent, OptimizerStack& stack) {
   if (kind == Kind::Composite) {
     read_entries(reader, index, stack);
   } else if (kind <= Kind::Novograd) {
-    optimizers::read_rule(reader, node);
+    read_rule(reader, node);
   } else {
-    optimizers::read_wrapper(reader, node);
+    read_wrapper(reader, node);
     const auto nested = reader.optional(
         "optimizer", {.key = "nested", .about = "The optimizer inside; Adam if it is left out."});
     const Value config = nested.is_given ? *nested.value : Value(Type::Object);

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "optimizers/fields.h"
+#include "config/training.h"
 
-namespace tinyenc::optimizers {
+namespace tinyenc::config {
 namespace {
 
 using math::RuleSettings;
@@ -75,4 +75,4 @@ void read_rule(Reader& reader, OptimizerNode& node) {
   node.for_tables = node.for_matrices;
 }
 
-}  // namespace tinyenc::optimizers
+}  // namespace tinyenc::config

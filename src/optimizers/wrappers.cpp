@@ -1,7 +1,7 @@
 // The fields of the optimizers that wrap another.
-#include "optimizers/fields.h"
+#include "config/training.h"
 
-namespace tinyenc::optimizers {
+namespace tinyenc::config {
 
 void read_wrapper(Reader& reader, OptimizerNode& node) {
   using Kind = math::OptimizerKind;
@@ -32,4 +32,4 @@ void read_wrapper(Reader& reader, OptimizerNode& node) {
   }
 }
 
-}  // namespace tinyenc::optimizers
+}  // namespace tinyenc::config

@@ -164,7 +164,7 @@ def test_equal_checkpoints_have_equal_bytes(path):
 
 def test_a_whole_module_comes_back_and_load_gives_its_table(path):
     encoding = tinyenc.create(2, SMALL, alignment=16)
-    network = _factory.canonicalize_network(NETWORK)
+    network = _factory.canonical_form("network", NETWORK)
     params = vectors.params(2 * 16 * 16 + 48)
     whole = tinyenc.create_model(2, 3, {"encoding": SMALL, "network": NETWORK})
     tinyenc.save(path, whole, params, metadata={"step": 7})

@@ -59,7 +59,7 @@ def test_every_key_refuses_odd_values_by_name(family, entry, field):
     n_inputs = 8 if otype == "NRC" else 3
     check = {
         "encoding": lambda config: tinyenc.create(n_inputs, config),
-        "network": _factory.canonicalize_network,
+        "network": lambda config: _factory.canonical_form("network", config),
         "convolution": lambda config: Layout.of(1, 1, config),
         "loss": tinyenc.create_loss,
         "optimizer": lambda config: tinyenc.create_optimizer(config, np.zeros(0, np.float32)),
@@ -138,7 +138,9 @@ def test_warnings_point_at_the_caller_and_strict_makes_them_errors(config, messa
 
 def test_networks_are_checked():
     with pytest.warns(tinyenc.ConfigWarning, match='^rgb.n_neuron: .* "n_neurons"'):
-        assert _factory.canonicalize_network({"n_neuron": 8}, path="rgb")["otype"] == "CutlassMLP"
+        assert (
+            _factory.canonical_form("network", {"n_neuron": 8}, path="rgb")["otype"] == "CutlassMLP"
+        )
 
 
 class Interpolation(str, enum.Enum):

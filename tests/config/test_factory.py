@@ -50,7 +50,7 @@ def test_defaults_are_filled_in():
         "interpolation": "Linear",
         "hash": "CoherentPrime",
     }
-    assert _factory.canonicalize_network({"otype": "megakernelmlp", "activation": "silu"}) == {
+    assert _factory.canonical_form("network", {"otype": "megakernelmlp", "activation": "silu"}) == {
         "otype": "FullyFusedMLP",
         "n_neurons": 128,
         "n_hidden_layers": 5,

@@ -170,9 +170,9 @@ def test_network_models_and_schema_agree_with_the_factory():
     for _ in range(300):
         config, canonical = random_config(rng, registry("network")), None
         with contextlib.suppress(tinyenc.ConfigError):
-            canonical = _factory.canonicalize_network(config)
+            canonical = _factory.canonical_form("network", config)
         model = model_or_none(NETWORKS, config)
-        assert (model and _factory.canonicalize_network(model)) == canonical, config
+        assert (model and _factory.canonical_form("network", model)) == canonical, config
         # A schema lacks the rules between keys, such as that a list of widths fits the depth.
         is_between_keys = (
             (isinstance(config.get("n_neurons"), list) and "n_hidden_layers" in config)

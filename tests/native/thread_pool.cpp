@@ -8,7 +8,6 @@
 #include <thread>
 #include <vector>
 
-#include "cpu/openmp.h"
 #include "platform/openmp.h"
 
 namespace {

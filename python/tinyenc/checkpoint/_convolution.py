@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from tinyenc import _core
 from tinyenc.checkpoint import _container
@@ -12,11 +12,6 @@ from tinyenc.checkpoint._errors import CheckpointError, config_from_file, naming
 from tinyenc.checkpoint._saving import checked_metadata
 from tinyenc.checkpoint._tensor import Tensor
 from tinyenc.config._convolution import Layout
-
-
-class StoredConvolution(NamedTuple):
-    layout: Layout
-    tensors: dict[str, Tensor]
 
 
 def save_convolution(
@@ -37,11 +32,9 @@ def save_convolution(
     _container.write(path, description, tensors)
 
 
-def holds_convolution(path: str | os.PathLike[str]) -> bool:
-    return _container.kind_of(path) == "convolution"
-
-
-def load_convolution(path: str | os.PathLike[str], **request: Any) -> StoredConvolution:
+def load_convolution(
+    path: str | os.PathLike[str], **request: Any
+) -> tuple[Layout, dict[str, Tensor]]:
     """`request` has the arguments that only an encoding's file takes, which must be None."""
     with naming(path):
         if given := [name for name, value in request.items() if value is not None]:
@@ -53,4 +46,4 @@ def load_convolution(path: str | os.PathLike[str], **request: Any) -> StoredConv
         with config_from_file():
             layout = Layout.of(*(header[name] for name in Layout._fields), strict=True)
         container.require(layout.shapes())
-        return StoredConvolution(layout, _container.read(container, layout.shapes()))
+        return layout, _container.read(container, layout.shapes())

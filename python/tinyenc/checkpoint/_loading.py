@@ -108,4 +108,5 @@ def _check_against(contents: Contents, request: Request) -> None:
         expected = _levels.with_choices_of(found, expected, request.encoding)
     require_equal("encoding", expected.hyperparams(), found.hyperparams())
     if request.network is not None and contents.network is not None:
-        require_equal("network", _factory.canonicalize_network(request.network), contents.network)
+        network = _factory.canonical_form("network", request.network)
+        require_equal("network", network, contents.network)

@@ -50,7 +50,7 @@ def _load(
     request = {flag: getattr(arguments, flag) for flag in _FLAGS}
     kind, sources = kind_of(file), [Path(file)]
     if kind == "convolution" and takes_convolution:
-        layout = load_convolution(file, **request).layout
+        layout, _ = load_convolution(file, **request)
         sections = [Section(None, "convolution", layout.config, None)]
         checked = CheckedFile(file, {}, sections, [], sources=sources)
         checked.note("convolution", f"{layout.in_channels} -> {layout.out_channels} channels")

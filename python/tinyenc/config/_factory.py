@@ -6,9 +6,9 @@ import json
 from typing import Any, TypeVar
 
 from tinyenc import _core
-from tinyenc.config._diagnostics import Diagnostic, warn
+from tinyenc.config._diagnostics import Diagnostic
 from tinyenc.config._plain import to_plain
-from tinyenc.config._unread_keys import is_about_unread_key, warn_of_unread_key
+from tinyenc.config._unread_keys import warn_of
 
 _Result = TypeVar("_Result")
 
@@ -17,10 +17,7 @@ def accept(verdict: tuple[_Result, list[Diagnostic]], *, silently: bool = False)
     """The factory's result, after its warnings."""
     result, diagnostics = verdict
     for diagnostic in () if silently else diagnostics:
-        if is_about_unread_key(diagnostic):
-            warn_of_unread_key(diagnostic)
-        else:
-            warn(str(diagnostic))
+        warn_of(diagnostic)
     return result
 
 
@@ -55,9 +52,3 @@ def canonical_form(
 def survey(n_input_dims: int, encoding: Any, network: Any = None) -> _core.Survey:
     """What the parts of a model say of themselves. Its configs have had their warnings."""
     return _core.survey(n_input_dims, to_plain(encoding), to_plain(network, "network"))
-
-
-def canonicalize_network(
-    config: Any, *, strict: bool = False, path: str = "network"
-) -> dict[str, Any]:
-    return canonical_form("network", config, strict=strict, path=path)

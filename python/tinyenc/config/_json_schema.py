@@ -24,18 +24,13 @@ _UNREAD = {"deprecated": True, "deprecationMessage": "tinyenc does not read this
 
 def schema_text(name: str) -> str:
     """The schema of a whole file ("config"), of one family, or of a checkpoint's header."""
-    if name == "checkpoint":
-        return _text(name, json.loads(_core.checkpoint_schema()))
-    families = FAMILIES if name == "config" else [name]
-    schema = {
-        **(_whole_file() if name == "config" else _ref(name)),
-        "$defs": {key: value for family in families for key, value in _definitions(family).items()},
-    }
-    return _text(name, schema)
-
-
-def _text(name: str, schema: Schema) -> str:
     head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": f"tinyenc {name}"}
+    if name == "checkpoint":
+        schema = json.loads(_core.checkpoint_schema())
+    else:
+        families = FAMILIES if name == "config" else [name]
+        definitions = {key: value for each in families for key, value in _definitions(each).items()}
+        schema = (_whole_file() if name == "config" else _ref(name)) | {"$defs": definitions}
     return json.dumps(head | schema, indent=2) + "\n"
 
 

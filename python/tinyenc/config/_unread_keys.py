@@ -18,11 +18,9 @@ _SUGGESTION = "; did you mean"
 _reported: set[tuple[str, str]] = set()
 
 
-def is_about_unread_key(diagnostic: Diagnostic) -> bool:
-    return diagnostic.message.startswith(_OPENING)
-
-
-def warn_of_unread_key(diagnostic: Diagnostic) -> None:
+def warn_of(diagnostic: Diagnostic) -> None:
+    if not diagnostic.message.startswith(_OPENING):
+        return warn(str(diagnostic))
     key = diagnostic.path.rpartition(".")[2]
     ignored = os.environ.get(_VARIABLE, "").replace(",", " ").split()
     if key in ignored or (key, diagnostic.message) in _reported:

@@ -23,13 +23,6 @@ SUFFIXES = (
 """The usual ones. OpenImageIO judges the name of any file that is written as an image."""
 # Without this, OpenImageIO would multiply the colours by the alpha, and lose those under it.
 _ALPHA_AS_STORED = "oiio:UnassociatedAlpha"
-_TYPE_NAMES = {
-    "float16": "half",
-    "float32": "float",
-    "float64": "double",
-    "int32": "int",
-    "uint32": "uint",
-}
 _WRITERS_OF_NO_FILE = ("null", "term")
 
 
@@ -145,11 +138,9 @@ def _write(
         pages, n_channels = pages.repeat(3, -1), 3
     if pages.dtype.name in ("int64", "uint64"):  # No format has them.
         pages = pages.astype(float)
-    own_type = oiio.TypeDesc(_TYPE_NAMES.get(pages.dtype.name, pages.dtype.name))
+    own_type = oiio.ImageBuf(np.zeros((1, 1, 1), pages.dtype)).pixeltype
     spec = oiio.ImageSpec(width, height, n_channels, own_type)
-    if (
-        writer.format_name() == "pnm"
-    ):  # It would pick between PPM and PFM by the type, not the name.
+    if writer.format_name() == "pnm":  # It would pick PPM or PFM by the type, not the name.
         integers = "uint8" if pages.dtype == np.uint8 else "uint16"
         spec.set_format("float" if name.lower().endswith(".pfm") else integers)
     spec.attribute(_ALPHA_AS_STORED, 1)

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tinyenc import _core
 from tinyenc._model import DEFAULT_SEED, AnyModel, create_model
 from tinyenc.checkpoint._contents import Contents, require_all_levels
 from tinyenc.checkpoint._errors import naming
@@ -17,7 +16,7 @@ from tinyenc.checkpoint._request import require_equal
 from tinyenc.checkpoint._resuming import own_sections
 from tinyenc.checkpoint._saving import file_size
 from tinyenc.config._diagnostics import ConfigWarning
-from tinyenc.config._factory import canonical_form
+from tinyenc.config._factory import canonical_form, survey
 from tinyenc.fitting import _budget, _defaults, _units
 from tinyenc.fitting._data import Data
 from tinyenc.fitting._options import Options
@@ -107,7 +106,7 @@ def _judged(
     stated = Trainer(data.n_inputs, data.n_outputs, config, strict=strict)
     training, sections = stated.hyperparams(), stated.model.hyperparams()
     inputs = outputs = None
-    if not _core.has_domain(stated.model._native):
+    if not survey(data.n_inputs, sections["encoding"]).has_domain:
         inputs = _defaults.input_scaling(data)
     if not stated.model._native.output_units:
         is_linear = sections["network"]["output_activation"] == "None"

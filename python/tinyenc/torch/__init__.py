@@ -85,11 +85,11 @@ def load(
         >>> type(tcnn.load("network.safetensors"))
         <class 'tinyenc.torch.Network'>
     """
-    from tinyenc.checkpoint._convolution import holds_convolution
+    from tinyenc.checkpoint._container import kind_of
     from tinyenc.torch._convolution import modules
     from tinyenc.torch._modules import loading
 
-    return (modules.load if holds_convolution(path) else loading.load)(
+    return (modules.load if kind_of(path) == "convolution" else loading.load)(
         path, device, config=config, n_input_dims=n_input_dims, n_output_dims=n_output_dims, key=key
     )
 

@@ -130,7 +130,7 @@ def load_snapshot(document: dict[str, Any], vector: Vector, request: Request) ->
 
 def _network(config: dict[str, Any], path: str) -> dict[str, Any]:
     read = {key: config[key] for key in _NETWORK_KEYS if key in config}
-    return _factory.canonicalize_network(read, path=path)
+    return _factory.canonical_form("network", read, path=path)
 
 
 def _derived(config: Any, n_inputs: int, finest: float) -> dict[str, Any]:

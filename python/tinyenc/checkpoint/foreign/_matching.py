@@ -29,7 +29,7 @@ def as_told(vector: Vector, encoding: Encoding, request: Request) -> Contents:
     """The whole module if the caller describes a network, and else the table alone."""
     if request.network is None:
         return _tail(vector, _fit(vector, encoding, [0]))
-    network = _factory.canonicalize_network(request.network)
+    network = _factory.canonical_form("network", request.network)
     return whole_module(vector, encoding, network, request.n_output_dims, request.padding)
 
 

@@ -130,10 +130,12 @@ def _with_changes(grid: dict[str, Any], changes: dict[str, Any]) -> dict[str, An
 
 def _candidates(request: Request) -> list[dict[str, Any]]:
     if request.network is not None:
-        return [_factory.canonicalize_network(request.network)]
+        return [_factory.canonical_form("network", request.network)]
     otypes = {width: "FullyFusedMLP" if width <= 128 else "CutlassMLP" for width in _NETWORK_WIDTHS}
     return [
-        _factory.canonicalize_network({"otype": otype, "n_neurons": width, "n_hidden_layers": 1})
+        _factory.canonical_form(
+            "network", {"otype": otype, "n_neurons": width, "n_hidden_layers": 1}
+        )
         for width, otype in otypes.items()
     ]
 
