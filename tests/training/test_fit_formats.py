@@ -12,7 +12,7 @@ import trimesh
 from PIL import Image, ImageOps
 
 from tinyenc.cli import main
-from tinyenc.fitting import _meshes
+from tinyenc.fitting import _meshes, _volumes
 from tinyenc.fitting._reading import read_data
 
 ROWS, COLUMNS = np.indices((24, 40))
@@ -96,7 +96,7 @@ def test_a_format_that_cannot_hold_the_data_gets_its_range_and_says_so(capsys):
     save_image("bright.exr", (30 * RAMPS).astype("f4"))
     assert_near(fit_and_predict("bright.exr", "back.ppm") / 65535, RAMPS[..., :3] / RAMPS.max())
     assert "no alpha" in capsys.readouterr().err
-    for name in "back.text", "back", "back.null", "back.nii":
+    for name in "back.text", "back", "back.null", "back.nii", "back.jp2":
         assert run(f"predict run grid {name}") == 1 and not Path(name).exists()
     assert run("fit photo.png --out other --picture fit.text") == 1 and not Path("other").exists()
 
@@ -265,3 +265,9 @@ def test_a_flipped_face_does_not_fill_a_cavity(flipped, monkeypatch):
     radii = np.abs(data.points).max(1)
     is_clear = np.abs(data.values[:, 0]) > 0.01
     assert np.array_equal(data.values[is_clear, 0] < 0, np.abs(radii[is_clear] - 0.4) < 0.1)
+
+
+def test_a_volume_too_long_for_the_first_nifti_is_written_as_the_second():
+    volume = np.arange(2**17, dtype="f4").reshape(2, 2**15, 2, 1)
+    _volumes.write_nifti("long.nii", volume, None)
+    assert np.array_equal(read_data("long.nii").values, volume)

@@ -117,6 +117,9 @@ def _writer_for(path: str) -> Any:
     if writer is None or writer.format_name() in _WRITERS_OF_NO_FILE:
         oiio.geterror()
         raise ValueError(f"{path}: expected a name that ends in an image format, such as .png")
+    # It reports success after leaving a small picture, or one under a temporary name, unwritten.
+    if writer.format_name() == "jpeg2000":
+        raise ValueError(f"{path}: JPEG 2000 can be read but not written; use .png or .tif")
     return writer
 
 

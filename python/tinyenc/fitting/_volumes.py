@@ -44,7 +44,8 @@ def write_nifti(path: str, volume: NDArray[Any], stored_header: str | None) -> N
     nibabel = library("nibabel", "volumes")
     values = volume[..., 0] if volume.shape[3] == 1 else volume
     if stored_header is None:
-        image = nibabel.Nifti1Image(values, np.eye(4))
+        is_second = max(values.shape) >= 2**15  # NIfTI-1 has 16 bits for each side.
+        image = (nibabel.Nifti2Image if is_second else nibabel.Nifti1Image)(values, np.eye(4))
     else:
         block = bytes.fromhex(stored_header)
         is_second = len(block) == nibabel.Nifti2Header.sizeof_hdr
