@@ -1,7 +1,7 @@
 #include "cuda/jit/nvrtc.h"
 
-#include <future>
 #include <memory>
+#include <thread>
 
 #include "cuda/jit/embedded.h"
 #include "tinyenc/devices.h"
@@ -17,10 +17,15 @@ std::vector<std::string> compile_options(const Target& target) {
 }
 
 template <class... Values>
+static auto* function_of(const platform::Library& library, const std::string& name) {
+  auto* const found = library.find<int(Values...)>(name.c_str());
+  if (!found) throw platform::LibraryError("it has no function " + name);
+  return found;
+}
+
+template <class... Values>
 int Nvrtc::call(const std::string& function, Values... values) const {
-  auto* const found = library_.find<int(Values...)>(function.c_str());
-  if (!found) throw platform::LibraryError("it has no function " + function);
-  return found(values...);
+  return function_of<Values...>(library_, function)(values...);
 }
 
 Nvrtc::Nvrtc(const std::filesystem::path& name) : library_(name) {
@@ -65,11 +70,13 @@ std::string Nvrtc::compile(const std::string& source, const Target& target) cons
   }
   const auto destroy = [this](void** handle) { call("nvrtcDestroyProgram", handle); };
   const std::unique_ptr<void*, decltype(destroy)> owner(&program, destroy);
-  const auto run = [&] {
-    return call("nvrtcCompileProgram", program, static_cast<int>(options.size()), options.data());
-  };
+  auto* const run = function_of<void*, int, const char**>(library_, "nvrtcCompileProgram");
+  int status = 0;
   // NVRTC 12.1 leaves its thread in the "C" locale, where Python would open text files as ASCII.
-  if (std::async(std::launch::async, run).get()) {
+  std::thread([&] {
+    status = run(program, static_cast<int>(options.size()), options.data());
+  }).join();
+  if (status) {
     throw CudaError("NVRTC " + version_.text() + " could not compile a kernel for " +
                     target.name() + ":\n" + read_output(program, "ProgramLog").c_str() + "\n" +
                     source);
