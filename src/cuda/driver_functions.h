@@ -1,9 +1,23 @@
 // The functions of the CUDA driver that we use, from its stable binary interface.
 #pragma once
 
+#include <array>
 #include <cstddef>
 
 namespace tinyenc::cuda {
+
+struct LaunchAttribute {
+  int id;
+  alignas(8) int value[16];
+};
+
+struct LaunchConfig {
+  std::array<unsigned, 3> blocks, threads;
+  unsigned shared_bytes;
+  void* stream;
+  const LaunchAttribute* attributes;
+  unsigned n_attributes;
+};
 
 /// Each of these throws a `CudaError` that says what to do.
 void* find_in_driver(const char* name);
@@ -70,9 +84,7 @@ struct Driver {
   Query<void*, const void*> load_module{"cuModuleLoadData"};
   Query<void*, void*, const char*> function{"cuModuleGetFunction"};
   Command<void*, int, int> set_function_attribute{"cuFuncSetAttribute"};
-  Command<void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*,
-          const void**, void**>
-      launch{"cuLaunchKernel"};
+  Command<const LaunchConfig*, void*, const void**, void**> launch{"cuLaunchKernelEx"};
 };
 
 }  // namespace tinyenc::cuda

@@ -110,7 +110,7 @@ SUCCEEDS(cuUserObjectCreate);
 SUCCEEDS(cuGraphRetainUserObject);
 SUCCEEDS(cuModuleGetFunction);
 SUCCEEDS(cuFuncSetAttribute);
-SUCCEEDS(cuLaunchKernel);
+SUCCEEDS(cuLaunchKernelEx);
 
 int nvmlInit_v2() { return getenv("NO_NVML") != nullptr; }
 int nvmlDeviceGetHandleByUUID(const char* uuid, size_t* gpu) {

@@ -115,6 +115,7 @@ std::string Kernel::source() const {
   if (resident_blocks > 0) text.append(", ").append(to_string(resident_blocks));
   text += ") " + name() + "(\n    const __grid_constant__ decltype(argument_of(";
   text += std::string(entry) + "<Constants>)) arguments) {\n  ";
+  text += "wait_for_earlier_kernels();\n  ";
   return text + entry + "<Constants>(arguments);\n}\n";
 }
 

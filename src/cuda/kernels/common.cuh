@@ -19,6 +19,14 @@ TINYENC_FN int lane_index() { return threadIdx.x % warp_size; }
 /// The shuffle tells the compiler that all lanes agree.
 TINYENC_FN int warp_index() { return __shfl_sync(whole_warp, threadIdx.x / warp_size, 0); }
 
+/// Every kernel begins with this. From sm_90 on, a kernel is launched before the one ahead of it on
+/// the stream has quite ended, which saves a microsecond or two.
+TINYENC_FN void wait_for_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
 /// What a kernel's entry function takes.
 template <class Argument>
 Argument argument_of(void (*entry)(const Argument&));
