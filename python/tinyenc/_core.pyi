@@ -325,6 +325,9 @@ def build_trainer(
     strict: bool,
     /,
 ) -> tuple[Trainer, list[Diagnostic]]: ...
+def compile_table_step(
+    model: Model, optimizer: Optimizer, n_points: int, architecture: int, /
+) -> list[str]: ...
 def compile_training_kernels(
     loss: Loss, optimizer: Optimizer, architecture: int, /
 ) -> list[str]: ...

@@ -17,7 +17,7 @@ std::array<std::int64_t, 6> layout_of(ConstView view) {
 
 std::size_t PlannedCall::workspace_size(const Model& model, const Request& request,
                                         const Call& call) {
-  const auto& [operation, x, params, along, dy, y, dx, loss] = request;
+  const auto& [operation, x, params, along, dy, y, dx, loss, postponed, order] = request;
   const Layouts layouts{{layout_of(x),
                          layout_of(call.tape),
                          layout_of(dy),

@@ -37,6 +37,12 @@ math::Notice* pinned_notice(int device) {
 SkipNotice::SkipNotice(int device)
     : notice_(device == cpu_device ? &on_cpu_ : pinned_notice(device)) {}
 
+OrderHint SkipNotice::order_hint(bool is_curious) const {
+  const PointOrder latest{static_cast<volatile math::Notice*>(notice_)->point_order};
+  return {is_curious && latest == PointOrder::Coherent ? PointOrder::Unknown : latest,
+          &notice_->point_order};
+}
+
 void SkipNotice::warn() {
   const std::uint32_t count = static_cast<volatile math::Notice*>(notice_)->n_skipped;
   if (std::bit_width(count) <= std::bit_width(n_reported_)) return;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 
+#include "core/operands.h"
 #include "tinyenc/math/optimizer.h"
 
 namespace tinyenc {
@@ -14,6 +15,9 @@ class SkipNotice {
   SkipNotice(const SkipNotice&) = delete;
 
   math::Notice* address() const { return notice_; }
+
+  /// For the next step. If `is_curious`, that step looks at its points even if they seem coherent.
+  OrderHint order_hint(bool is_curious) const;
 
   /// Warns of the first skipped step, and then each time that their number has doubled.
   void warn();

@@ -2,17 +2,19 @@
 
 #include <algorithm>
 #include <array>
-#include <new>
 #include <random>
 
 #include "api/calls.h"
 #include "api/checks.h"
+#include "api/graph_memory.h"
 #include "api/origin.h"
 #include "api/skip_notice.h"
 #include "api/trainer_config.h"
+#include "api/trainer_state.h"
 #include "api/uploader.h"
 #include "core/operands.h"
 #include "cuda/capture.h"
+#include "cuda/launch/table_step.h"
 
 namespace tinyenc {
 namespace {
@@ -29,11 +31,8 @@ std::uint32_t scrambled(std::uint32_t seed) {
   return words[0];
 }
 
-/// An Average over many steps of a large model can ask for more bytes than a size can count.
-std::size_t bytes_of(std::uint64_t n_floats) {
-  if (n_floats > PTRDIFF_MAX / sizeof(float)) throw std::bad_alloc();
-  return n_floats * sizeof(float);
-}
+/// A step that looks at coherent points wastes a few launches, so only one in this many does.
+constexpr std::uint64_t steps_per_look = 64;
 
 View dense(Buffer& buffer, DType dtype, std::int64_t n_points, std::int64_t width) {
   return {buffer.with_room_for(n_points * width * size_of(dtype)), dtype, n_points, width};
@@ -44,46 +43,33 @@ View dense(Buffer& buffer, DType dtype, std::int64_t n_points, std::int64_t widt
 /// A CUDA graph shares the ownership of the run that it has captured.
 struct Trainer::Run : std::enable_shared_from_this<Run> {
   Run(TrainerConfig config_, const TrainerOptions& options_)
-      : config(std::move(config_)), options(options_) {}
+      : config(std::move(config_)), options(options_) {
+    const std::size_t n_bytes = bytes_of(Loss::n_sums + Optimizer::scratch_size);
+    clear_bytes(sums.with_room_for(n_bytes), n_bytes, {.device = device});
+  }
 
   TrainerConfig config;
   const TrainerOptions options;
   const int device = options.device;
   const std::uint64_t n_params = config.model.n_params();
 
-  Buffer params{device}, counters{device};
-  std::vector<Buffer> state_buffers = {};
-  std::vector<float*> state = {};
+  TrainerState state{config.optimizer, n_params, device};
   /// The latest loss, its partial sums, and then the optimizer's scratch.
   Buffer sums{device};
 
-  Buffer gradient{device}, half_params{device}, inference_copy{device};
+  Buffer gradient{device}, half_params{device};
   bool is_half_copy_current = false;
   Buffer outputs{device};
-  std::shared_ptr<Buffer> workspace = std::make_shared<Buffer>(device);
+  GrowingScratch workspace{device}, bins{device};
   Uploader uploader{device};
   SkipNotice skip_notice{device};
+  std::uint64_t n_batches = 0;
   cuda::Captures captured_steps;
   bool was_ever_captured = false;
   /// For float64 points.
   std::optional<FromOrigin> from_origin = {};
   Buffer rounded_on_host{cpu_device};
-  std::shared_ptr<Buffer> rounded = std::make_shared<Buffer>(device);
-
-  void allocate_state() {
-    const Call call{.device = device};
-    const auto zeros = [&](Buffer& buffer, std::uint64_t size) {
-      clear_bytes(buffer.with_room_for(bytes_of(size)), bytes_of(size), call);
-      return buffer.data();
-    };
-    if (device != cpu_device) cuda::release_after_graphs();
-    params.with_room_for(bytes_of(n_params));
-    zeros(counters, config.optimizer.n_counters());
-    zeros(sums, Loss::n_sums + Optimizer::scratch_size);
-    for (const OptimizerArray& array : config.optimizer.arrays()) {
-      state.push_back(zeros(state_buffers.emplace_back(device), array.n_rows * array.row_size));
-    }
-  }
+  GrowingScratch rounded{device};
 
   /// The call that the trainer's own arrays take.
   Call own(Call call) const {
@@ -116,26 +102,6 @@ struct Trainer::Run : std::enable_shared_from_this<Run> {
     return is_captured;
   }
 
-  float* with_room_for(Buffer& buffer, std::size_t n_bytes, const Call& call) {
-    if (n_bytes > buffer.size() && is_being_captured(call)) {
-      throw std::runtime_error(
-          "a trainer cannot allocate memory during the capture of a CUDA graph; make this call "
-          "once before the capture, with a batch of the same size");
-    }
-    return buffer.with_room_for(n_bytes);
-  }
-
-  /// Memory that may grow while an earlier CUDA graph still uses what it was.
-  float* scratch_in(std::shared_ptr<Buffer>& buffer, std::size_t n_bytes, const Call& call) {
-    if (device == cpu_device) return buffer->with_room_for(n_bytes);
-    if (n_bytes > buffer->size() && !is_being_captured(call)) {
-      cuda::release_after_graphs();
-      if (buffer.use_count() > 1) buffer = std::make_shared<Buffer>(device);
-    }
-    cuda::hold_while_captured(device, call.stream, buffer);
-    return with_room_for(*buffer, n_bytes, call);
-  }
-
   /// Checks the points and makes them float32, where they are. Gives the model that takes them.
   const Model& prepare(ConstView& x, const Call& given) {
     const std::int64_t n_points = std::max<std::int64_t>(x.n_points, 0);
@@ -146,7 +112,7 @@ struct Trainer::Run : std::enable_shared_from_this<Run> {
     check_view("x", x, n_points, config.model.n_input_dims());
     if (!from_origin) from_origin.emplace(config.model);
     const std::size_t n_bytes = bytes_of(n_points * x.n_features);
-    const View points{given.device == device ? scratch_in(rounded, n_bytes, given)
+    const View points{given.device == device ? rounded.with_room_for(n_bytes, given)
                                              : rounded_on_host.with_room_for(n_bytes),
                       DType::Float32, n_points, x.n_features};
     const Call call{.device = given.device, .stream = given.stream, .n_threads = given.n_threads};
@@ -156,13 +122,13 @@ struct Trainer::Run : std::enable_shared_from_this<Run> {
 
   void evaluate(const Model& model, const Request& request, const Call& call) {
     run(model, request, call,
-        [&](std::size_t n_bytes) { return scratch_in(workspace, n_bytes, call); });
+        [&](std::size_t n_bytes) { return workspace.with_room_for(n_bytes, call); });
   }
 
   void round_params(const Call& call) {
     cuda::StreamLauncher launcher(device, call.stream);
     cuda::CudaTraining(launcher).round_params(
-        params.data(), with_room_for(half_params, 2 * n_params, call), n_params);
+        state.params(), with_room_outside_capture(half_params, 2 * n_params, call), n_params);
   }
 
   Params params_for(std::int64_t n_points, const Call& call) {
@@ -172,11 +138,12 @@ struct Trainer::Run : std::enable_shared_from_this<Run> {
     // A graph either counts on the copy or lets it go stale, whatever steps come between replays.
     if (!captured_steps.may_be_alive()) is_half_copy_current = reads_half;
     if (reads_half) return {half_params.data(), DType::Float16, n_params};
-    return {params.data(), DType::Float32, n_params};
+    return {state.params(), DType::Float32, n_params};
   }
 
   /// Also adds to the `max_partial_sums` terms of the loss.
-  void add_gradient(const Batch& batch, float* into, float* terms, const Call& given) {
+  void add_gradient(const Batch& batch, float* into, float* terms, const Call& given,
+                    std::vector<PostponedScatter>* postponed = nullptr) {
     const std::int64_t n_points = batch.x.n_points, n_outputs = config.model.n_output_dims();
     if (n_points <= 0) refuse("x", "at least one point", "none");
     const Call call = own(given);
@@ -187,6 +154,7 @@ struct Trainer::Run : std::enable_shared_from_this<Run> {
     if (given.device != device) uploader.upload(views, call.stream);
     const auto& [x, target, pdf] = views;
 
+    const bool is_curious = n_batches++ % steps_per_look == 0 && !is_being_captured(call);
     Params values = params_for(n_points, call);
     values.gradient = into;
     values.mode = GradientMode::Accumulate;
@@ -195,7 +163,9 @@ struct Trainer::Run : std::enable_shared_from_this<Run> {
               .x = x,
               .params = values,
               .dy = target,
-              .loss = OwnLoss{config.loss.kind(), pdf, weight_of_term(target), terms}},
+              .loss = OwnLoss{config.loss.kind(), pdf, weight_of_term(target), terms},
+              .postponed = postponed,
+              .order = skip_notice.order_hint(is_curious)},
              call);
   }
 
@@ -203,10 +173,10 @@ struct Trainer::Run : std::enable_shared_from_this<Run> {
                       float* loss, bool is_captured, TrainingBackend& backend) {
     // Whatever is not finite in the inputs, the targets or the network's passes reaches the loss
     // or the network's own gradient, so the tables' much larger one needs no pass of its own.
-    config.optimizer.step({.params = params.data(),
+    config.optimizer.step({.params = state.params(),
                            .gradient = from,
-                           .state = state,
-                           .counters = counters.data<std::uint32_t>(),
+                           .state = state.of_optimizer(),
+                           .counters = state.counters(),
                            .scratch = scratch(),
                            .notice = skip_notice.address(),
                            .n_checked = n_network_params(config.model),
@@ -219,50 +189,37 @@ struct Trainer::Run : std::enable_shared_from_this<Run> {
                           backend);
   }
 
+  void step(const Batch& batch, const Call& given, float* loss) {
+    const Call call = own(given);
+    const bool is_captured = join_graph_with_step(given), is_on_gpu = device != cpu_device;
+    // Every step leaves these three clear, even if it throws, since the next may be a graph's
+    // replay.
+    const std::size_t n_bytes =
+        bytes_of(n_params + max_partial_sums + (is_on_gpu ? cuda::TableStep::n_counts : 0));
+    const bool is_first = gradient.size() == 0;
+    float* const values = with_room_outside_capture(gradient, n_bytes, call);
+    float* const terms = values + n_params;
+    auto* const bin_counts = reinterpret_cast<std::uint32_t*>(terms + max_partial_sums);
+    if (is_first) clear_bytes(values, n_bytes, call);
+
+    const auto apply = [&](TrainingBackend& backend) {
+      apply_gradient(values, {terms, max_partial_sums}, terms, loss, is_captured, backend);
+    };
+    try {
+      std::vector<PostponedScatter> scatters;
+      add_gradient(batch, values, terms, given, is_on_gpu ? &scatters : nullptr);
+      if (scatters.empty()) return with_training_backend(call, apply);
+      cuda::StreamLauncher launcher(device, call.stream);
+      cuda::TableStep backend(launcher, std::move(scatters), bin_counts,
+                              [&](std::size_t size) { return bins.with_room_for(size, call); });
+      apply(backend);
+    } catch (...) {
+      if (!is_captured) clear_bytes(values, n_bytes, call);
+      throw;
+    }
+  }
+
   float* scratch() const { return sums.data() + Loss::n_sums; }
-
-  const float* inference_params(const Call& call) {
-    const std::vector<InferenceRange>& ranges = config.optimizer.inference_ranges();
-    if (ranges.empty()) return params.data();
-    if (ranges.front().size == n_params) return state[ranges.front().array];
-    float* const copy = with_room_for(inference_copy, bytes_of(n_params), call);
-    copy_bytes(copy, params.data(), bytes_of(n_params), call);
-    for (const auto& [array, first_param, size] : ranges) {
-      copy_bytes(copy + first_param, state[array], bytes_of(size), call);
-    }
-    return copy;
-  }
-
-  void spread_params(const Call& call) {
-    if (is_half_copy_current) round_params(call);
-    for (std::size_t i = 0; const OptimizerArray& array : config.optimizer.arrays()) {
-      for (std::uint64_t row = 0; array.first_param && row < array.n_rows; ++row) {
-        copy_bytes(state[i] + row * array.row_size, params.data() + *array.first_param,
-                   bytes_of(array.row_size), call);
-      }
-      ++i;
-    }
-  }
-
-  std::vector<std::pair<StateArray, void*>> arrays() const {
-    std::vector<std::pair<StateArray, void*>> all = {
-        {{"params", n_params}, params.data()},
-        {{"counters", config.optimizer.n_counters()}, counters.data()}};
-    for (std::size_t i = 0; const OptimizerArray& array : config.optimizer.arrays()) {
-      all.push_back({{array.name, array.n_rows * array.row_size}, state[i++]});
-    }
-    return all;
-  }
-
-  void* find(std::string_view name, std::optional<std::size_t> n_bytes = {}) const {
-    for (const auto& [array, data] : arrays()) {
-      if (array.name != name) continue;
-      if (!n_bytes || n_bytes == bytes_of(array.size)) return data;
-      refuse(array.name.c_str(), std::to_string(bytes_of(array.size)) + " bytes",
-             std::to_string(*n_bytes));
-    }
-    refuse("name", "an array of the trainer's state", std::string(name));
-  }
 
   template <class T>
   std::vector<T> download(const void* from, std::size_t size, const Call& call) {
@@ -274,18 +231,18 @@ struct Trainer::Run : std::enable_shared_from_this<Run> {
   }
 
   std::vector<std::uint32_t> read_counters(const Call& call) {
-    return download<std::uint32_t>(counters.data(), config.optimizer.n_counters(), call);
+    return download<std::uint32_t>(state.counters(), config.optimizer.n_counters(), call);
   }
 };
 
 Trainer::Trainer(std::int64_t n_input_dims, std::int64_t n_output_dims, std::string_view json,
-                 const TrainerOptions& options)
-    : run_(std::make_shared<Run>(
-          TrainerConfig::read(n_input_dims, n_output_dims, json, options.strict), options)) {
+                 const TrainerOptions& options) {
+  TrainerConfig config = TrainerConfig::read(n_input_dims, n_output_dims, json, options.strict);
   if (options.network_dtype == DType::Float64) {
     refuse("network_dtype", "float16, bfloat16 or float32", "float64");
   }
-  run_->allocate_state();
+  if (options.device != cpu_device) cuda::release_after_graphs();
+  run_ = std::make_shared<Run>(std::move(config), options);
   std::vector<float> initial(run_->n_params);
   model().init_params(initial, scrambled(options.seed));
   write("params", std::as_bytes(std::span(initial)));
@@ -304,23 +261,7 @@ const TrainerOptions& Trainer::options() const { return run_->options; }
 const std::vector<Diagnostic>& Trainer::warnings() const { return run_->config.warnings; }
 
 void Trainer::step(const Batch& batch, const Call& call, float* loss) {
-  const Call own = run_->own(call);
-  const bool is_captured = run_->join_graph_with_step(call);
-  const std::size_t n_bytes = bytes_of(run_->n_params + max_partial_sums);
-  const bool is_first = run_->gradient.size() == 0;
-  float* const gradient = run_->with_room_for(run_->gradient, n_bytes, own);
-  float* const terms = gradient + run_->n_params;
-  // Every step leaves both clear, even if it throws, since the next may be a graph's replay.
-  if (is_first) clear_bytes(gradient, n_bytes, own);
-  try {
-    with_training_backend(own, [&](TrainingBackend& backend) {
-      run_->add_gradient(batch, gradient, terms, call);
-      run_->apply_gradient(gradient, {terms, max_partial_sums}, terms, loss, is_captured, backend);
-    });
-  } catch (...) {
-    if (!is_captured) clear_bytes(gradient, n_bytes, own);
-    throw;
-  }
+  run_->step(batch, call, loss);
   check_progress();
 }
 
@@ -354,7 +295,7 @@ void Trainer::predict(ConstView x, View y, const Call& call) {
   const Call own = run_->join_graph(call);
   const Model& model = run_->prepare(x, call);
   check_float32("y", y, x.n_points, model.n_output_dims());
-  const Params params{run_->inference_params(own), DType::Float32, run_->n_params};
+  const Params params{run_->state.inference_params(own), DType::Float32, run_->n_params};
   if (call.device == own.device) return run_->evaluate(model, forward_request(x, params, y), own);
 
   for (std::int64_t first = 0; first < x.n_points; first += points_per_prediction) {
@@ -399,21 +340,21 @@ std::vector<Diagnostic> Trainer::update_hyperparams(std::string_view json, const
 
 std::vector<StateArray> Trainer::state() const {
   std::vector<StateArray> arrays;
-  for (auto& [array, data] : run_->arrays()) arrays.push_back(std::move(array));
+  for (auto& [array, data] : run_->state.arrays()) arrays.push_back(std::move(array));
   return arrays;
 }
 
 const void* Trainer::data(std::string_view name, const Call& call) {
-  return name == "inference_params" ? run_->inference_params(run_->join_graph(call))
-                                    : run_->find(name);
+  return name == "inference_params" ? run_->state.inference_params(run_->join_graph(call))
+                                    : run_->state.find(name);
 }
 
 void Trainer::read(std::string_view name, std::span<std::byte> values, const Call& call) {
   const Call own = run_->join_graph(call);
   const bool is_inference = name == "inference_params";
-  const void* const stored = run_->find(is_inference ? "params" : name, values.size());
-  copy_bytes(values.data(), is_inference ? run_->inference_params(own) : stored, values.size(),
-             own);
+  const void* const stored = run_->state.find(is_inference ? "params" : name, values.size());
+  copy_bytes(values.data(), is_inference ? run_->state.inference_params(own) : stored,
+             values.size(), own);
   if (call.device == cpu_device) wait_for(own);
   run_->skip_notice.warn();
 }
@@ -421,8 +362,11 @@ void Trainer::read(std::string_view name, std::span<std::byte> values, const Cal
 void Trainer::write(std::string_view name, std::span<const std::byte> values, const Call& call) {
   const Call own = run_->own(call);
   run_->join_graph_with_step(call);
-  copy_bytes(run_->find(name, values.size()), values.data(), values.size(), own);
-  if (name == "params") run_->spread_params(own);
+  copy_bytes(run_->state.find(name, values.size()), values.data(), values.size(), own);
+  if (name == "params") {
+    run_->state.spread_params(own);
+    if (run_->is_half_copy_current) run_->round_params(own);
+  }
   if (call.device == cpu_device) wait_for(own);
 }
 

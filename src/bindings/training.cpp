@@ -7,6 +7,8 @@
 #include "bindings/bindings.h"
 #include "bindings/trainer_in_use.h"
 #include "bindings/verdict.h"
+#include "cuda/cuda_backend.h"
+#include "cuda/launch/table_step.h"
 #include "cuda/offline.h"
 #include "tinyenc/trainer.h"
 
@@ -169,6 +171,31 @@ py::list compile_training_kernels(const Loss& loss, const Optimizer& optimizer, 
   return names;
 }
 
+/// Compiles the kernels that sort a batch, scatter to a model's tables and update them.
+py::list compile_table_step(const Model& model, const Optimizer& optimizer, std::int64_t n_points,
+                            int architecture) {
+  cuda::CompilingLauncher launcher(architecture);
+  float* const never_read = pointer<float>(1 << 20);
+  Scratch scratch(never_read);
+  std::vector<PostponedScatter> scatters;
+  for (const TableLeaf& leaf : EncodingDescription::of(model.encoding()).plan.tables) {
+    Operands operands{.x = {never_read, DType::Float32, n_points, model.n_input_dims()},
+                      .x_direction = {}};
+    operands.sorted_points =
+        cuda::CudaBackend(launcher, false).sort_points(leaf, operands, scratch);
+    const View dy{never_read, DType::Float32, n_points, leaf.width()};
+    scatters.push_back(
+        {&leaf, leaf.n_levels(), operands, dy, never_read + n_network_params(model)});
+  }
+  auto* const counts = pointer<std::uint32_t>(1 << 20);
+  cuda::TableStep backend(launcher, scatters, counts, [&](std::size_t) { return never_read; });
+  const std::vector<float*> state(optimizer.arrays().size(), never_read);
+  optimizer.step({never_read, never_read, state, counts, never_read, nullptr}, backend);
+  py::list names;
+  for (const auto& [name, image] : launcher.compiled) names.append(name);
+  return names;
+}
+
 }  // namespace
 
 void bind_training(py::module_& module) {
@@ -182,6 +209,7 @@ void bind_training(py::module_& module) {
   module.def("build_optimizer", build_optimizer);
   module.def("build_trainer", build_trainer, Interruptible());
   module.def("compile_training_kernels", compile_training_kernels);
+  module.def("compile_table_step", compile_table_step);
 
   py::class_<Loss>(module, "Loss")
       .def_property_readonly("config", [](const Loss& loss) { return loss.canonical().json(); })

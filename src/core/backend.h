@@ -26,6 +26,10 @@ class Backend {
   virtual void input_gradient(const TableLeaf& leaf, int n_active, const Operands& operands,
                               ConstView dy, View dx) = 0;
 
+  /// Gives null, or an order of the points in which those three loops are quicker. With a scratch
+  /// that only measures, this takes what it would need and does nothing else.
+  virtual const void* sort_points(const TableLeaf&, const Operands&, Scratch&) { return nullptr; }
+
   /// The leaves' outputs are adjacent. They get all the inputs, and their own columns of y.
   virtual void evaluate(std::span<const FixedLeaf> leaves, const Operands& operands, View y) = 0;
   /// Adds to dx.

@@ -39,6 +39,13 @@ void EncodingEvaluator::clear(View view) {
   }
 }
 
+void EncodingEvaluator::sort_points_for(const TableLeaf& leaf) {
+  // A gather alone gains too little, since it then writes its output in scattered pieces.
+  if (request_.is_directed() || request_.params.mode == GradientMode::Ignore) return;
+  sorted_leaf_ = &leaf;
+  sorted_points_ = backend_.sort_points(leaf, operands_of(leaf, false), scratch_);
+}
+
 void EncodingEvaluator::outputs(const Plan& plan, Order order, View y) {
   for (const TableLeaf& leaf : plan.tables) {
     Operands own = operands_of(leaf, moves_x(order));
@@ -102,6 +109,9 @@ void EncodingEvaluator::scatter(const TableLeaf& leaf, Order order, ConstView dy
   }
   const Scratch::Scope scope(scratch_);
   const bool sums_integers = call_.deterministic && call_.device != cpu_device;
+  if (request_.postponed && !sums_integers && !scratch_.is_measuring()) {
+    return request_.postponed->push_back({&leaf, n_active, own, dy, request_.params.gradient});
+  }
   backend_.scatter(leaf, n_active, own, dy, request_.params.gradient,
                    sums_integers ? scratch_.take(deterministic_scatter_bytes(leaf)) : nullptr);
 }
@@ -148,7 +158,8 @@ void EncodingEvaluator::for_each_slice(const Reduction& reduction, Visit visit) 
   for (std::int64_t first = 0; first < n_points; first += size) {
     const std::int64_t count = std::min(size, n_points - first);
     const Scratch::Scope scope(scratch_);
-    const Request request = rows(request_, first, count);
+    Request request = rows(request_, first, count);
+    request.postponed = nullptr;  // The parts' arrays end with this scope.
     EncodingEvaluator slice(request, call_, backend_, scratch_);
     visit(slice, first, count);
     if (scratch_.is_measuring()) break;  // No slice takes more than the first.
@@ -263,6 +274,10 @@ Operands EncodingEvaluator::operands_of(const TableLeaf& leaf, bool moves_x) con
   Operands own = operands(moves_x);
   own.x = leaf.inputs.part_of(own.x);
   own.x_direction = leaf.inputs.part_of(own.x_direction);
+  if (&leaf == sorted_leaf_) {
+    own.sorted_points = sorted_points_;
+    own.order = request_.order;
+  }
   return own;
 }
 

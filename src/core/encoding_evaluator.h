@@ -15,6 +15,8 @@ class EncodingEvaluator {
   EncodingEvaluator(const Request& request, const Call& call, Backend& backend, Scratch& scratch)
       : request_(request), call_(call), backend_(backend), scratch_(scratch) {}
 
+  /// Lets the back end reorder the points for this table's loops, in scratch that stays taken.
+  void sort_points_for(const TableLeaf& leaf);
   void outputs(const Plan& plan, Order order, View y);
   /// Adds the gradients of sum(dy * y), or their derivative along the direction, in which dy may
   /// move too.
@@ -44,6 +46,8 @@ class EncodingEvaluator {
   const Call& call_;
   Backend& backend_;
   Scratch& scratch_;
+  const TableLeaf* sorted_leaf_ = nullptr;
+  const void* sorted_points_ = nullptr;
 };
 
 }  // namespace tinyenc

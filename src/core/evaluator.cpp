@@ -21,6 +21,10 @@ class MeasuringBackend final : public Backend {
   void evaluate(std::span<const FixedLeaf>, const Operands&, View) override {}
   void input_gradient(std::span<const FixedLeaf>, const Operands&, ConstView, View) override {}
   void reduce(const Parts&, View) override {}
+  const void* sort_points(const TableLeaf& leaf, const Operands& operands,
+                          Scratch& scratch) override {
+    return real_.sort_points(leaf, operands, scratch);
+  }
   TapeLayout kept_layout(const Network& network, DType real, DType asked) const override {
     return real_.kept_layout(network, real, asked);
   }
@@ -103,7 +107,9 @@ class ModelEvaluator {
       // The whole chunks all take the same scratch.
       if (scratch_.is_measuring() && first > 0) first = (n_points - 1) / size * size;
       const std::int64_t count = std::min(size, n_points - first);
-      run_chunk(rows(request, first, count), weights, rows(call_.tape, first, count));
+      Request chunk = rows(request, first, count);
+      if (count < n_points) chunk.postponed = nullptr;  // The next chunk takes this one's scratch.
+      run_chunk(chunk, weights, rows(call_.tape, first, count));
     }
     weights.finish();
   }
@@ -142,6 +148,7 @@ class ModelEvaluator {
       job.fused = {};
     }
 
+    if (!plan_.tables.empty()) encoding.sort_points_for(plan_.tables[0]);
     const auto take = [&] { return scratch_.take(job.real, job.n_points, network_.n_features()); };
     if (inner.wants_gradients()) {
       job.dfeatures = {take(), request.is_directed() ? take() : View{}};

@@ -11,13 +11,24 @@ struct WithTangent {
   AnyView value = {}, tangent = {};
 };
 
+/// Whether a batch's consecutive points lie close together, as they do along rays.
+enum class PointOrder : std::uint32_t { Unknown, Coherent, Scattered };
+
+/// What a caller with many like batches knows of their order. A wrong hint costs only time.
+struct OrderHint {
+  PointOrder expected = PointOrder::Unknown;
+  std::uint32_t* found = nullptr;  ///< null, or host memory where a GPU notes this batch's order
+};
+
 struct Operands {
   ConstView x;
   ConstView x_direction;
   const void* params = nullptr;
   const void* params_direction = nullptr;  ///< `gather` takes it only with `x_direction`
   DType params_dtype = DType::Float32;
-  ConstView dy_direction = {};  ///< for `scatter` alone, and only with `x_direction`
+  ConstView dy_direction = {};          ///< for `scatter` alone, and only with `x_direction`
+  const void* sorted_points = nullptr;  ///< from `Backend::sort_points`
+  OrderHint order = {};
 };
 
 /// The parts of a Sum or a Product, as contiguous [part, point, feature] arrays.

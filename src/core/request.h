@@ -1,10 +1,24 @@
 #pragma once
 
+#include <vector>
+
 #include "core/operands.h"
 #include "core/training_backend.h"
 #include "tinyenc/encoding.h"
 
 namespace tinyenc {
+
+struct TableLeaf;
+
+/// The arguments of a `Backend::scatter` that is left to the caller. They last as long as the
+/// call's workspace.
+struct PostponedScatter {
+  const TableLeaf* leaf;
+  int n_active;
+  Operands operands;
+  ConstView dy;
+  void* gradient;
+};
 
 /// The arguments of any of the four operations.
 struct Request {
@@ -16,6 +30,9 @@ struct Request {
   std::optional<View> y = {};  ///< the output, or its derivative along `direction`
   std::optional<View> dx = {};
   std::optional<OwnLoss> loss = {};  ///< only for the backward pass of a model with a network
+  /// If this is not null, a backward pass may list scatters here in place of running them.
+  std::vector<PostponedScatter>* postponed = nullptr;
+  OrderHint order = {};
 
   bool is_directed() const {
     return operation == Operation::Jvp || operation == Operation::DoubleBackward;

@@ -18,6 +18,7 @@ class CudaBackend final : public Backend {
                void* scratch) override;
   void input_gradient(const TableLeaf&, int n_active, const Operands&, ConstView dy,
                       View dx) override;
+  const void* sort_points(const TableLeaf&, const Operands&, Scratch&) override;
   void evaluate(std::span<const FixedLeaf>, const Operands&, View y) override;
   void input_gradient(std::span<const FixedLeaf>, const Operands&, ConstView dy, View dx) override;
   void reduce(const Parts&, View y) override;

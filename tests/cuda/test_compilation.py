@@ -9,6 +9,7 @@ import pytest
 import tinyenc
 from samples import NESTED, SAMPLES, composite, grid, planes
 from tinyenc import _core
+from tinyenc._records import ParamsLayout
 from tinyenc.config._registry import registry
 
 pytestmark = pytest.mark.usefixtures("nvrtc")
@@ -135,6 +136,28 @@ def test_planes_are_one_kernel_each_way(architecture, types, n_features):
         "gather_joined_Grid",
         "product_gradients_Grid",
     }
+
+
+@pytest.mark.parametrize(
+    ("architecture", "encoding", "n_points", "expected"),
+    [
+        (75, grid(log2_hashmap_size=20, base_resolution=64), 1000, {"scatter_and_update_Grid"}),
+        (
+            90,
+            grid(log2_hashmap_size=16, base_resolution=32, n_features_per_level=8),
+            99,
+            {"scatter_and_update_Grid"},
+        ),
+        (75, grid(n_levels=16), 2**20, {"begin_sort_Grid", "place_points_Grid", "update_params"}),
+    ],
+    ids=["bins", "bins of wide rows", "sorting"],
+)
+def test_a_trainers_step_compiles(architecture, encoding, n_points, expected):
+    model = tinyenc.create_model(3, 1, {"encoding": encoding, "network": {}})
+    layout = ParamsLayout(model.n_params, tuple(_core.matrices_of(model._native)))
+    adam, _ = _core.build_optimizer('{"otype": "Adam"}', layout, False)
+    names = _core.compile_table_step(model._native, adam, n_points, architecture)
+    assert {name.removeprefix("tinyenc_") for name in names} >= expected
 
 
 def test_the_widest_rows_compile():

@@ -25,9 +25,10 @@ struct StepMemory {
   } rates;
 };
 
-/// Host memory, where a step leaves bad news so that no one has to wait for it.
+/// Host memory, where a step leaves news so that no one has to wait for it.
 struct Notice {
   u32 n_skipped, has_stalled;
+  u32 point_order;  ///< the `PointOrder` of the latest batch that was looked at
 };
 
 /// The settings of Adam, SGD or Novograd for one kind of parameter: matrix or table.
@@ -212,19 +213,19 @@ TINYENC_FN Real average(const Wrapper& wrapper, u32 call, i64 i, Real mean, Real
 }
 
 /// Takes the parameters at index `i` of a segment, which are all of one kind, through the stack.
-template <class Lanes, class Stack>
-TINYENC_FN void update(const Segment& segment, const RuleSettings& settings, i64 i) {
+/// `take_gradient()` gives their gradient.
+template <class Lanes, class Stack, class TakeGradient>
+TINYENC_FN void update(const Segment& segment, const RuleSettings& settings, i64 i,
+                       TakeGradient take_gradient) {
   using Real = typename Lanes::Real;
   using Kind = OptimizerKind;
   const Kind rule = Stack::rule(segment);
   const int n_wrappers = Stack::n_wrappers(segment);
 
-  Real g = Lanes::load(segment.gradient + i);
   const Tick* const ticks = segment.memory->ticks;
   const Tick tick = ticks[segment.rule_index];
-  const bool has_gradient = !Lanes::is_zero(g);
-  if (has_gradient && segment.clears_gradient) Lanes::store(segment.gradient + i, Real(0.f));
-  if (n_wrappers == 0 && settings.skips_zero_gradient && !has_gradient) return;
+  Real g = take_gradient();
+  if (n_wrappers == 0 && settings.skips_zero_gradient && Lanes::is_zero(g)) return;
   Real w = Lanes::load(segment.params + i);
   bool has_moved = false;
 
@@ -249,8 +250,6 @@ TINYENC_FN void update(const Segment& segment, const RuleSettings& settings, i64
 
   const bool is_skipped = settings.is_frozen || (settings.skips_zero_gradient && Lanes::is_zero(g));
   if (tick.call != 0 && !is_skipped) {
-    // This looks only at the gradient and keeps no flag for later. With more values to hold, a
-    // GPU's compiler would put off some loads of the state, and wait for memory three times.
     const bool is_squared = rule == Kind::Adam && settings.max_gradient >= max_squarable;
     g = usable<Lanes>(segment, settings, g, is_squared ? max_squarable : largest_float,
                       rule == Kind::Adam ? bit_cast<float>(0x7fc00000u) : 0);
@@ -275,6 +274,16 @@ TINYENC_FN void update(const Segment& segment, const RuleSettings& settings, i64
                                   : average<Lanes>(wrapper, outer.call, i, inference, w);
     Lanes::store(wrapper.values + i, inference);
   }
+}
+
+/// The same, with the gradient that the segment points to.
+template <class Lanes, class Stack>
+TINYENC_FN void update(const Segment& segment, const RuleSettings& settings, i64 i) {
+  update<Lanes, Stack>(segment, settings, i, [&]() TINYENC_LAMBDA {
+    const auto g = Lanes::load(segment.gradient + i);
+    if (!Lanes::is_zero(g) && segment.clears_gradient) Lanes::store(segment.gradient + i, 0.f);
+    return g;
+  });
 }
 
 /// What the start of a step needs: it sums the loss, decides whether to skip, and counts.

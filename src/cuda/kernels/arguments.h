@@ -18,17 +18,48 @@ struct IntegerSums {
   int headroom;  ///< the bits that it takes to count the terms of a sum
 };
 
+/// A point's inputs as its table sees them, and its index in the batch.
+struct alignas(16) SortedPoint {
+  static constexpr int max_inputs = 3;
+
+  float x[max_inputs];
+  unsigned index;
+};
+
+/// The start of a sort's scratch. The points follow it.
+struct alignas(128) SortedPoints {
+  unsigned are_in_use;  ///< 0 if the batch's own order is as good, and nothing was sorted
+  unsigned n_placed;
+};
+
+/// A sort cuts the unit cube into 2^cell_bits cells.
+struct SortArguments {
+  static constexpr int block_size = 256, cells_per_block = 4 * block_size;
+
+  Matrix x;
+  SortedPoints* sorted;
+  unsigned* cells;  ///< first the count of each cell's points, and then the place of its first
+  unsigned* ranks;  ///< each point's place in its cell
+  unsigned* found;  ///< null, or host memory that gets `if_coherent` or `if_scattered`
+  unsigned if_coherent, if_scattered;
+  unsigned n_points;
+  int cell_bits;
+  float far_step;  ///< consecutive points that differ by this much share few rows
+};
+
 struct TableArguments {
   Matrix x, direction, y, dx;  ///< y is the output or its gradient
   Matrix y_direction;
   void* table;  ///< the parameters or their gradient
   const void* table_direction;
+  const SortedPoints* sorted;
   IntegerSums integer_sums;
   long long n_points;
   int first_level, n_levels;  ///< of this launch
   int total_levels;
   int group_size;
   int crowded_rows;    ///< those of the leading levels that are summed in shared memory
+  int n_riders;        ///< the small levels that `gather_by_level` reads along with the last ones
   int y_vector_width;  ///< of y and of its direction
 };
 

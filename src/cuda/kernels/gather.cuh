@@ -80,7 +80,7 @@ TINYENC_FN void gather(const LevelGroupArguments<C>& arguments) {
       store_outputs<C, n_adjacent>(arguments, point, column, values + i);
     }
   };
-  const i64 point = i64(blockIdx.x) * Thread::tile_size + threadIdx.x / Thread::lanes;
+  const i64 point = thread.has_point ? thread.point : arguments.n_points;
   constexpr bool fills_sector =
       Thread::lanes == 1 && n_sums * sizeof(typename Thread::Output) >= 32;
   if constexpr (Thread::corner_lanes == 2 || fills_sector) {
@@ -96,8 +96,9 @@ TINYENC_FN void gather(const LevelGroupArguments<C>& arguments) {
       second[i] = is_odd ? high : other;
       if (!fills_sector) first[i] += second[i];
     }
-    store(fills_sector ? point & ~1ll : point, is_odd * half, first);
-    if (fills_sector) store(point | 1, is_odd * half, second);
+    const i64 other = fills_sector ? __shfl_xor_sync(whole_warp, point, 1) : point;
+    store(is_odd ? other : point, is_odd * half, first);
+    if (fills_sector) store(is_odd ? point : other, is_odd * half, second);
   } else {
     store(point, 0, sums);
   }

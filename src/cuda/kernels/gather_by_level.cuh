@@ -30,12 +30,10 @@ struct OutputTile {
   }
 };
 
-/// For a grid of (tiles, levels).
 template <class C>
-TINYENC_FN void gather_by_level(const LevelGroupArguments<C>& arguments) {
+TINYENC_FN void gather_level(const TableThread<C>& thread, int level) {
   using Thread = TableThread<C>;
-  const Thread thread(arguments);
-  const auto sums = blend_level(thread, blockIdx.y);
+  const auto sums = blend_level(thread, level);
   typename OutputTile<C>::Slot values;
   TINYENC_UNROLL
   for (int f = 0; f < C::n_features; ++f) {
@@ -44,8 +42,18 @@ TINYENC_FN void gather_by_level(const LevelGroupArguments<C>& arguments) {
     values.at[f] = typename Thread::Output(sum);
   }
   if (thread.has_point && threadIdx.x % Thread::lanes == 0) {
-    values.store(OutputTile<C>{arguments}.slot_by_level(threadIdx.x / Thread::lanes, blockIdx.y));
+    values.store(OutputTile<C>{thread.arguments}.slot_by_level(threadIdx.x / Thread::lanes, level));
   }
+}
+
+/// For a grid of (tiles, levels other than the riders). A small level keeps a multiprocessor busy
+/// while a large one waits for memory, so each of the last levels takes one of the first along.
+template <class C>
+TINYENC_FN void gather_by_level(const LevelGroupArguments<C>& arguments) {
+  const TableThread<C> thread(arguments);
+  const int level = arguments.n_riders + blockIdx.y, rider = arguments.n_levels - 1 - level;
+  gather_level(thread, level);
+  if (rider < arguments.n_riders) gather_level(thread, rider);
 }
 
 template <class C>

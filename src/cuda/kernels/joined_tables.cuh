@@ -76,6 +76,9 @@ class JoinedThread : Types<C> {
     const auto dy = read_values<Row<Real>, smaller(V, C::y_vector_width)>(
         element<Output>(arguments_.y, point_, column_of(level)), arguments_.y.feature_stride);
 
+    const bool active = has_point_ && !is_all_zero(dy);
+    if (!__any_sync(whole_warp, active)) return;
+
     Row<Number> earlier;
     TINYENC_UNROLL
     for (int f = 0; f < V; ++f) earlier.at[f] = Number(dy.at[f]);
@@ -89,7 +92,7 @@ class JoinedThread : Types<C> {
         }
         earlier.at[f] = earlier.at[f] * values[table].at[f];
       }
-      if constexpr (C::wants_gradient) scatter(leaf, table, level, upstream);
+      if constexpr (C::wants_gradient) scatter(leaf, table, level, upstream, active);
       if constexpr (C::wants_input_gradient) pull_back(leaf, table, level, upstream);
     });
   }
@@ -166,12 +169,13 @@ class JoinedThread : Types<C> {
   }
 
   template <class Leaf>
-  TINYENC_FN void scatter(Leaf leaf, int table, int level, const Row<Number>& upstream) const {
+  TINYENC_FN void scatter(Leaf leaf, int table, int level, const Row<Number>& upstream,
+                          bool active) const {
     corners(leaf, table, level, [&](int, u32 row, Number weight) {
       Row<Real> term;
       TINYENC_UNROLL
       for (int f = 0; f < V; ++f) term.at[f] = math::highest_order(weight * upstream.at[f]);
-      if (!merge_runs<C::lanes>(has_point_, row, term)) return;
+      if (!merge_runs<C::lanes>(active, row, term)) return;
       add_atomically<V, C::rows_are_aligned>(
           static_cast<Real*>(arguments_.gradient) + index_of(table, level, row), term.at);
     });

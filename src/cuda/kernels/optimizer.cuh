@@ -74,9 +74,24 @@ struct ThreadLanes {
   using Real = Floats<width>;
   using Raw = typename Pack<float, width>::Raw;
 
+  /// Volatile loads stay together. The compiler would put off others to save registers, and a
+  /// thread would then wait for memory several times.
   static TINYENC_FN Real load(const float* from) {
-    const Raw raw = *reinterpret_cast<const Raw*>(from);  // A cast in place would read bytes.
-    return math::bit_cast<Real>(raw);
+    Real values;
+    if constexpr (width == 4) {
+      asm volatile("ld.volatile.global.v4.f32 {%0, %1, %2, %3}, [%4];"
+                   : "=f"(values.at[0]), "=f"(values.at[1]), "=f"(values.at[2]), "=f"(values.at[3])
+                   : "l"(from)
+                   : "memory");
+    } else if constexpr (width == 2) {
+      asm volatile("ld.volatile.global.v2.f32 {%0, %1}, [%2];"
+                   : "=f"(values.at[0]), "=f"(values.at[1])
+                   : "l"(from)
+                   : "memory");
+    } else {
+      values.at[0] = *static_cast<const volatile float*>(from);
+    }
+    return values;
   }
   static TINYENC_FN void store(float* to, Real value) {
     *reinterpret_cast<Raw*>(to) = math::bit_cast<Raw>(value);
@@ -108,20 +123,26 @@ struct ConstantStack {
 };
 
 template <class C>
-TINYENC_FN void update_params(const math::Segment& segment) {
-  // The pass runs backwards. The scatter has just left the last levels' gradient in L2, and the
-  // next step reads the first levels first.
-  const i64 i = (i64(gridDim.x - 1 - blockIdx.x) * C::block_size + threadIdx.x) * C::width;
-  // A thread must see its gradient before it can ask for any state, so that wait is kept short.
-  if (i >= prefetch_distance) {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(segment.gradient + i - prefetch_distance));
-  }
+TINYENC_FN void update_at(const math::Segment& segment, i64 i) {
   using Lanes = ThreadLanes<C::width>;
   if (i < segment.n_matrix_params) {
     math::update<Lanes, ConstantStack<C>>(segment, segment.for_matrices, i);
-  } else if (i < segment.size) {
+  } else {
     math::update<Lanes, ConstantStack<C>>(segment, segment.for_tables, i);
   }
+}
+
+template <class C>
+TINYENC_FN void update_params(const UpdateArguments& arguments) {
+  const auto& [segment, begin, end] = arguments;
+  // The pass runs backwards. The scatter has just left the last levels' gradient in L2, and the
+  // next step reads the first levels first.
+  const i64 i = begin + (i64(gridDim.x - 1 - blockIdx.x) * C::block_size + threadIdx.x) * C::width;
+  // A thread must see its gradient before it can ask for any state, so that wait is kept short.
+  if (i >= begin + prefetch_distance) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(segment.gradient + i - prefetch_distance));
+  }
+  if (i < end) update_at<C>(segment, i);
 }
 
 }  // namespace tinyenc::cuda

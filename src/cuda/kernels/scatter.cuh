@@ -5,6 +5,14 @@
 
 namespace tinyenc::cuda {
 
+template <class Values>
+TINYENC_FN bool is_all_zero(const Values& values) {
+  bool is_zero = true;
+  TINYENC_UNROLL
+  for (const auto value : values.at) is_zero &= value == 0;
+  return is_zero;
+}
+
 /// Where consecutive points have the same row, as along a ray, sums their values into the first.
 /// Returns whether this lane is left with something to add.
 template <int lanes, class Values>
@@ -29,14 +37,17 @@ TINYENC_FN bool merge_runs(bool active, u32 row, Values& values) {
 template <class C, class Add>
 TINYENC_FN void for_each_term(const TableThread<C>& thread, int level, Add add) {
   using Thread = TableThread<C>;
-  const bool active = thread.has_point && thread.level_weight(level) > 0;
-  if (!__any_sync(whole_warp, active)) return;
+  bool active = thread.has_point && thread.level_weight(level) > 0;
+  if (C::lod && !__any_sync(whole_warp, active)) return;
   const auto dy = thread.upstream(level);
   auto dy_direction = dy;
   if constexpr (C::y_direction_type >= 0) {
     dy_direction =
         thread.template upstream<TypeOf<C::y_direction_type>>(level, thread.arguments.y_direction);
   }
+  // The points that pad a batch to a fixed size have no gradient, nor have hidden samples.
+  active &= !is_all_zero(dy) || !is_all_zero(dy_direction);
+  if (!__any_sync(whole_warp, active)) return;
   thread.corners(level, [&](int, u32 row, typename Thread::Number weight) {
     auto term = dy;
     TINYENC_UNROLL

@@ -57,6 +57,16 @@ struct TableThread : Types<C> {
       : arguments(arguments_), point(own.index) {
     has_point = point < arguments.n_points;
     if (!has_point) point = arguments.n_points - 1;
+    if constexpr (C::is_sorted) {
+      if (__ldg(&arguments.sorted->are_in_use)) {
+        const auto* all = reinterpret_cast<const SortedPoint*>(arguments.sorted + 1);
+        const SortedPoint sorted = Pack<SortedPoint, 1>::load(all + point).at[0];
+        TINYENC_UNROLL
+        for (int k = 0; k < D; ++k) x[k] = sorted.x[k];
+        point = sorted.index;
+        return;
+      }
+    }
     if constexpr (LeafOf<C>::is_mapped) {
       const auto inputs = mapped_inputs();
       inputs.copy_group(0, x);

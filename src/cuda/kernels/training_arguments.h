@@ -33,6 +33,40 @@ struct NovogradArguments {
   int n_partial_sums;
 };
 
+/// The parameters from `begin` up to `end` of a segment.
+struct UpdateArguments {
+  math::Segment segment;
+  long long begin, end;
+};
+
+/// What one point adds to one row's gradient: `weight` times that point's dy.
+struct alignas(8) Term {
+  unsigned point_and_row;  ///< the low `row_bits` are the row within its bin
+  float weight;
+};
+
+/// A level whose terms go into bins of 2^row_bits adjacent rows. Other levels have no bins.
+struct BinnedLevel {
+  unsigned first_bin, n_bins, row_bits;
+  int column;            ///< of dy
+  long long begin, end;  ///< among the segment's parameters
+};
+
+/// One kernel that scatters some levels, and updates those that the kernel before it scattered:
+/// first a range without bins, and then the levels in `emptied`.
+struct TableStepArguments : UpdateArguments {
+  static constexpr int block_size = 256;
+  static constexpr int max_pieces_per_bin = 32 * block_size;
+
+  long long scattering_share;  ///< of the blocks, times 2^32 and rounded up
+  unsigned n_tiles;            ///< of the points
+  unsigned n_sweeping_blocks;  ///< for the range without bins
+  unsigned* counts;            ///< of each bin's terms, with those that did not fit
+  unsigned count_stride;       ///< from one bin's count to the next
+  Term* terms;
+  BinnedLevel filled[max_levels_per_launch], emptied[max_levels_per_launch];
+};
+
 struct RoundingArguments {
   const float* values;
   unsigned short* rounded;

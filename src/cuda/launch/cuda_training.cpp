@@ -26,7 +26,8 @@ bool is_dense(ConstView view) {
   return view.point_stride == view.n_features && (view.feature_stride == 1 || view.n_features == 1);
 }
 
-/// Whether every array of the segment can be taken 16 bytes at a time.
+}  // namespace
+
 bool moves_in_fours(const math::Segment& segment) {
   const auto bits = [](const void* address) { return reinterpret_cast<std::uintptr_t>(address); };
   std::uint64_t all = bits(segment.params) | bits(segment.gradient) | bits(segment.first_moments) |
@@ -41,7 +42,23 @@ bool moves_in_fours(const math::Segment& segment) {
   return all % 16 == 0;
 }
 
-}  // namespace
+Kernel updating_kernel(const char* header, const char* entry, const math::Segment& segment,
+                       int width, const DeviceLimits& limits) {
+  int wrappers = 0;
+  for (int depth = 0; depth < segment.n_wrappers; ++depth) {
+    wrappers |= static_cast<int>(segment.wrappers[depth].kind) << depth * bits_per_wrapper;
+  }
+  Kernel kernel{header,
+                entry,
+                block_size,
+                {{"rule", segment.rule},
+                 {"n_wrappers", segment.n_wrappers},
+                 {"wrappers", wrappers},
+                 {"width", width}}};
+  // The pass waits for memory, so it gains from every block that fits with no spilled registers.
+  if (segment.n_wrappers <= 1 && limits.architecture >= 80) kernel.resident_blocks = 5;
+  return kernel;
+}
 
 int CudaTraining::loss(const LossOperands& operands, float* partial_sums, bool adds_to_sums) {
   const auto& [kind, prediction, target, pdf, gradient, weight] = operands;
@@ -94,21 +111,17 @@ void CudaTraining::update(const math::Segment& segment, float* scratch) {
                      blocks(arguments.n_partial_sums), &arguments);
     launcher_.launch({"novograd.cuh", "update_moment", block_size, {}}, blocks(1), &arguments);
   }
-  int wrappers = 0;
-  for (int depth = 0; depth < segment.n_wrappers; ++depth) {
-    wrappers |= static_cast<int>(segment.wrappers[depth].kind) << depth * bits_per_wrapper;
-  }
-  const int width = moves_in_fours(segment) ? 4 : 1;
-  Kernel kernel{"optimizer.cuh",
-                "update_params",
-                block_size,
-                {{"rule", segment.rule},
-                 {"n_wrappers", segment.n_wrappers},
-                 {"wrappers", wrappers},
-                 {"width", width}}};
-  // The pass waits for memory, so it gains from every block that fits with no spilled registers.
-  if (segment.n_wrappers <= 1 && launcher_.limits().architecture >= 80) kernel.resident_blocks = 5;
-  launcher_.launch(kernel, blocks(divide_up(segment.size, block_size * width)), &segment);
+  update_range(segment, 0, segment.size);
+}
+
+void CudaTraining::update_range(const math::Segment& segment, std::int64_t begin,
+                                std::int64_t end) {
+  if (begin == end) return;
+  const int width = moves_in_fours(segment) && (begin | end) % 4 == 0 ? 4 : 1;
+  const UpdateArguments arguments{segment, begin, end};
+  launcher_.launch(
+      updating_kernel("optimizer.cuh", "update_params", segment, width, launcher_.limits()),
+      blocks(divide_up(end - begin, block_size * width)), &arguments);
 }
 
 void CudaTraining::round_params(const float* params, void* half_params, std::int64_t size) {

@@ -5,7 +5,13 @@
 
 namespace tinyenc::cuda {
 
-class CudaTraining final : public TrainingBackend {
+/// Whether every array of the segment can be taken 16 bytes at a time.
+bool moves_in_fours(const math::Segment& segment);
+/// A kernel that takes `width` parameters a thread through the segment's stack of optimizers.
+Kernel updating_kernel(const char* header, const char* entry, const math::Segment& segment,
+                       int width, const DeviceLimits& limits);
+
+class CudaTraining : public TrainingBackend {
  public:
   explicit CudaTraining(Launcher& launcher) : launcher_(launcher) {}
 
@@ -20,7 +26,10 @@ class CudaTraining final : public TrainingBackend {
   /// Makes the float16 copy that `update` then keeps up to date.
   void round_params(const float* params, void* half_params, std::int64_t size);
 
- private:
+ protected:
+  /// Takes the parameters from `begin` up to `end`, which may be none.
+  void update_range(const math::Segment& segment, std::int64_t begin, std::int64_t end);
+
   Launcher& launcher_;
 };
 

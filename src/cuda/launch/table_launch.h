@@ -50,6 +50,7 @@ class TableLaunch {
         std::min(vector_width(y), vector_width(y_direction.data ? y_direction : y));
     arguments.table = const_cast<void*>(table);
     arguments.table_direction = operands.params_direction;
+    arguments.sorted = static_cast<const SortedPoints*>(operands.sorted_points);
     arguments.n_points = y.n_points;
     arguments.total_levels = leaf.n_levels();
 
@@ -70,6 +71,7 @@ class TableLaunch {
         {"n_features", leaf.n_features},
         {"feature_lanes", feature_lanes},
         {"lod", leaf.lod},
+        {"is_sorted", operands.sorted_points != nullptr},
         {"directed", operands.x_direction.data != nullptr},
         {"has_table_direction", operands.params_direction != nullptr},
         {"rows_are_aligned", addresses % std::min<std::size_t>(16, row_bytes()) == 0}};
@@ -95,8 +97,11 @@ class TableLaunch {
   /// points are done with one group before the next.
   void run_groups(const char* header, const char* entry, Levels levels, int group_size) {
     arguments.group_size = group_size;
-    run(header, entry, levels, default_block_size,
-        divide_up(arguments.n_points * lanes_, default_block_size), group_size);
+    run(header, entry, levels, default_block_size, n_tiles(default_block_size), group_size);
+  }
+
+  std::int64_t n_tiles(int block_size) const {
+    return divide_up(arguments.n_points * lanes_, block_size);
   }
 
   /// Launches `n_blocks` blocks for each group of levels.
@@ -107,7 +112,8 @@ class TableLaunch {
     kernel_.block_size = block_size;
     for (int first = levels.begin; first < levels.end; first += max_levels_per_launch) {
       pack_levels(first, std::min(max_levels_per_launch, levels.end - first));
-      const auto n_groups = static_cast<unsigned>(divide_up(arguments.n_levels, group_size));
+      const auto n_groups =
+          static_cast<unsigned>(divide_up(arguments.n_levels - arguments.n_riders, group_size));
       launcher_.launch(
           kernel_,
           {{static_cast<unsigned>(n_blocks), n_groups, 1}, static_cast<unsigned>(shared_bytes)},
@@ -120,7 +126,11 @@ class TableLaunch {
     other.constants.insert(other.constants.end(), kernel_.constants.begin(),
                            kernel_.constants.end());
     other.add_leaf(leaf_);
-    pack_levels(0, n_active);
+    return packet_for({0, n_active});
+  }
+
+  const TablePacket& packet_for(Levels levels) {
+    pack_levels(levels.begin, levels.end - levels.begin);
     return packet_;
   }
 
@@ -158,5 +168,9 @@ inline TableLaunch reading_launch(Launcher& launcher, const TableLeaf& leaf,
           operands.params_dtype,
           lanes_to_read(leaf, operands.params_dtype)};
 }
+
+/// `has_integer_sums` is for the deterministic mode.
+TableLaunch adding_launch(Launcher& launcher, const TableLeaf& leaf, const Operands& operands,
+                          ConstView dy, void* gradient, bool has_integer_sums);
 
 }  // namespace tinyenc::cuda

@@ -69,6 +69,17 @@ bool outgrows_cache(const TableLaunch& launch, const TableLeaf& leaf, int group_
   return rows * launch.row_bytes() > l2_bytes / 2 && sectors_per_level * 32 > l2_bytes / 5;
 }
 
+/// The leading levels that take too little of L2 to disturb a large level that is read meanwhile.
+int count_riders(const TableLaunch& launch, const TableLeaf& leaf, int n_active,
+                 const DeviceLimits& limits) {
+  if (n_active > max_levels_per_launch) return 0;
+  int count = 0;
+  while (count < n_active / 2 &&
+         leaf.levels[count].rows * launch.row_bytes() <= std::uint64_t(limits.l2_bytes) / 16)
+    ++count;
+  return count;
+}
+
 }  // namespace
 
 void CudaBackend::gather(const TableLeaf& leaf, int n_active, const Operands& operands, View y) {
@@ -79,9 +90,15 @@ void CudaBackend::gather(const TableLeaf& leaf, int n_active, const Operands& op
   const bool is_one_access_a_level = launch.row_bytes() <= 16 && y.feature_stride == 1 &&
                                      launch.arguments.y_vector_width >= leaf.n_features;
   if (is_one_access_a_level && outgrows_cache(launch, leaf, group_size, launcher_.limits())) {
+    // The second kernel finds a tile's values in that tile's own rows of y.
+    Operands unsorted = operands;
+    unsorted.sorted_points = nullptr;
+    TableLaunch by_level = reading_launch(launcher_, leaf, unsorted, y);
     const Levels active{0, n_active};
-    launch.run_groups("gather_by_level.cuh", "gather_by_level", active, 1);
-    launch.run_groups("gather_by_level.cuh", "order_by_point", active, max_levels_per_launch);
+    by_level.arguments.n_riders = count_riders(launch, leaf, n_active, launcher_.limits());
+    by_level.run_groups("gather_by_level.cuh", "gather_by_level", active, 1);
+    by_level.arguments.n_riders = 0;
+    by_level.run_groups("gather_by_level.cuh", "order_by_point", active, max_levels_per_launch);
     return;
   }
   launch.compile_for_group_size(group_size);
@@ -98,17 +115,23 @@ void CudaBackend::input_gradient(const TableLeaf& leaf, int n_active, const Oper
   launch.run_groups("gather.cuh", "input_gradient", {0, n_active}, group_size);
 }
 
-void CudaBackend::scatter(const TableLeaf& leaf, int n_active, const Operands& operands,
-                          ConstView dy, void* gradient, void* scratch) {
-  const DeviceLimits limits = launcher_.limits();
+TableLaunch adding_launch(Launcher& launcher, const TableLeaf& leaf, const Operands& operands,
+                          ConstView dy, void* gradient, bool has_integer_sums) {
   const DType dtype = operands.x.dtype;
   // Without vector atomics, only lanes side by side can add to a sector in one request.
-  const bool has_vector_atomics = limits.architecture >= 90 && dtype == DType::Float32 && !scratch;
+  const bool has_vector_atomics =
+      launcher.limits().architecture >= 90 && dtype == DType::Float32 && !has_integer_sums;
   const int most_lanes =
       leaf.n_inputs > 8 ? 2 : std::clamp(leaf.n_features / 2, 4, max_feature_lanes);
   const int feature_lanes =
       has_vector_atomics ? lanes_to_read(leaf, dtype) : std::min(leaf.n_features, most_lanes);
-  TableLaunch launch(launcher_, leaf, operands, dy, gradient, dtype, feature_lanes);
+  return {launcher, leaf, operands, dy, gradient, dtype, feature_lanes};
+}
+
+void CudaBackend::scatter(const TableLeaf& leaf, int n_active, const Operands& operands,
+                          ConstView dy, void* gradient, void* scratch) {
+  const DeviceLimits limits = launcher_.limits();
+  TableLaunch launch = adding_launch(launcher_, leaf, operands, dy, gradient, scratch != nullptr);
   const int group_size = scatter_group.size(launch);
   const Levels active{0, n_active};
 
@@ -123,8 +146,12 @@ void CudaBackend::scatter(const TableLeaf& leaf, int n_active, const Operands& o
     return;
   }
 
+  // Points that are sorted, or too close to need it, sum most of those terms within their warps.
+  const bool is_coherent =
+      operands.sorted_points || operands.order.expected == PointOrder::Coherent;
   int n_done = 0;
-  if (const CrowdedLevels crowded(launch, leaf, n_active, limits); crowded.count > 0) {
+  if (const CrowdedLevels crowded(launch, leaf, n_active, limits);
+      crowded.count > 0 && !is_coherent) {
     n_done =
         std::min({n_active, max_levels_per_launch, crowded.count + beside_crowded.size(launch)});
     launch.arguments.crowded_rows = static_cast<int>(crowded.rows);
