@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import tinyenc
-from samples import NESTED, SAMPLES, composite, grid, planes
+from samples import NESTED, SAMPLES, composite, grid, permuto, planes
 from tinyenc import _core
 from tinyenc._records import ParamsLayout
 from tinyenc.config._registry import registry
@@ -144,9 +144,9 @@ def test_planes_are_one_kernel_each_way(architecture, types, n_features):
         (75, grid(log2_hashmap_size=20, base_resolution=64), 1000, {"scatter_and_update_Grid"}),
         (
             90,
-            grid(log2_hashmap_size=16, base_resolution=32, n_features_per_level=8),
+            permuto(log2_hashmap_size=16, n_features_per_level=8),
             99,
-            {"scatter_and_update_Grid"},
+            {"scatter_and_update_Permuto"},
         ),
         (75, grid(n_levels=16), 2**20, {"begin_sort_Grid", "place_points_Grid", "update_params"}),
     ],

@@ -14,7 +14,7 @@ using LeafOf = decltype(first_item(typename C::Leaves{}));
 
 template <class C>
 struct LevelGroupArguments : TableArguments {
-  LevelArguments<typename LeafOf<C>::Math> levels[max_levels_per_launch];
+  LevelArguments<typename LeafOf<C>::Math> levels[C::levels_per_launch];
 };
 
 template <class C>

@@ -61,6 +61,7 @@ class TableLaunch {
     kernel_.leaves.push_back(
         {leaf.math, leaf.settings, leaf.inputs.map_words, 0, 0, 1, leaf.n_inputs});
     kernel_.constants = {
+        {"levels_per_launch", max_levels_per_launch},
         {"input_type", operands.x.dtype},
         {"output_type", y.dtype},
         {"y_direction_type", type_or_none(y_direction)},
@@ -91,6 +92,15 @@ class TableLaunch {
   /// For a kernel that holds a whole group's results in registers.
   void compile_for_group_size(int group_size) {
     kernel_.constants.push_back({"group_size", group_size});
+  }
+
+  /// For a kernel with other arguments too, which have no room for 16 levels of every kind.
+  int fit_levels_beside(std::size_t other_bytes) {
+    const std::size_t level_bytes = (2 + leaf_.words_per_level()) * sizeof(std::uint32_t);
+    const std::size_t room = max_argument_bytes - other_bytes - sizeof(TableArguments);
+    const auto count = std::min<std::size_t>(room / level_bytes, max_levels_per_launch);
+    kernel_.constants.front().value = count;
+    return static_cast<int>(count);
   }
 
   /// A block takes a tile of points through a group of levels. Blocks start in order, so all

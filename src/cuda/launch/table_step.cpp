@@ -69,10 +69,6 @@ class Bins {
         first_level_(table.leaf->n_levels()) {
     // Any other stack changes the rows that have no gradient too.
     if (table.segment.n_wrappers > 0 || !table.segment.for_tables.skips_zero_gradient) return;
-    const std::size_t level_bytes = (2 + table.leaf->words_per_level()) * sizeof(std::uint32_t);
-    if (sizeof(TableStepArguments) + sizeof(TableArguments) + max_levels_per_launch * level_bytes >
-        max_argument_bytes)
-      return;
     while (first_level_ > 0 && gains_by_bins(first_level_ - 1)) --first_level_;
   }
 
@@ -130,8 +126,9 @@ class Stages {
       : launcher_(launcher),
         table_(table),
         bins_(table),
-        launch_(adding_launch(launcher, *table.leaf, table.operands, table.dy, table.gradient,
-                              false)) {}
+        launch_(
+            adding_launch(launcher, *table.leaf, table.operands, table.dy, table.gradient, false)),
+        most_levels_(launch_.fit_levels_beside(sizeof(TableStepArguments))) {}
 
   /// Gives the end of what it has updated.
   std::int64_t run(std::int64_t begin, std::uint32_t* counts, const TableStep::Allocate& allocate) {
@@ -174,7 +171,7 @@ class Stages {
   /// The number of active levels has no say, so that changing it needs no more memory.
   Levels stage_from(int first) const {
     const auto wanted = std::min<std::int64_t>(
-        divide_up(min_terms_per_stage, table_.terms_per_level()), max_levels_per_launch);
+        divide_up(min_terms_per_stage, table_.terms_per_level()), most_levels_);
     Levels stage{first, first};
     for (std::uint64_t n_bins = 0;
          stage.end < table_.leaf->n_levels() && stage.end < first + wanted; ++stage.end) {
@@ -225,6 +222,7 @@ class Stages {
   const TableInSegment& table_;
   const Bins bins_;
   TableLaunch launch_;
+  int most_levels_;  ///< in a stage
   struct {
     TableStepArguments step;
     TablePacket table;
