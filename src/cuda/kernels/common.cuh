@@ -38,6 +38,11 @@ struct NoCoefficients {
   static TINYENC_FN const float* values() { return nullptr; }
 };
 
+template <class>
+inline constexpr bool are_coefficients = true;
+template <>
+inline constexpr bool are_coefficients<NoCoefficients> = false;
+
 /// An encoding's maths with its settings, as the words of the struct, and its place in a launch.
 /// A table has one group and no steps.
 template <class Math_, class Map_, class Coefficients, int first_input_, int first_output_,
@@ -48,6 +53,7 @@ struct Leaf {
   static constexpr int first_input = first_input_, first_output = first_output_,
                        n_groups = n_groups_, group_inputs = group_inputs_, n_steps = n_steps_,
                        step_width = step_width_;
+  static constexpr bool has_coefficients = are_coefficients<Coefficients>;
   static constexpr bool is_mapped = Map::capacity > 0;
   /// The columns of a point that it reads.
   static constexpr int n_columns = is_mapped ? Map::capacity : n_groups * group_inputs;

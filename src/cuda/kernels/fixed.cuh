@@ -107,7 +107,11 @@ TINYENC_FN void evaluate(const FixedArguments& arguments) {
         tile, typename C::Leaves{},
         [&](auto leaf, const Number* x, int, int first_column, int first_step, int end_step) {
           const auto math = leaf.math();
-          TINYENC_UNROLL_BY(4)
+          // Unrolled whole, the steps have their coefficients as constants and share their terms.
+          using Leaf = decltype(leaf);
+          constexpr bool unrolls =
+              Leaf::has_coefficients && Tile<C>::width == C::width && Leaf::group_inputs <= 4;
+          TINYENC_UNROLL_BY((unrolls ? Leaf::n_steps : 4))
           for (int step = first_step; step < end_step; ++step) {
             math.values(x, step, [&](int i, Number value) {
               const int column = first_column + step * math.step_width() + i;
