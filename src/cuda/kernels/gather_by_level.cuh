@@ -7,6 +7,14 @@
 
 namespace tinyenc::cuda {
 
+/// Divides the index of a slot by a tile's count of points or of levels, in two instructions.
+struct SmallDivisor {
+  u32 value, reciprocal = (1 << 20) / value + 1;
+
+  TINYENC_FN u32 quotient(u32 index) const { return index * reciprocal >> 20; }
+  TINYENC_FN u32 remainder(u32 index) const { return index - quotient(index) * value; }
+};
+
 /// This block's part of y, as a sequence of slots that each hold one point's values of one level.
 template <class C>
 struct OutputTile {
@@ -17,12 +25,13 @@ struct OutputTile {
 
   const LevelGroupArguments<C>& arguments;
   const i64 first_point = i64(blockIdx.x) * Thread::tile_size;
-  const u32 n_levels = arguments.n_levels;
+  const SmallDivisor levels{u32(arguments.n_levels)};
   const u32 n_points = min(arguments.n_points - first_point, i64(Thread::tile_size));
 
   TINYENC_FN Output* slot(u32 index) const {
-    const int level = arguments.first_level + index % n_levels;
-    return element<Output>(arguments.y, first_point + index / n_levels, level * C::n_features);
+    const int level = arguments.first_level + levels.remainder(index);
+    return element<Output>(arguments.y, first_point + levels.quotient(index),
+                           level * C::n_features);
   }
 
   TINYENC_FN Output* slot_by_level(u32 point, u32 level) const {
@@ -65,17 +74,23 @@ TINYENC_FN void order_by_point(const LevelGroupArguments<C>& arguments) {
     TINYENC_UNROLL
     for (int i = 0; i < slots_per_thread; ++i) {
       const u32 index = i * C::block_size + threadIdx.x;
-      if (index < tile.n_points * tile.n_levels) visit(i, index);
+      if (index < tile.n_points * tile.levels.value) visit(i, index);
     }
   };
 
   Raw values[slots_per_thread];
+  for_each_slot([&](int i, u32 index) { values[i] = *reinterpret_cast<Raw*>(tile.slot(index)); });
+  // One more column keeps the points of a level in different banks.
+  __shared__ Raw by_point[TableThread<C>::tile_size][max_levels_per_launch + 1];
+  const SmallDivisor points{tile.n_points};
   for_each_slot([&](int i, u32 index) {
-    const auto* from = tile.slot_by_level(index / tile.n_levels, index % tile.n_levels);
-    values[i] = *reinterpret_cast<const Raw*>(from);
+    by_point[points.remainder(index)][points.quotient(index)] = values[i];
   });
   __syncthreads();
-  for_each_slot([&](int i, u32 index) { *reinterpret_cast<Raw*>(tile.slot(index)) = values[i]; });
+  for_each_slot([&](int, u32 index) {
+    *reinterpret_cast<Raw*>(tile.slot(index)) =
+        by_point[tile.levels.quotient(index)][tile.levels.remainder(index)];
+  });
 }
 
 }  // namespace tinyenc::cuda
