@@ -58,9 +58,10 @@ struct TableArguments {
   int first_level, n_levels;  ///< of this launch
   int total_levels;
   int group_size;
-  int crowded_rows;    ///< those of the leading levels that are summed in shared memory
-  int n_riders;        ///< the small levels that `gather_by_level` reads along with the last ones
-  int y_vector_width;  ///< of y and of its direction
+  int crowded_rows;     ///< those of the leading levels that are summed in shared memory
+  int n_coarse_levels;  ///< those in which a warp of sorted points has many rows in common
+  int n_riders;         ///< the small levels that `gather_by_level` reads along with the last ones
+  int y_vector_width;   ///< of y and of its direction
 };
 
 template <class Math>

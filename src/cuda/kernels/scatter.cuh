@@ -33,6 +33,26 @@ TINYENC_FN bool merge_runs(bool active, u32 row, Values& values) {
   return active && !follows;
 }
 
+/// The same for all the lanes that have one row, wherever they are in the warp. This costs more.
+template <int lanes, class Values>
+TINYENC_FN bool merge_matches(bool active, u32 row, Values& values) {
+  const u32 own_key = active ? row * lanes + lane_index() % lanes : ~0u - lane_index();
+  const u32 peers = __match_any_sync(whole_warp, own_key);
+  const u32 rank = __popc(peers & ((1u << lane_index()) - 1));
+  // In each round a lane adds the sum of the next peer, and every other peer then drops out.
+  u32 later_peers = peers & ~1u << lane_index();
+  TINYENC_UNROLL_BY(1)
+  for (u32 bit = 1; __any_sync(whole_warp, later_peers); bit *= 2) {
+    TINYENC_UNROLL
+    for (auto& value : values.at) {
+      const auto later = __shfl_sync(whole_warp, value, __ffs(later_peers) - 1);
+      if (later_peers) value += later;
+    }
+    later_peers &= __ballot_sync(whole_warp, !(rank & bit));
+  }
+  return active && rank == 0;
+}
+
 /// Calls add(row, values) for the terms of one level. The whole warp must call this together.
 template <class C, class Add>
 TINYENC_FN void for_each_term(const TableThread<C>& thread, int level, Add add) {
@@ -48,6 +68,9 @@ TINYENC_FN void for_each_term(const TableThread<C>& thread, int level, Add add) 
   // The points that pad a batch to a fixed size have no gradient, nor have hidden samples.
   active &= !is_all_zero(dy) || !is_all_zero(dy_direction);
   if (!__any_sync(whole_warp, active)) return;
+  const TableArguments& table = thread.arguments;
+  const bool is_coarse = C::is_sorted && table.first_level + level < table.n_coarse_levels &&
+                         __ldg(&table.sorted->are_in_use);
   thread.corners(level, [&](int, u32 row, typename Thread::Number weight) {
     auto term = dy;
     TINYENC_UNROLL
@@ -55,7 +78,9 @@ TINYENC_FN void for_each_term(const TableThread<C>& thread, int level, Add add) 
       term.at[f] *= math::highest_order(weight);
       if (C::y_direction_type >= 0) term.at[f] += dy_direction.at[f] * math::primal(weight);
     }
-    if (merge_runs<Thread::lanes>(active, row, term)) add(row, term.at);
+    const bool has_term = is_coarse ? merge_matches<Thread::lanes>(active, row, term)
+                                    : merge_runs<Thread::lanes>(active, row, term);
+    if (has_term) add(row, term.at);
   });
 }
 

@@ -80,6 +80,13 @@ int count_riders(const TableLaunch& launch, const TableLeaf& leaf, int n_active,
   return count;
 }
 
+/// The leading levels that have a row for each vertex, and fewer of those than there are points.
+int count_coarse_levels(const TableLeaf& leaf, std::uint64_t n_points) {
+  const std::uint64_t most_rows = std::min(n_points, leaf.levels.back().rows - 1);
+  const auto is_coarse = [&](const Level& level) { return level.rows <= most_rows; };
+  return static_cast<int>(std::ranges::find_if_not(leaf.levels, is_coarse) - leaf.levels.begin());
+}
+
 }  // namespace
 
 void CudaBackend::gather(const TableLeaf& leaf, int n_active, const Operands& operands, View y) {
@@ -149,6 +156,8 @@ void CudaBackend::scatter(const TableLeaf& leaf, int n_active, const Operands& o
   // Points that are sorted, or too close to need it, sum most of those terms within their warps.
   const bool is_coherent =
       operands.sorted_points || operands.order.expected == PointOrder::Coherent;
+  if (operands.sorted_points)
+    launch.arguments.n_coarse_levels = count_coarse_levels(leaf, dy.n_points);
   int n_done = 0;
   if (const CrowdedLevels crowded(launch, leaf, n_active, limits);
       crowded.count > 0 && !is_coherent) {
