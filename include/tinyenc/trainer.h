@@ -119,10 +119,13 @@ class Trainer {
   std::vector<StateArray> state() const;
   /// The address, on the trainer's device, of one array of the state or of "inference_params". The
   /// values are there once the work queued on the call's stream has ended, and until the next
-  /// `step` or `write`.
+  /// `step` or `write`. An array of the optimizer may be a copy, which `read` would not need.
   const void* data(std::string_view name, const Call& call = {});
   /// Copies one array of the state, or "inference_params", into `values`, which has its exact size.
   void read(std::string_view name, std::span<std::byte> values, const Call& call = {});
+  /// Fills `values` from such an array, starting with its value at the index `first`.
+  void read_part(std::string_view name, std::uint64_t first, std::span<std::byte> values,
+                 const Call& call = {});
   /// Overwrites one array of the state. Writing "params" sets the inference parameters too.
   void write(std::string_view name, std::span<const std::byte> values, const Call& call = {});
 

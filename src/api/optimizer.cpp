@@ -97,7 +97,8 @@ void Optimizer::place(int node, std::uint64_t begin, std::uint64_t end, bool is_
   };
   switch (schedule.kind) {
     case Kind::Adam:
-      for (const char* name : {"first_moments", "second_moments", "param_steps"}) add_array(name);
+      for (int i = 0; const char* name : {"first_moments", "second_moments", "param_steps"})
+        add_array(name).place_in_adam = i++;
       [[fallthrough]];
     case Kind::Sgd:
       return parts_.push_back({node, range});
@@ -255,6 +256,7 @@ math::Segment Optimizer::segment_of(const Part& part, const OptimizerStep& step)
     segment.first_moments = array(part.node, 0);
     segment.second_moments = array(part.node, 1);
     segment.param_steps = array(part.node, 2);
+    segment.interleaves_moments = step.interleaves_moments;
   } else if (segment.rule == Kind::Novograd) {
     segment.first_moments = array(part.node, 0);
     segment.second_moments = step.state[places_[part.node].first_array + 1] + part.group;

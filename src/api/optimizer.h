@@ -24,6 +24,8 @@ struct OptimizerArray {
   std::uint64_t n_rows = 1;
   /// Each row starts as a copy of the parameters from this index on. Otherwise it starts as zeros.
   std::optional<std::uint64_t> first_param = {};
+  /// Its place among Adam's three arrays, if it is one of them.
+  std::optional<int> place_in_adam = {};
 };
 
 /// Parameters that are inferred with the values of a state array in their place.
@@ -49,7 +51,8 @@ struct OptimizerStep {
   bool clears_gradient = false;
   float rate_factor = 1;
   void* half_params = nullptr;
-  bool is_captured = false;  ///< by a CUDA graph, which must see later `send_rates`
+  bool is_captured = false;          ///< by a CUDA graph, which must see later `send_rates`
+  bool interleaves_moments = false;  ///< as in `math::Segment`
 };
 
 /// An immutable description of a stack of optimizers over some parameters. Its state is the

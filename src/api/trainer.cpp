@@ -185,7 +185,8 @@ struct Trainer::Run : std::enable_shared_from_this<Run> {
                            .losses = {sums.data(), loss},
                            .clears_gradient = true,
                            .half_params = is_half_copy_current ? half_params.data() : nullptr,
-                           .is_captured = is_captured},
+                           .is_captured = is_captured,
+                           .interleaves_moments = state.interleaves_moments()},
                           backend);
   }
 
@@ -338,23 +339,21 @@ std::vector<Diagnostic> Trainer::update_hyperparams(std::string_view json, const
   return {};
 }
 
-std::vector<StateArray> Trainer::state() const {
-  std::vector<StateArray> arrays;
-  for (auto& [array, data] : run_->state.arrays()) arrays.push_back(std::move(array));
-  return arrays;
-}
+std::vector<StateArray> Trainer::state() const { return run_->state.arrays(); }
 
 const void* Trainer::data(std::string_view name, const Call& call) {
-  return name == "inference_params" ? run_->state.inference_params(run_->join_graph(call))
-                                    : run_->state.find(name);
+  return run_->state.data(name, run_->join_graph(call));
 }
 
 void Trainer::read(std::string_view name, std::span<std::byte> values, const Call& call) {
+  run_->state.check_size(name == "inference_params" ? "params" : name, values.size());
+  read_part(name, 0, values, call);
+}
+
+void Trainer::read_part(std::string_view name, std::uint64_t first, std::span<std::byte> values,
+                        const Call& call) {
   const Call own = run_->join_graph(call);
-  const bool is_inference = name == "inference_params";
-  const void* const stored = run_->state.find(is_inference ? "params" : name, values.size());
-  copy_bytes(values.data(), is_inference ? run_->state.inference_params(own) : stored,
-             values.size(), own);
+  run_->state.read(name, first, values, own);
   if (call.device == cpu_device) wait_for(own);
   run_->skip_notice.warn();
 }
@@ -362,7 +361,7 @@ void Trainer::read(std::string_view name, std::span<std::byte> values, const Cal
 void Trainer::write(std::string_view name, std::span<const std::byte> values, const Call& call) {
   const Call own = run_->own(call);
   run_->join_graph_with_step(call);
-  copy_bytes(run_->state.find(name, values.size()), values.data(), values.size(), own);
+  run_->state.write(name, values, own);
   if (name == "params") {
     run_->state.spread_params(own);
     if (run_->is_half_copy_current) run_->round_params(own);

@@ -190,7 +190,10 @@ py::list compile_table_step(const Model& model, const Optimizer& optimizer, std:
   auto* const counts = pointer<std::uint32_t>(1 << 20);
   cuda::TableStep backend(launcher, scatters, counts, [&](std::size_t) { return never_read; });
   const std::vector<float*> state(optimizer.arrays().size(), never_read);
-  optimizer.step({never_read, never_read, state, counts, never_read, nullptr}, backend);
+  OptimizerStep step{never_read, never_read, state, counts, never_read, nullptr};
+  step.interleaves_moments = true;
+  optimizer.step(step, backend);
+  backend.copy_moments({never_read, never_read, 0, 1, true});
   py::list names;
   for (const auto& [name, image] : launcher.compiled) names.append(name);
   return names;

@@ -164,12 +164,19 @@ void write(const std::filesystem::path& path, const Draft& draft) {
   for (const auto& [name, entry] : std::map(layout.begin(), layout.end())) {
     checksum = crc32(bytes_of(label_of(name, entry)), checksum);
     const auto* values = static_cast<const std::byte*>(draft.tensors.at(name).data);
-    if (!values && entry.end > entry.begin) refuse(shown(name).c_str(), "values", "a null pointer");
+    const auto reader = draft.readers.find(name);
+    const bool has_reader = reader != draft.readers.end();
+    if (!values && !has_reader && entry.end > entry.begin)
+      refuse(shown(name).c_str(), "values", "a null pointer");
     for (std::uint64_t at = entry.begin; at < entry.end; at += piece_bytes) {
       const std::span piece(buffer.data(), std::min<std::uint64_t>(entry.end - at, piece_bytes));
       cpu::interruption_point(piece.size());
-      copy_bytes(piece.data(), values + (at - entry.begin), piece.size(), draft.call);
-      wait_for(draft.call);
+      if (has_reader) {
+        reader->second(at - entry.begin, piece);
+      } else {
+        copy_bytes(piece.data(), values + (at - entry.begin), piece.size(), draft.call);
+        wait_for(draft.call);
+      }
       checksum = crc32(piece, checksum);
       file.write_at(8 + header_bytes + at, piece);
     }

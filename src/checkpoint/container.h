@@ -2,6 +2,8 @@
 // knows nothing of what the tensors mean.
 #pragma once
 
+#include <functional>
+
 #include <memory>
 
 #include "checkpoint/safetensors.h"
@@ -55,6 +57,8 @@ struct Draft {
   /// Its device and stream say where the tensors are.
   Call call = {};
   Owners owners = {};
+  /// These fill a piece of host memory from a tensor that has no address, given the piece's offset.
+  std::map<std::string, std::function<void(std::uint64_t, std::span<std::byte>)>> readers = {};
 };
 
 /// The bytes of the file that `write` gives. It looks at no values.

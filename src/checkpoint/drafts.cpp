@@ -137,10 +137,14 @@ Draft draft_of(Trainer& trainer, std::string_view metadata, const Call& call) {
       std::vector<std::uint32_t> values(size);
       trainer.read(name, std::as_writable_bytes(std::span(values)), {.stream = call.stream});
       for (const std::uint32_t value : values) counters.push(std::uint64_t{value});
-    } else if (const void* data = trainer.data(name, call);
-               data != inference_params || name != "params") {
+    } else if (name != "params" || trainer.data(name, call) != inference_params) {
       sizes.add(name, std::uint64_t{size});
-      draft.tensors[std::string(training_prefix) + name] = {Element::Float32, {size}, data};
+      const std::string tensor = std::string(training_prefix) + name;
+      draft.tensors[tensor] = {Element::Float32, {size}, nullptr};
+      draft.readers[tensor] = [&trainer, array = name, stream = call.stream](auto offset,
+                                                                             auto piece) {
+        trainer.read_part(array, offset / sizeof(float), piece, {.stream = stream});
+      };
     }
   }
   const Value config = header_in(trainer.config());

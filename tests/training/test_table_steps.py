@@ -137,3 +137,21 @@ def test_a_skipped_step_leaves_no_terms_in_the_bins():
     for trainer in (subject, twin):
         trainer.step(x, x)
     assert_close(subject.params - initial, twin.params - initial, 1e-3)
+
+
+@pytest.mark.parametrize("optimizer", [CALM, wrapped("Ema", CALM)], ids=["bins", "no bins"])
+def test_the_state_of_a_large_table_is_stored_as_on_the_cpu(optimizer, tmp_path):
+    """A GPU interleaves Adam's arrays for it, and no file may show that."""
+    encoding = SPARSE | {"log2_hashmap_size": 21, "base_resolution": 32}
+    config = config_with(optimizer, encoding=encoding, network=NETWORK)
+    on_gpu = tinyenc.Trainer(3, 3, config, device="cuda", dtype="float32")
+    on_cpu = tinyenc.Trainer(3, 3, config)
+    x = points_for(1, 5000, 3)
+    for trainer in (on_gpu, on_cpu):
+        trainer.step(x, 1 + x)
+    on_gpu.save(tmp_path / "run.safetensors")
+    copies = [tinyenc.Trainer.load(tmp_path / "run.safetensors", device=d) for d in ("cpu", "cuda")]
+    for name in on_cpu._native.state_sizes:
+        values = on_gpu._read(name)
+        assert all(np.array_equal(copy._read(name), values) for copy in copies)
+        assert_same_array(name, values, on_cpu._read(name))

@@ -51,6 +51,12 @@ struct Wrapper {
   i64 sample_stride;
 };
 
+/// Adam's three arrays may take turns in runs of this many values. A row's state then lies
+/// together, and a GPU's memory charges for each place that it visits more than for the bytes.
+inline constexpr int interleaved_run = 8;
+
+TINYENC_FN i64 interleaved_index(i64 i) { return i + 2 * (i & -i64(interleaved_run)); }
+
 /// Adjacent parameters with one rule and the same wrappers. Every pointer is to the first of them.
 struct Segment {
   i64 size;
@@ -65,8 +71,9 @@ struct Segment {
   int rule_index;
   RuleSettings for_matrices, for_tables;
   float* first_moments;
-  float* second_moments;  ///< Novograd has one for the whole segment
-  float* param_steps;     ///< Adam's count for each parameter, which stops at 2^24
+  float* second_moments;     ///< Novograd has one for the whole segment
+  float* param_steps;        ///< Adam's count for each parameter, which stops at 2^24
+  bool interleaves_moments;  ///< whether those three go by `interleaved_index`, only on a GPU
 
   int n_wrappers;
   Wrapper wrappers[max_wrappers];  ///< outermost first
@@ -75,6 +82,7 @@ struct Segment {
 /// The `Stack` of a back end that looks at the segment as it runs.
 struct RunTimeStack {
   static TINYENC_FN OptimizerKind rule(const Segment& segment) { return segment.rule; }
+  static TINYENC_FN i64 index_in_moments(i64 i) { return i; }
   static TINYENC_FN int n_wrappers(const Segment& segment) { return segment.n_wrappers; }
   static TINYENC_FN OptimizerKind wrapper(const Segment& segment, int depth) {
     return segment.wrappers[depth].kind;
@@ -253,7 +261,8 @@ TINYENC_FN void update(const Segment& segment, const RuleSettings& settings, i64
     const bool is_squared = rule == Kind::Adam && settings.max_gradient >= max_squarable;
     g = usable<Lanes>(segment, settings, g, is_squared ? max_squarable : largest_float,
                       rule == Kind::Adam ? bit_cast<float>(0x7fc00000u) : 0);
-    if (rule == Kind::Adam) w = adam<Lanes>(segment, settings, tick, i, w, g);
+    if (rule == Kind::Adam)
+      w = adam<Lanes>(segment, settings, tick, Stack::index_in_moments(i), w, g);
     if (rule == Kind::Sgd) w = sgd(settings, tick, w, g);
     if (rule == Kind::Novograd) w = novograd<Lanes>(segment, settings, tick, i, w, g);
     has_moved = true;

@@ -116,6 +116,9 @@ template <class C>
 struct ConstantStack {
   using Kind = math::OptimizerKind;
   static TINYENC_FN Kind rule(const math::Segment&) { return Kind(C::rule); }
+  static TINYENC_FN i64 index_in_moments(i64 i) {
+    return C::interleaves_moments ? math::interleaved_index(i) : i;
+  }
   static TINYENC_FN int n_wrappers(const math::Segment&) { return C::n_wrappers; }
   static TINYENC_FN Kind wrapper(const math::Segment&, int depth) {
     return Kind(C::wrappers >> depth * bits_per_wrapper & ((1 << bits_per_wrapper) - 1));

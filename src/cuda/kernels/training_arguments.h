@@ -67,6 +67,13 @@ struct TableStepArguments : UpdateArguments {
   BinnedLevel filled[max_levels_per_launch], emptied[max_levels_per_launch];
 };
 
+/// A copy between a part of one of Adam's interleaved arrays, from `first` on, and a plain array.
+struct MomentsArguments {
+  float *interleaved, *plain;
+  long long first, count;
+  bool is_to_plain;
+};
+
 struct RoundingArguments {
   const float* values;
   unsigned short* rounded;

@@ -54,7 +54,8 @@ Kernel updating_kernel(const char* header, const char* entry, const math::Segmen
                 {{"rule", segment.rule},
                  {"n_wrappers", segment.n_wrappers},
                  {"wrappers", wrappers},
-                 {"width", width}}};
+                 {"width", width},
+                 {"interleaves_moments", segment.interleaves_moments}}};
   // The pass waits for memory, so it gains from every block that fits with no spilled registers.
   if (segment.n_wrappers <= 1 && limits.architecture >= 80) kernel.resident_blocks = 5;
   return kernel;
@@ -128,6 +129,11 @@ void CudaTraining::round_params(const float* params, void* half_params, std::int
   const RoundingArguments arguments{params, static_cast<unsigned short*>(half_params), size};
   launcher_.launch({"round_params.cuh", "round_params", block_size, {}},
                    blocks(divide_up(size, block_size)), &arguments);
+}
+
+void CudaTraining::copy_moments(const MomentsArguments& arguments) {
+  launcher_.launch({"copy_moments.cuh", "copy_moments", block_size, {}},
+                   blocks(divide_up(arguments.count, block_size)), &arguments);
 }
 
 }  // namespace tinyenc::cuda

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/training_backend.h"
+#include "cuda/kernels/training_arguments.h"
 #include "cuda/launch/launcher.h"
 
 namespace tinyenc::cuda {
@@ -25,6 +26,7 @@ class CudaTraining : public TrainingBackend {
 
   /// Makes the float16 copy that `update` then keeps up to date.
   void round_params(const float* params, void* half_params, std::int64_t size);
+  void copy_moments(const MomentsArguments& arguments);
 
  protected:
   /// Takes the parameters from `begin` up to `end`, which may be none.
