@@ -3,7 +3,6 @@
 #pragma once
 
 #include <functional>
-
 #include <memory>
 
 #include "checkpoint/safetensors.h"
