@@ -79,7 +79,7 @@ RAMPS = np.stack([ROWS, COLUMNS, ROWS + COLUMNS, 2 * COLUMNS], -1)[:8, :12]
         ("grey-alpha.png", (10 * RAMPS[..., :2]).astype("u1")),
         ("deep.png", (41 * RAMPS[..., :3]).astype("u2")),
         ("signed.tif", (10 * RAMPS[..., 2:3] - 100).astype("i1")),
-        ("wide.tif", (2**27 * RAMPS[..., 2:3]).astype("u4")),
+        ("wide.tif", (2**27 * RAMPS[..., 2:3]).astype(np.uintc)),
         ("tiny.Tiff", 1e-9 * RAMPS[..., 2:3]),
         ("bright.exr", (30 * RAMPS).astype("f2")),
     ],

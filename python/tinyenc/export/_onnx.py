@@ -71,9 +71,9 @@ def planned(
 
     check_model("model", model)
     _model.check(model)
+    _core.check_suffix(path, ".onnx")
     if importlib.util.find_spec("onnx") is None:
         raise ModuleNotFoundError("an ONNX export needs: pip install onnx", name="onnx")
-    _core.check_suffix(path, ".onnx")
     is_large = 4 * model.n_params > MAX_INLINE_BYTES
     paths = [Path(path), Path(f"{os.fspath(path)}.data")][: 1 + is_large]
 

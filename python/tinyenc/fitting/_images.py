@@ -164,10 +164,15 @@ def _write(
         for index, page in enumerate(pages):
             require(index == 0 or writer.open(str(target), spec, "AppendSubimage"))
             shown = page if keeps_range or to_shades is None else to_shades(page)
-            require(writer.write_image(np.ascontiguousarray(shown)))
+            require(writer.write_image(np.ascontiguousarray(shown, _known_type(shown.dtype))))
     finally:
         is_closed = writer.close()
     require(is_closed)
+
+
+def _known_type(dtype: np.dtype[Any]) -> Any:
+    """On Windows NumPy's 32-bit integers are C's `long`, which OpenImageIO takes for 64 bits."""
+    return {"int32": np.intc, "uint32": np.uintc}.get(dtype.name, dtype)
 
 
 def _line(message: str) -> str:
