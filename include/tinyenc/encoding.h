@@ -82,8 +82,8 @@ class AnyModel {
   std::optional<double> max_level() const;
 
   /// The most bytes of `Call::workspace` that an operation can need. Ask with the `Call` that the
-  /// operation will get. A call with a tape needs less. An encoding alone needs none, except for a
-  /// Sum or a Product, and for a deterministic gradient of the parameters on a GPU.
+  /// operation will get. A call with a tape needs no more. An encoding alone needs none, except for
+  /// a Sum or a Product, and for a deterministic gradient of the parameters on a GPU.
   std::size_t workspace_size(Operation operation, std::int64_t n_points, DType input_dtype,
                              GradientMode mode, const Call& call = {}) const;
 

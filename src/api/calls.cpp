@@ -143,6 +143,13 @@ std::size_t AnyModel::workspace_size(Operation operation, std::int64_t n_points,
         largest = std::max(largest, tinyenc::workspace_size(*this, request, call, backend));
       }
     }
+    if (operation == Operation::Forward && !call.tape.data) {
+      // To fill a tape, a GPU may stream a network that it would otherwise fuse.
+      const TapeLayout layout = tinyenc::tape_layout(*this, input_dtype, call, backend);
+      Call taped = call;
+      taped.tape = {never_read, layout.dtype, n_points, layout.width};
+      largest = std::max(largest, tinyenc::workspace_size(*this, request, taped, backend));
+    }
     return largest;
   });
 }

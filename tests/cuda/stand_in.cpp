@@ -81,6 +81,8 @@ int cuDeviceGetUuid_v2(unsigned char* bytes, int gpu) {
 int cuDeviceTotalMem_v2(size_t* size, int) { return *size = 8000000, 0; }
 int cuDeviceGetAttribute(int* value, int which, int gpu) {
   const int architecture = architecture_of(gpu);
+  if (which == 16) return *value = 128, 0;                                    // multiprocessors
+  if (which == 97) return *value = (architecture < 90 ? 163 : 227) << 10, 0;  // shared bytes
   return *value = which == 75 ? architecture / 10 : which == 76 ? architecture % 10 : 65536, 0;
 }
 int cuDevicePrimaryCtxRetain(void** context, int gpu) {

@@ -212,6 +212,15 @@ def test_listing_leaves_no_context(stand_ins):
     assert [gpu["free_memory"] for gpu in without_nvml["gpus"]] == [5_000_000] * 2
 
 
+def test_the_workspace_size_covers_a_tape_and_strided_inputs(stand_ins):
+    """Either may change a network's kernels. JAX asks for the size before it has the arrays."""
+    variables = os.environ | {"LD_LIBRARY_PATH": stand_ins.system, "CALLS": os.devnull}
+    variables |= {"DRIVER": "13000", "GPUS": "90 80", "TINYENC_CUDA_ARCH": ""}
+    output = subprocess.check_output([sys.executable, HERE / "workspace_program.py"], env=variables)
+    for sizes in json.loads(output):
+        assert 0 < sizes["taken"] <= sizes["promised"]
+
+
 @pytest.mark.cuda
 def test_listing_leaves_no_context_on_a_real_gpu():
     program = """

@@ -11,7 +11,7 @@ import samples
 import tinyenc
 import tinyenc.torch
 from cases import Case
-from models.model_cases import SHAPES, ModelCase
+from models.model_cases import FREQUENCY, SHAPES, ModelCase, mlp
 from portable.in_jax import (
     CONFIG,
     MODEL,
@@ -111,6 +111,16 @@ def test_a_model_has_native_derivatives_in_every_type(shape, dtype, device):
         found = to_torch(jit(functools.partial(results, function))(**jax.tree.map(to_jax, inputs)))
     assert found["y"].dtype == found["ddy"].dtype == dtype
     case.assert_close(found, case.expected(inputs), dtype)
+
+
+@pytest.mark.parametrize("device", [pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_a_network_that_is_streamed_only_for_its_tape_has_a_gradient(device):
+    case = ModelCase(3, 2, FREQUENCY, mlp([128, 128], "Tanh"))
+    inputs = case.inputs(torch.float32)
+    x, params, dy = (to_jax(inputs[key]) for key in ("x", "params", "dy"))
+    y, pull_back = jax.vjp(functools.partial(apply, case.model, dtype="float32"), x, params)
+    found = to_torch(dict(zip(("y", "dx", "dparams"), (y, *pull_back(dy)), strict=True)))
+    case.assert_close(found, case.expected(inputs), torch.float32)
 
 
 def squared(f):

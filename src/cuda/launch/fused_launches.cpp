@@ -36,7 +36,10 @@ std::optional<FusedShape> NetworkPass::shape_of(Stage stage, bool is_backward) c
   const bool encodes = job_.fused.plan && stage.begin == 0;
   const ConstView& x = job_.fused.operands.x;
   const bool has_wide_inputs = encodes && x.n_features >= 24;
-  const bool copies_inputs = has_wide_inputs && job_.fused.plan->tables.empty() &&
+  // Copying may cost a block. A deterministic gradient has a part of the workspace for each block,
+  // so the layout of the inputs must have no say there.
+  const bool has_parts = deterministic_ && is_backward;
+  const bool copies_inputs = has_wide_inputs && !has_parts && job_.fused.plan->tables.empty() &&
                              limits_.architecture >= 80 && is_dense_and_aligned(x) &&
                              is_dense(job_.fused.dx);
   FusedTask task{.dtype = job_.dtype,
