@@ -302,6 +302,9 @@ void Optimizer::step(const OptimizerStep& step, TrainingBackend& backend) const 
     start.schedules[i] = stack_[i].schedule;
     start.schedules[i].learning_rate *= step.rate_factor;
   }
+  for (const Part& part : parts_) {
+    if (part.range.size() > 0) backend.prepare_update(segment_of(part, step));
+  }
   backend.start_step(start, step.scratch);
   for (const Part& part : parts_) {
     if (part.range.size() > 0) backend.update(segment_of(part, step), step.scratch);

@@ -44,6 +44,9 @@ class TrainingBackend {
   /// Writes the gradient and the loss's partial sums, and returns how many of those there are.
   virtual int loss(const LossOperands& operands, float* partial_sums) = 0;
   virtual void sum(const float* partial_sums, int count, float* total) = 0;
+  /// Takes the memory that a segment's update needs, while a failure still leaves no step half
+  /// done.
+  virtual void prepare_update(const math::Segment&) {}
   /// `scratch` holds `max_partial_sums` values, here and below.
   virtual void start_step(const math::StepStart& start, float* scratch) = 0;
   virtual void update(const math::Segment& segment, float* scratch) = 0;

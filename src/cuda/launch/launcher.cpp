@@ -24,6 +24,8 @@ struct LoadedKernel {
 /// TINYENC_CUDA_ARCH=75 runs the code of an older GPU on a newer one.
 int architecture_for(const DeviceLimits& limits) {
   static const int forced = std::atoi(platform::variable("TINYENC_CUDA_ARCH").c_str());
+  // Hopper's own instructions exist on no later GPU.
+  if (forced == 90 && limits.architecture > 90) return 89;
   return forced > 0 ? std::min(forced, limits.architecture) : limits.architecture;
 }
 

@@ -42,6 +42,10 @@ struct TableInSegment : PostponedScatter {
   }
   bool overlaps() const { return start_of(0) < segment.size && start_of(leaf->n_levels()) > 0; }
   bool is_inside() const { return start_of(0) >= 0 && start_of(leaf->n_levels()) <= segment.size; }
+  /// Novograd needs the whole gradient before it updates anything.
+  bool can_be_staged() const {
+    return is_inside() && segment.rule != math::OptimizerKind::Novograd;
+  }
   std::uint64_t terms_per_level() const { return dy.n_points * leaf->n_corners; }
 
   /// Adds the first levels to the gradient, as in any other call.
@@ -130,11 +134,14 @@ class Stages {
             adding_launch(launcher, *table.leaf, table.operands, table.dy, table.gradient, false)),
         most_levels_(launch_.fit_levels_beside(sizeof(TableStepArguments))) {}
 
+  /// The memory of the bins, for any number of active levels.
+  std::size_t n_bytes() const {
+    return std::size_t{2} * most_bins_in_a_stage(first_level()) * bins_.capacity() * sizeof(Term);
+  }
+
   /// Gives the end of what it has updated.
   std::int64_t run(std::int64_t begin, std::uint32_t* counts, const TableStep::Allocate& allocate) {
-    // A few terms of the levels without bins go along with the first stage.
-    const bool has_own_launch = !bins_.exist() || stage_from(0).end <= bins_.first_level();
-    const int first = has_own_launch ? bins_.first_level() : 0;
+    const int first = first_level();
     if (first > 0) table_.scatter(launcher_, std::min(first, table_.n_active));
     if (first >= table_.n_active) return begin;
 
@@ -143,8 +150,7 @@ class Stages {
     step.segment = table_.segment;
     step.counts = counts;
     step.count_stride = std::min<unsigned>(counts_per_line, max_bins_per_stage / half);
-    step.terms =
-        static_cast<Term*>(allocate(std::size_t{2} * half * bins_.capacity() * sizeof(Term)));
+    step.terms = static_cast<Term*>(allocate(n_bytes()));
 
     Kernel kernel = updating_kernel("table_step.cuh", "scatter_and_update", table_.segment,
                                     table_.width(), launcher_.limits());
@@ -168,6 +174,12 @@ class Stages {
   }
 
  private:
+  /// Where the stages begin. A few terms of the levels without bins go along with the first stage.
+  int first_level() const {
+    const bool has_own_launch = !bins_.exist() || stage_from(0).end <= bins_.first_level();
+    return has_own_launch ? bins_.first_level() : 0;
+  }
+
   /// The number of active levels has no say, so that changing it needs no more memory.
   Levels stage_from(int first) const {
     const auto wanted = std::min<std::int64_t>(
@@ -241,16 +253,21 @@ TableStep::TableStep(Launcher& launcher, std::vector<PostponedScatter> scatters,
                     [](const auto& each) { return each.leaf->levels.front().offset; });
 }
 
+void TableStep::prepare_update(const math::Segment& segment) {
+  for (const PostponedScatter& each : scatters_) {
+    const TableInSegment table{each, segment};
+    if (table.can_be_staged() && Bins(table).exist()) allocate_(Stages(launcher_, table).n_bytes());
+  }
+}
+
 void TableStep::update(const math::Segment& segment, float* scratch) {
-  // Novograd needs the whole gradient before it updates anything.
-  const bool can_stage = segment.rule != math::OptimizerKind::Novograd;
   std::vector<TableInSegment> staged;
   std::vector<PostponedScatter> later;
   for (const PostponedScatter& each : scatters_) {
     const TableInSegment table{each, segment};
     if (!table.overlaps()) {
       later.push_back(each);
-    } else if (can_stage && table.is_inside()) {
+    } else if (table.can_be_staged()) {
       staged.push_back(table);
     } else {
       table.scatter(launcher_, table.n_active);

@@ -20,6 +20,7 @@ class TableStep final : public CudaTraining {
   TableStep(Launcher& launcher, std::vector<PostponedScatter> scatters, std::uint32_t* counts,
             Allocate allocate);
 
+  void prepare_update(const math::Segment& segment) override;
   void update(const math::Segment& segment, float* scratch) override;
 
  private:
