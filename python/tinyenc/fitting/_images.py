@@ -141,7 +141,7 @@ def _write(
         pages, n_channels = pages.repeat(3, -1), 3
     if pages.dtype.name in ("int64", "uint64"):  # No format has them.
         pages = pages.astype(float)
-    own_type = oiio.ImageBuf(np.zeros((1, 1, 1), pages.dtype)).pixeltype
+    own_type = oiio.ImageBuf(np.zeros((1, 1, 1), _known_type(pages.dtype))).pixeltype
     spec = oiio.ImageSpec(width, height, n_channels, own_type)
     if writer.format_name() == "pnm":  # It would pick PPM or PFM by the type, not the name.
         integers = "uint8" if pages.dtype == np.uint8 else "uint16"
