@@ -5,8 +5,6 @@
 
 namespace tinyenc::cuda {
 
-TINYENC_FN u32 shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
-
 /// Copies up to 16 bytes, and fills the rest of the 16 with zeros.
 TINYENC_FN void start_partial_copy(void* to, const void* from, int n_bytes) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),

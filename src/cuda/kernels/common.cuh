@@ -19,6 +19,8 @@ TINYENC_FN int lane_index() { return threadIdx.x % warp_size; }
 /// The shuffle tells the compiler that all lanes agree.
 TINYENC_FN int warp_index() { return __shfl_sync(whole_warp, threadIdx.x / warp_size, 0); }
 
+TINYENC_FN u32 shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
+
 /// Every kernel begins with this. From sm_90 on, a kernel is launched before the one ahead of it on
 /// the stream has quite ended, which saves a microsecond or two.
 TINYENC_FN void wait_for_earlier_kernels() {

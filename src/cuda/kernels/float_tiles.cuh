@@ -123,9 +123,7 @@ struct FloatTile {
     return reinterpret_cast<float4*>(at(own_point(half), own_feature()));
   }
 
-  TINYENC_FN u32 address(int row, int column) const {
-    return __cvta_generic_to_shared(at(row, column));
-  }
+  TINYENC_FN u32 address(int row, int column) const { return shared_address(at(row, column)); }
 };
 
 }  // namespace tinyenc::cuda

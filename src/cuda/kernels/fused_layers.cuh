@@ -8,10 +8,8 @@
 
 namespace tinyenc::cuda {
 
-template <int index_, int count_>
-struct Part {
-  static constexpr int index = index_, count = count_;
-};
+template <int index, int count>
+struct Part {};
 
 struct Nothing {
   TINYENC_FN void operator()(auto) const {}
@@ -264,16 +262,13 @@ struct FusedLayers : NetworkEnds<C> {
     Rows<out_width<l>> output;
     multiply<l, false>(input, [&](int m, int n, const Block<Number>& z) {
 #if __CUDA_ARCH__ >= 800
-      if constexpr (ActivationOf<l>::kind == Activation::ReLU && !C::directed && sizeof(T) == 2) {
+      if constexpr (ActivationOf<l>::kind == Activation::ReLU && is_coarse) {
         output.at[0][m][n] = rounded<T, true>(z);
         return;
       }
 #endif
-      const auto activated = each(
-          [](Number x) {
-            return ActivationOf<l>::template at < sizeof(T) == 2 && !C::directed > (x);
-          },
-          z);
+      const auto activated =
+          each([](Number x) { return ActivationOf<l>::template at<is_coarse>(x); }, z);
       output.set(m, n, each([](auto x) { return x.value; }, activated));
       if constexpr (ActivationOf<l>::is_curved) {
         slopes.set(m, n, each([](auto x) { return x.slope; }, activated));
@@ -284,6 +279,8 @@ struct FusedLayers : NetworkEnds<C> {
 
  private:
   static constexpr bool stages_inputs = C::input_stage >= 0;
+  /// Whether the hidden activations are plain values that get rounded to 16 bits.
+  static constexpr bool is_coarse = sizeof(T) == 2 && !C::directed;
 
   template <int width>
   static TINYENC_FN constexpr bool is_in_pair(int block) {

@@ -140,7 +140,7 @@ struct SharedTile : Layout {
   /// The address of what is at `offset` in the first block, but in the block that starts at (row,
   /// column). The column comes last, so that a row of blocks needs only one register.
   TINYENC_FN u32 within(int row, int column, int offset) const {
-    const u32 start = __cvta_generic_to_shared(values), size = sizeof(T);
+    const u32 start = shared_address(values), size = sizeof(T);
     if constexpr (Layout::is_swizzled) return start + size * (Layout::offset(row, column) ^ offset);
     return start + size * (Layout::offset(row, 0) + offset) + size * Layout::offset(0, column);
   }

@@ -28,7 +28,7 @@ TINYENC_FN constexpr u64 layout_bits() {
 /// How the instructions find the part of a tile that starts at a block.
 template <bool over_rows, class Tile>
 TINYENC_FN u64 describe(Tile tile, int row, int column) {
-  return layout_bits<over_rows, Tile>() + (u32(__cvta_generic_to_shared(tile.values)) >> 4) +
+  return layout_bits<over_rows, Tile>() + (shared_address(tile.values) >> 4) +
          Tile::offset(row, column) / 8;
 }
 
