@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.20...3.31)
 project(tinyenc_examples LANGUAGES CXX)
 
-find_package(tinyenc 0.2 REQUIRED)
+find_package(tinyenc 0.3 REQUIRED)
 
 # This example reads a checkpoint's metadata with nlohmann/json. tinyenc's headers do not need it.
 find_path(NLOHMANN_JSON_INCLUDE_DIR nlohmann/json.hpp PATH_SUFFIXES nlohmann_json/include REQUIRED)
