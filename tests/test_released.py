@@ -12,6 +12,7 @@ import torch
 
 import tinyenc
 import tinyenc.torch as tcnn
+import tinyenc.torch.rays as rays
 from pytorch import common
 from pytorch.common import assert_close
 from tinyenc.cli import main
@@ -68,7 +69,38 @@ def test_a_field_loads_with_its_arrays(path):
     assert np.array_equal(field["box"], np.load(path.with_name("expected.npz"))["x"])
 
 
-@every("fit.safetensors")
+@every("rounded.safetensors")
+def test_tables_in_8_bits_load_and_are_saved_as_they_were(path, tmp_path):
+    module = tcnn.load(path, device="cpu")
+    assert_gives_its_output(module, path)
+    assert_gives_its_output(of_tensors(*tinyenc.load_model(path)), path)
+    module.save(tmp_path / "again", table_bits=8)
+    assert (tmp_path / "again").read_bytes() == path.read_bytes()
+
+
+@every("scene.safetensors", "scene.pth")
+def test_a_scene_loads_with_its_occupancy_grid(path):
+    if path.suffix == ".pth":
+        scene = torch.load(path, weights_only=False)
+    else:
+        field = tcnn.load(path.with_name("encoding.safetensors"), device="cpu")
+        field.params.detach().zero_()
+        grid = rays.OccGridEstimator([0, 0, 0, 1, 1, 1], resolution=8, levels=2)
+        scene = torch.nn.ModuleDict({"field": field, "grid": grid})
+        tcnn.load_field(path, into=scene)
+
+    def render(x):
+        directions = torch.eye(3)[0].expand_as(x)
+        origins = x - directions
+        indices, *ends = scene.grid.sampling(origins, directions, render_step_size=0.1)
+        y = scene.field(rays.sample_points(origins, directions, *ends, indices)[0])
+        matter = y[:, :3].sigmoid(), rays.truncated_exp(y[:, 3])
+        return rays.rendering(*ends, indices, len(x), lambda *_: matter)[0]
+
+    assert_gives_its_output(render, path)
+
+
+@every("*fit.safetensors")
 def test_a_fit_predicts_in_the_units_of_its_data(path, tmp_path):
     def predict(x):
         np.save(tmp_path / "x.npy", 40 * x.numpy() - 7)
@@ -91,6 +123,14 @@ def test_a_pickled_module_loads_and_is_pickled_again(path):
 @every("*.pickle")
 def test_a_pickled_encoding_or_model_loads(path):
     assert_gives_its_output(of_tensors(*pickle.loads(path.read_bytes())), path)
+
+
+def test_pickled_configs_keep_their_keys():
+    box, planes, network = pickle.loads((FOLDER / "0.3.0/configs.pkl").read_bytes())
+    for config, name in (box, "model"), (planes, "encoding"):
+        model, _ = tinyenc.load_model(FOLDER / f"0.3.0/{name}.safetensors")
+        assert tinyenc.create(3, config).hyperparams() == model.encoding.hyperparams()
+    assert list(network.skips) == [1] and network.activation.beta == 20
 
 
 @common.needs_torch("2.11")  # PyTorch changes the format of the archive.
