@@ -39,7 +39,8 @@ struct StateArray {
   std::uint64_t size = 0;
 };
 
-/// A model with its parameters, a loss and an optimizer. Only one thread at a time may use it.
+/// A model with its parameters, a loss and an optimizer. Only one thread at a time may use it,
+/// and its calls share memory, so one on another stream must wait for the one before.
 ///
 /// From a `Call` it reads `device`, `stream`, `max_level`, `deterministic` and `n_threads`. Here
 /// the call's device says where the caller's arrays are: on the trainer's device, or in CPU memory,
