@@ -32,6 +32,8 @@ constexpr Candidate float_backward_shapes[] = {{4, 1, 12}, {4, 1, 8}, {8, 1, 8},
 constexpr Candidate thin_shapes[] = {{4, 1, 8, 4}, {8, 1, 8, 4}};
 /// With the weights in shared memory only once, every warp has room to copy its inputs ahead.
 constexpr Candidate hopper_staging_shapes[] = {{16, 1, 16, 4}, {8, 1, 8, 4}};
+/// Few large blocks hold few copies of the weights, which leaves more of L1 for a table's rows.
+constexpr Candidate hopper_table_shapes[] = {{24, 1, 24, 4}, {4, 1, 8, 4}, {8, 1, 8, 4}};
 
 constexpr int max_fused_width = 256;
 /// Up to this width, the trips to memory that fusing saves outweigh even slow float32 products.
@@ -217,6 +219,9 @@ std::optional<FusedShape> fused_shape(const Network& network, Stage stage, const
   if (waits_for_inputs && task.staged_inputs > 0 && !task.is_small_batch &&
       uses_warpgroups(task, limits))
     preferred = hopper_staging_shapes;
+  if (task.reads_table && !task.is_backward && !task.is_small_batch &&
+      uses_warpgroups(task, limits))
+    preferred = hopper_table_shapes;
   for (const auto list : {preferred, candidates}) {
     for (const Candidate candidate : list) {
       if (auto shape = try_shape(network, stage, task, candidate, limits)) return shape;

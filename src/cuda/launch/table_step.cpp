@@ -19,7 +19,7 @@ constexpr std::uint64_t max_bins_per_stage = TableStep::n_counts / 2;
 /// A term in a bin costs about as much as a sweep over this many bytes of a level.
 constexpr std::uint64_t bytes_per_term = 24;
 /// A stage with fewer terms would not repay its launch.
-constexpr std::int64_t min_terms_per_stage = 1 << 21;
+constexpr std::int64_t min_terms_per_stage = 1 << 22;
 /// The share of a bin that evenly spread terms fill, at most.
 constexpr double max_load = 0.7;
 /// The pieces of a full bin that each thread holds, where a row is one piece and where it is more.
