@@ -77,7 +77,7 @@ def product_of_layers(model, params, x):
     return x
 
 
-@pytest.mark.parametrize("width", [256, 320])
+@pytest.mark.parametrize("width", [64, 256, 320])
 def test_float32_keeps_its_range(backend, width):
     model, params = positive_layers(width)
     sizes = torch.tensor([1e-28, 1, 1e37, math.inf, -math.inf, math.nan])
@@ -85,16 +85,6 @@ def test_float32_keeps_its_range(backend, width):
     y = backend.evaluate(model, {"x": x, "params": params, "dy": x}, ["y"])["y"]
     expected = product_of_layers(model, params.double(), x.double())
     torch.testing.assert_close(y.double(), expected, rtol=2e-6, atol=0, equal_nan=True)
-
-
-def test_a_fused_network_keeps_the_range_and_the_accuracy_of_float32(backend):
-    model, params = positive_layers(64)
-    sizes = torch.tensor([1e-28, 1, 1e37, math.inf, math.nan])
-    x = uniform(len(sizes), 16, seed=1, low=0.5).float() * sizes[:, None]
-    y = backend.evaluate(model, {"x": x, "params": params, "dy": x}, ["y"])["y"]
-    expected = product_of_layers(model, params.double(), x.double())
-    torch.testing.assert_close(y[:3].double(), expected[:3], rtol=2e-6, atol=0)
-    assert not y[3:].isfinite().any()
 
 
 @pytest.mark.cuda

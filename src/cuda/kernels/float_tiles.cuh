@@ -7,19 +7,23 @@
 namespace tinyenc::cuda {
 
 // A fused kernel has hundreds of these products. As one statement each, they compile in half the
-// time. Their split has no case for infinities, which would cost a third more instructions, so an
-// infinite factor gives NaN.
+// time. Only the left factor's split has the case for infinities, since it holds the points' values
+// and serves many products. In every split, that case would cost a third more instructions.
 
 // clang-format off
 #define TINYENC_BLOCK(use, block)                                                     \
   use(block.at[0][0]), use(block.at[0][1]), use(block.at[0][2]), use(block.at[0][3]), \
   use(block.at[1][0]), use(block.at[1][1]), use(block.at[1][2]), use(block.at[1][3])
-#define TINYENC_SPLIT(name, x)                            \
+#define TINYENC_SPLIT(name, x, mask)                      \
   "mov.b32 high_" name ", " x ";"                         \
   "add.u32 high_" name ", high_" name ", 0x1000;"         \
-  "and.b32 high_" name ", high_" name ", 0xffffe000;"     \
+  "and.b32 high_" name ", high_" name ", " mask ";"       \
   "sub.rn.f32 low_" name ", " x ", high_" name ";"
-#define TINYENC_BEGIN(i, a, b) TINYENC_SPLIT("a" #i, "%" #a) TINYENC_SPLIT("b" #i, "%" #b) \
+#define TINYENC_BEGIN(i, a, b)                                                \
+  "abs.f32 s" #i ", %" #a "; setp.lt.f32 is_finite, s" #i ", 0f7f7ff000;"     \
+  "selp.b32 mask, 0xffffe000, 0xc0000000, is_finite;"                         \
+  TINYENC_SPLIT("a" #i, "%" #a, "mask")                                       \
+  TINYENC_SPLIT("b" #i, "%" #b, "0xffffe000")                                 \
   "mov.f32 s" #i ", 0.0;"
 #define TINYENC_MMA(sums, a, a0, a1, a2, a3, b, b0, b1)                  \
   "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 " sums ","         \
@@ -34,7 +38,8 @@ namespace tinyenc::cuda {
 /// sums += a b. A lane's part of b has four adjacent terms of two adjacent columns.
 template <class T>
 TINYENC_FN void multiply_add(Block<float>& sums, const Block<float>& a, const Block<float>& b) {
-  asm("{ .reg .b32 high_a<8>, low_a<8>, high_b<8>, low_b<8>; .reg .f32 s<8>;"
+  asm("{ .reg .b32 high_a<8>, low_a<8>, high_b<8>, low_b<8>, mask;"
+      ".reg .f32 s<8>; .reg .pred is_finite;"
       TINYENC_BEGIN(0,  8, 16) TINYENC_BEGIN(1,  9, 17) TINYENC_BEGIN(2, 10, 18)
       TINYENC_BEGIN(3, 11, 19) TINYENC_BEGIN(4, 12, 20) TINYENC_BEGIN(5, 13, 21)
       TINYENC_BEGIN(6, 14, 22) TINYENC_BEGIN(7, 15, 23)

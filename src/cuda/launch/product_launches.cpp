@@ -9,6 +9,9 @@ namespace tinyenc::cuda {
 namespace {
 
 constexpr int n_warps = 4;
+/// Without tensor cores a sum takes its terms one by one, and a longer one would lose accuracy.
+constexpr std::int64_t max_terms_one_by_one = 1 << 12;
+constexpr std::int64_t max_shares = 65535;
 
 /// A warp's share of a tile, in blocks of 16 x 16. Its sums take half of its registers at most.
 struct WarpTile {
@@ -224,8 +227,12 @@ void NetworkPass::matrix_gradient(int l, const Pair& output_gradient, std::int64
   const unsigned n_tiles = shape.n_tiles(arguments);
   const bool b_moves = input.tangent.data;
   const Occupancy occupancy = shape.occupancy(job_, b_moves, true, limits_);
-  const std::int64_t most_shares =
+  std::int64_t most_shares =
       std::max<std::int64_t>(1, occupancy.resident_blocks * limits_.n_multiprocessors / n_tiles);
+  if (job_.dtype == DType::Float32 && !shape.splits_floats) {
+    const std::int64_t n_rounds = divide_up(n_points, most_shares * max_terms_one_by_one);
+    most_shares = std::min(n_rounds * most_shares, max_shares);
+  }
   arguments.n_terms = round_up(divide_up(n_points, most_shares), 64);
   const auto n_shares = static_cast<unsigned>(divide_up(n_points, arguments.n_terms));
 
