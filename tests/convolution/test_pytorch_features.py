@@ -139,7 +139,10 @@ def test_the_meta_device(kind, cloud, device):
     torch.manual_seed(1)
     module.to_empty(device=device).reset_parameters()
     torch.manual_seed(1)
-    assert torch.equal(module(*cloud), kind(2, 3, CONFIG, device=device)(*cloud))
+    fresh = kind(2, 3, CONFIG, device=device)
+    # A GPU sums a transpose's normalizers in any order, so only the CPU repeats their bits.
+    on_cpu = [each.cpu() for each in cloud]
+    assert torch.equal(module.cpu()(*on_cpu), fresh.cpu()(*on_cpu))
 
 
 def test_inference_mode(module, cloud):
