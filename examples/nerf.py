@@ -158,8 +158,9 @@ def main(argv: list[str] | None = None) -> None:
     add("--steps", type=int, help="default: the config's")
     add("--seed", type=int, default=0)
     add("--load", type=Path, help="only renders this checkpoint, or this snapshot of instant-ngp")
-    add("--output", default="nerf", help="writes OUTPUT.safetensors and OUTPUT.png")
+    add("--output", help="writes OUTPUT.safetensors and OUTPUT.png; default: the folder's name")
     args = parser.parse_args(argv)
+    output = args.output or (args.folder.resolve().name if args.folder else "nerf")
 
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     torch.manual_seed(args.seed)
@@ -177,7 +178,7 @@ def main(argv: list[str] | None = None) -> None:
         nerf = create(config, views.box_scale, device, args.seed)
         train(nerf, views, config)
         metadata = {"config": config, "box_scale": nerf.box_scale}
-        tcnn.save(f"{args.output}.safetensors", nerf, metadata)
+        tcnn.save(f"{output}.safetensors", nerf, metadata)
 
     render(nerf, tests, 0).cpu()  # This leaves compiling out of the time.
     start = time.perf_counter()
@@ -188,7 +189,7 @@ def main(argv: list[str] | None = None) -> None:
     if args.folder or not args.load:
         print(f"test PSNR: {score(pictures, tests):.2f} dB")
     strip = (255 * torch.cat([*pictures[:4]], 1).clamp(0, 1)).round().byte()
-    Image.fromarray(strip.cpu().numpy()).save(f"{args.output}.png")
+    Image.fromarray(strip.cpu().numpy()).save(f"{output}.png")
 
 
 if __name__ == "__main__":

@@ -41,7 +41,7 @@ def test_it_learns_a_folder_and_renders_its_checkpoint(
     Path("tiny.json").write_text(json.dumps(config))
 
     example["main"]([".", "--config", "tiny.json", "--steps", "300"])
-    example["main"]([".", "--load", "nerf.safetensors", "--output", "again"])
+    example["main"]([".", "--load", f"{Path.cwd().name}.safetensors", "--output", "again"])
     trained, loaded = map(float, re.findall(r"test PSNR: (\S+)", capsys.readouterr().out))
     of_an_empty_scene = 10 if is_on_white else 16
     assert trained == loaded > of_an_empty_scene + 5
