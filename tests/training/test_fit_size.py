@@ -96,7 +96,7 @@ def test_the_last_line_is_of_the_file_as_stored(photo, capsys):
     line = capsys.readouterr().out.splitlines()[-1]
     psnr = psnr_of("run", photo)
     assert psnr > 26 and line.startswith(f"PSNR: {psnr:.1f} dB, in a file of 19.")
-    assert line.endswith("the data's has 48.1 KiB.")
+    assert line.endswith("the input has 48.1 KiB.")
     for options in "--resume", "--resume --max-size 20kB":
         assert run(f"{command} {options}") == 1
         assert "needs the optimizer's state" in capsys.readouterr().err

@@ -68,5 +68,5 @@ def run(arguments: argparse.Namespace) -> int:
     size, data_size = (
         format_bytes(Path(each).stat().st_size) for each in (arguments.out, arguments.data)
     )
-    print(f"PSNR: {fit.psnr():.1f} dB, in a file of {size}; the data's has {data_size}.")
+    print(f"PSNR: {fit.psnr():.1f} dB, in a file of {size}; the input has {data_size}.")
     return 0
