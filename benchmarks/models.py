@@ -19,7 +19,7 @@ def main() -> None:
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(known))
     default_device = "cuda" if torch.cuda.is_available() else "cpu"
     parser.add_argument("--device", choices=["cpu", "cuda"], default=default_device)
-    parser.add_argument("--others", action="store_true", help="the shapes that were not tuned for")
+    parser.add_argument("--others", action="store_true", help="a wider range of shapes")
     parser.add_argument("--kernels", action="store_true", help="on a GPU: each kernel's time")
     parser.add_argument("--threads", type=int, help="on the CPU; by default all")
     parser.add_argument("--path", help="on the CPU: avx512, avx2 or baseline")
