@@ -195,7 +195,10 @@ def check_the_released_files(clone):
         if description_of(path)["kind"] == "encoding":
             kind = "trainer" if "training" in description_of(path) else "model"
             run(clone, f"./answer {kind} {shlex.quote(str(path))} again -1")
-            assert split(clone / "again")[1] == split(path)[1]
+            stored = split(path)[1]
+            if "table_bits" in description_of(path):  # C++ writes the values of the codes.
+                stored = tinyenc.load_model(path)[1].tobytes()
+            assert split(clone / "again")[1] == stored
             assert description_of(clone / "again")["levels"] == description_of(path)["levels"]
 
 
