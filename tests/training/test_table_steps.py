@@ -40,7 +40,17 @@ SHAPES = {
     "sum": (3, composite((3, SPARSE, 0), (3, SPARSE, 0), reduction="Sum"), 500),
     "many points": (3, DENSE, 2**18 + 77),
     "many points in a box": (2, domain(DENSE | {"per_level_scale": 1.4}), 2**18 + 77),
-    "stages of bins": (3, SPARSE | {"log2_hashmap_size": 20, "n_features_per_level": 8}, 2**18),
+    "many points and wide rows": (
+        3,
+        SPARSE | {"log2_hashmap_size": 20, "n_features_per_level": 8},
+        2**18,
+    ),
+    # A stage has at most 16 levels, so the third one takes the bins of the first again.
+    "three stages of bins": (
+        2,
+        SPARSE | {"n_levels": 40, "base_resolution": 128, "per_level_scale": 1.05},
+        700,
+    ),
 }
 
 
