@@ -1,10 +1,11 @@
 """Sizes at which the back ends change strategy, or at which 32 bits run out."""
 
+import numpy as np
 import pytest
 import torch
 
 import tinyenc
-from backends import POINT_RESULTS, RESULTS, Backend, view_of
+from backends import CPU_PATHS, POINT_RESULTS, RESULTS, Backend, view_of
 from cases import Case, assert_all_close, away_from_kinks, inputs_for, rays, uniform
 from reference.part import Call
 from reference.tables import Permuto
@@ -80,6 +81,20 @@ def test_many_points_in_other_modes_of_a_gpu(batch):
     enc, inputs, expected = batch
     for options in ({"deterministic": True}, {"layouts": ["odd-columns"]}):
         assert_all_close(Backend("cuda").evaluate(enc, inputs, **options), expected)
+
+
+@pytest.mark.parametrize("backend", CPU_PATHS, indirect=True)
+@pytest.mark.parametrize(("n_features", "n_levels"), [(1, 35), (2, 16), (2, 19), (4, 9), (8, 5)])
+def test_a_large_table_gives_the_same_bits_in_a_dense_output(backend, n_features, n_levels):
+    """The CPU fills a dense output level by level and transposes it, but not one with gaps."""
+    sizes = {"n_levels": n_levels, "n_features_per_level": n_features, "log2_hashmap_size": 16}
+    enc = tinyenc.create(3, grid(**sizes, base_resolution=64, per_level_scale=1.1))
+    random = np.random.default_rng(0)
+    x, params = random.random((150, 3), np.float32), random.random(enc.n_params, np.float32)
+    for dtype in (np.float16, np.float32, np.float64):
+        with_gaps = np.zeros((len(x), enc.n_output_dims + 1), dtype)[:, 1:]
+        enc.forward(x, params, out=with_gaps)
+        assert np.array_equal(enc.forward(x, params, dtype=dtype), with_gaps)
 
 
 WIDE = {

@@ -42,7 +42,18 @@ struct PackedRows<2> {
   static constexpr bool exists = true;
 
   static TINYENC_FN Real rows(const float* table, const u32* indices) {
+#ifdef __AVX512F__
+    // A masked broadcast reads a row and places it in one instruction.
+    const auto everywhere = [&](int i) TINYENC_LAMBDA {
+      return _mm512_set1_pd(load<double>(table + u64{2} * indices[i]));
+    };
+    __m512d rows = everywhere(0);
+#pragma GCC unroll 8
+    for (int i = 1; i < n_lanes / 2; ++i) rows = _mm512_mask_mov_pd(rows, 1 << i, everywhere(i));
+    return Real(Floats(rows));
+#else
     return rows_at<double>(table, indices, std::make_integer_sequence<int, n_lanes / 2>());
+#endif
   }
 
 #ifdef __AVX512F__

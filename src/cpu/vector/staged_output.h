@@ -32,7 +32,11 @@ class StagedOutput {
       Stored* rows = element<Stored>(y_, block.first, 0);
       const std::int64_t width = y_.n_features;
       __builtin_memcpy(staged, rows, block.count * width * sizeof(Stored));
-      for (std::int64_t column = 0; column < width; column += F) {
+      std::int64_t column = 0;
+#ifdef __AVX512F__
+      if (block.count == block_size) column = transpose_squares(staged, rows, width);
+#endif
+      for (; column < width; column += F) {
         for (int i = 0; i < block.count; ++i) {
           __builtin_memcpy(rows + i * width + column, staged + column * block.count + i * F,
                            F * sizeof(Stored));
@@ -43,6 +47,49 @@ class StagedOutput {
 
  private:
   static constexpr u64 max_row_bytes = 512;
+
+#ifdef __AVX512F__
+  /// Moves squares of as many points and levels as one vector has room for. Gives the number of
+  /// columns that they cover.
+  template <class Stored>
+  static int transpose_squares(const Stored* staged, Stored* rows, std::int64_t width) {
+    constexpr int lanes_per_level = F * sizeof(Stored) / sizeof(float);
+    int column = 0;
+    if constexpr (lanes_per_level > 0) {
+      constexpr int side = n_lanes / lanes_per_level;
+      for (; column + side * F <= width; column += side * F) {
+        for (int point = 0; point < block_size; point += side) {
+          Real square[side];
+          for (int k = 0; k < side; ++k)
+            square[k] = load<Real>(staged + (column + k * F) * block_size + point * F);
+          transpose_square(square);
+          for (int k = 0; k < side; ++k) store(rows + (point + k) * width + column, square[k]);
+        }
+      }
+    }
+    return column;
+  }
+
+  /// Each round interleaves the first half of the vectors with the second.
+  template <int side>
+  static TINYENC_FN void transpose_square(Real (&square)[side]) {
+    constexpr int run = n_lanes / side;
+    const Index low = for_each_lane<Index>([](int lane) TINYENC_LAMBDA {
+      return lane / run % 2 * n_lanes + lane / run / 2 * run + lane % run;
+    });
+    const Index halves[] = {low, low + u32(n_lanes / 2)};
+#pragma GCC unroll 4
+    for (int n_done = 1; n_done < side; n_done *= 2) {
+      Real mixed[side];
+#pragma GCC unroll 16
+      for (int k = 0; k < side; ++k) {
+        mixed[k] = Real(_mm512_permutex2var_ps(square[k / 2].lanes, Register(halves[k % 2].lanes),
+                                               square[(k + side) / 2].lanes));
+      }
+      for (int k = 0; k < side; ++k) square[k] = mixed[k];
+    }
+  }
+#endif
 
   const View& y_;
   bool is_staged_;
