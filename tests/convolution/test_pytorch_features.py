@@ -140,6 +140,7 @@ def test_the_meta_device(kind, cloud, device):
     module.to_empty(device=device).reset_parameters()
     torch.manual_seed(1)
     fresh = kind(2, 3, CONFIG, device=device)
+    torch.testing.assert_close(module(*cloud), fresh(*cloud))
     # A GPU sums a transpose's normalizers in any order, so only the CPU repeats their bits.
     on_cpu = [each.cpu() for each in cloud]
     assert torch.equal(module.cpu()(*on_cpu), fresh.cpu()(*on_cpu))
